@@ -23,11 +23,12 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from nnspec.binding import Encoder, prepare
-from nnspec.frontend import parse
+from nnspec.dataset import prepare
+from nnspec.features.encoder import Encoder
 from nnspec.ir.spelling import write_name, write_text
-from nnspec.kernels.predictor import Predictor
-from nnspec.training import train
+from nnspec.kernels.forward import Forward
+from nnspec.language import parse
+from nnspec.train import train
 
 SEEDS = (0, 1, 2)
 SYNTHETIC = "franke"  # a noise-free function, reported apart from the real tasks
@@ -50,8 +51,8 @@ def run_nnspec(folder, task, seed):
     started = time.perf_counter()
     outcome = train(prepare(parse(spec)))
     seconds = time.perf_counter() - started
-    network, encoder, test = outcome.program.network, Encoder(outcome.program), outcome.problem.test
-    outputs = Predictor(network, network.thetas).outputs(encoder.inputs(test, network.precision))
+    network, encoder, test = outcome.spec.network, Encoder(outcome.spec), outcome.dataset.test
+    outputs = Forward(network, network.thetas).outputs(encoder.inputs(test, network.precision))
     scores = encoder.score(test, outputs)
     score = scores.accuracy if task["kind"] == "classes" else scores.rmse
     return error_of(score, task), seconds, outcome.choices
@@ -126,9 +127,9 @@ def main():
     fitted = 0
     for seed in range(100):
         outcome = train(prepare(parse(f"layers 2 -> 2 -> 1; data truth x1 XNOR x2; seed {seed}; train")))
-        network, encoder = outcome.program.network, Encoder(outcome.program)
-        examples = encoder.examples(outcome.problem.train, network.precision)
-        outputs = Predictor(network, network.thetas).outputs(examples.inputs)
+        network, encoder = outcome.spec.network, Encoder(outcome.spec)
+        examples = encoder.examples(outcome.dataset.train, network.precision)
+        outputs = Forward(network, network.thetas).outputs(examples.inputs)
         fitted += bool(np.abs(outputs - examples.targets).max() < 0.1)
     print(f"2 -> 2 -> 1 fits XNOR on {fitted} of 100 seeds")
 

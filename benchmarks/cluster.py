@@ -17,15 +17,15 @@ import numpy as np
 from distributed import LocalCluster
 
 import nnspec
-from nnspec.interop.dask.running import connect
-from nnspec.interop.dask.shards import as_learned
-from nnspec.interop.dask.shards_learning import learn_from_shards
-from nnspec.interop.dask.shards_sums import ShardSums
+from nnspec.distributed.running import connect
+from nnspec.distributed.shards import as_learned
+from nnspec.distributed.shards_learning import learn_from_shards
+from nnspec.distributed.shards_sums import ShardSums
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
-from nnspec.training import fit, job_of, starting_program
+from nnspec.train import fit, job_of, starting_spec
 
 WORKERS, INPUTS, HIDDEN = 100, 50, 64
 LAYERS = f"layers {INPUTS} -> {HIDDEN} tanh -> 1"
@@ -45,7 +45,7 @@ def median_seconds(function, repeats):
 def task_seconds(cluster, count=200):
     """Of a fit so small that sending it, scheduling it and fetching its weights are all that it costs."""
     rows = RANDOM.normal(size=(16, INPUTS + 1))
-    job = job_of(nnspec.parse(f"{LAYERS}; train gd epochs 1").problem(rows[:, :-1], rows[:, -1]))
+    job = job_of(nnspec.parse(f"{LAYERS}; train gd epochs 1").dataset(rows[:, :-1], rows[:, -1]))
     return median_seconds(lambda: list(cluster.map(fit, [job] * count)), 3) / count
 
 
@@ -54,18 +54,16 @@ def step_seconds(cluster, folder, count):
     paths = [folder / f"{count}-{number}.csv" for number in range(count)]
     for path in paths:
         np.savetxt(path, RANDOM.normal(size=(16, INPUTS + 1)), delimiter=",")
-    sharded = learn_from_shards(
-        cluster, nnspec.parse(f'data "{count}-*.csv"; {LAYERS}', folder).program, paths
-    )
-    program = starting_program(as_learned(sharded.problem))
-    sums, theta = ShardSums(cluster, sharded.shards, program), unroll(program.network.thetas)
+    sharded = learn_from_shards(cluster, nnspec.parse(f'data "{count}-*.csv"; {LAYERS}', folder).spec, paths)
+    spec = starting_spec(as_learned(sharded.dataset))
+    sums, theta = ShardSums(cluster, sharded.shards, spec), unroll(spec.network.thetas)
     return median_seconds(lambda: sums.sums(theta), 15)
 
 
 def rows_per_second(rows=100_000):
     """Of cost and gradient, on one core."""
     threads.set_limit(1)
-    network = nnspec.parse(LAYERS).model().program.network
+    network = nnspec.parse(LAYERS).model().spec.network
     backprop = Backprop(network, Examples(RANDOM.normal(size=(rows, INPUTS)), RANDOM.random((rows, 1))))
     return rows / median_seconds(lambda: backprop.sums(unroll(network.thetas)), 5)
 

@@ -42,14 +42,15 @@ def generate(path, rows):
 
 
 def nnspec_side():
-    from nnspec.binding import Encoder, bind_problem, prepare
-    from nnspec.frontend import parse
+    from nnspec.dataset import bind_problem, prepare
+    from nnspec.features.encoder import Encoder
+    from nnspec.language import parse
 
     importlib.import_module("pyarrow.csv")  # nnspec would import it only once the clock has started
 
     def encode(path):
-        problem = prepare(parse(f'data "{path.name}"', folder=path.parent))
-        return Encoder(bind_problem(problem).program).examples(problem.train, "float32").inputs
+        dataset = prepare(parse(f'data "{path.name}"', folder=path.parent))
+        return Encoder(bind_problem(dataset).spec).examples(dataset.train, "float32").inputs
 
     return encode
 

@@ -7,10 +7,10 @@ from nnspec.diagnostics import DataWarning, SpecError, TrainingError
 from nnspec.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from nnspec.interop.exporting import export
-    from nnspec.interop.sweeps import sweep
-    from nnspec.model import Model
-    from nnspec.spec import Spec, gradcheck, load, parse
+    from nnspec.api.model import Model
+    from nnspec.api.spec import Spec, gradcheck, load, parse
+    from nnspec.distributed.sweeps import sweep
+    from nnspec.exporters.exporting import export
 
 __all__ = [
     "DataWarning",
@@ -28,13 +28,13 @@ __all__ = [
 
 # Imported on first use, so that `nnspec --help` does not wait for NumPy.
 _HOMES = {
-    "Model": "model",
-    "Spec": "spec",
-    "gradcheck": "spec",
-    "load": "spec",
-    "parse": "spec",
-    "export": "interop.exporting",
-    "sweep": "interop.sweeps",
+    "Model": "api.model",
+    "Spec": "api.spec",
+    "gradcheck": "api.spec",
+    "load": "api.spec",
+    "parse": "api.spec",
+    "export": "exporters.exporting",
+    "sweep": "distributed.sweeps",
 }
 
 

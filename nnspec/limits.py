@@ -13,5 +13,10 @@ SWEPT_VALUES = 1_000
 SWEEP_TRIALS = 10_000
 # J'J has weights^2 entries and each step factorises it, so past this lbfgs is always the better method.
 LM_WEIGHTS = 4_000
+BINS = 256
+MEMBERS = 256
+POLYNOMIAL_DEGREE = 32
+POLYNOMIAL_TERMS = 5_000
+GENERATED_ROWS = 1_000_000
 CLASSES = 2_000
-CATEGORIES = 200  # units for one input column; rarer categories get none
+CATEGORIES = 10_000  # units for one input column; rarer categories get none

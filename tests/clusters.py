@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nnspec.sweeping import ledger
+from nnspec.sweeps import ledger
 
 _PRIVATE = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import nnspec
-from nnspec.interop.exporting import export
+from nnspec.exporters.exporting import export
 from nnspec.maths.activations import ACTIVATIONS
 
 # Between them they use every primitive.
@@ -107,7 +107,7 @@ def assert_agrees(model, X, outputs, predictions, tolerance=None):
     expected = model.outputs(X)
     np.testing.assert_allclose(outputs, expected, rtol=tolerance, atol=tolerance)
     wanted = model.predict(X).reshape(len(X), -1).T
-    columns = model.program.columns.described[-len(wanted) :]
+    columns = model.spec.columns.described[-len(wanted) :]
     for column, ours, theirs in zip(columns, wanted, predictions, strict=True):
         if column.categories:
             assert list(theirs) == list(ours)

@@ -17,9 +17,9 @@ from nnspec.ir.expectations import (
     Figure,
 )
 from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
-from nnspec.ir.program import Program
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
 from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources, Weighing
+from nnspec.ir.spec import Spec
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES, Tape
 from nnspec.maths.losses import Loss
@@ -166,11 +166,11 @@ expectations = st.one_of(
     bounds.map(lambda bound: ExpectCost(*bound)),
     st.just(ExpectGradients()),
 )
-models = st.builds(Program, networks(trained=True), columns(), trained=st.just(True))
+models = st.builds(Spec, networks(trained=True), columns(), trained=st.just(True))
 
 
 @st.composite
 def recipes_with_data(draw):
     network = draw(networks(trained=False))
     recipe = draw(recipes(len(network.layers)))
-    return Program(network, draw(columns()), draw(sources()), recipe, draw(tuples(expectations)))
+    return Spec(network, draw(columns()), draw(sources()), recipe, draw(tuples(expectations)))

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.io import savemat
 
-from nnspec.data.readers import read_arrays, read_table, stream_table, verbatim
-from nnspec.data.table import Words
 from nnspec.diagnostics import SpecError
+from nnspec.tables.readers import read_arrays, read_table, stream_table, verbatim
+from nnspec.tables.table import Words
 
 OCTAVE = """# Created by Octave 9.2.0
 # name: X

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from nnspec.diagnostics import SpecError
-from nnspec.frontend import candidates, parse
 from nnspec.ir.writer import write
+from nnspec.language import candidates, parse
 
 ROOT = Path(__file__).resolve().parent.parent
 # Valid specs count several times, since their mutants get furthest.
@@ -62,12 +62,12 @@ def mutate(text, rng):
 def accepted(text):
     try:
         grid = candidates(text)
-        program = grid.program(len(grid) - 1)
+        spec = grid.spec(len(grid) - 1)
     except SpecError as refusal:
         assert all(each.span and each.fix for each in refusal.diagnostics)
         assert "error: " in str(refusal)
         return False
-    assert parse(write(program)) == program
+    assert parse(write(spec)) == spec
     return True
 
 

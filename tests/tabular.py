@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.binding import Encoder, bind_problem, prepare
-from nnspec.data.readers import from_python
-from nnspec.frontend import parse
-from nnspec.ir.program import Program
+from nnspec.dataset import bind_problem, prepare
+from nnspec.features.encoder import Encoder
+from nnspec.ir.spec import Spec
 from nnspec.ir.writer import write
+from nnspec.language import parse
+from nnspec.tables.readers import from_python
 
 
 def csv_text(**columns):
@@ -27,17 +28,17 @@ def problem_in(folder, spec, **files):
     return prepare(parse(spec, folder=folder))
 
 
-def encoder_of(problem):
-    return Encoder(bind_problem(problem).program)
+def encoder_of(dataset):
+    return Encoder(bind_problem(dataset).spec)
 
 
-def column_of(problem, name):
-    return next(column for column in bind_problem(problem).program.columns.described if column.name == name)
+def column_of(dataset, name):
+    return next(column for column in bind_problem(dataset).spec.columns.described if column.name == name)
 
 
-def saved(problem, folder=None):
+def saved(dataset, folder=None):
     """The bound program, written as a trained model and read back."""
-    program = bind_problem(problem).program
+    program = bind_problem(dataset).spec
     network = program.network.with_thetas([np.ones(shape) for shape in program.network.shapes])
-    model = parse(write(Program(network, program.columns, trained=True)))
+    model = parse(write(Spec(network, program.columns, trained=True)))
     return replace(model, folder=folder or model.folder)

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import nnspec
-from nnspec.frontend import candidates
 from nnspec.ir.network import WeightsFile
 from nnspec.ir.sources import File
+from nnspec.language import candidates
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,14 +45,14 @@ def examples(specs, tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", cases("nn"))
 def test_specs_check_and_run(text, examples):
     grid = candidates(text)
-    program = grid.program(0)
+    spec = grid.spec(0)
     named = [
-        *vars(program.sources).values(),
-        program.network.start,
-        *(x.weights for x in program.network.layers),
+        *vars(spec.sources).values(),
+        spec.network.start,
+        *(x.weights for x in spec.network.layers),
     ]
     has_files = all(Path(each.path).exists() for each in named if isinstance(each, File | WeightsFile))
-    has_rows = program.sources.data or not (program.recipe.train or program.network.inputs is None)
+    has_rows = spec.sources.data or not (spec.recipe.train or spec.network.inputs is None)
     if has_files and has_rows and not grid.settings:
         assert nnspec.parse(text).run().ok
 

@@ -23,7 +23,7 @@ def course(shared_data):
 
 def gradient_of(spec):
     evaluator = spec.model().evaluator
-    return unroll(evaluator.gradient(evaluator.examples(spec.problem().train)))
+    return unroll(evaluator.gradient(evaluator.examples(spec.dataset().train)))
 
 
 def test_xnor(specs):
@@ -35,7 +35,7 @@ def test_xnor(specs):
 def test_mazur_before_the_step(specs):
     spec = nnspec.load(specs / "mazur.nn")
     model = spec.model()
-    hidden, outputs = model.evaluator.activations(spec.problem().train)
+    hidden, outputs = model.evaluator.activations(spec.dataset().train)
     assert hidden[0] == approx([0.593269992, 0.596884378], abs=5e-10)
     assert outputs[0] == approx([0.75136507, 0.772928465], abs=5e-10)
     assert model.cost(*MAZUR_ROW) == approx(0.298371109, abs=5e-10)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nnspec.binding import Encoder, prepare
-from nnspec.frontend import parse
-from nnspec.kernels.predictor import Predictor
-from nnspec.training import train
+from nnspec.dataset import prepare
+from nnspec.features.encoder import Encoder
+from nnspec.kernels.forward import Forward
+from nnspec.language import parse
+from nnspec.train import train
 
 
 def data_block(inputs, outputs):
@@ -40,11 +41,11 @@ def trained(text, **options):
     return train(problem_of(text), **options)
 
 
-def outputs_on(program, table):
-    network = program.network
-    return Predictor(network, network.thetas).outputs(Encoder(program).inputs(table, network.precision))
+def outputs_on(spec, table):
+    network = spec.network
+    return Forward(network, network.thetas).outputs(Encoder(spec).inputs(table, network.precision))
 
 
 def scores_of(outcome, rows="train"):
-    table = getattr(outcome.problem, rows)
-    return Encoder(outcome.program).score(table, outputs_on(outcome.program, table))
+    table = getattr(outcome.dataset, rows)
+    return Encoder(outcome.spec).score(table, outputs_on(outcome.spec, table))

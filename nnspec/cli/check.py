@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Specs, Threads
 from nnspec.diagnostics import plural
@@ -20,7 +20,7 @@ def check(specs: Specs, as_json: Json = False, threads: Threads = None) -> None:
 
 
 def _check_one(spec: Path) -> Answer:
-    grid = frontend.candidates(frontend.read_spec(spec), str(spec), spec.parent)
+    grid = language.candidates(language.read_spec(spec), str(spec), spec.parent)
     if not grid.settings:
         return Answer(lambda: [f"{spec}: ok"], lambda: {"ok": True})
     line = f"{spec}: ok, a sweep of {plural(len(grid), 'candidate')}"

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec import evaluation, frontend
-from nnspec.binding import prepare
+from nnspec import evaluation, language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Scored, Specs, Threads
 from nnspec.cli.programs import has_random_weights, with_files
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering import answer_of
 from nnspec.cli.terminal import warn
+from nnspec.dataset import prepare
 from nnspec.diagnostics import error
 from nnspec.ir.sources import Reading
 
@@ -33,7 +33,7 @@ def evaluate(
     """
 
     def evaluate_one(spec: Path) -> Answer:
-        program = with_files(frontend.load(spec), reading, test=data)
+        program = with_files(language.load(spec), reading, test=data)
         if has_random_weights(program):
             warn(f"{spec} is not trained, so these are the scores of random weights")
         if program.recipe.train or data:  # its expectations are about trained weights, or about other rows

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneModel, Threads
 from nnspec.cli.programs import files_read, finished_model
 from nnspec.cli.terminal import prose, say, styled
-from nnspec.interop import exporting
+from nnspec.exporters import exporting
 
 
 def export(
@@ -31,7 +31,7 @@ def export(
       nnspec export penguins.trained.nn -o penguins.onnx
       nnspec export xnor.nn -o xnor.h --self-test
     """
-    program = frontend.load(spec)
+    program = language.load(spec)
     check_other_output(output, files_read(program, spec))
     notes = exporting.export(finished_model(program, spec), output, self_test, prefix)
     say(styled(f"Wrote {output}", bold=True), *prose(notes))

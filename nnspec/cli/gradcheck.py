@@ -7,8 +7,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from nnspec import frontend
-from nnspec.binding import prepare
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.failures import FAILED, FINE
 from nnspec.cli.options import Data, Json, Specs, Threads
@@ -16,12 +15,16 @@ from nnspec.cli.programs import with_files
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering import mark
 from nnspec.cli.terminal import joined, prose, section, styled, table
+from nnspec.dataset import prepare
 from nnspec.diagnostics import error, plural
-from nnspec.evaluation import Evaluator, Result, gradient_check_of, rows_to_check
+from nnspec.driver import gradient_check_of, rows_to_check
+from nnspec.evaluate.evaluator import Evaluator
+from nnspec.evaluate.result import Result
 from nnspec.explain.diagnosis import diagnose
+from nnspec.gradient_check.check import GradientCheck
 from nnspec.ir.network import Network
 from nnspec.ir.sources import Reading
-from nnspec.training import GradientCheck, starting_program
+from nnspec.train import starting_spec
 
 _MOST_SHOWN, _WORST_SHOWN = 40, 10
 
@@ -54,17 +57,17 @@ def gradcheck(
         raise error("--epsilon must be a number above 0", fix="try 1e-4")
 
     def check_one(spec: Path) -> Answer:
-        problem = prepare(with_files(frontend.load(spec), reading, data=data))
-        evaluator, has_rows = Evaluator(starting_program(problem)), bool(problem.train or problem.test)
+        dataset = prepare(with_files(language.load(spec), reading, data=data))
+        evaluator, has_rows = Evaluator(starting_spec(dataset)), bool(dataset.train or dataset.test)
         if against:
             if not has_rows:
                 cause = "there are no rows, so there is no gradient to compare yours with"
-                raise error(cause, problem.program.place(), "add `data`, or give --data FILE")
-            return _diagnosed(Result(problem, evaluator), against)
-        check = gradient_check_of(evaluator, problem, epsilon, everything)
+                raise error(cause, dataset.spec.place(), "add `data`, or give --data FILE")
+            return _diagnosed(Result(dataset, evaluator), against)
+        check = gradient_check_of(evaluator, dataset, epsilon, everything)
         return Answer(
             lambda: _check_lines(check, evaluator.network, has_rows),
-            Result(problem, evaluator, gradient_check=check).as_dict,
+            Result(dataset, evaluator, gradient_check=check).as_dict,
             FINE if check.ok else FAILED,
         )
 
@@ -72,7 +75,7 @@ def gradcheck(
 
 
 def _diagnosed(result: Result, path: Path) -> Answer:
-    diagnosis = diagnose(result.evaluator, rows_to_check(result.evaluator, result.problem), path)
+    diagnosis = diagnose(result.evaluator, rows_to_check(result.evaluator, result.dataset), path)
     return Answer(
         lambda: prose(diagnosis.lines()),
         lambda: result.as_dict() | {"ok": diagnosis.ok, "gradcheck": diagnosis.as_dict()},

@@ -8,7 +8,7 @@ import typer
 from nnspec.cli.keeping import check_model_path, model_path
 from nnspec.cli.options import Threads
 from nnspec.cli.terminal import say, styled
-from nnspec.interop.importing import import_onnx
+from nnspec.importers.importing import import_onnx
 from nnspec.ir.writer import layers_statement
 
 
@@ -34,4 +34,4 @@ def import_model(
     check_model_path(path, [file])
     model = import_onnx(file)
     model.save(path)
-    say(layers_statement(model.program.network), styled(f"Saved {path}", bold=True))
+    say(layers_statement(model.spec.network), styled(f"Saved {path}", bold=True))

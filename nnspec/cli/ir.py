@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Specs, Threads
 from nnspec.cli.terminal import document
@@ -22,5 +22,5 @@ def ir(specs: Specs, as_json: Json = False, threads: Threads = None) -> None:
 
 
 def _ir_of(spec: Path) -> Answer:
-    text = write(frontend.load(spec))
+    text = write(language.load(spec))
     return Answer(lambda: document(text), lambda: {"ok": True, "ir": text})

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nnspec.api.model import Model, refuse_unless_model
 from nnspec.cli.tables import figure, title_of
 from nnspec.diagnostics import Span, error, plural
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
 from nnspec.ir.sources import File, Rows
 from nnspec.ir.writer import recipe_statements, sources_statements
-from nnspec.model import Model, refuse_unless_model
 from nnspec.saving import refuse_to_overwrite
 
 _SUFFIX = ".trained.nn"
@@ -57,7 +57,7 @@ def check_other_output(path: Path, inputs: Iterable[Path]) -> None:
 
 def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
     """`remarks` are further comments."""
-    model = Model(result.evaluator.program, [*remarks, *_comments(result)])
+    model = Model(result.evaluator.spec, [*remarks, *_comments(result)])
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose the model
     try:
         model.save(path)
@@ -68,7 +68,7 @@ def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
 def _comments(result: Result) -> list[str]:
     """With no timings and no folders, so that the same seed gives the same bytes anywhere."""
     assert result.outcome
-    outcome, program = result.outcome, result.source.program
+    outcome, program = result.outcome, result.source.spec
     sources = program.sources
     for keyword in ("data", "validate", "test"):
         source = getattr(sources, keyword)

@@ -7,37 +7,37 @@ from typing import NoReturn
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import expand, or_failure
 from nnspec.cli.failures import FINE, Failure
 from nnspec.cli.rendering import mark, status_of
 from nnspec.cli.terminal import joined, say, section, styled, table
 from nnspec.diagnostics import Span, error
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
 from nnspec.ir.expectations import Expectation, ExpectCost, ExpectMeasure
-from nnspec.ir.program import Program
 from nnspec.ir.sources import File
+from nnspec.ir.spec import Spec
 from nnspec.ir.writer import expect_statement
 
 
-def read_key(path: Path) -> Program:
-    key = frontend.load(path)
+def read_key(path: Path) -> Spec:
+    key = language.load(path)
     if key.expectations:
         return key
     raise error("this key has no `expect` lines", Span(str(path)), "add one, such as `expect 0 1 -> 1`")
 
 
-def with_rows_of(key: Program, program: Program) -> Program:
+def with_rows_of(key: Spec, spec: Spec) -> Spec:
     """A key's figures are about its rows: its test file always, and its data where the spec has none."""
     if not any(isinstance(each, ExpectMeasure | ExpectCost) for each in key.expectations):
-        return program
+        return spec
     data, test = (
         replace(each, path=str((key.folder / each.path).absolute())) if isinstance(each, File) else each
         for each in (key.sources.data, key.sources.test)
     )
-    own = program.sources
+    own = spec.sources
     sources = replace(own, data=own.data or data, test=test if isinstance(test, File) else own.test or test)  # type: ignore[arg-type]
-    return replace(program, sources=sources)
+    return replace(spec, sources=sources)
 
 
 def submissions(specs: Sequence[Path], key: Path) -> list[Path]:

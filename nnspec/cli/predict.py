@@ -7,21 +7,21 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
-from nnspec.binding import header_hints
+from nnspec import language
 from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneModel, Threads
 from nnspec.cli.predictions import Predictions
 from nnspec.cli.programs import files_read, finished_model, reading_for
 from nnspec.cli.reading import with_reading
 from nnspec.cli.terminal import is_terminal, say, tell, warn
-from nnspec.data.lowering import Quantity
-from nnspec.data.readers import expand, stream_table
-from nnspec.data.readers.joining import joined_notes
-from nnspec.data.table import Table
+from nnspec.dataset import header_hints
 from nnspec.diagnostics import Span, error, plural
+from nnspec.features.primitives import Quantity
 from nnspec.ir.sources import Reading
 from nnspec.saving import replacing
+from nnspec.tables.readers import expand, stream_table
+from nnspec.tables.readers.joining import joined_notes
+from nnspec.tables.table import Table
 
 _STREAM = Path("-")
 _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".gz", ".zip", ".npz", ".npy", ".mat", ".json", ".nn")
@@ -51,7 +51,7 @@ def predict(
       nnspec predict titanic.trained.nn test.csv --keep PassengerId -o submission.csv
       gunzip -c rows.csv.gz | nnspec predict model.nn -
     """
-    program = frontend.load(spec)
+    program = language.load(spec)
     if output != _STREAM:
         if output.suffix.lower() in _OTHER_FORMATS:
             raise error("predictions are written as CSV", Span(str(output)), "end the name with .csv")
@@ -65,7 +65,7 @@ def predict(
 
     source = sys.stdin.buffer if file == _STREAM else file
     notes: list[str] = []
-    batches = stream_table(source, reading_for(program, reading), *header_hints(model.program))
+    batches = stream_table(source, reading_for(program, reading), *header_hints(model.spec))
     predictions = Predictions(model.evaluator, keep or (), scores)
     _write(predictions.pieces(_noted(batches, notes)), output)
     for line in (*notes, *predictions.findings.lines()):

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from nnspec.binding import Findings
 from nnspec.cli import csv_text
-from nnspec.data.lowering import Argmax
-from nnspec.data.matching import align, find_columns
-from nnspec.data.readers import verbatim
-from nnspec.data.readers.names import distinct_names
-from nnspec.data.spelling import listing
-from nnspec.data.table import Table
 from nnspec.diagnostics import Span, error, nearest
-from nnspec.evaluation import Evaluator
+from nnspec.evaluate.evaluator import Evaluator
+from nnspec.features.findings import Findings
+from nnspec.features.primitives import Argmax
 from nnspec.ir.spelling import write_name
+from nnspec.tables.matching import align, find_columns
+from nnspec.tables.readers import verbatim
+from nnspec.tables.readers.names import distinct_names
+from nnspec.tables.spelling import listing
+from nnspec.tables.table import Table
 
 # Rows x units at a time, since a workbook or an array comes as one batch however large it is.
 _MOST_CELLS = 4_000_000
@@ -58,7 +58,7 @@ class Predictions:
         return cells
 
     def _names(self, kept: Iterable[str]) -> list[str]:
-        names = list(map(str, self.evaluator.program.columns.outputs))
+        names = list(map(str, self.evaluator.spec.columns.outputs))
         if self.scores:
             for step in self.evaluator.encoder.steps.outputs:
                 prefix = "" if isinstance(step, Argmax) and step.spread else f"{step.name}="
@@ -68,7 +68,7 @@ class Predictions:
 
     def _kept(self, batch: Table) -> dict[str, str]:
         """Each kept column's name in the output -> its name in the batch."""
-        aligned = align(batch, self.evaluator.program.columns, with_outputs=False)
+        aligned = align(batch, self.evaluator.spec.columns, with_outputs=False)
         shown = batch if batch.named else aligned  # a file with no header takes the model's names
         in_batch = dict(zip(shown.columns, batch.columns, strict=True))
         wanted = [

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.binding import prepare
-from nnspec.data.readers.files import expand
+from nnspec.api.model import Model
+from nnspec.dataset import prepare
 from nnspec.diagnostics import SpecError, error
-from nnspec.frontend.reading import inherit
 from nnspec.ir.network import Random, WeightsFile
-from nnspec.ir.program import Program
 from nnspec.ir.sources import File, Reading
-from nnspec.model import Model
-from nnspec.training import starting_program
+from nnspec.ir.spec import Spec
+from nnspec.language.reading import inherit
+from nnspec.tables.readers.files import expand
+from nnspec.train import starting_spec
 
 
-def with_files(program: Program, reading: Reading, **files: Path | None) -> Program:
+def with_files(program: Spec, reading: Reading, **files: Path | None) -> Spec:
     """With these files as its `data` or `test`. They are relative to the working folder, not the spec's."""
     given = {keyword: path for keyword, path in files.items() if path is not None}
     if not given:
@@ -36,13 +36,13 @@ def _from(folder: Path, path: Path) -> str:
     return str(path if folder == Path() else path.absolute())
 
 
-def reading_for(program: Program, reading: Reading) -> Reading:
+def reading_for(program: Spec, reading: Reading) -> Reading:
     """A file on the command line inherits the options of `data`, as a `test` file does."""
     data = program.sources.data
     return inherit(reading, data.reading) if isinstance(data, File) else reading
 
 
-def files_read(program: Program, spec: Path) -> list[Path]:
+def files_read(program: Spec, spec: Path) -> list[Path]:
     """The spec, its data and its weights: what no command may overwrite."""
     sources, network = program.sources, program.network
     named = (
@@ -62,14 +62,14 @@ def files_read(program: Program, spec: Path) -> list[Path]:
     return paths
 
 
-def has_random_weights(program: Program) -> bool:
+def has_random_weights(program: Spec) -> bool:
     network = program.network
     return any(
         isinstance(each, Random) for each in [layer.weights for layer in network.layers] or [network.start]
     )
 
 
-def finished_model(program: Program, spec: Path) -> Model:
+def finished_model(program: Spec, spec: Path) -> Model:
     """For commands that use weights and learn none."""
     if has_random_weights(program):
         raise error(
@@ -83,4 +83,4 @@ def finished_model(program: Program, spec: Path) -> Model:
             program.place("train"),
             f"run `nnspec train {spec}` and use the model that it saves, or remove `train`",
         )
-    return Model(starting_program(prepare(program)))
+    return Model(starting_spec(prepare(program)))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nnspec.frontend import parse_reading
+from nnspec.language import parse_reading
 
 _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "encoding": (str, "NAME", "The data file's text encoding, if it is not UTF-8."),

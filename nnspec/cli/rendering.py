@@ -5,17 +5,18 @@ import statistics
 import sys
 
 from nnspec.cli.batch import Answer
-from nnspec.cli.curve import curve_lines
 from nnspec.cli.failures import FAILED, FINE, INTERRUPTED
 from nnspec.cli.progress import duration
 from nnspec.cli.tables import confusion_lines, figure, score_lines, title_of, truth_lines
 from nnspec.cli.terminal import is_terminal, joined, prose, section, styled
+from nnspec.cli.terminal_curve import curve_lines
 from nnspec.diagnostics import plural
-from nnspec.evaluation import Result, Verdict
+from nnspec.evaluate.expectations import Verdict
+from nnspec.evaluate.result import Result
 from nnspec.explain.advice import advise
 from nnspec.explain.gate_names import name_gates, unit_names
 from nnspec.ir.writer import expect_statement, layers_statement
-from nnspec.training import HeldOut, Outcome
+from nnspec.train import HeldOut, Run
 
 _MOST_MATRICES = 2
 _NOTHING_HELD_OUT = (
@@ -43,15 +44,15 @@ def result_lines(result: Result) -> list[str]:
     lines += section("Scores", _scores_lines(result))
     lines += _confusion_sections(result)
     if truth := result.truth_table:
-        program = result.evaluator.program
-        lines += section("Truth table", truth_lines(truth, unit_names(program)))
-        lines += section("Gates", prose(name_gates(truth, program)))
+        spec = result.evaluator.spec
+        lines += section("Truth table", truth_lines(truth, unit_names(spec)))
+        lines += section("Gates", prose(name_gates(truth, spec)))
     lines += section("Advice", prose(advise(result)))
     lines += section("Expectations", list(map(verdict_line, result.verdicts)))
     return lines[:-1]
 
 
-def _training_lines(outcome: Outcome) -> list[str]:
+def _training_lines(outcome: Run) -> list[str]:
     lines = [
         f"{outcome.method}, {plural(outcome.epochs, 'epoch')}, {duration(outcome.seconds)}",
         outcome.stop,
@@ -69,10 +70,10 @@ def _scores_lines(result: Result) -> list[str]:
     lines = score_lines(result.scores)
     if result.outcome and result.outcome.held_out:
         lines += prose(_held_out_lines(result.outcome.held_out))
-    if result.outcome and result.source.program.trained and list(result.scores) == ["train"]:
+    if result.outcome and result.source.spec.trained and list(result.scores) == ["train"]:
         lines += prose([_NOTHING_HELD_OUT])
     if result.cost is not None:
-        rows = "training" if result.problem.train else "test"
+        rows = "training" if result.dataset.train else "test"
         lines.append(f"cost J = {result.cost:.9g} on the {rows} rows")
     return lines
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneSpec, Scored, Threads
 from nnspec.cli.programs import files_read, with_files
@@ -39,8 +39,8 @@ def report(
       nnspec report penguins.nn -o report.html
       nnspec report xnor.nn -o net.svg
     """
-    text = frontend.read_spec(spec)
-    program = with_files(frontend.parse(text, str(spec), spec.parent), reading, test=data)
+    text = language.read_spec(spec)
+    program = with_files(language.parse(text, str(spec), spec.parent), reading, test=data)
     path = output or spec.with_suffix(".html")
     check_report_path(path, files_read(program, spec))
     result = run_program(program)

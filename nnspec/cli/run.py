@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import each_spec
 from nnspec.cli.marking import mark_class, read_key, submissions, with_rows_of
 from nnspec.cli.options import Json, Scheduler, Specs, Threads
@@ -13,8 +13,8 @@ from nnspec.cli.programs import has_random_weights
 from nnspec.cli.rendering import answer_of
 from nnspec.cli.running import run_program
 from nnspec.cli.terminal import warn
-from nnspec.evaluation import Result
-from nnspec.ir.program import Program
+from nnspec.evaluate.result import Result
+from nnspec.ir.spec import Spec
 
 
 def run(
@@ -35,12 +35,12 @@ def run(
       nnspec run penguins.nn --json
       nnspec run class/*.nn --expect key.nn
     """
-    key = read_key(expect) if expect else Program()
+    key = read_key(expect) if expect else Spec()
 
     def result_of(path: Path) -> Result:
-        program = with_rows_of(key, frontend.load(path))
-        result = run_program(program, key.expectations, scheduler)
-        if result.scores and not (result.outcome or result.verdicts) and has_random_weights(program):
+        spec = with_rows_of(key, language.load(path))
+        result = run_program(spec, key.expectations, scheduler)
+        if result.scores and not (result.outcome or result.verdicts) and has_random_weights(spec):
             warn(f"{path} has no `train`, so these are the scores of random weights")
         return result
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand
 from nnspec.cli.keeping import check_model_path, check_output, model_path, save_model
 from nnspec.cli.options import Data, Json, OneSpec, Scheduler, Threads
@@ -18,11 +18,11 @@ from nnspec.cli.rendering import result_lines, status_of
 from nnspec.cli.tables import figure, title_of
 from nnspec.cli.terminal import prose, section, styled, table, tell
 from nnspec.diagnostics import Span, error, plural
+from nnspec.distributed.sweeps import workers_at
 from nnspec.extras import require
-from nnspec.interop.sweeps import workers_at
 from nnspec.ir.sources import Reading
 from nnspec.saving import replacing
-from nnspec.sweeping import Sweep, Trial, run_sweep
+from nnspec.sweeps import Sweep, Trial, run_sweep
 
 _MOST_RANKED, _MOST_FAILED = 30, 8
 _OTHERS_ENDINGS = (".nn", ".mat", ".npz")  # any candidate may read such a file
@@ -71,9 +71,9 @@ def sweep(
         raise error("several specs match, but a sweep takes one", Span(str(spec)), "sweep one at a time")
 
     def sweep_one(spec: Path) -> Answer:
-        text, amend = frontend.read_spec(spec), partial(with_files, reading=reading, data=data)
-        grid = frontend.candidates(text, str(spec), spec.parent)
-        inputs = files_read(amend(grid.program(0)), spec)
+        text, amend = language.read_spec(spec), partial(with_files, reading=reading, data=data)
+        grid = language.candidates(text, str(spec), spec.parent)
+        inputs = files_read(amend(grid.spec(0)), spec)
         path = output or model_path(spec)
         _check_outputs(path, csv, report, inputs)
         try:

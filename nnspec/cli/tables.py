@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nnspec.cli.terminal import room, shortened, styled, table
-from nnspec.data.scores import Confusion, Scores
 from nnspec.diagnostics import plural
-from nnspec.evaluation import TruthTable
+from nnspec.evaluate.scores import Confusion, Scores
+from nnspec.evaluate.truth_table import TruthTable
 from nnspec.ir.expectations import MEASURES
 
 _TITLES = {

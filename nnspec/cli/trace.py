@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
-from nnspec.binding import prepare
+from nnspec import language
 from nnspec.cli.options import Data, OneSpec, Threads
 from nnspec.cli.programs import with_files
 from nnspec.cli.reading import with_reading
 from nnspec.cli.terminal import document, say
+from nnspec.dataset import prepare
 from nnspec.explain import trace as tracing
 from nnspec.ir.sources import Reading
 
@@ -38,5 +38,5 @@ def trace(
       nnspec trace mazur.nn --digits 9
       nnspec trace xnor_learned.nn --row 2 --steps 3 --format latex > trace.tex
     """
-    problem = prepare(with_files(frontend.load(spec), reading, data=data))
-    say(*document(tracing.trace(problem, row, steps, digits, form.value)))
+    dataset = prepare(with_files(language.load(spec), reading, data=data))
+    say(*document(tracing.trace(dataset, row, steps, digits, form.value)))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec import frontend
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand
 from nnspec.cli.keeping import check_model_path, model_path, save_model
 from nnspec.cli.options import Data, Json, Scheduler, Specs, Threads
@@ -16,9 +16,9 @@ from nnspec.cli.rendering import answer_of
 from nnspec.cli.running import run_program
 from nnspec.cli.terminal import styled
 from nnspec.diagnostics import error
-from nnspec.ir.program import Program
 from nnspec.ir.recipe import Training
 from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Spec
 
 
 @with_reading
@@ -56,7 +56,7 @@ def train(
         )
 
     def train_one(spec: Path) -> Answer:
-        program = _trainable(with_files(frontend.load(spec), reading, data=data, test=test))
+        program = _trainable(with_files(language.load(spec), reading, data=data, test=test))
         path = output or model_path(spec)
         check_model_path(path, files_read(program, spec))
         result = run_program(program, scheduler=scheduler)
@@ -73,7 +73,7 @@ def train(
     each_spec(specs, train_one, as_json)
 
 
-def _trainable(program: Program) -> Program:
+def _trainable(program: Spec) -> Spec:
     if program.sources.data is None:
         fix = "give --data FILE" + ("" if program.trained else ', or add `data "file.csv"`')
         raise error("there are no rows to train on", program.place(), fix)

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.data.scores import Scores
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
+from nnspec.evaluate.scores import Scores
 from nnspec.explain.rows import SETS, sample, scales_inputs
 from nnspec.ir.network import Matrix, Random, Zeros
 from nnspec.ir.recipe import Training
 from nnspec.ir.writer import layers_statement, regularize_statement, train_statement
-from nnspec.kernels.predictor import layer_values
+from nnspec.kernels.forward import layer_values
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
-from nnspec.training.methods import with_defaults
+from nnspec.train.methods.settings import with_defaults
 
 _SAMPLED_ROWS = 1000
 _NEIGHBOURS = 5
@@ -58,13 +58,13 @@ def _figure(scores: Scores | None) -> str:
 
 class _Adviser:
     def __init__(self, result: Result) -> None:
-        assert result.outcome and result.problem.train
+        assert result.outcome and result.dataset.train
         self.result, self.outcome, self.network = result, result.outcome, result.evaluator.network
-        self.stated, self.train = result.source.program, result.scores["train"]
-        self.training = with_defaults(self.outcome.program.recipe.train or Training(self.outcome.method))
+        self.stated, self.train = result.source.spec, result.scores["train"]
+        self.training = with_defaults(self.outcome.spec.recipe.train or Training(self.outcome.method))
         self.is_chosen = not (self.stated.recipe.train and self.stated.recipe.train.method)
         self.is_poor = (_share(self.train) or 0) > _GOOD_FIT
-        self.table = sample(result.problem.train, _SAMPLED_ROWS)
+        self.table = sample(result.dataset.train, _SAMPLED_ROWS)
         self.sample = result.evaluator.examples(self.table)
 
     def broken_units(self) -> Iterator[str]:
@@ -77,7 +77,7 @@ class _Adviser:
 
     def _identical(self, index: int) -> str | None:
         theta = self.network.thetas[index]
-        start = self.outcome.problem.program.network.layers[:-1][index : index + 1]
+        start = self.outcome.dataset.spec.network.layers[:-1][index : index + 1]
         # Only units that start alike are stuck; a penalty may also draw spare ones together, harmlessly.
         if not start or not isinstance(start[0].weights, Matrix) or self.stated.trained:
             return None

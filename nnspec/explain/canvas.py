@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.data.table import Table
 from nnspec.explain.diagram import FAINT, INK, Diagram
 from nnspec.explain.documents import shortened
 from nnspec.extras import require
+from nnspec.tables.table import Table
 
 MOST_POINTS = 2000  # that one plot draws
 _STYLE = {

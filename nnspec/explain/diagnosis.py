@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.diagnostics import plural
-from nnspec.evaluation import Evaluator
+from nnspec.evaluate.evaluator import Evaluator
 from nnspec.explain.gradient_files import Claim, read_claim
 from nnspec.explain.mistakes import Gradients, Mistake
 from nnspec.explain.rows import scales_inputs
@@ -126,7 +126,7 @@ def diagnose(evaluator: Evaluator, examples: Examples, path: str | PathLike[str]
 
 
 def _frozen(evaluator: Evaluator) -> np.ndarray:
-    recipe, frozen = evaluator.program.recipe, np.zeros(evaluator.network.weight_count, bool)
+    recipe, frozen = evaluator.spec.recipe, np.zeros(evaluator.network.weight_count, bool)
     for number, layer in enumerate(roll(frozen, evaluator.network.shapes), 1):
         layer[:, 0] = recipe.frozen_biases
         layer |= number in recipe.frozen_layers

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.data.lowering import lower
 from nnspec.diagnostics import plural
-from nnspec.evaluation import TruthTable
+from nnspec.evaluate.truth_table import TruthTable
 from nnspec.explain.documents import shortened
 from nnspec.explain.gate_names import Gate, gates_of, unit_names
-from nnspec.ir.program import Program
+from nnspec.features.primitives import lower
+from nnspec.ir.spec import Spec
 from nnspec.ir.writer import layers_statement
 
 POSITIVE, NEGATIVE, INK, FAINT = "#1f6fb2", "#d1541e", "#1c2430", "#5d6775"
@@ -104,25 +104,25 @@ class Diagram:
         return "\n".join([*parts, "</svg>\n"])
 
 
-def draw(program: Program, truth_table: TruthTable | None = None) -> Diagram:
-    """`program` is bound and has its weights. With a truth table, small networks get their gates' names."""
-    return _Drawing(program, truth_table).diagram
+def draw(spec: Spec, truth_table: TruthTable | None = None) -> Diagram:
+    """`spec` is bound and has its weights. With a truth table, small networks get their gates' names."""
+    return _Drawing(spec, truth_table).diagram
 
 
 class _Drawing:
     """Layers count from 0 here. A layer's slots are columns of the Theta that leaves it: 0 is the bias."""
 
-    def __init__(self, program: Program, table: TruthTable | None) -> None:
-        network = program.network
+    def __init__(self, spec: Spec, table: TruthTable | None) -> None:
+        network = spec.network
         self.sizes, self.last = network.sizes, len(network.layers)
-        self.names = [lower(program.columns, network).input_units, *unit_names(program)]
+        self.names = [lower(spec.columns, network).input_units, *unit_names(spec)]
         self.diagram = Diagram(f"A network with {layers_statement(network)}")
         layers = _abridged(range(self.last + 1), _MOST_LAYERS)
         self.slots = {layer: self._slots(layer) for layer in layers if layer is not None}
         most = max(map(len, self.slots.values()))
         self.is_roomy = most <= 5 or (table is not None and most <= 7)
         self.radius, self.pitch = (22, 96) if self.is_roomy else (10, 320 // (most - 1))
-        self.gates = [[], *gates_of(table, program)] if table and self.is_roomy else []
+        self.gates = [[], *gates_of(table, spec)] if table and self.is_roomy else []
         gap = 230 if self.is_roomy and len(layers) <= 4 else 190
         self.x = {layer: place * gap for place, layer in enumerate(layers) if layer is not None}
         edge = (most - 1) * self.pitch / 2 + self.radius

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.data.readers import read_arrays
-from nnspec.data.readers.opening import opened
-from nnspec.data.spelling import listing
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.ir.network import unroll
+from nnspec.tables.readers import read_arrays
+from nnspec.tables.readers.opening import opened
+from nnspec.tables.spelling import listing
 
 Shapes = Sequence[tuple[int, int]]
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data.cells import numbers_of
-from nnspec.data.lowering import Affine, Argmax, Quantity, Threshold, by_role
-from nnspec.data.table import Numbers, Table, Words
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
 from nnspec.explain.canvas import MOST_POINTS, Plot, described, matplotlib, new_axes, saved
 from nnspec.explain.diagram import INK, NEGATIVE, POSITIVE
 from nnspec.explain.documents import shortened
 from nnspec.explain.rows import sample
+from nnspec.features.primitives import Affine, Argmax, Quantity, Threshold, by_role
 from nnspec.ir.columns import Column
+from nnspec.tables.cells import numbers_of
+from nnspec.tables.table import Numbers, Table, Words
 
 _GRID = 200  # points along each input
 _MOST_OUTPUTS = 2
@@ -37,7 +37,7 @@ def input_space(result: Result) -> Iterator[Plot]:
     steps = result.evaluator.encoder.steps
     if len(steps.inputs) > 2 or not all(isinstance(step, Affine) for step in steps.inputs):
         return
-    if result.problem.train and result.problem.train.rows == 1:  # one row spans no space
+    if result.dataset.train and result.dataset.train.rows == 1:  # one row spans no space
         return
     space = _Space(result)
     if not np.isfinite(space.outputs).all():
@@ -55,14 +55,14 @@ class _Space:
     def __init__(self, result: Result) -> None:
         self.evaluator = evaluator = result.evaluator
         self.encoder, units = evaluator.encoder, evaluator.network.sizes[-1]
-        columns = by_role(evaluator.program.columns)[0]
+        columns = by_role(evaluator.spec.columns)[0]
         self.names = [str(column.name) for column in columns]
         self.points, self.known, self.dots = np.empty((0, len(columns))), np.empty((0, units)), ""
-        if table := result.problem.train or result.problem.test:
+        if table := result.dataset.train or result.dataset.test:
             rows = sample(table, MOST_POINTS)
             self.points = np.column_stack([numbers_of(rows, column) for column in columns]).astype(np.float64)
             self.known = evaluator.examples(rows).dense_targets(units)
-            self.dots = f" Dots are {described('training' if result.problem.train else 'test', table)}."
+            self.dots = f" Dots are {described('training' if result.dataset.train else 'test', table)}."
         elif result.truth_table:
             self.points = result.truth_table.inputs.astype(np.float64)
             self.known, self.dots = self._outputs_at(self.points), " Dots are the rows of the truth table."

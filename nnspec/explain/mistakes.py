@@ -10,11 +10,11 @@ import numpy as np
 from nnspec.ir.network import Network, roll, unroll
 from nnspec.kernels.backprop import Backprop, signals
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.objective import Objective
 from nnspec.maths.activations import SIGMOID
 from nnspec.maths.derivative import derivative
 from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.maths.numeric import evaluate
-from nnspec.training import Objective
 
 
 class Mistake(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.data.lowering import Quantity
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
 from nnspec.explain.canvas import MOST_POINTS, Plot, described, matplotlib, new_axes, saved
 from nnspec.explain.diagram import FAINT, NEGATIVE, POSITIVE
 from nnspec.explain.documents import shortened
 from nnspec.explain.rows import SETS, sample
+from nnspec.features.primitives import Quantity
 from nnspec.ir.sources import File
 
 _MOST_PICTURES = 36
@@ -89,8 +89,8 @@ def sweep_curve(curve: SweepCurve) -> Plot:
 
 
 def predicted_against_actual(result: Result) -> Iterator[Plot]:
-    problem, evaluator = result.problem, result.evaluator
-    sets = [(kind, getattr(problem, key)) for key, kind in SETS.items()]
+    dataset, evaluator = result.dataset, result.evaluator
+    sets = [(kind, getattr(dataset, key)) for key, kind in SETS.items()]
     steps = [step for step in evaluator.encoder.steps.outputs if isinstance(step, Quantity)][:4]
     kind, table = next(((kind, table) for kind, table in sets if table), ("", None))
     if table is None or table.rows < 2 or not steps:
@@ -109,12 +109,12 @@ def predicted_against_actual(result: Result) -> Iterator[Plot]:
 
 def first_layer(result: Result) -> Iterator[Plot]:
     """Where the inputs are a square number of like-named numbers, such as pixel0 to pixel783."""
-    program, steps = result.evaluator.program, result.evaluator.encoder.steps
-    weights, side = program.network.thetas[0][:_MOST_PICTURES, 1:], math.isqrt(len(steps.inputs))
+    spec, steps = result.evaluator.spec, result.evaluator.encoder.steps
+    weights, side = spec.network.thetas[0][:_MOST_PICTURES, 1:], math.isqrt(len(steps.inputs))
     stems = {re.sub(r"\d+", "", name) for name in steps.input_units}
     if side < 5 or side * side != weights.shape[1] or len(stems) > 1 or not _is_picture(result, side):
         return
-    data = result.source.program.sources.data
+    data = result.source.spec.sources.data
     by_columns = isinstance(data, File) and data.path.lower().endswith(".mat")  # as MATLAB unrolls a picture
     across = math.ceil(math.sqrt(len(weights)))
     sheet = np.full((math.ceil(len(weights) / across), side + 1, across, side + 1), np.nan)
@@ -131,7 +131,7 @@ def first_layer(result: Result) -> Iterator[Plot]:
         interpolation="none",
     )
     axes.set_axis_off()
-    size = program.network.sizes[1]
+    size = spec.network.sizes[1]
     units = "each unit" if size == len(weights) else f"the first {len(weights)} of the {size:,} units"
     caption = f"The weights into {units} of layer 2, as pictures. Blue is positive and red negative."
     yield Plot("What the first layer looks for", caption, saved(figure))
@@ -139,7 +139,7 @@ def first_layer(result: Result) -> Iterator[Plot]:
 
 def _is_picture(result: Result, side: int) -> bool:
     """In a picture, a pixel resembles the one in the next line more than it does any other."""
-    table = result.problem.train or result.problem.test
+    table = result.dataset.train or result.dataset.test
     if table is None:
         return side >= 8
     x = result.evaluator.encoder.inputs(sample(table, MOST_POINTS), "float64")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.data.scores import Scores
 from nnspec.diagnostics import error
-from nnspec.evaluation import Result
+from nnspec.evaluate.result import Result
+from nnspec.evaluate.scores import Scores
 from nnspec.explain import canvas, plots
 from nnspec.explain.advice import advise
 from nnspec.explain.diagram import Diagram, draw
@@ -21,7 +21,7 @@ from nnspec.explain.rows import SETS
 from nnspec.explain.trace import trace_blocks
 from nnspec.extras import require
 from nnspec.ir.writer import expect_statement
-from nnspec.training import starting_program
+from nnspec.train import starting_spec
 from nnspec.version import VERSION
 
 _PACKAGES = {".html": ("jinja2", "matplotlib"), ".svg": (), ".png": ("matplotlib",)}
@@ -60,7 +60,7 @@ def render(
 ) -> bytes:
     """Each of `curves` holds a swept setting's label, values, mean scores, spreads and measure."""
     suffix = checked_suffix(suffix)
-    diagram = draw(result.evaluator.program, result.truth_table)
+    diagram = draw(result.evaluator.spec, result.truth_table)
     if suffix == ".svg":
         return diagram.svg().encode()
     with canvas.styled():
@@ -82,10 +82,10 @@ def _page(result: Result, spec_text: str, name: str, diagram: Diagram, pictures:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_visible
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    program, outcome, table = result.evaluator.program, result.outcome, result.truth_table
+    program, outcome, table = result.evaluator.spec, result.outcome, result.truth_table
     # The first step of training is the one to show, unless nnspec went on to pick another network.
     from_start = outcome is not None and not outcome.choices
-    traced = starting_program(result.source) if from_start else program
+    traced = starting_spec(result.source) if from_start else program
     notation = replace(HTML_FRAGMENT.notation, digits=_TRACE_DIGITS)
     return environment.from_string((folder / "report.html.jinja").read_text("utf-8")).render(
         name=name,
@@ -109,7 +109,7 @@ def _page(result: Result, spec_text: str, name: str, diagram: Diagram, pictures:
             for each in result.verdicts
         ],
         trace=HTML_FRAGMENT.write(
-            trace_blocks(result.source if from_start else result.problem, traced, notation)
+            trace_blocks(result.source if from_start else result.dataset, traced, notation)
         ),
         from_start=from_start,
     )
@@ -194,7 +194,7 @@ def _truth_rows(result: Result) -> list[list[str]]:
     table = result.truth_table
     if table is None or len(table.inputs) > _MOST_TRUTH_ROWS:
         return []
-    names, layers = unit_names(result.evaluator.program), [*table.hidden, table.outputs]
+    names, layers = unit_names(result.evaluator.spec), [*table.hidden, table.outputs]
     if sum(map(len, names)) > _MOST_TRUTH_UNITS:
         names, layers = names[-1:], layers[-1:]
     header = [shortened(name, 16) for group in (table.names, *names) for name in group]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nnspec.data.lowering import Affine, Lowered
-from nnspec.data.table import Table
+from nnspec.features.primitives import Affine, Lowered
+from nnspec.tables.table import Table
 
 # From the rows that say most about new data to those that say least.
 SETS = {"test": "test", "validate": "validation", "train": "training"}

@@ -1,4 +1,4 @@
-"""A problem -> one example worked through, in the course's notation, with the kernels' own numbers."""
+"""A dataset -> one example worked through, in the course's notation, with the kernels' own numbers."""
 
 import math
 from collections.abc import Iterator
@@ -7,21 +7,24 @@ from pathlib import PurePath
 
 import numpy as np
 
-from nnspec.binding import Encoder, Problem
-from nnspec.data.lowering import Quantity
+from nnspec.dataset import Dataset
 from nnspec.diagnostics import error, plural
 from nnspec.explain.documents import FORMATS, Block, Grid, Heading, Maths, Prose, outline, shortened
 from nnspec.explain.notation import Notation
 from nnspec.explain.rows import scales_inputs
 from nnspec.explain.worked_example import WHOLE_LAYER, WorkedExample
 from nnspec.explain.worked_step import Move, WorkedStep
+from nnspec.features.encoder import Encoder
+from nnspec.features.primitives import Quantity
 from nnspec.ir.network import roll, unroll
-from nnspec.ir.program import Program
 from nnspec.ir.recipe import Training
+from nnspec.ir.spec import Spec
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
-from nnspec.training import Objective, descend, starting_program
-from nnspec.training.methods import rates, with_defaults
+from nnspec.kernels.objective import Objective
+from nnspec.train import starting_spec
+from nnspec.train.methods.descent import descend
+from nnspec.train.methods.settings import rates, with_defaults
 
 DIGITS = 9
 _MOST_DIGITS, _MOST_STEPS = 17, 1_000_000
@@ -29,7 +32,7 @@ _STEPS_IN_FULL = 3  # with more, only the first and the last are worked
 _LISTED_COSTS = 10
 
 
-def trace(problem: Problem, row: int = 1, steps: int = 1, digits: int = DIGITS, format: str = "text") -> str:
+def trace(dataset: Dataset, row: int = 1, steps: int = 1, digits: int = DIGITS, format: str = "text") -> str:
     """`row` counts the training rows from 1. `digits` are decimal places."""
     if format not in FORMATS:
         raise error(f"a trace has no format {format!r}", fix=f"use one of {', '.join(FORMATS)}")
@@ -38,34 +41,34 @@ def trace(problem: Problem, row: int = 1, steps: int = 1, digits: int = DIGITS, 
             raise error(f"a trace cannot have {value:,} {name}", fix=f"choose from 1 to {most:,}")
     chosen = FORMATS[format]
     notation = replace(chosen.notation, digits=digits)
-    return chosen.write(trace_blocks(problem, starting_program(problem), notation, row, steps))
+    return chosen.write(trace_blocks(dataset, starting_spec(dataset), notation, row, steps))
 
 
 @np.errstate(all="ignore")  # weights that overflow are shown as they are
 def trace_blocks(
-    problem: Problem, start: Program, notation: Notation, row: int = 1, steps: int = 1
+    dataset: Dataset, start: Spec, notation: Notation, row: int = 1, steps: int = 1
 ) -> list[Block]:
     """From the weights of `start`, which is bound."""
-    program = replace(start, network=replace(start.network, precision="float64"))
-    program = replace(program, network=program.network.with_thetas(start.network.thetas))
-    encoder, table = Encoder(program), problem.train or problem.test
+    spec = replace(start, network=replace(start.network, precision="float64"))
+    spec = replace(spec, network=spec.network.with_thetas(start.network.thetas))
+    encoder, table = Encoder(spec), dataset.train or dataset.test
     if table is None:
-        return list(_forward_only(program, encoder, notation, row))
-    examples = encoder.examples(table, "float64", weighed=table is problem.train)
-    kind = "training row" if table is problem.train else "test row"
+        return list(_forward_only(spec, encoder, notation, row))
+    examples = encoder.examples(table, "float64", weighed=table is dataset.train)
+    kind = "training row" if table is dataset.train else "test row"
     _check_row(row, len(examples), kind)
-    example = WorkedExample(program.network, examples.take(slice(row - 1, row)), notation)
+    example = WorkedExample(spec.network, examples.take(slice(row - 1, row)), notation)
     place = ""
     if table.source_rows is not None and table.rows == len(examples):  # some rows of the file were set aside
         place = f" ({PurePath(str(table.place(row - 1))).name})"
-    stated = problem.program.recipe.train
+    stated = dataset.spec.recipe.train
     training = _descent(stated, steps)
     return [
         *_opening(
             example, encoder, f"The example is {kind} {row:,} of {len(examples):,}{place}.", labelled=True
         ),
-        Prose(" ".join(_what_a_step_is(problem, start, len(examples)))),
-        *_steps(program, examples, row - 1, training, steps, notation),
+        Prose(" ".join(_what_a_step_is(dataset, start, len(examples)))),
+        *_steps(spec, examples, row - 1, training, steps, notation),
     ]
 
 
@@ -75,11 +78,11 @@ def _check_row(row: int, rows: int, kind: str) -> None:
         raise error(cause, fix=f"choose from 1 to {rows:,}" if rows > 1 else "choose row 1")
 
 
-def _forward_only(program: Program, encoder: Encoder, notation: Notation, row: int) -> Iterator[Block]:
-    inputs, *_, outputs = program.network.sizes
+def _forward_only(spec: Spec, encoder: Encoder, notation: Notation, row: int) -> Iterator[Block]:
+    inputs, *_, outputs = spec.network.sizes
     _check_row(row, 2 ** min(inputs, 62), "truth table row")
     bits = np.array([list(f"{row - 1:0{inputs}b}")], dtype=np.float64)
-    example = WorkedExample(program.network, Examples(bits, np.zeros((1, outputs))), notation)
+    example = WorkedExample(spec.network, Examples(bits, np.zeros((1, outputs))), notation)
     said = f"The spec has no data, so the inputs are 0s and 1s: row {row:,}, counting up in binary."
     yield from _opening(example, encoder, said, labelled=False)
     yield from example.forward()
@@ -124,8 +127,8 @@ def _descent(stated: Training | None, steps: int) -> Training:
     return replace(training, epochs=max(training.epochs or 0, steps))
 
 
-def _what_a_step_is(problem: Problem, start: Program, rows: int) -> Iterator[str]:
-    recipe = problem.program.recipe
+def _what_a_step_is(dataset: Dataset, start: Spec, rows: int) -> Iterator[str]:
+    recipe = dataset.spec.recipe
     stated = recipe.train
     yield "A step is one update by gradient descent" + (
         f", on all {rows:,} rows together." if rows > 1 else "."
@@ -139,7 +142,7 @@ def _what_a_step_is(problem: Problem, start: Program, rows: int) -> Iterator[str
     extras = {
         "dropout": recipe.dropout,
         "label smoothing": stated and stated.smoothing,
-        "the penalty, which training has yet to choose": problem.program.network.penalty == "auto"
+        "the penalty, which training has yet to choose": dataset.spec.network.penalty == "auto"
         and not start.network.penalty,
     }
     if left_out := [name for name, used in extras.items() if used]:
@@ -149,9 +152,9 @@ def _what_a_step_is(problem: Problem, start: Program, rows: int) -> Iterator[str
 
 
 def _steps(
-    program: Program, examples: Examples, index: int, training: Training, steps: int, notation: Notation
+    spec: Spec, examples: Examples, index: int, training: Training, steps: int, notation: Notation
 ) -> Iterator[Block]:
-    network, recipe = program.network, program.recipe
+    network, recipe = spec.network, spec.recipe
     assert network.penalty != "auto"
     frozen = recipe.frozen_layers, recipe.frozen_biases
     objective = Objective(

@@ -9,7 +9,7 @@ from nnspec.explain.documents import Block, Equations, Heading, Prose
 from nnspec.explain.worked_example import WorkedExample, equal
 from nnspec.ir.network import roll, unroll
 from nnspec.ir.recipe import Training
-from nnspec.training import Objective
+from nnspec.kernels.objective import Objective
 
 
 class Move(NamedTuple):

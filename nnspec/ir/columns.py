@@ -1,10 +1,20 @@
 """The columns: which are inputs and outputs, and how each becomes numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
+Cell = float | str
+
+
+@dataclass(frozen=True)
+class EncodingClause:
+    """An encoding that a `column` line names, as in `bins 3 [18, 30, 41, 65]`. `features/` defines each."""
+
+    keyword: str
+    settings: tuple[float, ...] = ()  # the numbers after the keyword
+    learned: tuple[Cell, ...] | None = None  # the list in brackets; None leaves it to the training rows
 
 
 @dataclass(frozen=True)
@@ -25,15 +35,50 @@ class Column:
     clip: float | None = None
     fill: float | str | None = None  # a number, or a category
     range: tuple[float, float] | None = None  # lowest and highest in the training rows
+    encodings: tuple[EncodingClause, ...] = ()
+    # With `aliases` and `missing`, the cell format: how the training cells were written. None: not known.
+    decimal: str | None = None
+    grouping: str | None = None  # between thousands
+    unit: str | None = None  # "" where the numbers had none
+    dates: str | None = None  # the order of day, month and year: "ymd", "dmy" or "mdy"
+
+    def clause(self, keyword: str) -> EncodingClause | None:
+        return next((each for each in self.encodings if each.keyword == keyword), None)
+
+    def with_clause(self, clause: EncodingClause) -> "Column":
+        """In place of the one with the same keyword, or else after the others."""
+        clauses = {each.keyword: each for each in (*self.encodings, clause)}
+        return replace(self, encodings=tuple(clauses.values()))
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """The inputs' products up to this degree. Each has its own scaling, or none has."""
+
+    degree: int
+    centers: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A `decide` statement, which has one of the three figures. A model holds only `above`."""
+
+    label: str
+    above: float | None = None
+    recall: float | None = None
+    cost: float | None = None
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Once bound, inputs and outputs are names, and `described` has each of them, in that order."""
+    """What a spec says of its columns."""
 
     inputs: tuple[Reference, ...] = ()
     outputs: tuple[Reference, ...] = ()
     ignored: tuple[Reference, ...] = ()
     described: tuple[Column, ...] = ()
     header: tuple[str, ...] | None = None  # names for a file with no header row; () is `header none`
-    scale: Literal["auto", "none"] | None = None
+    scale: Literal["auto", "standard", "none"] | None = None
+    polynomial: Polynomial | None = None
+    decision: Decision | None = None

@@ -7,8 +7,11 @@ from nnspec.diagnostics import Span
 from nnspec.ir.sources import Cell
 
 SETS = ("train", "validate", "test")
-MEASURES = ("accuracy", "log_loss", "auc", "rmse", "mae", "max_error", "r2")
-SHARES = ("accuracy", "auc", "r2")  # at most 1, so they may be written as percentages
+CLASS_MEASURES = ("accuracy", "log_loss", "auc", "precision", "recall", "f1", "average_precision")
+QUANTITY_MEASURES = ("rmse", "mae", "max_error", "r2", "mape")
+MEASURES = (*CLASS_MEASURES, *QUANTITY_MEASURES)
+# These may be written as percentages.
+SHARES = ("accuracy", "auc", "r2", "precision", "recall", "f1", "average_precision", "mape")
 Comparison = Literal["=", "<", "<=", ">", ">="]
 
 
@@ -51,6 +54,13 @@ class ExpectMeasure(Expectation):
 class ExpectCost(Expectation):
     comparison: Comparison
     figure: Figure
+    rows: str | None = None  # one of SETS, for J without its penalty
+
+
+@dataclass(frozen=True)
+class ExpectLayers(Expectation):
+    sizes: tuple[int, ...]  # inputs first
+    activations: tuple[str | None, ...]  # of the layers after the inputs; None admits any
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class Network:
     loss: Loss | None = None
     penalty: float | Literal["auto"] | None = None  # lambda
     precision: Precision | None = None
+    biases: bool = True  # False: each Theta's first column is there, and stays 0
 
     @property
     def sizes(self) -> tuple[int, ...]:

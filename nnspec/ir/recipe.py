@@ -38,7 +38,7 @@ class Training:
     smoothing: float | None = None  # in [0, 1): the share of a class label spread over all classes
     patience: int | None = None
     restarts: int | None = None  # this many runs; the best is kept
-    average: int | None = None  # this many runs, joined into one wider network
+    average: int | None = None  # this many runs, each a member of the model
     refit: bool = False  # train again on the training and validation rows together
 
 
@@ -49,3 +49,4 @@ class Recipe:
     frozen_biases: bool = False
     frozen_layers: tuple[int, ...] = ()  # 1 is Theta1
     seed: int = 0
+    budget: int | None = None  # the most numbers that the whole model may hold

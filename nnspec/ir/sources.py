@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from nnspec.ir.columns import Reference
+from nnspec.ir.columns import Cell, Reference
 
-Cell = float | str
+SHAPES = ("spirals", "circles", "moons", "blobs", "checker")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Generated:
+    """Seeded points in the plane."""
+
+    shape: str  # one of SHAPES
+    rows: int
+    noise: float | None = None
+
+
+@dataclass(frozen=True)
 class Share:
     fraction: float  # in (0, 1)
     last: bool = False
@@ -52,7 +61,9 @@ class Weighing:
 
 @dataclass(frozen=True)
 class Sources:
-    data: File | Rows | None = None
+    data: File | Rows | Generated | None = None
     validate: File | Share | Folds | None = None
     test: File | Share | None = None
     weigh: Weighing | None = None
+    group: Reference | None = None
+    order: Reference | None = None

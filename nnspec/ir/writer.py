@@ -1,4 +1,4 @@
-"""Program -> the text that reads back as the same program."""
+"""Spec -> the text that reads back as the same spec."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -16,9 +16,9 @@ from nnspec.ir.expectations import (
     Figure,
 )
 from nnspec.ir.network import Matrix, Network, Precision, Random, Weights, WeightsFile, Zeros
-from nnspec.ir.program import Program
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
 from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources
+from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import (
     write_cell,
     write_digits,
@@ -34,17 +34,17 @@ from nnspec.maths.losses import Loss
 from nnspec.version import MODEL_FORMAT
 
 
-def write(program: Program, comments: Sequence[str] = ()) -> str:
+def write(spec: Spec, comments: Sequence[str] = ()) -> str:
     """The whole file. `comments` may hold any text."""
     remarks = [_comment(line) for comment in comments for line in comment.splitlines() or [""]]
     statements = [
-        *sources_statements(program.sources),
-        *columns_statements(program.columns),
-        *network_statements(program.network),
-        *recipe_statements(program.recipe),
-        *map(expect_statement, program.expectations),
+        *sources_statements(spec.sources),
+        *columns_statements(spec.columns),
+        *network_statements(spec.network),
+        *recipe_statements(spec.recipe),
+        *map(expect_statement, spec.expectations),
     ]
-    if program.trained:
+    if spec.trained:
         # No line end follows `end`, so the loss of even the last byte is noticed.
         return "\n".join([f"format {MODEL_FORMAT}", *remarks, *statements, "end"])
     return "\n".join([*remarks, *(statements or ["seed 0"]), ""])  # an empty spec would be refused

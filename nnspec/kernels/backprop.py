@@ -8,9 +8,9 @@ import numpy as np
 from nnspec.ir.network import Network, roll
 from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.forward import Forward
 from nnspec.kernels.job import Runner
 from nnspec.kernels.plan import Purpose, Weights, Workspace
-from nnspec.kernels.predictor import Predictor
 from nnspec.kernels.rescale import row_chunks
 from nnspec.kernels.routines import callable_routine, routine
 
@@ -113,5 +113,5 @@ def signals(network: Network, theta: np.ndarray, examples: Examples, smoothing: 
         [space.signal(name, index, len(examples)).copy() for index in layers] for name in ("z", "a", "delta")
     )
     # Training takes the loss straight from z, so h comes from the forward pass that predicts.
-    a[-1] = Predictor(network, roll(theta, network.shapes)).outputs(examples.inputs)
+    a[-1] = Forward(network, roll(theta, network.shapes)).outputs(examples.inputs)
     return Signals(z, a, delta, backprop._latest_losses())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.ir.network import Network
+from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.rescale import Rescale
 from nnspec.maths.activations import SOFTMAX
 
@@ -18,13 +19,20 @@ class Examples:
     targets: np.ndarray
     weights: np.ndarray | None = None  # one per row
     rescale: Rescale | None = None  # if given, the inputs are raw, and `Backprop` scales them as it reads
+    expansion: Expansion | None = None  # if given, an input cell may stand for several units
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, rows: np.ndarray | slice) -> Examples:
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.inputs[rows], self.targets[rows], weights, self.rescale)
+        return Examples(self.inputs[rows], self.targets[rows], weights, self.rescale, self.expansion)
+
+    def expanded(self) -> Examples:
+        """With a cell for each input unit."""
+        if self.expansion is None:
+            return self
+        return Examples(self.expansion.units(self.inputs), self.targets, self.weights)
 
     def classes(self, network: Network) -> int:
         """How many labels smoothing spreads over: the units where one is chosen, else yes and no."""

@@ -31,6 +31,7 @@ _PANEL_BYTES = 96 * 1024
 
 def checked(examples: Examples, layout: Layout) -> Examples:
     """The kernels work on raw memory, so nothing reaches them but through here."""
+    examples = examples.expanded()
     inputs, targets, weights = examples.inputs, examples.targets, examples.weights
     rows, units = len(inputs), layout.sizes[-1]
     if inputs.ndim != 2 or inputs.shape[1] != layout.sizes[0] or not 0 < rows < 2**32:

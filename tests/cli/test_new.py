@@ -31,15 +31,15 @@ def test_the_guess_binds(nnspec, write, folder, header, row, wanted):
     (folder / "sub").mkdir()
     assert nnspec("new", "rows.csv", "-o", "sub/s.nn").status == 0
     assert wanted in (folder / "sub/s.nn").read_text().splitlines()
-    assert library.load("sub/s.nn").problem().test.rows == 12
+    assert library.load("sub/s.nn").dataset().test.rows == 12
 
 
 def test_arrays_named_for_training_and_testing_are_found(nnspec):
     x = np.random.default_rng(0).normal(size=(30, 2))
     np.savez("d.npz", x_train=x[:20], y_train=x[:20, 0], x_test=x[20:], y_test=x[20:, 0])
     nnspec("new", "d.npz")
-    problem = library.load("d.nn").problem()
-    assert (problem.train.rows, problem.test.rows) == (20, 10)
+    dataset = library.load("d.nn").dataset()
+    assert (dataset.train.rows, dataset.test.rows) == (20, 10)
 
 
 def test_a_wrong_column_writes_nothing(nnspec, folder):

@@ -5,7 +5,7 @@ import pytest
 
 import nnspec as library
 from nnspec.ir.network import unroll
-from nnspec.training import Objective
+from nnspec.kernels.objective import Objective
 
 
 def test_gradcheck_shows_both_values_of_each_weight(nnspec):
@@ -48,7 +48,7 @@ def test_a_planted_wrong_gradient_fails_and_stops_the_training(nnspec, monkeypat
 def test_gradcheck_against_a_file(nnspec):
     spec = library.load("gradient_check.nn")
     evaluator = spec.model().evaluator
-    gradient = unroll(evaluator.gradient(evaluator.examples(spec.problem().train)))
+    gradient = unroll(evaluator.gradient(evaluator.examples(spec.dataset().train)))
     np.savetxt("right.txt", gradient), np.savetxt("wrong.txt", -gradient)
     assert nnspec("gradcheck", "gradient_check.nn", "--against", "right.txt").status == 0
     ran = nnspec("gradcheck", "gradient_check.nn", "--against", "wrong.txt", "--json")

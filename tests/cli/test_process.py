@@ -9,7 +9,7 @@ import pytest
 
 import nnspec as library
 from nnspec.cli.progress import bar_line
-from nnspec.training import Progress
+from nnspec.train import Progress
 
 COMMAND = [sys.executable, "-m", "nnspec"]
 ENDLESS = 'data "braking.csv"; layers auto -> 8 tanh -> 1; train adam epochs 100000000'

@@ -33,7 +33,7 @@ def test_the_example_draws_the_validation_curve():
     found = json.loads(done.stdout)
     assert (done.exit_code, found["ok"]) == (0, True)
     assert found["sweep"]["trials"][-1]["settings"] == {"l2": "10"}
-    assert nnspec.load(found["model"]).program.network.penalty == float(found["sweep"]["winner"]["l2"])
+    assert nnspec.load(found["model"]).spec.network.penalty == float(found["sweep"]["winner"]["l2"])
     assert "Sweep of l2" in Path("lambda.html").read_text(encoding="utf-8")
 
 

@@ -8,7 +8,8 @@ from reference import ACTIVATIONS, cost_and_gradient, forward, with_ones
 from scipy.io import savemat
 
 import nnspec
-from nnspec.evaluation import Evaluator, rows_to_check
+from nnspec.driver import rows_to_check
+from nnspec.evaluate.evaluator import Evaluator
 from nnspec.explain.diagnosis import diagnose
 from nnspec.ir.network import unroll
 from nnspec.ir.spelling import write_matrix
@@ -52,7 +53,7 @@ class Case:
         weights = " | ".join(write_matrix(theta, None) for theta in self.thetas)
         text = f"layers {sizes[0]} -> {layers}; weights {weights}; regularize l2 {self.penalty}\n{extra}"
         spec = nnspec.parse(text)
-        self.evaluator = Evaluator(replace(spec.model().program, recipe=spec.program.recipe))
+        self.evaluator = Evaluator(replace(spec.model().spec, recipe=spec.spec.recipe))
         self.examples = Examples(self.x, labels)
 
     def matrices(self, *mistakes, precision=np.float64):
@@ -122,7 +123,7 @@ def test_other_losses_and_weighed_rows(seed, tmp_path):
     names = ["relu", "silu", output]
     network = replace(network_of([4, 6, 5, 3], names, loss), penalty=0.5)
     thetas, rows = random_thetas(network, random), random_examples(network, 40, random, weighed=True)
-    program = nnspec.parse("layers 4 -> 6 -> 5 -> 3").model().program
+    program = nnspec.parse("layers 4 -> 6 -> 5 -> 3").model().spec
     evaluator, path = Evaluator(replace(program, network=network.with_thetas(thetas))), tmp_path / "g.npy"
     right = unroll(cost_and_gradient(thetas, names, loss, rows.inputs, rows.targets, 0.5, rows.weights)[1])
     for vector, mistake in ((right, None), (right.astype(np.float32), None), (right * 40, "1/m missing")):
@@ -134,7 +135,7 @@ def test_other_losses_and_weighed_rows(seed, tmp_path):
 def test_the_slope_of_a_squared_loss_output(specs, tmp_path):
     spec, path = nnspec.load(specs / "mazur.nn"), tmp_path / "g.npy"
     evaluator = spec.model().evaluator
-    rows, thetas = rows_to_check(evaluator, spec.problem()), evaluator.network.thetas
+    rows, thetas = rows_to_check(evaluator, spec.dataset()), evaluator.network.thetas
     # Cross-entropy's delta, h - y, is the squared loss's without its slope.
     gradient = cost_and_gradient(thetas, ["sigmoid"] * 2, "cross_entropy", rows.inputs, rows.targets)[1]
     np.save(path, unroll(gradient))
@@ -146,7 +147,7 @@ def test_the_courses_own_gradient(specs, tmp_path):
     evaluator = spec.model().evaluator
     for text in (PUBLISHED, "\n".join(f"{each}  {each}" for each in PUBLISHED.split())):
         path.write_text(text)
-        [line] = diagnose(evaluator, rows_to_check(evaluator, spec.problem()), path).lines()
+        [line] = diagnose(evaluator, rows_to_check(evaluator, spec.dataset()), path).lines()
         assert "agrees" in line
 
 
@@ -179,7 +180,7 @@ def test_a_tiny_penalty_is_told_from_rounding(tmp_path):
 def test_mistakes_that_fit_equally_are_all_named(tmp_path):
     spec = nnspec.parse("data { 1 2 -> 1; 3 -1 -> 2; 0 1 -> 2 }; layers 2 -> 2 softmax; weights zeros")
     evaluator, path = spec.model().evaluator, tmp_path / "grad.npy"
-    examples = rows_to_check(evaluator, spec.problem())
+    examples = rows_to_check(evaluator, spec.dataset())
     np.save(path, -unroll(evaluator.gradient(examples)))
     found = diagnose(evaluator, examples, path)
     assert found.mistake is None

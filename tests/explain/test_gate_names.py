@@ -18,11 +18,11 @@ from nnspec.maths.logic import input_rows
 
 def named(text):
     result = nnspec.parse(text).run()
-    return name_gates(result.truth_table, result.evaluator.program)
+    return name_gates(result.truth_table, result.evaluator.spec)
 
 
 def truth_of(formula, names):
-    rows = nnspec.parse(f"inputs {', '.join(names)}\ndata truth {formula}\ntrain").program.sources.data
+    rows = nnspec.parse(f"inputs {', '.join(names)}\ndata truth {formula}\ntrain").spec.sources.data
     return np.ravel(rows.outputs) == 1
 
 
@@ -75,7 +75,7 @@ def test_each_formula_has_its_units_truth_table(seed):
     weights = " | ".join(write_matrix(theta, None) for theta in thetas)
     result = nnspec.parse(f"layers {' -> '.join(map(str, sizes))}; weights {weights}").run()
     values = reference.forward(thetas, ["sigmoid"] * len(thetas), input_rows(sizes[0]))[1]
-    inputs, layers = result.truth_table.names, gates_of(result.truth_table, result.evaluator.program)
+    inputs, layers = result.truth_table.names, gates_of(result.truth_table, result.evaluator.spec)
     for number, gates in enumerate(layers):
         for gate, column in zip(gates, values[number + 1].T, strict=True):
             assert gate.clean == (abs(column - column.round()).max() <= 0.1)

@@ -27,7 +27,7 @@ AWKWARD = ["weight [kg]", r"\input{/x} $a_b^c$ & 5% #~", "<script>|`*", "größe
 
 
 def traced(text, **options):
-    return trace(nnspec.parse(text).problem(), **options)
+    return trace(nnspec.parse(text).dataset(), **options)
 
 
 def equations(text):
@@ -47,22 +47,22 @@ def awkward_problem():
     data = f"inputs {names}\ndata {{ 1 2 3 4 -> 0; 2 1 0 1 -> 1 }}\n"
     return nnspec.parse(
         data + "activation mé_1(z) = abs(z)^1.5 / pi; layers 4 -> 8 mé_1 -> 1; regularize l2 1"
-    ).problem()
+    ).dataset()
 
 
 def test_mazurs_numbers(specs):
-    problem = nnspec.load(specs / "mazur.nn").problem()
-    text = trace(problem)
+    dataset = nnspec.load(specs / "mazur.nn").dataset()
+    text = trace(dataset)
     published = "0.3775 0.593269992 0.596884378 1.105905967 0.75136507 0.772928465 0.274811083 0.298371109"
     for number in [*published.split(), "0.082167041", "0.000438568", "0.35891648", "0.149780716"]:
         assert f"= {number}\n" in text
-    assert values(trace(problem, steps=10_000))["J"] == pytest.approx(3.510e-5, abs=1e-8)
+    assert values(trace(dataset, steps=10_000))["J"] == pytest.approx(3.510e-5, abs=1e-8)
 
 
 @pytest.mark.parametrize(("format", "suffix"), [("text", "txt"), ("markdown", "md"), ("latex", "tex")])
 def test_golden(specs, golden, format, suffix):
-    problem = nnspec.load(specs / "mazur.nn").problem()
-    golden(Path(__file__).parent / "golden" / f"mazur.{suffix}", trace(problem, format=format))
+    dataset = nnspec.load(specs / "mazur.nn").dataset()
+    golden(Path(__file__).parent / "golden" / f"mazur.{suffix}", trace(dataset, format=format))
 
 
 @pytest.mark.parametrize("spec", SPECS)
@@ -73,7 +73,7 @@ def test_the_arithmetic_on_the_page_is_true(spec):
             side = re.sub(r"\[\d+ more: (.*?)\]", r"\1", side)
             side = re.sub(r"\|(.*?)\|", r"abs(\1)", side)
             if re.search(r"\d", side) and not re.search(r"\[|\bg\(|others|\bj\b|loss", side):
-                network = nnspec.parse(f"activation f(z) = z + {side}\nlayers 1 -> 1 f").program.network
+                network = nnspec.parse(f"activation f(z) = z + {side}\nlayers 1 -> 1 f").spec.network
                 value = evaluate(network.layers[0].activation.formula, z=0)
                 assert value == pytest.approx(float(sides[-1]), abs=1e-9), sides
                 checked += 1
@@ -91,7 +91,7 @@ def test_the_steps_are_those_of_training(spec):
 
 def test_the_gradient_is_that_of_all_rows():
     spec = ROWS + "layers 3 -> 2 -> 2 sigmoid; regularize l2 0.7; scale none"
-    rows, thetas = nnspec.parse(spec).program.sources.data, nnspec.parse(spec).model().weights
+    rows, thetas = nnspec.parse(spec).spec.sources.data, nnspec.parse(spec).model().weights
     x, y = np.array(rows.inputs), np.array(rows.outputs)
     gradients = reference.cost_and_gradient(thetas, ["sigmoid"] * 2, "cross_entropy", x, y, 0.7)[1]
     found = values(traced(spec, row=3))
@@ -114,7 +114,7 @@ def test_it_says_how_the_specs_own_training_differs():
 
 
 def test_a_held_out_row_is_not_counted(specs):
-    text = " ".join(trace(nnspec.load(specs / "penguins.nn").problem(), row=2).split())
+    text = " ".join(trace(nnspec.load(specs / "penguins.nn").dataset(), row=2).split())
     assert re.search(r"training row 2 of 275 \(penguins.csv:\d+\)", text)
 
 
@@ -153,8 +153,8 @@ def test_names_stay_text_in_markdown():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles(tmp_path):
-    problems = [awkward_problem(), *(nnspec.parse(spec).problem() for spec in SPECS)]
-    first, *others = (trace(problem, steps=5, format="latex") for problem in problems)
+    problems = [awkward_problem(), *(nnspec.parse(spec).dataset() for spec in SPECS)]
+    first, *others = (trace(dataset, steps=5, format="latex") for dataset in problems)
     bodies = [text.split(r"\begin{document}")[1].removesuffix("\\end{document}\n") for text in others]
     (tmp_path / "trace.tex").write_text(first.replace(r"\end{document}", "".join(bodies) + r"\end{document}"))
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "trace.tex"]

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from programs import AWKWARD_NAMES, formulas, models, recipes_with_data
 
 from nnspec.diagnostics import SpecError
-from nnspec.frontend import load, parse
 from nnspec.ir.columns import Column, Columns
 from nnspec.ir.network import Layer, Matrix, Network
-from nnspec.ir.program import Program
+from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_formula, write_name
 from nnspec.ir.writer import layers_statement, train_statement, write
+from nnspec.language import load, parse
 from nnspec.maths.activations import SIGMOID
 
 busy_machine = settings(suppress_health_check=[HealthCheck.too_slow])
@@ -19,41 +19,41 @@ busy_machine = settings(suppress_health_check=[HealthCheck.too_slow])
 def model(theta, precision=None, columns=None):
     layer = Layer(len(theta), SIGMOID, Matrix(theta, precision or "float64"))
     network = Network(len(theta[0]) - 1, (layer,), precision=precision)
-    return Program(network, columns or Columns(), trained=True)
+    return Spec(network, columns or Columns(), trained=True)
 
 
 @busy_machine
 @given(recipes_with_data() | models, st.lists(st.text(), max_size=2))
-def test_any_program_reads_back(program, comments):
-    assert parse(write(program, comments)) == program
+def test_any_program_reads_back(spec, comments):
+    assert parse(write(spec, comments)) == spec
 
 
 @busy_machine
 @given(formulas())
 def test_any_formula_reads_back(formula):
-    program = parse(f"activation f(z) = {write_formula(formula)}; layers 1 -> 1 f")
-    assert program.network.layers[0].activation.formula == formula
+    spec = parse(f"activation f(z) = {write_formula(formula)}; layers 1 -> 1 f")
+    assert spec.network.layers[0].activation.formula == formula
 
 
 def test_the_empty_program_reads_back():
-    assert parse(write(Program())) == Program()
+    assert parse(write(Spec())) == Spec()
 
 
 def test_awkward_names_survive_a_file(tmp_path):
     names = tuple(AWKWARD_NAMES)
     described = tuple(Column(name, "categories", categories=names, fill=name) for name in names)
-    program = model([[0, 1]], columns=Columns(inputs=names, described=described, header=names))
+    spec = model([[0, 1]], columns=Columns(inputs=names, described=described, header=names))
     path = tmp_path / "model.nn"
-    path.write_bytes(write(program, names).encode())
-    assert load(path) == program
+    path.write_bytes(write(spec, names).encode())
+    assert load(path) == spec
 
 
 @pytest.mark.parametrize("name", AWKWARD_NAMES)
 def test_awkward_names_stand_in_formulas(name):
     written = write_name(name)
-    program = parse(f"logic out = NOT {written}\nexpect truth out = NOT ({written})\nheader {written}")
-    assert program.columns.inputs == program.columns.header == program.expectations[0].variables == (name,)
-    assert parse(write(program)) == program
+    spec = parse(f"logic out = NOT {written}\nexpect truth out = NOT ({written})\nheader {written}")
+    assert spec.columns.inputs == spec.columns.header == spec.expectations[0].variables == (name,)
+    assert parse(write(spec)) == spec
 
 
 @pytest.mark.parametrize(("precision", "bits"), [("float32", np.uint32), ("float64", np.uint64)])
@@ -81,5 +81,5 @@ def test_comments_go_under_the_format_line():
 
 def test_parts_are_written_as_people_type_them():
     layers, train = "layers auto -> 8 relu -> auto", "train adam rate 0.001 batch 32 schedule cosine refit"
-    program = parse(f"{layers}; {train}")
-    assert (layers_statement(program.network), train_statement(program.recipe.train)) == (layers, train)
+    spec = parse(f"{layers}; {train}")
+    assert (layers_statement(spec.network), train_statement(spec.recipe.train)) == (layers, train)

@@ -6,7 +6,7 @@ from networks import names, network_of, random_case, random_examples, random_the
 from nnspec.ir.network import roll, unroll
 from nnspec.kernels.backprop import Backprop, signals
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.predictor import Predictor, layer_values
+from nnspec.kernels.forward import Forward, layer_values
 
 TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
 
@@ -30,14 +30,14 @@ def test_cost_gradient_and_outputs_match_numpy(seed, precision):
     assert backprop.loss(unroll(thetas)) == loss
     assert_close(backprop.row_losses(unroll(thetas)).mean(), cost, precision)
     expected = reference.forward(thetas, names(network), examples.inputs)[1][-1]
-    assert_close(Predictor(network, thetas).outputs(examples.inputs), expected, precision)
+    assert_close(Forward(network, thetas).outputs(examples.inputs), expected, precision)
 
 
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("seed", range(8))
 def test_a_row_gets_the_same_bits_alone_as_among_others(seed, precision):
     network, thetas, examples = random_case(seed, precision)
-    predictor = Predictor(network, thetas)
+    predictor = Forward(network, thetas)
     alone = [predictor.outputs(row[None])[0] for row in examples.inputs[:20]]
     assert np.array_equal(alone, predictor.outputs(examples.inputs)[:20])
 
@@ -56,7 +56,7 @@ def test_a_saturated_sigmoid_has_a_finite_cost_that_agrees_with_its_gradient(z, 
 def test_relu_does_not_hide_nan():
     network = network_of([1, 2, 1], ["relu", "linear"])
     thetas = [np.full((2, 2), np.nan), np.ones((1, 3))]
-    assert np.isnan(Predictor(network, thetas).outputs(np.ones((3, 1)))).all()
+    assert np.isnan(Forward(network, thetas).outputs(np.ones((3, 1)))).all()
 
 
 @pytest.mark.parametrize(("units", "labelled", "classes"), [(1, False, 2), (4, True, 4), (4, False, 2)])

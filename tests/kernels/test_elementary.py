@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from nnspec.ir.network import Layer, Network
-from nnspec.kernels.predictor import Predictor
+from nnspec.kernels.forward import Forward
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import formula_of
 
@@ -16,7 +16,7 @@ AROUND_ZERO = np.concatenate([np.linspace(-80, 80, 20_001), np.linspace(-3, 3, 2
 
 def compiled(build, values, precision):
     network = Network(1, (Layer(1, Activation("f", formula_of(build, "z"))),), precision=precision)
-    return Predictor(network, [np.array([[0.0, 1.0]])]).outputs(np.asarray(values, precision)[:, None])[:, 0]
+    return Forward(network, [np.array([[0.0, 1.0]])]).outputs(np.asarray(values, precision)[:, None])[:, 0]
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])

@@ -10,8 +10,8 @@ from networks import names, network_of, random_examples, random_thetas
 from nnspec.ir.network import unroll
 from nnspec.kernels import plan, routines
 from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.forward import Forward
 from nnspec.kernels.host import Host, host, llvm
-from nnspec.kernels.predictor import Predictor
 from nnspec.kernels.source import building
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.maths.activations import SOFTMAX, TANH
@@ -52,9 +52,7 @@ def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, st
             Backprop(network, examples).sums(unroll(thetas))[1] / rows, gradient, atol=tolerance
         )
         outputs = reference.forward(thetas, names(network), examples.inputs)[1][-1]
-        np.testing.assert_allclose(
-            Predictor(network, thetas).outputs(examples.inputs), outputs, atol=tolerance
-        )
+        np.testing.assert_allclose(Forward(network, thetas).outputs(examples.inputs), outputs, atol=tolerance)
         stepper = Stepper(network, examples, unroll(thetas), Update("sgd", rows))
         stepper.advance(np.array([0.5, 0.5]))
         once = unroll(thetas) - 0.5 * gradient

@@ -13,7 +13,7 @@ from nnspec.ir.network import unroll
 from nnspec.kernels import arena
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.predictor import Predictor
+from nnspec.kernels.forward import Forward
 from nnspec.kernels.rescale import Rescale, column_ranges
 from nnspec.kernels.stepper import Stepper, Update
 
@@ -68,8 +68,8 @@ def test_awkward_sizes_stay_inside_their_buffers(seed, guard):
         assert np.isfinite(stepper.advance(np.full(min(stepper.steps_per_epoch + 1, 20), 1e-4))).all()
     rescale = scaling(network.inputs)
     scaled, _ = rescale.apply(examples.inputs, network.precision, out=guard(plain.inputs))
-    outputs = Predictor(network, thetas, rescale).outputs(examples.inputs)
-    assert np.array_equal(outputs, Predictor(network, thetas).outputs(scaled))
+    outputs = Forward(network, thetas, rescale).outputs(examples.inputs)
+    assert np.array_equal(outputs, Forward(network, thetas).outputs(scaled))
     assert np.array_equal(column_ranges(examples.inputs)[0], plain.inputs.min(axis=0))
 
 
@@ -107,7 +107,7 @@ def test_any_array_of_numbers_gives_the_same_answers(form):
     )
     expected = reference.forward(thetas, names(network), (x - 1) / 2)[1][-1]
     for rows in (1, 30):
-        outputs = Predictor(network, thetas, scaling(9)).outputs(form(x)[:rows])
+        outputs = Forward(network, thetas, scaling(9)).outputs(form(x)[:rows])
         np.testing.assert_allclose(outputs, expected[:rows], atol=1e-13)
     assert np.array_equal(scaling(9).apply(form(x), "float64")[0], (x - 1) / 2)
 
@@ -139,14 +139,14 @@ def test_wrong_shapes_are_refused():
     for call in (
         lambda: Backprop(network, examples).sums(np.zeros(7)),
         lambda: Backprop(network, examples).jacobian(np.zeros(8), slice(5), np.zeros((4, 2))),
-        lambda: Predictor(network, [np.zeros((2, 3))]),
-        lambda: Predictor(network, thetas, scaling(2)),
-        lambda: Predictor(network, thetas).outputs(np.zeros((1, 4))),
+        lambda: Forward(network, [np.zeros((2, 3))]),
+        lambda: Forward(network, thetas, scaling(2)),
+        lambda: Forward(network, thetas).outputs(np.zeros((1, 4))),
         lambda: scaling(3).apply(examples.inputs, "float64", out=np.zeros((4, 3))),
     ):
         with pytest.raises(ValueError, match=r"expected|network|out"):
             call()
-    assert Predictor(network, thetas).outputs(np.zeros((0, 3))).shape == (0, 2)
+    assert Forward(network, thetas).outputs(np.zeros((0, 3))).shape == (0, 2)
 
 
 def test_rescaling_fills_clips_and_flags():

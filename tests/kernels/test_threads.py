@@ -10,13 +10,13 @@ from networks import network_of, random_examples, random_thetas
 
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
-from nnspec.kernels.predictor import Predictor
+from nnspec.kernels.forward import Forward
 from nnspec.kernels.stepper import Stepper, Update
 
 RANDOM = np.random.default_rng(0)
 NETWORK = network_of([100, 200, 200, 5], ["relu", "relu", "softmax"], "cross_entropy", "float32")
 THETAS, EXAMPLES = random_thetas(NETWORK, RANDOM), random_examples(NETWORK, 2000, RANDOM, labelled=True)
-PREDICTOR = Predictor(NETWORK, THETAS)
+PREDICTOR = Forward(NETWORK, THETAS)
 
 
 @pytest.fixture(autouse=True)

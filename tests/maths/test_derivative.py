@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nnspec.frontend import parse
+from nnspec.language import parse
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
 from nnspec.maths.derivative import derivative, kinks
 from nnspec.maths.formula import PRIMITIVES

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nnspec.frontend import parse
+from nnspec.language import parse
 from nnspec.maths.gates import gate_weights
 
 VARIABLES = "abcde"

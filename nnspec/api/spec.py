@@ -1,0 +1,76 @@
+"""A checked spec, and the steps that can be taken from it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from nnspec import language
+from nnspec.api.model import Model
+from nnspec.dataset import Dataset, prepare
+from nnspec.diagnostics import error
+from nnspec.driver import gradient_check_of, run
+from nnspec.evaluate.evaluator import Evaluator
+from nnspec.evaluate.result import Result
+from nnspec.gradient_check.check import GradientCheck, check_function
+from nnspec.ir.spec import Spec as Program
+from nnspec.ir.writer import write
+from nnspec.tables.readers import from_python
+from nnspec.train import Progress, starting_spec, train
+
+gradcheck = check_function
+
+
+@dataclass(frozen=True, repr=False)
+class Spec:
+    """Where X and y are given, they take the place of the spec's `data`. A table may hold its own outputs."""
+
+    spec: Program
+
+    def __repr__(self) -> str:
+        return f"<nnspec.Spec: {self.spec.place()}>"
+
+    def text(self) -> str:
+        """The IR, written as a spec."""
+        return write(self.spec)
+
+    def dataset(self, X: Any = None, y: Any = None) -> Dataset:
+        """The rows, read and split, and all that they settle."""
+        if X is None and y is not None:
+            raise error("y was given without X")
+        return prepare(self.spec, None if X is None else from_python(X, y))
+
+    def train(self, X: Any = None, y: Any = None, watch: Callable[[Progress], None] | None = None) -> Model:
+        """Ctrl-C ends the training early, with a warning, and gives the model so far."""
+        outcome = train(self.dataset(X, y), watch)
+        if outcome.interrupted:
+            warnings.warn("the training was interrupted; this is the model so far", stacklevel=2)
+        return Model(outcome.spec, outcome.choices)
+
+    def model(self, X: Any = None, y: Any = None) -> Model:
+        """With the weights as they are written, or as training would start from them."""
+        return Model(starting_spec(self.dataset(X, y)))
+
+    def run(self, X: Any = None, y: Any = None) -> Result:
+        """What `nnspec run` does."""
+        return run(self.dataset(X, y), training=self.spec.recipe.train is not None)
+
+    def gradcheck(
+        self, X: Any = None, y: Any = None, epsilon: float = 1e-4, everything: bool = False
+    ) -> GradientCheck:
+        """Big networks and tables are sampled unless `everything` is set."""
+        dataset = self.dataset(X, y)
+        return gradient_check_of(Evaluator(starting_spec(dataset)), dataset, epsilon, everything)
+
+
+def load(path: str | PathLike[str]) -> Spec:
+    return Spec(language.load(path))
+
+
+def parse(text: str, folder: str | PathLike[str] = ".") -> Spec:
+    """`folder` is what the spec's paths are relative to."""
+    return Spec(language.parse(text, folder=Path(folder)))

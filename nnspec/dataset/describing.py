@@ -1,0 +1,43 @@
+"""A bound spec -> a few lines on each column's role, and on what was dropped or filled."""
+
+from nnspec.dataset.bound import Bound
+from nnspec.diagnostics import plural
+from nnspec.features.primitives import ONE_HOT, by_role
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import write_name
+from nnspec.tables.spelling import listing
+
+_NAMES_SHOWN = 12
+
+
+def describe(bound: Bound) -> list[str]:
+    """The roles, then the notes."""
+    columns = bound.spec.columns
+    inputs, outputs = by_role(columns)
+    lines = _lines("inputs", inputs, "categories") + _lines("outputs", outputs, "classes")
+    used = {*columns.inputs, *columns.outputs}
+    if unused := [write_name(name) for name in columns.header or () if name not in used]:
+        lines.append(f"not inputs: {listing(unused, _NAMES_SHOWN)}")
+    return [*lines, *bound.notes]
+
+
+def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for column in columns:
+        name = write_name(column.name)
+        if column.categories is None:
+            is_scaled = bool(column.center) or column.scale not in (None, 1)
+            group = "scaled numbers" if is_scaled else "numbers as they are"
+            groups.setdefault(f"{group}, outliers softened" if column.clip else group, []).append(name)
+        elif role == "outputs" and column.categories == ONE_HOT:
+            groups.setdefault("a class each", []).append(name)
+        else:
+            values = listing(column.categories) if len(columns) == 1 else f"{len(column.categories):,}"
+            groups.setdefault(noun, []).append(f"{name} ({values})")
+    return [f"{role}, {group}: {_names(names)}" for group, names in groups.items()]
+
+
+def _names(names: list[str]) -> str:
+    if len(names) <= _NAMES_SHOWN:
+        return ", ".join(names)
+    return f"{', '.join(names[:3])}, ..., {names[-1]} ({plural(len(names), 'column')})"

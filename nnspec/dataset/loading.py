@@ -1,0 +1,109 @@
+"""A spec's paths -> tables and weights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.diagnostics import SpecError, error, plural
+from nnspec.features.primitives import has_every_column
+from nnspec.ir.network import Layer, Matrix, WeightsFile
+from nnspec.ir.sources import File, Reading, Rows
+from nnspec.ir.spec import Spec
+from nnspec.maths.activations import SIGMOID
+from nnspec.tables.matching import rename
+from nnspec.tables.readers import from_rows, read_arrays, read_table
+from nnspec.tables.spelling import listing
+from nnspec.tables.table import Table
+
+
+def load_rows(spec: Spec, file: File | Rows) -> Table:
+    if isinstance(file, Rows):
+        return _written_rows(spec, file)
+    try:
+        return read_table(spec.folder / file.path, _inherited(spec, file), *header_hints(spec))
+    except SpecError as fault:
+        keyword = {spec.sources.test: "test", spec.sources.validate: "validate"}.get(file, "data")
+        raise fault.at(spec.place(keyword)) from None
+
+
+def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """The `header` and `known` that a reader takes. A model's header is only its training file's layout."""
+    columns = spec.columns
+    described = (column.name for column in columns.described)
+    references = (*columns.inputs, *columns.outputs, *columns.ignored, *described, *(columns.header or ()))
+    known = tuple(dict.fromkeys(name for name in references if isinstance(name, str)))
+    is_layout = spec.trained or (bool(columns.inputs) and has_every_column(columns) and columns.header != ())
+    return None if is_layout else columns.header, known
+
+
+def _inherited(spec: Spec, file: File) -> Reading:
+    data, own = spec.sources.data, file.reading
+    if not isinstance(data, File):
+        return own
+    return replace(
+        own,
+        encoding=own.encoding or data.reading.encoding,
+        separator=own.separator or data.reading.separator,
+        decimal=own.decimal or data.reading.decimal,
+        missing=tuple(dict.fromkeys(data.reading.missing + own.missing)),
+    )
+
+
+def _written_rows(spec: Spec, rows: Rows) -> Table:
+    """Rows in a spec hold the inputs in the order that it names them."""
+    table = from_rows(rows, str(spec.place("data") or "data"))
+    inputs = [name for name in spec.columns.inputs if isinstance(name, str)]
+    if len(inputs) != len(table.columns) - table.outputs or spec.columns.header:
+        return table
+    return rename(table, dict(zip(table.columns, inputs, strict=False)))
+
+
+def load_weights(spec: Spec) -> Spec:
+    """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
+    network = spec.network
+    starts = [layer.weights for layer in network.layers] or [network.start]
+    paths = {start.path for start in starts if isinstance(start, WeightsFile)}
+    if not paths:
+        return spec
+    try:
+        files = {path: read_arrays(spec.folder / path) for path in paths}
+        layers = list(network.layers) or _layers_in(*files.items())
+        fan_in = network.inputs
+        for number, layer in enumerate(layers, 1):
+            if isinstance(layer.weights, WeightsFile):
+                path = layer.weights.path
+                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in)
+                layers[number - 1] = replace(layer, size=len(theta), weights=Matrix(theta))
+            fan_in = layers[number - 1].size
+    except SpecError as fault:
+        raise fault.at(spec.place("weights")) from None
+    return replace(spec, network=replace(network, layers=tuple(layers)))
+
+
+def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
+    path, arrays = file
+    count = 1
+    while f"Theta{count + 1}" in arrays:
+        count += 1
+    return [
+        Layer(None, SIGMOID if number < count else None, WeightsFile(path)) for number in range(1, count + 1)
+    ]
+
+
+def _theta(
+    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None
+) -> np.ndarray:
+    if name not in arrays:
+        raise error(f"{path} has no {name}", fix=f"it holds {listing(list(arrays)) or 'no arrays'}")
+    theta = np.atleast_2d(arrays[name])
+    if theta.ndim != 2 or theta.dtype.kind not in "biuf" or not theta.size or not np.isfinite(theta).all():
+        raise error(f"{name} in {path} is not a matrix of finite numbers")
+    if theta.size > limits.WEIGHTS:
+        raise error(f"{name} in {path} has {plural(theta.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
+    needed = (units or theta.shape[0], fan_in + 1 if fan_in else theta.shape[1])
+    if theta.shape != needed:
+        fix = "transpose it" if theta.shape[::-1] == needed else "change `layers` to match"
+        cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *theta.shape, *needed)
+        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with the bias first")
+    return theta

@@ -1,0 +1,1 @@
+"""A model + rows -> scores, truth tables and verdicts on expectations."""

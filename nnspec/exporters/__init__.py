@@ -1,0 +1,1 @@
+"""A model -> ONNX, C and MATLAB files."""

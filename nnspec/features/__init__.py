@@ -1,0 +1,1 @@
+"""Typed columns -> the pipeline that encodes them: one file for each encoding."""

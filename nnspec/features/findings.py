@@ -1,0 +1,71 @@
+"""What encoding met in new rows, added up over any number of batches -> a few lines."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nnspec.diagnostics import plural
+from nnspec.ir.spelling import write_name
+from nnspec.tables.spelling import listing, quoted
+
+_VALUES_KEPT = 20  # per column, so that memory is bounded
+_COLUMNS_SHOWN = 4
+
+
+@dataclass
+class Far:
+    count: int
+    value: float  # the farthest
+    range: tuple[float, float]  # seen in training
+
+
+@dataclass
+class Findings:
+    """Each is keyed by column."""
+
+    filled: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+    unseen_values: dict[str, Counter[str]] = field(default_factory=dict)
+    far: dict[str, Far] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.filled or self.unseen or self.far)
+
+    def add_unseen(self, column: str, counts: Mapping[str, int]) -> None:
+        kept = self.unseen_values.setdefault(column, Counter())
+        for value, count in counts.items():
+            self.unseen[column] += count
+            if value in kept or len(kept) < _VALUES_KEPT:
+                kept[value] += count
+
+    def add_far(self, column: str, far: Far) -> None:
+        known = self.far.setdefault(column, Far(0, far.value, far.range))
+        middle = sum(far.range) / 2
+        known.count += far.count
+        known.value = max(known.value, far.value, key=lambda value: abs(value - middle))
+
+    def lines(self) -> list[str]:
+        lines = []
+        if self.filled:
+            counts = [f"{write_name(column)} ({count:,})" for column, count in self.filled.most_common()]
+            lines.append(f"{plural(self.filled.total(), 'missing cell')} filled: {listing(counts)}")
+        lines += _few([self._unseen_line(column) for column in self.unseen], "unknown categories")
+        return lines + _few([self._far_line(column) for column in self.far], "numbers far outside")
+
+    def _unseen_line(self, column: str) -> str:
+        shown = self.unseen_values[column].most_common(3)
+        values = ", ".join(f"{quoted(value)} ({count:,})" for value, count in shown)
+        more = ", ..." if len(self.unseen_values[column]) > len(shown) else ""
+        rows = plural(self.unseen[column], "row")
+        return f"{write_name(column)}: {rows} with a category not learned in training: {values}{more}"
+
+    def _far_line(self, column: str) -> str:
+        far = self.far[column]
+        seen = f"the {far.range[0]:.10g} to {far.range[1]:.10g} seen in training"
+        count = plural(far.count, "number")
+        return f"{write_name(column)}: {count} far outside {seen}, reaching {far.value:.10g}"
+
+
+def _few(lines: list[str], what: str) -> list[str]:
+    rest = len(lines) - _COLUMNS_SHOWN
+    return lines if rest <= 1 else [*lines[:_COLUMNS_SHOWN], f"{rest:,} more columns have {what}"]

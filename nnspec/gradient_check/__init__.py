@@ -1,0 +1,1 @@
+"""A cost and its claimed gradient -> their comparison with central differences."""

@@ -1,1 +1,0 @@
-"""Models <-> scikit-learn, ONNX, C and MATLAB; work on Dask."""

@@ -1,1 +1,0 @@
-"""Specs as scikit-learn estimators, and its networks as models."""

@@ -1,0 +1,54 @@
+"""A trained model: all that prediction, the exports and explaining need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnspec.ir.network import Layer, Network, Precision
+from nnspec.ir.schema import Pipeline
+
+
+@dataclass(frozen=True)
+class Member:
+    network: Network  # with its sizes, activations, loss, penalty, precision and matrices
+    share: float = 1.0
+
+    @property
+    def weights(self) -> list[np.ndarray]:
+        """Theta1, Theta2, ...: a row per unit, bias first. They are read-only."""
+        return self.network.thetas
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How large one output's held-out errors were, from which its intervals come."""
+
+    output: str
+    quantiles: tuple[float, ...]  # of the errors, in units of the size that `network` gives
+    network: Network  # from the model's input units to an error's expected size
+
+
+@dataclass(frozen=True)
+class Model:
+    """h = g(the sum of each member's share times its last z). The shares add up to 1.
+
+    Members differ in their hidden layers alone: the inputs, the last layer's size and activation, the loss
+    and the precision are the same in all.
+    """
+
+    pipeline: Pipeline
+    members: tuple[Member, ...]
+    errors: tuple[Errors, ...] = ()
+
+    @property
+    def last_layer(self) -> Layer:
+        """The first member's, for the size and activation that all share."""
+        return self.members[0].network.layers[-1]
+
+    @property
+    def precision(self) -> Precision:
+        return self.members[0].network.precision or "float64"
+
+    @property
+    def weight_count(self) -> int:
+        return sum(member.network.weight_count for member in self.members)

@@ -1,0 +1,79 @@
+"""What the statements have said so far, before they are checked against each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.ir.columns import Reference
+from nnspec.ir.expectations import Expectation
+from nnspec.ir.network import Random, WeightsFile, Zeros
+from nnspec.language.arguments import Arguments
+from nnspec.language.tokens import Statement, Token
+from nnspec.maths.activations import ACTIVATIONS, Activation
+from nnspec.maths.logic import Boolean
+
+
+class WrittenLayer(NamedTuple):
+    token: Token
+    size: int | None
+    activation: Token | None
+
+
+class Units(NamedTuple):
+    """A matrix, or a gate's name."""
+
+    token: Token
+    rows: np.ndarray | None
+
+
+class WrittenWeights(NamedTuple):
+    """What stands between two bars."""
+
+    token: Token
+    start: Random | Zeros | WeightsFile | list[Units]
+
+
+class NamedFormula(NamedTuple):
+    name: Token | None
+    body: Token
+    formula: Boolean
+
+
+@dataclass
+class Draft:
+    # Fields of the IR's records, by name.
+    network: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+    described: dict[Reference, dict[str, Any]] = field(default_factory=dict)
+    expectations: list[tuple[Expectation, Statement]] = field(default_factory=list)
+
+    # Parts whose meaning depends on other statements, which may come later.
+    layers: list[WrittenLayer] = field(default_factory=list)  # the inputs first
+    weights: list[WrittenWeights] = field(default_factory=list)
+    gates: dict[str, np.ndarray] = field(default_factory=dict)  # by upper-case name
+    activations: dict[str, Activation] = field(default_factory=ACTIVATIONS.copy)  # by lower-case name
+    logic: dict[str, NamedFormula] = field(default_factory=dict)
+    truth: NamedFormula | None = None
+    frozen: dict[int, Token] = field(default_factory=dict)
+
+    # The first statement with each keyword, and for each "column NAME".
+    statements: dict[str, Statement] = field(default_factory=dict)
+    current: Statement = field(init=False)  # the one being read
+
+    def token(self, keyword: str, word: str | None = None) -> Token:
+        """That word in a statement, or else its keyword, for a fault to point at."""
+        statement = self.statements[keyword]
+        return next((each for each in statement.arguments if word and each.word == word), statement.keyword)
+
+
+class Form(NamedTuple):
+    """One kind of statement."""
+
+    read: Callable[[Arguments, Draft], None]
+    example: str
+    repeatable: bool = False
+    sweepable: bool = False  # whether `try` may stand in it

@@ -1,0 +1,90 @@
+"""A matrix token -> its numbers. NumPy reads them in one call; only a faulty matrix is gone through."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnspec.diagnostics import plural
+from nnspec.language.arguments import DECIMAL_COMMA, DECIMAL_COMMA_FIX
+from nnspec.language.tokens import PLAIN_PUNCTUATION, Fault, Token
+from nnspec.limits import WEIGHTS
+
+TOO_MANY_WEIGHTS = f"a network may have at most {WEIGHTS:,} weights"
+_STRETCH = 2**20
+_SEPARATORS = bytes.maketrans(b"[],;", b"    ")
+
+
+def matrix_of(token: Token) -> np.ndarray:
+    # Every change keeps the length, so that an offset in `body` is one in the spec too.
+    body, start = token.text[1:-1], token.start + 1
+    if "#" in body:
+        body = re.sub(r"#[^\r\n]*", lambda comment: " " * len(comment[0]), body)
+    if not body.isascii():
+        body = body.translate({key: plain for key, plain in PLAIN_PUNCTUATION.items() if len(plain) == 1})
+        body = re.sub(r"[^\S\r\n]|\ufeff", " ", body)
+    body = body.replace(";", "\n").replace("\r", "\n")
+    if "," in body:
+        _check_commas(body, start)
+        body = body.replace(",", " ")
+    if not body or body.isspace():
+        raise Fault("this matrix is empty", token, "write a row per unit, bias first, as in `[-30 20 20]`")
+    try:
+        values = np.loadtxt(body.split("\n"), comments=None, ndmin=2)
+    except ValueError:
+        raise _find_fault(body, start, token) from None
+    if not np.isfinite(values).all():
+        raise _find_fault(body, start, token)
+    return values
+
+
+def check_number_count(tokens: Sequence[Token]) -> None:
+    """Over all the matrices among these tokens, before any of them is read."""
+    matrices = [token for token in tokens if token.type == "MATRIX"]
+    if sum(len(token.text) for token in matrices) <= 2 * WEIGHTS:
+        return
+    count = 0
+    for token in matrices:
+        text = re.sub(r"#[^\r\n]*", "", token.text) if "#" in token.text else token.text
+        for start in range(0, len(text), _STRETCH):
+            stretch = text[start : start + _STRETCH + 1].encode("ascii", "replace").translate(_SEPARATORS)
+            filled = np.frombuffer(stretch, np.uint8) > ord(" ")
+            count += int(np.count_nonzero(filled[1:] > filled[:-1]))
+            if count > WEIGHTS:
+                raise Fault(TOO_MANY_WEIGHTS, token, "use smaller layers")
+
+
+def _check_commas(body: str, start: int) -> None:
+    if gap := re.search(r",[ \t]*,", body):
+        raise Fault("a number is missing between these commas", _part(gap, start), "write 0 for no weight")
+    for row in re.finditer(r".+", body):
+        tight = re.search(r"[0-9],[0-9]", row[0])
+        if tight and re.search(r"[0-9.][ \t]+[-+0-9.]", row[0]):
+            raise Fault(DECIMAL_COMMA, _part(tight, start + row.start()), DECIMAL_COMMA_FIX)
+
+
+def _find_fault(body: str, start: int, token: Token) -> Fault:
+    width = 0
+    for row in re.finditer(r"\S.*", body):
+        cells = list(re.finditer(r"\S+", row[0]))
+        for cell in cells:
+            if not _is_number(cell[0]):
+                part = _part(cell, start + row.start())
+                fix = "a sign touches its number" if cell[0] in "+-" else "a matrix holds only plain numbers"
+                return Fault(f"{part} is not a number", part, fix)
+        width = width or len(cells)
+        if len(cells) != width:
+            cause = f"this row has {plural(len(cells), 'number')} but the first has {width:,}"
+            return Fault(cause, _part(row, start), "give each unit a bias and then one weight per input")
+    return Fault("this is not a matrix of numbers", token, "write it like `[-30 20 20; 10 -20 -20]`")
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return text.isascii() and "_" not in text and abs(float(text)) < np.inf
+    except ValueError:
+        return False
+
+
+def _part(match: re.Match[str], start: int) -> Token:
+    return Token("NUMBER", match[0].rstrip(), start + match.start())

@@ -1,0 +1,205 @@
+"""A whole spec -> the faults that lie between its statements. Each rule names the fix."""
+
+import re
+from collections.abc import Iterator
+
+from nnspec.diagnostics import plural
+from nnspec.ir.columns import Reference
+from nnspec.ir.expectations import ExpectGradients, ExpectRow, ExpectTruth
+from nnspec.ir.network import Matrix, WeightsFile
+from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Spec
+from nnspec.language.draft import Draft
+from nnspec.language.formulas import variable_tokens
+from nnspec.language.layers import weight_count
+from nnspec.language.tokens import Fault, Token, shown, suggestion
+from nnspec.limits import LM_WEIGHTS
+from nnspec.maths.activations import SIGMOID, SOFTMAX, STEP, Activation
+from nnspec.maths.derivative import derivative
+from nnspec.maths.losses import CROSS_ENTROPY
+
+
+def _loss_suits_output(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    network = spec.network
+    output = network.layers[-1].activation if network.layers else None
+    if network.loss == CROSS_ENTROPY and output not in (None, SIGMOID, SOFTMAX):
+        cause = f"`cross_entropy` needs probabilities, which `{output and output.name}` does not give"
+        fix = "end the network with `sigmoid` or `softmax`, or use `loss squared`"
+        yield Fault(cause, draft.token("loss", "cross_entropy"), fix)
+
+
+def _method_suits_cost(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    network, recipe = spec.network, spec.recipe
+    method = recipe.train.method if recipe.train else None
+    if recipe.dropout and method in ("cg", "lbfgs", "lm"):
+        cause = f"`{method}` needs the same cost at every step, and dropout changes it"
+        yield Fault(cause, draft.token("dropout"), "train with `adam`, `sgd` or `gd`, or use `regularize`")
+    if recipe.dropout and len(network.layers) == 1:
+        fix = "add a hidden layer, or use `regularize`"
+        yield Fault("dropout acts on hidden layers, and there are none", draft.token("dropout"), fix)
+    if method != "lm":
+        return
+    if network.loss and network.loss.name in ("absolute", "huber"):
+        fix = "use `loss squared`, or train with `lbfgs` or `adam`"
+        yield Fault(f"`lm` cannot minimise the `{network.loss.name}` loss", draft.token("train", "lm"), fix)
+    if (count := weight_count([network.inputs, *(layer.size for layer in network.layers)])) > LM_WEIGHTS:
+        cause = f"`lm` suits at most {LM_WEIGHTS:,} weights, but this network needs {count:,}"
+        yield Fault(cause, draft.token("train", "lm"), "train with `lbfgs` or `adam`")
+
+
+def _frozen_layers_exist(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    count = len(spec.network.layers)
+    if not count and isinstance(spec.network.start, WeightsFile):
+        return  # the file settles the layers
+    for number, token in draft.frozen.items():
+        if number > count:
+            fix = f"the last is `Theta{count}`" if count else "add `layers`"
+            yield Fault(f"this network has no {token}", token, fix)
+    if count and spec.recipe.train and spec.recipe.frozen_layers == tuple(range(1, count + 1)):
+        yield Fault("every layer is frozen, so nothing can learn", draft.token("freeze"), "leave one free")
+
+
+def _gradients_flow(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    checked = any(isinstance(each, ExpectGradients) for each in spec.expectations)
+    if not (spec.recipe.train or checked):
+        return
+    learning = False  # whether this layer or an earlier one needs a gradient
+    for number, (layer, written) in enumerate(zip(spec.network.layers, draft.layers[1:], strict=False), 1):
+        learning = learning or number not in draft.frozen
+        if learning and layer.activation and written.activation and _is_flat(layer.activation):
+            purpose = "training" if spec.recipe.train else "the gradient check"
+            cause = f"{written.activation} has no slope, so {purpose} cannot pass through it"
+            yield Fault(cause, written.activation, "use `sigmoid`, or freeze the layers up to this one")
+
+
+def _is_flat(activation: Activation) -> bool:
+    if activation.built_in or activation.formula is None:
+        return activation == STEP
+    return derivative(activation.formula, "z").steps[-1].value == 0
+
+
+def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    columns = spec.columns
+    roles: dict[Reference, str] = {}
+    lists = {"inputs": columns.inputs, "outputs": columns.outputs, "ignore": columns.ignored}
+    for keyword, names in lists.items():
+        for name in names:
+            if (other := roles.setdefault(name, keyword)) != keyword:
+                place = next(each for each in (keyword, other, "logic", "data") if each in draft.statements)
+                cause = f"{shown(str(name))} is in both `{other}` and `{keyword}`"
+                yield Fault(cause, draft.token(place), "give each column one role")
+                return
+
+
+def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    """A column of categories may take several units, so only some differences are faults yet."""
+    network, columns, data = spec.network, spec.columns, spec.sources.data
+    if not draft.layers or spec.trained:
+        return
+    sides = [
+        ("input", columns.inputs, network.inputs, draft.layers[0].token),
+        ("output", columns.outputs, network.layers[-1].size, draft.layers[-1].token),
+    ]
+    for side, names, size, token in sides:
+        count, exact, source = len(names), False, f"`{side}s` lists"
+        if isinstance(data, Rows) and _takes_whole_rows(spec):
+            rows = data.inputs if side == "input" else data.outputs
+            count, source = len(rows[0]), "each row has"
+            exact = not any(isinstance(cell, str) for row in rows for cell in row)
+        elif data is None and not spec.recipe.train:
+            exact = isinstance(network.layers[0].weights, Matrix)
+        exact = exact and not columns.described and (side == "input" or count > 1)
+        if size and count and (count > size or (exact and count != size)):
+            cause = f"the network has {plural(size, side)} but {source} {count:,}"
+            yield Fault(cause, token, f"write {count} or `auto` here")
+
+
+def _takes_whole_rows(spec: Spec) -> bool:
+    """Whether the arrow in inline rows alone says which cells are inputs and outputs."""
+    columns, weigh = spec.columns, spec.sources.weigh
+    by_position = any(isinstance(name, int) for name in (*columns.inputs, *columns.outputs))
+    by_column = weigh is not None and weigh.column is not None
+    return not (by_position or by_column or columns.ignored or columns.header)
+
+
+def _names_suit_rows(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    data, columns = spec.sources.data, spec.columns
+    if not isinstance(data, Rows) or not _takes_whole_rows(spec):
+        return
+    for side, names, row in (
+        ("input", columns.inputs, data.inputs[0]),
+        ("output", columns.outputs, data.outputs[0]),
+    ):
+        if names and len(names) != len(row):
+            cause = f"each row has {plural(len(row), side)} but the spec names {len(names):,}"
+            place = draft.token(f"{side}s" if f"{side}s" in draft.statements else "data")
+            yield Fault(cause, place, f"name each {side} of a row once")
+
+
+def _expectations_suit_network(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    for expectation, statement in draft.expectations:
+        if isinstance(expectation, ExpectRow):
+            yield from _row_faults(expectation, statement.arguments, spec)
+        elif isinstance(expectation, ExpectTruth):
+            yield from _truth_faults(expectation, statement.arguments, spec)
+
+
+def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fault]:
+    network, columns = spec.network, spec.columns
+    numeric = not any(isinstance(cell, str) for cell in row.inputs) and not columns.described
+    wanted = len(columns.inputs) or (network.inputs if numeric else None)
+    if wanted and len(row.inputs) != wanted:
+        cause = f"this row has {plural(len(row.inputs), 'input')} but the network takes {wanted:,}"
+        yield Fault(cause, written[0], "give one value for each input")
+    most = network.layers[-1].size if network.layers else None
+    if most and len(row.outputs) > most:
+        cause = f"this row has {len(row.outputs):,} outputs but the network gives {most:,}"
+        yield Fault(cause, written[-1], "give one value for each output")
+
+
+def _truth_faults(truth: ExpectTruth, written: list[Token], spec: Spec) -> Iterator[Fault]:
+    inputs, outputs = spec.columns.inputs, spec.columns.outputs
+    count = len(inputs) or spec.network.inputs
+    if truth.output is not None and not _may_name(truth.output, outputs):
+        fix = suggestion(truth.output, map(str, outputs))
+        yield Fault(f"{written[1]} is not one of the outputs", written[1], fix)
+    elif count and len(truth.variables) > count:
+        cause = f"this formula has {len(truth.variables)} inputs but the network has {count}"
+        yield Fault(cause, written[0], "use only the network's inputs")
+    else:
+        for token in variable_tokens(written[-1]):
+            by_position = re.fullmatch("[xX][0-9]+", token.plain)
+            if not (by_position or _may_name(token.plain, inputs)):
+                fix = suggestion(token.plain, map(str, inputs))
+                yield Fault(f"{token} is not one of the inputs", token, fix)
+
+
+def _may_name(name: str, references: tuple[Reference, ...]) -> bool:
+    """False only where the spec names every such column, and none has this name."""
+    folded = name.casefold()
+    return not references or any(isinstance(each, int) or each.casefold() == folded for each in references)
+
+
+def _model_is_complete(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    if not spec.trained:
+        return
+    fix = "remove `format` and `end` to make it an ordinary spec"
+    for keyword in ("data", "train", "expect"):
+        if keyword in draft.statements:
+            yield Fault(f"a trained model holds no `{keyword}`", draft.token(keyword), fix)
+    layers = spec.network.layers
+    if not layers or not all(isinstance(layer.weights, Matrix) for layer in layers):
+        yield Fault("a trained model holds its layers and all their weights", draft.token("format"), fix)
+
+
+RULES = (
+    _loss_suits_output,
+    _method_suits_cost,
+    _frozen_layers_exist,
+    _gradients_flow,
+    _one_role_each,
+    _sizes_suit_columns,
+    _names_suit_rows,
+    _expectations_suit_network,
+    _model_is_complete,
+)

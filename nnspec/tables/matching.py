@@ -1,0 +1,113 @@
+"""A new table + a model's columns -> the table under the model's names."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from nnspec.diagnostics import Span, error, nearest, plural
+from nnspec.ir.columns import Columns
+from nnspec.ir.spelling import write_name
+from nnspec.tables.readers.names import folded
+from nnspec.tables.spelling import listing
+from nnspec.tables.table import Table
+
+_MADE_UP = re.compile(r"x\d+|y\d*")
+_PUNCTUATION = re.compile(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
+
+
+def find_columns(wanted: Iterable[str], table: Table) -> dict[str, str]:
+    """Each wanted name that the table has, in any letter case or punctuation -> the table's spelling."""
+    wanted = list(wanted)
+    found = {name: name for name in wanted if name in table.columns}
+    for key in (folded, _unpunctuated) if table.named else (folded,):
+        if len(found) == len(wanted):
+            break
+        taken = set(found.values())
+        spare: dict[str, list[str]] = {}
+        for name in table.columns:
+            if name not in taken:
+                spare.setdefault(key(name), []).append(name)
+        for name in wanted:
+            if name not in found and len(spare.get(key(name), ())) == 1:
+                found[name] = spare.pop(key(name))[0]
+    return found
+
+
+def _unpunctuated(name: str) -> str:
+    """Equal for `depth (mm)`, `depth_mm`, `DepthMm` and R's `depth..mm.`, but not for `x1_1` and `x11`."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", _PUNCTUATION.sub(" ", folded(name))) or name
+
+
+def rename(table: Table, names: Mapping[str, str]) -> Table:
+    """With each of `names`' keys replaced by its value. A column that had such a name gives way."""
+    taken = set(names.values())
+    columns = {
+        names.get(name, name + "'" if name in taken else name): cells for name, cells in table.columns.items()
+    }
+    return replace(table, columns=columns, named=True)
+
+
+def made_up(names: Iterable[object]) -> bool:
+    """Whether these are the names that readers give to columns that have none."""
+    return all(_MADE_UP.fullmatch(str(name)) for name in names)
+
+
+def align(table: Table, columns: Columns, with_outputs: bool) -> Table:
+    """The table, with a column under each input's name, and under each output's if asked for."""
+    inputs, outputs = list(map(str, columns.inputs)), list(map(str, columns.outputs))
+    wanted = inputs + outputs if with_outputs else inputs
+    if table.named:
+        if all(map(table.columns.__contains__, wanted)):
+            return table
+        found = find_columns(wanted, table)
+        if any(name in found for name in inputs) or not made_up(inputs):
+            if table.outputs == len(outputs) and not any(name in found for name in outputs):
+                found |= zip(outputs, list(table.columns)[-table.outputs :], strict=True)
+            _require(wanted, found, table, outputs)
+            return rename(table, {theirs: ours for ours, theirs in found.items()})
+    layout = _layout(table, columns.header or (), inputs, outputs, with_outputs)
+    aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)), named=True)
+    _require(wanted, aligned.columns, table, outputs)
+    return aligned
+
+
+def _layout(
+    table: Table, header: Sequence[str], inputs: list[str], outputs: list[str], with_outputs: bool
+) -> list[str]:
+    """The names of a nameless table's columns, judged by how many there are."""
+    # A file is laid out like the training file; an array holds the inputs in the model's order.
+    like_source = bool(header) and (table.line_of is not None or made_up(header))
+    used = {*inputs, *outputs}
+    whole = [list(header), [name for name in header if name in used]] if like_source else []
+    unlabelled = [[name for name in layout if name not in outputs] for layout in whole]
+    unlabelled += [inputs, [name for name in header if name not in outputs]]
+    if table.outputs:
+        marked = outputs if table.outputs == len(outputs) else [f"{n}'" for n in range(table.outputs)]
+        layouts = [layout + marked for layout in unlabelled] + whole[:1]
+    elif with_outputs or table.line_of or (all(name[:1] == "x" for name in outputs) and made_up(outputs)):
+        layouts = [*whole[:1], *unlabelled, *whole[1:], list(header) or inputs + outputs]
+    else:  # the training rows were no such array, so an extra column is a mistake and not the target
+        layouts = unlabelled
+    for layout in layouts:
+        if len(layout) == len(table.columns):
+            return layout
+    count = plural(len(table.columns) - table.outputs, "column")
+    cause = (
+        f"there {'is' if count.startswith('1 ') else 'are'} {count}, but the network takes {len(inputs):,}"
+    )
+    raise error(cause, Span(table.origin), f"give {listing([write_name(name) for name in inputs])}")
+
+
+def _require(wanted: list[str], found: Mapping[str, object], table: Table, outputs: list[str]) -> None:
+    absent = [name for name in wanted if name not in found]
+    if not absent:
+        return
+    near = nearest(absent[0], (name for name in table.columns if name not in found))
+    fix = f"its columns are {listing([write_name(name) for name in table.columns], 12)}"
+    if near and table.named:
+        fix = f"if {write_name(near)} is that column, rename it {write_name(absent[0])}"
+    elif absent[0] in outputs:
+        fix = "scoring needs the true outputs; `nnspec predict` takes rows without them"
+    raise error(
+        f"there is no column {listing([write_name(name) for name in absent])}", Span(table.origin), fix
+    )

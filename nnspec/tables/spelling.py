@@ -1,0 +1,69 @@
+"""A cell's text -> the key under which spellings of one value meet, and numbers -> text."""
+
+import math
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from nnspec.ir.spelling import write_text
+from nnspec.tables.readers.names import folded
+
+Key = float | str
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d{1,310}(?=(\.0*)?$)", re.ASCII)
+EXACT_BELOW = 2.0**53  # from here on, whole numbers that differ may be one float
+_TRUTHS = {"false": 0.0, "true": 1.0}
+
+
+def number_in(text: str) -> float:
+    """NaN unless the text is a finite number."""
+    value = float(text) if _NUMBER.fullmatch(text) else math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+@lru_cache(maxsize=4096)
+def key_of(text: str) -> Key:
+    """Equal for `Yes` and `yes`, and for `1`, `1.0` and `true`."""
+    number = number_in(text)
+    if abs(number) >= EXACT_BELOW and (whole := _WHOLE.match(text)):
+        return int(whole[0])
+    if number == number:
+        return number
+    word = folded(text)
+    return _TRUTHS.get(word, word)
+
+
+def label_order(label: str) -> tuple[bool, Key]:
+    """Numbers by value, then text by alphabet."""
+    key = key_of(label)
+    return isinstance(key, str), key
+
+
+def spell(value: float | np.generic) -> str:
+    """The shortest text for a value in its own precision, with no point in a whole number."""
+    return str(value).removesuffix(".0")
+
+
+def typed_labels(labels: tuple[str, ...]) -> np.ndarray:
+    """As booleans, integers or floats where every label is plainly one, and otherwise as text."""
+    if all(label.casefold() in _TRUTHS for label in labels):
+        return np.array([label.casefold() == "true" for label in labels])
+    if all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,18})", label) and abs(int(label)) < 2**63 for label in labels):
+        return np.array([int(label) for label in labels])
+    numbers = np.array([number_in(label) for label in labels])
+    is_code = any(re.match(r"[+-]?(0\d|\d{16})", label) for label in labels)  # such as 007
+    return np.array(labels) if is_code or np.isnan(numbers).any() else numbers
+
+
+def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
+    """The first few, and a count of the rest."""
+    if len(items) <= most:
+        return ", ".join(items)
+    return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
+
+
+def quoted(text: str) -> str:
+    """As a spec writes text, cut short if it is long."""
+    return write_text(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,141 @@
+"""Objective + starting weights -> the weights and cost after each epoch of gd, cg or lbfgs.
+
+These need nothing but sums over the rows, so the rows may live anywhere. Each is a generator that ends
+when the cost stops falling; the caller counts epochs, and holds BLAS to one thread.
+SciPy's optimizers are not used: their own work per iteration rivals the kernels', and importing them takes
+longer than most fits.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnspec.ir.network import Precision
+from nnspec.ir.recipe import Training
+from nnspec.kernels.objective import Objective
+from nnspec.train.methods.line_search import Point, search_line
+from nnspec.train.methods.settings import rates
+
+Epochs = Iterator[tuple[np.ndarray, float]]
+
+_MEMORY = 10  # steps that lbfgs remembers
+_STALL_EPOCHS = 5
+_FLAT_GRADIENT = 1e-9
+
+
+class Stall:
+    """Tells when the cost has stopped falling, be that at a minimum or on a plateau."""
+
+    def __init__(self, gradient: np.ndarray, precision: Precision) -> None:
+        self.rounding = 4 * float(np.finfo(precision).eps)
+        self._flat = _FLAT_GRADIENT * min(1.0, float(np.abs(gradient).max()))
+        self._costs: deque[float] = deque(maxlen=_STALL_EPOCHS + 1)
+
+    def reached(self, cost: float, gradient: np.ndarray) -> bool:
+        self._costs.append(cost)
+        level = len(self._costs) > _STALL_EPOCHS and self._costs[0] - cost <= self.rounding * abs(cost)
+        return level or not np.abs(gradient).max() > self._flat
+
+
+def descend(objective: Objective, theta: np.ndarray, training: Training, precision: Precision) -> Epochs:
+    """`training` is gd, cg or lbfgs, with its defaults filled in."""
+    if training.method == "gd":
+        return _gradient_descent(objective, theta, training)
+    return {"cg": _conjugate_gradients, "lbfgs": _lbfgs}[str(training.method)](objective, theta, precision)
+
+
+def _gradient_descent(objective: Objective, theta: np.ndarray, training: Training) -> Epochs:
+    """The compiled stepper's update, for rows that it cannot reach."""
+    steps = training.epochs or 0
+    velocity = np.zeros_like(theta)
+    decay = (training.decay or 0.0) * objective.penalised * objective.free
+    _, gradient = objective.cost_and_gradient(theta)
+    for step in range(steps):
+        velocity = (training.momentum or 0.0) * velocity + gradient
+        theta = theta - rates(training, step, 1, steps)[0] * (velocity + decay * theta)
+        cost, gradient = objective.cost_and_gradient(theta)
+        yield theta, cost
+
+
+def _conjugate_gradients(objective: Objective, theta: np.ndarray, precision: Precision) -> Epochs:
+    """Polak and Ribière's directions, as in the course's fmincg."""
+    here = Point(theta, *objective.cost_and_gradient(theta))
+    stall = Stall(here.gradient, precision)
+    direction, step, steepest = -here.gradient, _first_step(here.gradient), True
+    while not stall.reached(here.cost, here.gradient):
+        there = search_line(objective, here, direction, step, 0.3, stall.rounding)
+        if there is None:
+            if steepest:
+                return
+            direction, step, steepest = -here.gradient, _first_step(here.gradient), True
+            continue
+        fall = there.step * (here.gradient @ direction)
+        kept = max(0.0, there.gradient @ (there.gradient - here.gradient) / (here.gradient @ here.gradient))
+        direction = kept * direction - there.gradient
+        here, steepest = there, kept == 0
+        step = float(min(fall / (here.gradient @ direction), 100 * there.step))
+        yield here.theta, here.cost
+
+
+def _lbfgs(objective: Objective, theta: np.ndarray, precision: Precision) -> Epochs:
+    here = Point(theta, *objective.cost_and_gradient(theta))
+    stall = Stall(here.gradient, precision)
+    memory = _Memory(len(theta))
+    while not stall.reached(here.cost, here.gradient):
+        if memory.count:
+            there = search_line(objective, here, memory.direction(here.gradient), 1.0, 0.9, stall.rounding)
+        else:
+            there = search_line(objective, here, -here.gradient, _first_step(here.gradient), 0.9, 0.0)
+        if there is None:
+            if not memory.count:
+                return
+            memory = _Memory(len(theta))
+            continue
+        memory.add(there.theta - here.theta, there.gradient - here.gradient)
+        here = there
+        yield here.theta, here.cost
+
+
+def _first_step(gradient: np.ndarray) -> float:
+    return float(1 / np.linalg.norm(gradient))
+
+
+class _Memory:
+    """The latest steps s and gradient changes y, in the compact form of Byrd, Nocedal and Schnabel.
+
+    That form takes a few matrix products where the two-loop recursion takes 40 calls of NumPy.
+    """
+
+    def __init__(self, weights: int) -> None:
+        self.count = 0
+        self._pairs = np.empty((2 * _MEMORY, weights))  # a ring of s, y, s, y, ...
+        self._yy = np.zeros((_MEMORY, _MEMORY))
+        self._sy = np.zeros(_MEMORY)
+        self._inverse = np.zeros((_MEMORY, _MEMORY))  # of R: s[i].y[j] where pair i is no newer than pair j
+        self._scale = 1.0
+
+    def add(self, s: np.ndarray, y: np.ndarray) -> None:
+        sy, yy = s @ y, y @ y
+        if not (sy > 0 and yy > 0):
+            return
+        slot = self.count % _MEMORY
+        self.count += 1
+        used = min(self.count, _MEMORY)
+        self._pairs[2 * slot], self._pairs[2 * slot + 1] = s, y
+        products = self._pairs[: 2 * used] @ y
+        self._yy[slot, :used] = self._yy[:used, slot] = products[1::2]
+        inverse = self._inverse[:used, :used]
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse @ products[::2] / -sy
+        inverse[slot, slot], self._sy[slot], self._scale = 1 / sy, sy, sy / yy
+
+    def direction(self, gradient: np.ndarray) -> np.ndarray:
+        used = min(self.count, _MEMORY)
+        pairs, inverse = self._pairs[: 2 * used], self._inverse[:used, :used]
+        products = pairs @ gradient
+        solved = inverse @ products[::2]
+        bent = self._sy[:used] * solved + self._scale * (self._yy[:used, :used] @ solved - products[1::2])
+        shares = np.empty(2 * used)
+        shares[::2], shares[1::2] = -(bent @ inverse), self._scale * solved
+        return shares @ pairs - self._scale * gradient

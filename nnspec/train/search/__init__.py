@@ -1,0 +1,1 @@
+"""What a bare `train` tries, and how it chooses."""

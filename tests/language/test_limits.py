@@ -1,0 +1,68 @@
+import pytest
+
+from nnspec.diagnostics import SpecError
+from nnspec.language import matrices, parse, read_spec
+from nnspec.limits import SPEC_BYTES
+
+DOUBLINGS = "".join(f"activation f{n + 1}(z) = f{n}(z) * f{n}(z)\n" for n in range(60))
+NESTINGS = "".join(f"activation f{n + 1}(z) = f{n}(f{n}(z))\n" for n in range(60))
+WIDE_XOR = " XOR ".join(f"x{n}" for n in range(5000))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("layers 100000 -> 100000 -> 1; weights AND | OR", "at most 10,000,000 weights"),
+        (f"logic y = {WIDE_XOR}", "at most 10,000,000 weights"),
+        ("activation f(z) = " + "(" * 101 + "z" + ")" * 101, "more than 100 deep"),
+        ("logic y = " + "(" * 100_000, "more than 100 deep"),
+        ("activation f(z) = z" + " + z" * 1_000_000, "more than 20,000 parts"),
+        ("logic y = " + "NOT " * 30_000 + "a", "more than 20,000 parts"),
+        (f"activation f0(z) = z + 1\n{DOUBLINGS}", "more than 20,000 parts"),
+        (f"activation f0(z) = tanh(z)\n{NESTINGS}", "more than 100 deep"),
+        ("data truth " + " OR ".join(f"x{n}" for n in range(17)), "at most 16 inputs"),
+        (f"expect truth {WIDE_XOR}", "at most 16 inputs"),
+        ("layers 1" + " -> try(1, 2)" * 70 + " -> 1", "too many candidates"),
+        (f"seed try({', '.join(map(str, range(1001)))})", "at most 1,000 values"),
+        ("seed " + "9" * 5000, "out of the range"),
+        ("expect cost = 1e" + "9" * 5000, "out of the range"),
+        ("1,2,3\n" * 1_000_000, "stopped after 20 errors"),
+        ("layers 2 -> 1\n" * 1_000_000, "stopped after 20 errors"),
+        ("nonsense\n" * 1_000_000, "stopped after 20 errors"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_input_past_a_limit_is_refused(text, cause):
+    with pytest.raises(SpecError, match=cause) as refusal:
+        parse(text)
+    assert len(str(refusal.value)) < 10_000
+
+
+def test_written_weights_are_counted_before_they_are_read(monkeypatch):
+    monkeypatch.setattr(matrices, "WEIGHTS", 10)
+    assert parse("layers 9 -> 1; weights [" + " 0.25" * 10 + "]").network.weight_count == 10
+    with pytest.raises(SpecError, match="at most"):
+        parse("layers 11 -> 1; weights [" + " 0.25" * 12 + "]")
+    with pytest.raises(SpecError, match="at most"):
+        parse("layers 3 -> 3; weights [0.5,0.5,0.5,0.5], [0.5 0.5 0.5 0.5], [0.5 0.5 0.5 oops]")
+    assert parse("layers 2 -> 1; weights [1 2 3 # 4 5 6 7 8 9 10 11 12 13\n]").network.weight_count == 3
+
+
+def test_files_that_are_no_spec(tmp_path):
+    with (tmp_path / "huge.nn").open("wb") as file:
+        file.truncate(SPEC_BYTES + 1)
+    (tmp_path / "latin.nn").write_bytes("train\ninputs größe".encode("latin-1"))
+    causes = {
+        "huge.nn": "at most 256 MB",
+        "latin.nn": ":2: error: this is not UTF-8",
+        "absent": "cannot read",
+    }
+    for name, cause in (causes | {".": "cannot read"}).items():
+        with pytest.raises(SpecError, match=cause):
+            read_spec(tmp_path / name)
+
+
+def test_too_many_rows_of_text_point_to_a_file():
+    with pytest.raises(SpecError, match="put them in a file") as refusal:
+        parse("data {\n" + '1 "red" -> "yes"\n' * 70_000 + "}\ntrain")
+    assert len(refusal.value.diagnostics) == 1
