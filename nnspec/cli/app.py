@@ -24,15 +24,20 @@ COMMANDS = {
     "train": ("train", "Train a network and save it as a model."),
     "predict": ("predict", "Write a model's predictions for new rows as CSV."),
     "eval": ("evaluate", "Score the weights as they are."),
+    "explain": ("explain", "Say which columns matter, or why one row is predicted as it is."),
     "new": ("new", "Write a starter spec for a data file."),
     "sweep": ("sweep", "Train every candidate of a spec with `try`, and rank them."),
     "check": ("check", "Find a spec's errors without reading its data."),
     "gradcheck": ("gradcheck", "Compare backpropagation with central differences."),
     "trace": ("trace", "Work one example by hand, forward and back."),
+    "curve": ("curve", "Plot training and held-out cost against the number of rows."),
+    "play": ("play", "Edit and train a network in a live page."),
     "report": ("report", "Write a page of diagrams and results, or the diagram alone."),
     "export": ("export", "Write a model as ONNX, C, .mat or .npz."),
     "import": ("import_model", "Turn an ONNX network into a model."),
     "ir": ("ir", "Print a spec as the compiler understands it."),
+    "fmt": ("fmt", "Give specs one layout."),
+    "lsp": ("lsp", "Serve an editor: errors, completion, help and formatting."),
 }
 _OF_SPECS = ("run", "train", "eval", "check", "gradcheck", "ir")  # whose arguments are all specs
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, collecting is a tenth of the time that imports take
