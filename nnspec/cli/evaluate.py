@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec import evaluation, language
+from nnspec import driver, language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Scored, Specs, Threads
 from nnspec.cli.programs import has_random_weights, with_files
@@ -38,7 +38,7 @@ def evaluate(
             warn(f"{spec} is not trained, so these are the scores of random weights")
         if program.recipe.train or data:  # its expectations are about trained weights, or about other rows
             program = replace(program, expectations=())
-        result = evaluation.run(prepare(program), training=False)
+        result = driver.run(prepare(program), training=False)
         if not (result.scores or result.truth_table or result.verdicts):
             raise error("there are no rows to score", program.place(), "give --data FILE")
         return answer_of(result)

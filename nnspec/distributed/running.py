@@ -34,7 +34,7 @@ def run_on_cluster(
     key: Sequence[Expectation] = (),
     watch: Watch | None = None,
 ) -> Result:
-    """As `evaluation.run`. One file is read here and its fits go out; shards stay on the workers."""
+    """As `driver.run`. One file is read here and its fits go out; shards stay on the workers."""
     paths = _shard_paths(spec)
     with connect(address) as cluster:
         if paths:

@@ -28,10 +28,15 @@ class Scores:
     accuracy: float | None = None
     log_loss: float | None = None
     auc: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    average_precision: float | None = None
     rmse: float | None = None
     mae: float | None = None
     max_error: float | None = None
     r2: float | None = None
+    mape: float | None = None
     confusion: Confusion | None = None
     baseline: Scores | None = None  # of always guessing the training rows' mean or commonest class
     outputs: Mapping[str, Scores] = field(default_factory=dict)  # each one's own, where there are several
