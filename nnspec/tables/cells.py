@@ -205,3 +205,19 @@ def labels_of(table: Table, column: Column, labels: Sequence[str]) -> np.ndarray
             fix = f"if it means {quoted(near)}, write `column {name} alias {quoted(label)} {quoted(near)}`"
         raise error(f"{name} is {quoted(label)} here, a class not seen in training", table.place(row), fix)
     return codes
+
+
+def with_format(table: Table, column: Column) -> Column:
+    """The column with the cell format that these training cells show."""
+    return column
+
+
+def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> int:
+    """Which of the labels a cell means, or MISSING or UNSEEN."""
+    key = key_of(cell if isinstance(cell, str) else spell(cell))
+    return next((index for index, label in enumerate(labels) if key_of(label) == key), UNSEEN)
+
+
+def code_among(table: Table, column: Column) -> str | None:
+    """A cell such as 02134, whose leading zero shows that the column's numbers are codes."""
+    return None

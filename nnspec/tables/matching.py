@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from nnspec.diagnostics import Span, error, nearest, plural
-from nnspec.ir.columns import Columns
+from nnspec.ir.schema import Schema
 from nnspec.ir.spelling import write_name
 from nnspec.tables.readers.names import folded
 from nnspec.tables.spelling import listing
@@ -52,9 +52,9 @@ def made_up(names: Iterable[object]) -> bool:
     return all(_MADE_UP.fullmatch(str(name)) for name in names)
 
 
-def align(table: Table, columns: Columns, with_outputs: bool) -> Table:
+def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
     """The table, with a column under each input's name, and under each output's if asked for."""
-    inputs, outputs = list(map(str, columns.inputs)), list(map(str, columns.outputs))
+    inputs, outputs = list(schema.input_names), list(schema.output_names)
     wanted = inputs + outputs if with_outputs else inputs
     if table.named:
         if all(map(table.columns.__contains__, wanted)):
@@ -65,7 +65,7 @@ def align(table: Table, columns: Columns, with_outputs: bool) -> Table:
                 found |= zip(outputs, list(table.columns)[-table.outputs :], strict=True)
             _require(wanted, found, table, outputs)
             return rename(table, {theirs: ours for ours, theirs in found.items()})
-    layout = _layout(table, columns.header or (), inputs, outputs, with_outputs)
+    layout = _layout(table, schema.header, inputs, outputs, with_outputs)
     aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)), named=True)
     _require(wanted, aligned.columns, table, outputs)
     return aligned

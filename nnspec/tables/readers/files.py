@@ -33,6 +33,7 @@ def read_table(
     reading: Reading = _NO_OPTIONS,
     header: tuple[str, ...] | None = None,
     known: Collection[str] = (),
+    every_row: bool = False,
 ) -> Table:
     """The whole of a file, or of a pattern's shards in order.
 
@@ -59,6 +60,7 @@ def stream_table(
     reading: Reading = _NO_OPTIONS,
     header: tuple[str, ...] | None = None,
     known: Collection[str] = (),
+    every_row: bool = False,
 ) -> Iterator[Table]:
     """The rows of `read_table` in one batch or more; delimited text and Parquet take constant memory.
 
