@@ -1,23 +1,25 @@
 """Spec -> the text that reads back as the same spec."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from decimal import Decimal
 
-from nnspec.ir.columns import Column, Columns
+from nnspec.ir.columns import Column, Columns, Decision, Polynomial
 from nnspec.ir.expectations import (
     SHARES,
     Comparison,
     Expectation,
     ExpectCost,
+    ExpectLayers,
     ExpectMeasure,
     ExpectRow,
     ExpectTruth,
     Figure,
 )
-from nnspec.ir.network import Matrix, Network, Precision, Random, Weights, WeightsFile, Zeros
+from nnspec.ir.model import Model
+from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
-from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources
+from nnspec.ir.sources import File, Folds, Generated, Reading, Rows, Share, Sources
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import (
     write_cell,
@@ -40,14 +42,33 @@ def write(spec: Spec, comments: Sequence[str] = ()) -> str:
     statements = [
         *sources_statements(spec.sources),
         *columns_statements(spec.columns),
-        *network_statements(spec.network),
+        *_networks_statements(spec),
         *recipe_statements(spec.recipe),
         *map(expect_statement, spec.expectations),
+        *([f"forbid {write_list(spec.forbidden)}"] if spec.forbidden else []),
     ]
     if spec.trained:
         # No line end follows `end`, so the loss of even the last byte is noticed.
         return "\n".join([f"format {MODEL_FORMAT}", *remarks, *statements, "end"])
     return "\n".join([*remarks, *(statements or ["seed 0"]), ""])  # an empty spec would be refused
+
+
+def spec_of(model: Model) -> Spec:
+    pipeline = model.pipeline
+    columns = Columns(
+        inputs=pipeline.input_names,
+        outputs=pipeline.output_names,
+        described=(*pipeline.inputs, *pipeline.outputs),
+        header=pipeline.header or None,
+        polynomial=pipeline.polynomial,
+        decision=pipeline.decision,
+    )
+    members = model.members if len(model.members) > 1 else ()
+    return Spec(model.members[0].network, columns, members=members, errors=model.errors, trained=True)
+
+
+def write_model(model: Model, comments: Sequence[str] = ()) -> str:
+    return write(spec_of(model), comments)
 
 
 def _comment(line: str) -> str:
@@ -61,9 +82,12 @@ def sources_statements(sources: Sources) -> Iterator[str]:
     if sources.weigh:
         column = sources.weigh.column
         yield "weigh classes" if column is None else f"weigh by {write_name(column)}"
+    for keyword in ("group", "order"):
+        if (column := getattr(sources, keyword)) is not None:
+            yield f"{keyword} by {write_name(column)}"
 
 
-def source_statement(keyword: str, source: File | Rows | Share | Folds) -> str:
+def source_statement(keyword: str, source: File | Rows | Generated | Share | Folds) -> str:
     """A `data`, `validate` or `test` statement."""
     match source:
         case File(path, reading):
@@ -72,6 +96,8 @@ def source_statement(keyword: str, source: File | Rows | Share | Folds) -> str:
             return f"{keyword} {'last ' if last else ''}{write_percent(fraction)}"
         case Folds(count):
             return f"{keyword} {count} folds"
+        case Generated(shape, count, noise):
+            return f"{keyword} {shape} {count}" + ("" if noise is None else f" noise {write_number(noise)}")
     rows = zip(source.inputs, source.outputs, strict=True)
     lines = [" ".join([" ", *map(write_cell, x), "->", *map(write_cell, y)]) for x, y in rows]
     return "\n".join([keyword + " {", *lines, "}"])
@@ -97,6 +123,29 @@ def columns_statements(columns: Columns) -> Iterator[str]:
     yield from map(column_statement, columns.described)
     if columns.scale:
         yield f"scale {columns.scale}"
+    if columns.polynomial:
+        yield polynomial_statement(columns.polynomial)
+    if columns.decision:
+        yield decide_statement(columns.decision)
+
+
+def polynomial_statement(polynomial: Polynomial) -> str:
+    words = ["polynomial", str(polynomial.degree)]
+    if polynomial.centers or polynomial.scales:
+        words += ["center", _write_cells(polynomial.centers), "scale", _write_cells(polynomial.scales)]
+    return " ".join(words)
+
+
+def decide_statement(decision: Decision) -> str:
+    words = ["decide", write_text(decision.label)]
+    for rule, spell in (("above", write_number), ("recall", write_percent), ("cost", write_number)):
+        if (figure := getattr(decision, rule)) is not None:
+            words += [rule, spell(figure)]
+    return " ".join(words)
+
+
+def _write_cells(cells: Iterable[float | str]) -> str:
+    return f"[{write_list(map(write_cell, cells))}]"
 
 
 def column_statement(column: Column) -> str:
@@ -108,6 +157,13 @@ def column_statement(column: Column) -> str:
     words += [f"alias {write_text(written)} {write_text(read)}" for written, read in column.aliases]
     if column.missing:
         words.append(f"missing {write_list(map(write_text, column.missing))}")
+    for option in ("decimal", "grouping", "unit", "dates"):
+        if (value := getattr(column, option)) is not None:
+            words.append(f"{option} {write_text(value)}")
+    for clause in column.encodings:
+        words += [clause.keyword, *map(write_number, clause.settings)]
+        if clause.learned is not None:
+            words.append(_write_cells(clause.learned))
     for option in ("center", "scale", "clip", "fill"):
         if (value := getattr(column, option)) is not None:
             words.append(f"{option} {write_cell(value)}")
@@ -116,18 +172,50 @@ def column_statement(column: Column) -> str:
     return " ".join(words)
 
 
+def _networks_statements(spec: Spec) -> Iterator[str]:
+    networks = [member.network for member in spec.members] or [spec.network]
+    everything = [*networks, *(errors.network for errors in spec.errors)]
+    yield from dict.fromkeys(line for each in everything for line in activation_statements(each))
+    if spec.members:
+        settings = [list(_settings_statements(network)) for network in networks]
+        shared = [line for line in settings[0] if all(line in each for each in settings)]
+        yield from shared
+        for member in spec.members:
+            own = [line for line in _own_statements(member.network) if line not in shared]
+            yield _block(f"member {write_percent(member.share)}", own)
+    else:
+        yield from _own_statements(spec.network)
+    for errors in spec.errors:
+        opening = f"errors {write_name(errors.output)} {_write_cells(errors.quantiles)}"
+        yield _block(opening, _own_statements(errors.network))
+
+
+def _block(opening: str, statements: Iterable[str]) -> str:
+    return "\n".join([opening + " {", *("  " + each.replace("\n", "\n  ") for each in statements), "}"])
+
+
 def network_statements(network: Network) -> Iterator[str]:
     yield from activation_statements(network)
+    yield from _own_statements(network)
+
+
+def _own_statements(network: Network) -> Iterator[str]:
     if network.layers:
         yield layers_statement(network)
+    yield from _settings_statements(network)
+    if any(weights != Random() for weights in _starts(network)):
+        yield weights_statement(network)
+
+
+def _settings_statements(network: Network) -> Iterator[str]:
+    if not network.biases:
+        yield "bias none"
     if network.loss:
         yield loss_statement(network.loss)
     if network.penalty is not None:
         yield regularize_statement(network.penalty)
     if network.precision:
         yield f"precision {network.precision}"
-    if any(weights != Random() for weights in _starts(network)):
-        yield weights_statement(network)
 
 
 def activation_statements(network: Network) -> Iterator[str]:
@@ -149,14 +237,14 @@ def weights_statement(network: Network) -> str:
     starts = _starts(network)
     if not isinstance(starts[0], Matrix) and all(weights == starts[0] for weights in starts):
         starts = starts[:1]
-    return "weights " + " | ".join(_write_weights(weights, network.precision) for weights in starts)
+    return "weights " + " | ".join(_write_weights(weights, network) for weights in starts)
 
 
 def _starts(network: Network) -> list[Weights]:
     return [layer.weights for layer in network.layers] or [network.start]
 
 
-def _write_weights(weights: Weights, precision: Precision | None) -> str:
+def _write_weights(weights: Weights, network: Network) -> str:
     match weights:
         case Random(bound):
             return "random" if bound is None else f"random {write_number(bound)}"
@@ -164,7 +252,7 @@ def _write_weights(weights: Weights, precision: Precision | None) -> str:
             return "zeros"
         case WeightsFile(path):
             return write_text(path)
-    return write_matrix(weights.values, precision)
+    return write_matrix(weights.values[:, not network.biases :], network.precision)
 
 
 def loss_statement(loss: Loss) -> str:
@@ -183,6 +271,8 @@ def recipe_statements(recipe: Recipe) -> Iterator[str]:
         yield f"freeze {write_list(frozen)}"
     if recipe.seed:
         yield f"seed {recipe.seed}"
+    if recipe.budget is not None:
+        yield f"budget {recipe.budget} weights"
     if recipe.train:
         yield train_statement(recipe.train)
 
@@ -206,8 +296,11 @@ def expect_statement(expectation: Expectation) -> str:
             return f"expect truth {'' if output is None else write_name(output) + ' = '}{formula}"
         case ExpectMeasure(rows, measure, comparison, figure):
             return f"expect {rows} {measure} {_write_measure(measure, comparison, figure)}"
-        case ExpectCost(comparison, figure):
-            return f"expect cost {_write_bound(comparison, figure)}"
+        case ExpectCost(comparison, figure, rows):
+            return f"expect {rows + ' ' if rows else ''}cost {_write_bound(comparison, figure)}"
+        case ExpectLayers(sizes, activations):
+            layers = zip(sizes, (None, *activations), strict=True)
+            return "expect layers " + " -> ".join(f"{size} {name or ''}".rstrip() for size, name in layers)
     return "expect gradients"
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nnspec.ir.columns import Reference
 from nnspec.ir.expectations import Figure
@@ -148,6 +148,9 @@ class Arguments:
         if self.at("NUMBER"):
             return self.whole("a column's position")
         return self.take("a column's name or position", "WORD", "TEXT").plain
+
+    def cells(self) -> tuple[Any, ...]:
+        return tuple(cell_of(each) for each in self.take("a list", "LIST").rows[0] if each.type != "COMMA")
 
     def listed(self, read: Callable[[], T]) -> tuple[T, ...]:
         """One value or more, with commas between, and none twice."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nnspec.diagnostics import Diagnostic, Span, SpecError, nearest
 from nnspec.ir.columns import Column, Columns
+from nnspec.ir.model import Errors, Member
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, Recipe
 from nnspec.ir.sources import File, Sources
@@ -40,11 +41,16 @@ def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, fol
     """`statements` are those of `syntax`, with one candidate in the place of each `try`."""
     draft, faults = Draft(), list(syntax.faults)
     failed = {_meant(token) for token in syntax.broken}
+    current = draft
     for statement in in_order_of_use(statements):
         if len(faults) > MOST_FAULTS:
             raise refusal(faults, locator)
         try:
-            _read(statement, draft, locator)
+            _read(statement, current, locator)
+            if statement.keyword.word in ("member", "errors"):
+                current = draft.blocks[-1][1]
+            elif statement.keyword.word == "}":
+                current = draft
         except Fault as fault:
             faults.append(fault)
             failed.add(_meant(statement.keyword))
@@ -55,6 +61,14 @@ def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, fol
         except Fault as fault:
             faults.append(fault)
             failed.add("logic")
+    for head, block in draft.blocks if not failed else ():
+        block.activations, block.gates = draft.activations, draft.gates
+        if isinstance(head, float):
+            block.network = draft.network | block.network
+        try:
+            build_layers(block)
+        except Fault as fault:
+            raise refusal([fault], locator) from None
     if failed & _READ_BY_RULES:
         raise refusal(faults, locator)
     spec = _program(draft, locator, folder)
@@ -105,12 +119,17 @@ def _program(draft: Draft, locator: Locator, folder: Path) -> Spec:
     for keyword in ("validate", "test"):
         if isinstance(data, File) and isinstance(file := sources.get(keyword), File):
             sources[keyword] = File(file.path, inherit(file.reading, data.reading))
+    blocks = [(head, Network(**block.network)) for head, block in draft.blocks]
+    members = tuple(Member(network, head) for head, network in blocks if isinstance(head, float))
     return Spec(
-        Network(**draft.network),
+        members[0].network if members else Network(**draft.network),
         Columns(**draft.columns, described=described),
         Sources(**sources),
         Recipe(**draft.recipe, frozen_layers=tuple(sorted(draft.frozen))),
         tuple(replace(expectation, span=span(statement)) for expectation, statement in draft.expectations),
+        forbidden=draft.forbidden,
+        members=members,
+        errors=tuple(Errors(*head, network) for head, network in blocks if isinstance(head, tuple)),
         trained="format" in draft.statements,
         folder=folder,
         places={"": Span(locator.name)} | {key: span(each) for key, each in draft.statements.items()},

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from nnspec.diagnostics import plural
-from nnspec.ir.sources import Cell, File, Folds, Rows, Share, Weighing
+from nnspec.ir.columns import Decision, EncodingClause, Polynomial
+from nnspec.ir.sources import SHAPES, Cell, File, Folds, Generated, Rows, Share, Weighing
 from nnspec.language.arguments import POSITIVE, Arguments, Range, cell_of, split_row
 from nnspec.language.draft import Draft, Form, NamedFormula
 from nnspec.language.formulas import boolean_of
@@ -26,6 +27,10 @@ def _data(arguments: Arguments, draft: Draft) -> None:
         draft.sources["data"] = rows_of(block)
     elif arguments.at("TEXT"):
         draft.sources["data"] = File(arguments.path(), reading_of(arguments))
+    elif shape := arguments.accept_word(*SHAPES):
+        rows = arguments.whole("the number of rows")
+        noise = arguments.number("`noise`") if arguments.accept_word("noise") else None
+        draft.sources["data"] = Generated(shape, rows, noise)
     else:
         raise arguments.expected("a path in quotes, rows in `{ }` or `truth`")
 
@@ -93,7 +98,31 @@ def _whole_list(arguments: Arguments, read: Callable[[], Any]) -> tuple[Any, ...
 
 
 def _scale(arguments: Arguments, draft: Draft) -> None:
-    draft.columns["scale"] = arguments.choice("a kind of scaling", ("auto", "none"))
+    draft.columns["scale"] = arguments.choice("a kind of scaling", ("auto", "standard", "none"))
+
+
+def _by(arguments: Arguments, draft: Draft) -> None:
+    arguments.choice("`by`", ("by",))
+    draft.sources[arguments.keyword.text.lower()] = arguments.reference()
+
+
+def _polynomial(arguments: Arguments, draft: Draft) -> None:
+    degree = arguments.whole("the degree")
+    lists = {f"{name}s": arguments.cells() for name in arguments.options("an option", ("center", "scale"))}
+    draft.columns["polynomial"] = Polynomial(degree, **lists)
+
+
+def _decide(arguments: Arguments, draft: Draft) -> None:
+    label, rule = arguments.value(), arguments.choice("a way to decide", ("above", "recall", "cost"))
+    figure = arguments.number(rule, Range(lambda value: value >= 0, "0 or more", True))
+    draft.columns["decision"] = Decision(label, **{rule: figure})
+
+
+def _clause(arguments: Arguments) -> EncodingClause:
+    keyword, settings = arguments.last.text.lower(), []
+    while arguments.at("NUMBER"):
+        settings.append(arguments.number(keyword))
+    return EncodingClause(keyword, tuple(settings), arguments.cells() if arguments.at("LIST") else None)
 
 
 def _categories(arguments: Arguments) -> tuple[str, ...] | None:
@@ -128,6 +157,8 @@ _COLUMN_OPTIONS: dict[str, Callable[[Arguments], Any]] = {
     "clip": lambda arguments: arguments.number("`clip`", POSITIVE),
     "fill": _fill,
     "range": _range,
+    **dict.fromkeys(("decimal", "grouping", "unit", "dates"), Arguments.value),
+    **dict.fromkeys(("log", "bins", "calendar", "indicator", "effects", "floor", "shares"), _clause),
 }
 
 
@@ -139,6 +170,9 @@ def _column(arguments: Arguments, draft: Draft) -> None:
         token = arguments.last
         arguments.example = 'column y alias "Yes" "yes"' if option == "alias" else f"column age {option} 1"
         value = _COLUMN_OPTIONS[option](arguments)
+        if isinstance(value, EncodingClause):
+            fields["encodings"] = (*fields.get("encodings", ()), value)
+            continue
         if option == "alias":
             if value[0] in fields["aliases"]:
                 raise Fault(f"{shown(value[0])} already has an alias", token, "remove one", arguments.last)
@@ -161,6 +195,10 @@ DATA_FORMS = {
     "test": Form(_held_out, "test 20%"),
     "validate": Form(_held_out, "validate 15%"),
     "weigh": Form(_weigh, "weigh by w"),
+    "group": Form(_by, "group by patient"),
+    "order": Form(_by, "order by date"),
+    "polynomial": Form(_polynomial, "polynomial 6", sweepable=True),
+    "decide": Form(_decide, 'decide "yes" above 0.2'),
     "header": Form(_header, "header mpg, cylinders"),
     "inputs": Form(_references("inputs"), "inputs a, b"),
     "outputs": Form(_references("outputs"), "outputs y"),

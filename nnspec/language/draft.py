@@ -58,6 +58,8 @@ class Draft:
     activations: dict[str, Activation] = field(default_factory=ACTIVATIONS.copy)  # by lower-case name
     logic: dict[str, NamedFormula] = field(default_factory=dict)
     truth: NamedFormula | None = None
+    forbidden: tuple[str, ...] = ()
+    blocks: list[tuple[Any, "Draft"]] = field(default_factory=list)
     frozen: dict[int, Token] = field(default_factory=dict)
 
     # The first statement with each keyword, and for each "column NAME".

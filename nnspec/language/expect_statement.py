@@ -10,6 +10,7 @@ from nnspec.ir.expectations import (
     Expectation,
     ExpectCost,
     ExpectGradients,
+    ExpectLayers,
     ExpectMeasure,
     ExpectRow,
     ExpectTruth,
@@ -32,6 +33,12 @@ def _expect(arguments: Arguments, draft: Draft) -> None:
 def _expectation(arguments: Arguments, statement: Statement) -> Expectation:
     if arguments.accept("TRUTH"):
         return _truth(arguments, statement)
+    if arguments.accept_word("layers"):
+        sizes, names = [arguments.whole("a size")], []
+        while arguments.accept("ARROW"):
+            sizes.append(arguments.whole("a size"))
+            names.append(name.word if (name := arguments.accept("WORD")) else None)
+        return ExpectLayers(tuple(sizes), tuple(names))
     if arguments.at("NUMBER", "TEXT") or any(token.type == "ARROW" for token in arguments.tokens):
         return _row(arguments)
     if measure := arguments.accept_word(*MEASURES):
@@ -43,6 +50,8 @@ def _expectation(arguments: Arguments, statement: Statement) -> Expectation:
     if subject == "cost":
         arguments.example = "expect cost = 0.3838"
         return ExpectCost(*_bound(arguments, share=False))
+    if arguments.accept_word("cost"):
+        return ExpectCost(*_bound(arguments, share=False), subject)
     measure = arguments.choice("a measure", MEASURES)
     return ExpectMeasure(subject, measure, *_bound(arguments, share=measure in SHARES))
 

@@ -116,7 +116,7 @@ def _fixed_rows(units: Units, draft: Draft) -> np.ndarray | None:
 def _infer_inputs(units: list[Units], draft: Draft) -> int:
     for each in units:
         if (rows := _fixed_rows(each, draft)) is not None:
-            return rows.shape[1] - 1
+            return rows.shape[1] - draft.network.get("biases", True)
     if "inputs" in draft.columns:
         return len(draft.columns["inputs"])
     if isinstance(data := draft.sources.get("data"), Rows):
@@ -139,6 +139,8 @@ def _layer_weights(weights: WrittenWeights, number: int, sizes: list[int | None]
         rows = _fixed_rows(units, draft)
         if rows is None:
             rows = gate_weights(units.token.text.upper(), fan_in)[None]
+        if not draft.network.get("biases", True):
+            rows = np.insert(rows, 0, 0, axis=1)
         if rows.shape[1] != fan_in + 1:
             subject = units.token.text if units.rows is None else "a row"
             cause = (

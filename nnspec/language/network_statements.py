@@ -65,11 +65,7 @@ def _units(arguments: Arguments) -> Units:
     token = arguments.take("a gate or a row of weights in `[ ]`", "WORD", "MATRIX")
     if token.word:
         return Units(token, None)
-    rows = matrix_of(token)
-    if rows.shape[1] < 2:
-        fix = "write each unit as a row, bias first, as in `[-30 20 20]`"
-        raise Fault("a unit needs a bias and at least one weight", token, fix)
-    return Units(token, rows)
+    return Units(token, matrix_of(token))
 
 
 def _gate(arguments: Arguments, draft: Draft) -> None:
@@ -106,7 +102,24 @@ def _check_new(name: Token, built_in: bool, defined: bool) -> None:
         raise Fault(f"{name} is defined twice", name, "remove one, or choose another name")
 
 
+def _bias(arguments: Arguments, draft: Draft) -> None:
+    arguments.choice("a kind of bias", ("none",))
+    draft.network["biases"] = False
+
+
+def _member(arguments: Arguments, draft: Draft) -> None:
+    draft.blocks.append((arguments.number("a share", POSITIVE._replace(percent=True)), Draft()))
+
+
+def _errors(arguments: Arguments, draft: Draft) -> None:
+    draft.blocks.append(((arguments.name(), arguments.cells()), Draft()))
+
+
 NETWORK_FORMS = {
+    "bias": Form(_bias, "bias none"),
+    "member": Form(_member, "member 50% { layers 1 -> 1; weights [0 1] }", repeatable=True),
+    "errors": Form(_errors, "errors y [-1, 1] { layers 1 -> 1; weights [0 1] }", repeatable=True),
+    "}": Form(lambda *_: None, "}", repeatable=True),
     "layers": Form(_layers, "layers 400 -> 25 relu -> 10", sweepable=True),
     "weights": Form(_weights, "weights AND, [10 -20 -20] | OR", sweepable=True),
     "gate": Form(_gate, "gate MAJ = [-30 20 20 20]", repeatable=True),

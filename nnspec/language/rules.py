@@ -94,7 +94,7 @@ def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
 def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
     """A column of categories may take several units, so only some differences are faults yet."""
     network, columns, data = spec.network, spec.columns, spec.sources.data
-    if not draft.layers or spec.trained:
+    if not draft.layers or spec.trained or columns.polynomial:
         return
     sides = [
         ("input", columns.inputs, network.inputs, draft.layers[0].token),
@@ -146,7 +146,9 @@ def _expectations_suit_network(spec: Spec, draft: Draft) -> Iterator[Fault]:
 
 def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fault]:
     network, columns = spec.network, spec.columns
-    numeric = not any(isinstance(cell, str) for cell in row.inputs) and not columns.described
+    numeric = not any(isinstance(cell, str) for cell in row.inputs) and not (
+        columns.described or columns.polynomial
+    )
     wanted = len(columns.inputs) or (network.inputs if numeric else None)
     if wanted and len(row.inputs) != wanted:
         cause = f"this row has {plural(len(row.inputs), 'input')} but the network takes {wanted:,}"

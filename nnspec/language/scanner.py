@@ -75,6 +75,13 @@ class Scanner:
             if line_ended and not _continues(kind, tokens):
                 return token.start
             line_ended = False
+            if kind == "OPEN_ROWS" and keyword in ("member", "errors") and not brackets:
+                return offset
+            if kind == "_CLOSE_ROWS" and not brackets:
+                if tokens:
+                    return token.start
+                tokens.append(Token("WORD", "}", token.start))
+                return offset
 
             if kind == "WORD":
                 keyword = _mark_keyword(token, tokens, keyword)

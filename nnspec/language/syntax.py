@@ -120,7 +120,9 @@ def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
                 raise fault
             syntax.statements.append(_parse(parser, tokens))
             keyword = tokens[0].text.lower()
-            doomed += keyword not in repeatable or (keyword in seen and not repeatable[keyword])
+            doomed += keyword not in repeatable or (
+                keyword in seen and not repeatable[keyword] and "}" not in seen
+            )
             seen.add(keyword)
         except Fault as found:
             syntax.faults.append(found)

@@ -103,7 +103,18 @@ def _precision(arguments: Arguments, draft: Draft) -> None:
     draft.network["precision"] = arguments.choice("a precision", ("float32", "float64"))
 
 
+def _budget(arguments: Arguments, draft: Draft) -> None:
+    draft.recipe["budget"] = arguments.whole("the budget")
+    arguments.choice("`weights`", ("weights",))
+
+
+def _forbid(arguments: Arguments, draft: Draft) -> None:
+    draft.forbidden = arguments.listed(lambda: arguments.name().lower())
+
+
 TRAINING_FORMS = {
+    "budget": Form(_budget, "budget 2000 weights"),
+    "forbid": Form(_forbid, "forbid logic, train"),
     "train": Form(_train, "train gd rate 0.5 epochs 1000", sweepable=True),
     "loss": Form(_loss, "loss squared", sweepable=True),
     "regularize": Form(_regularize, "regularize l2 1", sweepable=True),
