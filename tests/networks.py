@@ -55,3 +55,13 @@ def random_case(seed, precision):
 
 def names(network):
     return [activation.name for activation in network.activations]
+
+
+def random_cells(expansion, rows, random):
+    draw = {
+        "value": lambda _: random.normal(size=rows),
+        "one_hot": lambda width: random.integers(-1, width, rows),
+        "ramps": lambda width: random.uniform(-1, width + 1, rows).clip(0, width),
+    }
+    cells = zip(expansion.kinds, expansion.widths, strict=True)
+    return np.column_stack([draw[kind](width) for kind, width in cells]).astype(float)

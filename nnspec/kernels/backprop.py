@@ -10,7 +10,7 @@ from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward
 from nnspec.kernels.job import Runner
-from nnspec.kernels.plan import Purpose, Weights, Workspace
+from nnspec.kernels.plan import Layout, Purpose, Weights, Workspace
 from nnspec.kernels.rescale import row_chunks
 from nnspec.kernels.routines import callable_routine, routine
 
@@ -30,6 +30,7 @@ class Backprop:
         self._runner = runner = Runner(
             network, examples, max(len(examples), 1), smoothing, dropout, seed, purpose
         )
+        self._network = network
         self._gradient = Weights(runner.layout)
         self._loss = ctypes.c_double()
         runner.job.losses, runner.job.totals = ctypes.addressof(self._loss), self._gradient.buffer.address
@@ -50,7 +51,7 @@ class Backprop:
         return bool(self._runner.job.unusual)
 
     def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._pass(theta, backward=True), self._gradient.read()
+        return self._pass(theta, backward=True), self._gradient.read_as_stored()
 
     def loss(self, theta: np.ndarray) -> float:
         return self._pass(theta, backward=False)
@@ -65,7 +66,7 @@ class Backprop:
 
     def jacobian(self, theta: np.ndarray, rows: slice, seeds: np.ndarray) -> np.ndarray:
         """Row i is the gradient of seeds[i] . z, where z is the last layer's. Safe from several threads."""
-        layout, inputs = self._runner.layout, self._runner.examples.inputs[rows]
+        layout, inputs = Layout(self._network), self._runner.examples.take(rows).expanded().inputs
         if self._runner.examples.rescale:
             raise ValueError("a Jacobian needs rows that are already scaled")
         if np.shape(seeds) != (len(inputs), layout.sizes[-1]):
@@ -113,5 +114,7 @@ def signals(network: Network, theta: np.ndarray, examples: Examples, smoothing: 
         [space.signal(name, index, len(examples)).copy() for index in layers] for name in ("z", "a", "delta")
     )
     # Training takes the loss straight from z, so h comes from the forward pass that predicts.
-    a[-1] = Forward(network, roll(theta, network.shapes)).outputs(examples.inputs)
+    a[-1] = Forward(network, roll(theta, network.shapes), examples.rescale, examples.expansion).outputs(
+        examples.inputs
+    )
     return Signals(z, a, delta, backprop._latest_losses())

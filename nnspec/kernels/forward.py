@@ -8,11 +8,12 @@ import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of, round_up
+from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.plan import Layout, Weights, Workspace
 from nnspec.kernels.rescale import Rescale, readable, reading_precision, row_chunks
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import Prediction
+from nnspec.kernels.tables import Plan, Prediction
 from nnspec.kernels.threads import parallel_map
 from nnspec.maths.activations import LINEAR
 
@@ -21,28 +22,33 @@ _MOST_CHUNK_WORK = 400_000_000
 _ROW_OVERHEAD = 300  # what a row costs beside its products, in multiply-adds
 
 
-class _Station:
+class _Context:
     """What one thread needs to predict from inputs of one precision."""
 
-    def __init__(self, layout: Layout, weights: Weights, rescale: Rescale | None, given: str) -> None:
-        self.workspace = space = Workspace(
-            layout,
-            weights.buffer,
-            "predict",
-            layout.block,
-            layout.block,
-            far_inputs=layout.strides[0] > 2 * CACHE_LINE,
-        )
-        unload = routine("moving.unload", layout.precision)
-        self.job = Prediction(plan=ctypes.addressof(space.plans), unload=unload)
+    def __init__(
+        self, members: Sequence[Weights], shares: np.ndarray, rescale: Rescale | None, given: str
+    ) -> None:
+        layout, block = members[0].layout, min(member.layout.block for member in members)
+        far = layout.strides[0] > 2 * CACHE_LINE
+        self.workspaces = [
+            Workspace(member.layout, member.buffer, "predict", block, block, far_inputs=far)
+            for member in members
+        ]
+        space = self.workspaces[0]
+        self.job = Prediction(members=len(members), unload=routine("moving.unload", layout.precision))
+        if len(members) > 1:
+            self.job.shares, self.job.blend = address_of(shares), routine("moving.blend", layout.precision)
+            self.job.total = space.arena.take(block * layout.strides[-1]).address
         if rescale:
             request, table = rescale.compiled(given, layout.precision)
             self.job.rescale, self.job.scaling = routine(*request), ctypes.addressof(table)
             space.reserve_inputs()
+        self.plans = (Plan * len(members))(*(each.plans[0] for each in self.workspaces))
+        self.job.plans = ctypes.addressof(self.plans)
         self.run = callable_routine("passes.predict")
         # Copying one row through buffers at known addresses is quicker than asking NumPy for two addresses.
         self.row, self.result = (
-            np.empty((1, layout.sizes[0]), given),
+            np.empty((1, layout.columns), given),
             np.empty((1, layout.sizes[-1]), layout.precision),
         )
         self.row_job = Prediction.from_buffer_copy(self.job)
@@ -55,24 +61,34 @@ def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
     job.outputs = address_of(outputs)
 
 
-class Forward:
-    """Safe to call from several threads. With `rescale`, it takes raw numbers."""
+class Predictor:
+    """h = g(the sum of each network's share times its last z). Safe to call from several threads.
+
+    With `rescale` it takes raw numbers, and with `expansion`, cells.
+    """
 
     def __init__(
-        self, network: Network, thetas: Sequence[np.ndarray], rescale: Rescale | None = None
+        self,
+        members: Sequence[tuple[Network, Sequence[np.ndarray], float]],
+        rescale: Rescale | None,
+        expansion: Expansion | None,
     ) -> None:
-        self._layout, self._rescale = Layout(network), rescale
-        if [np.shape(theta) for theta in thetas] != network.shapes:
-            raise ValueError(f"this network's weights have the shapes {network.shapes}")
-        if rescale and len(rescale.center) != network.inputs:
-            raise ValueError(
-                f"this network has {network.inputs} inputs, but {len(rescale.center)} are scaled"
-            )
-        self._weights = Weights(self._layout)
-        for view, theta in zip(self._weights.views, thetas, strict=True):
-            view[...] = np.transpose(theta)
-        self._one_row = (1, network.inputs)
-        self._idle: dict[np.dtype, list[_Station]] = {}
+        self._members, self._shares = [], np.array([share for _, _, share in members], np.float64)
+        for network, thetas, _ in members:
+            if [np.shape(theta) for theta in thetas] != network.shapes:
+                raise ValueError(f"this network's weights have the shapes {network.shapes}")
+            self._members.append(Weights(Layout(network, expansion)))
+            self._members[-1].write_thetas(thetas)
+        layouts = [member.layout for member in self._members]
+        if len({(each.precision, each.sizes[0], each.sizes[-1]) for each in layouts}) != 1:
+            raise ValueError("the networks of a blend need the same inputs, outputs and precision")
+        self._layout, self._rescale = layouts[0], rescale
+        columns = self._layout.columns
+        if rescale and len(rescale.center) != columns:
+            raise ValueError(f"this network has {columns} inputs, but {len(rescale.center)} are scaled")
+        self._row_work = sum(layout.row_work // 4 + _ROW_OVERHEAD for layout in layouts)
+        self._one_row = (1, columns)
+        self._idle: dict[np.dtype, list[_Context]] = {}
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         return self.checked_outputs(inputs)[0]
@@ -81,41 +97,54 @@ class Forward:
         """Also whether `rescale` met an unusual cell."""
         if inputs.shape == self._one_row:
             dtype = inputs.dtype
-            station = self._station(dtype)
-            station.row[...] = inputs
-            unusual = station.run(station.row_job_address)
-            outputs = station.result.copy()
-            self._idle[dtype].append(station)
+            context = self._context(dtype)
+            context.row[...] = inputs
+            unusual = context.run(context.row_job_address)
+            outputs = context.result.copy()
+            self._idle[dtype].append(context)
             return outputs, unusual != 0
         layout = self._layout
-        if inputs.ndim != 2 or inputs.shape[1] != layout.sizes[0]:
+        if inputs.ndim != 2 or inputs.shape[1] != layout.columns:
             raise ValueError(
-                f"expected rows of {layout.sizes[0]} inputs, not an array of shape {inputs.shape}"
+                f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}"
             )
         outputs = np.empty((len(inputs), layout.sizes[-1]), layout.precision)
 
         def predict(chunk: slice) -> int:
-            station = self._station(inputs.dtype)
-            rows = readable(inputs[chunk], station.row.dtype.name)
-            _aim(station.job, rows, outputs[chunk])
-            unusual = station.run(ctypes.addressof(station.job))
-            self._idle[inputs.dtype].append(station)
+            context = self._context(inputs.dtype)
+            rows = readable(inputs[chunk], context.row.dtype.name)
+            _aim(context.job, rows, outputs[chunk])
+            unusual = context.run(ctypes.addressof(context.job))
+            self._idle[inputs.dtype].append(context)
             return unusual
 
-        row_work = layout.weight_bytes // 4 + _ROW_OVERHEAD
+        row_work = self._row_work
         chunk_work = min(max(len(inputs) * row_work // 16, _THREAD_WORK), _MOST_CHUNK_WORK)
         chunks = row_chunks(len(inputs), round_up(chunk_work // row_work + 1, layout.block))
         return outputs, any(parallel_map(predict, chunks))
 
-    def _station(self, dtype: np.dtype) -> _Station:
+    def _context(self, dtype: np.dtype) -> _Context:
         try:
             return self._idle[dtype].pop()
         except (KeyError, IndexError):
             given = reading_precision(dtype)
             self._idle.setdefault(dtype, [])
-            return _Station(
-                self._layout, self._weights, self._rescale, given if self._rescale else self._layout.precision
+            return _Context(
+                self._members, self._shares, self._rescale, given if self._rescale else self._layout.precision
             )
+
+
+class Forward(Predictor):
+    """Of one network."""
+
+    def __init__(
+        self,
+        network: Network,
+        thetas: Sequence[np.ndarray],
+        rescale: Rescale | None = None,
+        expansion: Expansion | None = None,
+    ) -> None:
+        super().__init__([(network, thetas, 1.0)], rescale, expansion)
 
 
 def layer_values(

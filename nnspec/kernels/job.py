@@ -1,6 +1,7 @@
 """A network and its rows -> a checked job for the learning routine, divided among threads."""
 
 import ctypes
+import math
 import sys
 import time
 from functools import cache, partial
@@ -15,7 +16,7 @@ from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.plan import Layout, Purpose, Weights, Workspace
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import BOARD_SPACING, Crew, Job
+from nnspec.kernels.tables import BOARD_SPACING, LAZY_WINDOW, ONE_HOT, Crew, Job, Panel, Rule
 
 # Work is counted in bytes of weights times rows.
 _THREAD_STEP_WORK = 200_000  # a thread's least share of a step, to repay two waits for the others
@@ -31,11 +32,10 @@ _PANEL_BYTES = 96 * 1024
 
 def checked(examples: Examples, layout: Layout) -> Examples:
     """The kernels work on raw memory, so nothing reaches them but through here."""
-    examples = examples.expanded()
     inputs, targets, weights = examples.inputs, examples.targets, examples.weights
     rows, units = len(inputs), layout.sizes[-1]
-    if inputs.ndim != 2 or inputs.shape[1] != layout.sizes[0] or not 0 < rows < 2**32:
-        raise ValueError(f"expected rows of {layout.sizes[0]} inputs, not an array of shape {inputs.shape}")
+    if inputs.ndim != 2 or inputs.shape[1] != layout.columns or not 0 < rows < 2**32:
+        raise ValueError(f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}")
     if targets.shape == (rows,) and targets.dtype.kind in "iu":
         if targets.min() < 0 or targets.max() >= units:
             raise ValueError(f"labels must lie in 0..{units - 1}")
@@ -51,13 +51,14 @@ def checked(examples: Examples, layout: Layout) -> Examples:
         if weights.shape != (rows,) or not (weights >= 0).all():
             raise ValueError(f"expected {rows} row weights, none of them negative")
     rescale = examples.rescale
-    if rescale and len(rescale.center) != layout.sizes[0]:
-        raise ValueError(f"this network has {layout.sizes[0]} inputs, but {len(rescale.center)} are scaled")
+    if rescale and len(rescale.center) != layout.columns:
+        raise ValueError(f"this network has {layout.columns} inputs, but {len(rescale.center)} are scaled")
     return Examples(
         readable(inputs, reading_precision(inputs.dtype) if rescale else layout.precision),
         targets,
         weights,
         rescale,
+        examples.expansion,
     )
 
 
@@ -67,9 +68,9 @@ def _private_slices(layout: Layout, batch: int) -> int:
     This decides the order of the sums, so it must not depend on the number of threads.
     """
     least_rows = max(_LEAST_SLICE_ROWS, 2 * layout.weight_bytes // layout.row_bytes)
-    if batch < 2 * least_rows or batch * layout.weight_bytes < 2 * _THREAD_STEP_WORK:
+    if batch < 2 * least_rows or batch * layout.row_work < 2 * _THREAD_STEP_WORK:
         return 0
-    least_rows = max(least_rows, 16 * _THREAD_STEP_WORK // layout.weight_bytes)
+    least_rows = max(least_rows, 16 * _THREAD_STEP_WORK // layout.row_work)
     slices = 2
     while (
         slices < _MOST_SLICES
@@ -80,10 +81,17 @@ def _private_slices(layout: Layout, batch: int) -> int:
     return slices
 
 
-def _panels(layout: Layout, crew_size: int) -> list[tuple[int, int, int, int]]:
+def _panels(layout: Layout, crew_size: int, lazy_labels: float) -> list[Panel]:
     """Each thread's share holds an equal part of every layer, in panels that stay in cache."""
-    shares: list[list[tuple[int, int, int, int]]] = [[] for _ in range(crew_size)]
+    shares: list[list[Panel]] = [[] for _ in range(crew_size)]
     for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
+        if layout.cells and index == 0:
+            shares[0].append(Panel(with_biases=True))
+            for number, (first, count, cell, cells) in enumerate(layout.cells.panels):
+                lazy = cells == 1 and layout.cells.table[cell, 0] == ONE_HOT and count >= lazy_labels
+                panel = Panel(0, first, count, False, number, cell, cells, int(lazy))
+                shares[number * crew_size // len(layout.cells.panels)].append(panel)
+            continue
         # Later layers' panels are transposed, and two threads must not write to one cache line.
         unit = CACHE_LINE // layout.item if index else 4
         units = -(-fan_in // unit)
@@ -92,7 +100,7 @@ def _panels(layout: Layout, crew_size: int) -> list[tuple[int, int, int, int]]:
             min(-(-part * units // (each * crew_size)) * unit, fan_in) for part in range(each * crew_size + 1)
         ]
         for part in range(each * crew_size):
-            shares[part // each].append((index, ends[part], ends[part + 1] - ends[part], part == 0))
+            shares[part // each].append(Panel(index, ends[part], ends[part + 1] - ends[part], part == 0))
     return [panel for share in shares for panel in share]
 
 
@@ -117,14 +125,15 @@ class Runner:
         dropout: float,
         seed: int,
         purpose: Purpose = "train",
+        lazy: bool = False,
     ) -> None:
-        self.layout = layout = Layout(network)
+        self.layout = layout = Layout(network, examples.expansion)
         self.examples = examples = checked(examples, layout)
         if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
         precision, rows, self.arena = layout.precision, len(examples), Arena()
         batch, take = min(batch, rows), self.arena.take
-        self.step_work = (batch + 4) * layout.weight_bytes  # an update costs about as much as four rows
+        self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
         self.crew_size = crew_size = max(1, min(threads.allowed(), self.step_work // _THREAD_STEP_WORK))
         private = _private_slices(layout, batch) if purpose == "train" else 0
         block = min(layout.block, round_up(batch, layout.lanes))
@@ -135,10 +144,13 @@ class Runner:
         self.workspace = space = Workspace(
             layout, self.weights.buffer, purpose, working_rows, block, crew_size, far
         )
-        panels = _panels(layout, crew_size)
-        whole_layers = [(index, 0, fan_in, True) for index, fan_in in enumerate(layout.sizes[:-1])]
-        self.panels, self.whole_layers = np.array(panels, np.int64), np.array(whole_layers, np.int64)
-        panel_bytes = max((1 + count) * layout.strides[1 + index] for index, _, count, _ in panels)
+        panels = _panels(layout, crew_size, 2 * batch if lazy and batch < rows and not private else math.inf)
+        whole_layers = [Panel(index, 0, fan_in, True) for index, fan_in in enumerate(layout.sizes[:-1])]
+        whole_layers[0].cells = layout.columns if layout.cells else 0
+        self.panels, self.whole_layers = ((Panel * len(each))(*each) for each in (panels, whole_layers))
+        panel_bytes = max(
+            (batch if each.lazy else 1 + each.count) * layout.strides[1 + each.layer] for each in panels
+        )
         gradient_stride = (
             round_up(layout.weight_bytes if private else panel_bytes, CACHE_LINE) + 3 * CACHE_LINE
         )
@@ -154,12 +166,13 @@ class Runner:
             spread=smoothing / examples.classes(network),
             row_weights=0 if examples.weights is None else address_of(examples.weights),
             rows=rows,
+            columns=layout.columns,
             seed=seed % 2**63,
             batch=batch,
             slices=private or crew_size,
             private_gradients=private > 0,
-            panels=address_of(self.panels),
-            whole_layers=address_of(self.whole_layers),
+            panels=ctypes.addressof(self.panels),
+            whole_layers=ctypes.addressof(self.whole_layers),
             panel_count=len(panels),
             gradients=self.gradients.address,
             gradient_stride=gradient_stride,
@@ -171,6 +184,19 @@ class Runner:
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
+        if layout.cells:
+            job.scatter, job.clear = (
+                routine("sparse.multiply", precision, True),
+                routine("sparse.clear", precision),
+            )
+            job.running_sums = routine("sparse.running_sums", precision)
+        self.stamps = take(8 * layout.sizes[0]) if any(panel.lazy for panel in panels) else None
+        if self.stamps:
+            job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
+            job.catch_up, job.update_lazily = (
+                routine("lazy.catch_up", precision),
+                routine("lazy.update", precision),
+            )
         if examples.rescale:
             if batch < rows:
                 raise ValueError("raw rows cannot be taken in batches")

@@ -2,6 +2,7 @@
 
 A layer's weights are Theta transposed: a row of biases, then a row for each input. Rows are padded with
 zeros to whole vectors. Read in order without the padding, they are the course's unrolled vector.
+The rows of a cell's ramps are the exception: each holds the sum of those up to it.
 """
 
 import ctypes
@@ -12,10 +13,11 @@ from typing import Literal
 import numpy as np
 
 from nnspec.ir.network import Network
-from nnspec.kernels.arena import Arena, Buffer, round_up
+from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
+from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.host import CACHE_LINE, ITEM_BYTES, host
-from nnspec.kernels.routines import routine
-from nnspec.kernels.tables import PIECE_LINES, LayerTable, Plan
+from nnspec.kernels.routines import callable_routine, routine
+from nnspec.kernels.tables import ONE_HOT, PIECE_LINES, RAMPS, VALUE, LayerTable, Plan
 from nnspec.maths.activations import LINEAR
 
 # "inspect" trains too, but keeps z instead of writing g'(z) over it.
@@ -23,10 +25,36 @@ Purpose = Literal["predict", "train", "inspect"]
 
 _BLOCK_UNIT = 48  # rows: a multiple of every tile's height and every vector's lanes
 _CACHED_BYTES = 256 * 1024  # half of a small second cache
+_SPARSE_PANEL_BYTES = 20 * 1024  # a gradient that is scattered into stays in the first cache
+_KINDS = {"value": VALUE, "one_hot": ONE_HOT, "ramps": RAMPS}
+
+
+class Cells:
+    """The cells of an expansion, grouped in panels."""
+
+    def __init__(self, expansion: Expansion, stride: int) -> None:
+        kinds = [_KINDS[kind] for kind in expansion.kinds]
+        *firsts, self.units = accumulate(expansion.widths, initial=0)
+        cells = list(zip(kinds, firsts, expansion.widths, strict=True))
+        if any(width < 1 or (kind == VALUE and width > 1) for kind, _, width in cells):
+            raise ValueError("a value stands for one unit, and any other cell for at least one")
+        self.table = np.array(cells, np.int64)
+        self.ramps = [(first, width) for kind, first, width in cells if kind == RAMPS]
+        self.entries = len(cells) + len(self.ramps)
+        self.panels: list[list[int]] = []  # first row, rows, first cell, cells
+        bounds, entry = [], 0
+        for number, (kind, first, width) in enumerate(cells):
+            if not self.panels or (self.panels[-1][1] + width) * stride > _SPARSE_PANEL_BYTES:
+                self.panels.append([first, 0, number, 0])
+                bounds.append(entry)
+            self.panels[-1][1] += width
+            self.panels[-1][3] += 1
+            entry += 2 if kind == RAMPS else 1
+        self.bounds = np.array([*bounds, entry], np.int32)
 
 
 class Layout:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, expansion: Expansion | None = None) -> None:
         self.precision = network.precision or "float64"
         self.item, self.lanes = ITEM_BYTES[self.precision], host().lanes(self.precision)
         self.sizes, self.activations = network.sizes, network.activations
@@ -36,12 +64,22 @@ class Layout:
             raise ValueError("only the last layer can be softmax")
         self.weight_count = network.weight_count
         self.strides = [self.stride(size) for size in self.sizes]  # the inputs' first
+        self.columns, self.cells = self.sizes[0], None  # of a row of inputs
+        if expansion and set(expansion.kinds) != {"value"}:
+            self.columns, self.cells = len(expansion.kinds), Cells(expansion, self.strides[1])
+            self.strides[0] = self.stride(self.columns)
+            if self.cells.units != self.sizes[0]:
+                raise ValueError(f"this network has {self.sizes[0]} inputs, not {self.cells.units}")
         layer_bytes = (
             round_up((1 + round_up(fan_in, self.lanes)) * stride, CACHE_LINE)
             for fan_in, stride in zip(self.sizes, self.strides[1:], strict=False)
         )
         *self.offsets, self.weight_bytes = accumulate(layer_bytes, initial=0)
         self.row_bytes = self.strides[0] + 2 * sum(self.strides[1:])
+        # The bytes of weights that a row is multiplied by. An entry of a list costs as much as two.
+        self.row_work = self.weight_bytes
+        if self.cells:
+            self.row_work += (2 * self.cells.entries - self.sizes[0]) * self.strides[1]
 
     def stride(self, count: int) -> int:
         size = round_up(count, self.lanes) * self.item
@@ -121,6 +159,16 @@ class Workspace:
                 transpose=routine("moving.transpose", precision),
             )
 
+        if cells := layout.cells:
+            stride = layout.stride(cells.entries)
+            indices, factors = take(rows * stride).address, take(rows * stride).address
+            for plan in self.plans:
+                plan.cells, plan.cell_count = address_of(cells.table), len(cells.table)
+                plan.indices, plan.factors, plan.list_stride = indices, factors, stride
+                plan.bounds, plan.sparse_panels = address_of(cells.bounds), len(cells.panels)
+                plan.list_entries = routine("sparse.list_cells", precision)
+                plan.multiply_sparse = routine("sparse.multiply", precision, False)
+
     def reserve_inputs(self) -> None:
         """For inputs that cannot be read in place."""
         address = self.arena.take(self.rows * self.layout.strides[0]).address
@@ -141,7 +189,7 @@ class Weights:
     """One set of numbers shaped like the weights."""
 
     def __init__(self, layout: Layout, buffer: Buffer | None = None) -> None:
-        self.count = layout.weight_count
+        self.layout, self.count = layout, layout.weight_count
         self.buffer = buffer or Arena().take(layout.weight_bytes)
         self.views = layout.views(self.buffer)
 
@@ -160,8 +208,30 @@ class Weights:
         with np.errstate(over="ignore"):
             for view, piece in zip(self.views, self._pieces(np.asarray(theta)), strict=True):
                 view[...] = piece
+        self._sum_ramps()
+
+    def write_thetas(self, thetas: Sequence[np.ndarray]) -> None:
+        for view, theta in zip(self.views, thetas, strict=True):
+            view[...] = np.transpose(theta)
+        self._sum_ramps()
+
+    def _sum_ramps(self) -> None:
+        layout, stride = self.layout, self.layout.strides[1]
+        for first, width in layout.cells.ramps if layout.cells else ():
+            add = callable_routine("sparse.running_sums", layout.precision)
+            add(
+                self.buffer.address + (1 + first) * stride, stride, width, -(-layout.sizes[1] // layout.lanes)
+            )
 
     def read(self) -> np.ndarray:
+        theta = self.read_as_stored()
+        if self.layout.cells:
+            sums, weights = self.views[0][1:], self._pieces(theta)[0][1:]
+            for first, width in self.layout.cells.ramps:
+                weights[first + 1 : first + width] -= sums[first : first + width - 1]
+        return theta
+
+    def read_as_stored(self) -> np.ndarray:
         theta = np.empty(self.count)
         for view, piece in zip(self.views, self._pieces(theta), strict=True):
             piece[...] = view

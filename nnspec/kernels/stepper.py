@@ -1,5 +1,6 @@
 """A network, its rows and a rate for each step -> weights moved by gradient descent or Adam."""
 
+import ctypes
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.job import Runner
-from nnspec.kernels.routines import routine
+from nnspec.kernels.routines import callable_routine, routine
 
 ADAM_EPSILON = 1e-8
 
@@ -31,14 +32,16 @@ class Update:
 class Stepper:
     def __init__(self, network: Network, examples: Examples, theta: np.ndarray, update: Update) -> None:
         self._update = update
+        # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
+        lazy = not update.penalty and not 0 < update.momentum < 0.5
         self._runner = runner = Runner(
-            network, examples, update.batch, update.smoothing, update.dropout, update.seed
+            network, examples, update.batch, update.smoothing, update.dropout, update.seed, lazy=lazy
         )
         runner.load(theta)
         job, layout = runner.job, runner.layout
         job.update = routine("updating.update", layout.precision, update.method)
-        job.means, job.squares = (runner.arena.take(layout.weight_bytes).address for _ in range(2))
-        job.momentum, job.beta2, job.decay = update.momentum, update.beta2, update.decay
+        self._means, self._squares = (runner.arena.take(layout.weight_bytes) for _ in range(2))
+        job.means, job.squares = self._means.address, self._squares.address
         job.penalty, job.frozen_biases = update.penalty / job.rows, update.frozen_biases
         for number, layer in enumerate(runner.workspace.layers, 1):
             layer.frozen = number in update.frozen_layers
@@ -48,7 +51,20 @@ class Stepper:
 
     @property
     def theta(self) -> np.ndarray:
-        return self._runner.weights.read()
+        runner = self._runner
+        if not runner.stamps:
+            return runner.weights.read()
+        # Lazy rows are put back afterwards, so that looking changes no later bit.
+        state = runner.weights.buffer, self._means, self._squares, runner.stamps
+        saved = [buffer.memory.copy() for buffer in state]
+        try:
+            callable_routine("lazy.catch_up", runner.layout.precision)(
+                ctypes.addressof(runner.job), self.step, 0, 0
+            )
+            return runner.weights.read()
+        finally:
+            for buffer, copy in zip(state, saved, strict=True):
+                buffer.memory[...] = copy
 
     def advance(self, rates: np.ndarray) -> np.ndarray:
         """A step for each rate. Returns each batch's cost, with the penalty as of its epoch's start."""
@@ -79,12 +95,15 @@ class Stepper:
         return costs
 
     def _schedule(self, rates: np.ndarray, times: np.ndarray) -> np.ndarray:
-        schedule = np.empty((len(rates), 3))
-        schedule[:, 0] = schedule[:, 1] = rates
-        if self._update.method == "adam":  # its two bias corrections, moved out of the loop over weights
-            correction = np.sqrt(_warmth(self._update.beta2, times))
-            schedule[:, 1] *= correction / _warmth(self._update.momentum, times)
-            schedule[:, 2] = ADAM_EPSILON * correction
+        """A Rule in each row."""
+        update, schedule = self._update, np.empty((len(rates), 5))
+        rate, epsilon, momentum, beta2, kept = schedule.T
+        rate[:], epsilon[:], momentum[:], beta2[:] = rates, 0, update.momentum, 1
+        kept[:] = 1 - rate * update.decay
+        if update.method == "adam":  # its two bias corrections, moved out of the loop over weights
+            correction = np.sqrt(_warmth(update.beta2, times))
+            rate *= correction / _warmth(update.momentum, times)
+            epsilon[:], beta2[:] = ADAM_EPSILON * correction, update.beta2
         return schedule
 
 

@@ -38,6 +38,20 @@ class Panel(ctypes.Structure):
     first: int
     count: int
     with_biases: int
+    # Of a sparse first layer:
+    number: int  # among that layer's panels
+    first_cell: int
+    cells: int
+    lazy: int  # one cell of so many labels that only those in use are updated
+
+
+@_table
+class Cell(ctypes.Structure):
+    """An input cell, and the rows of the first layer's weights that it stands for."""
+
+    kind: int
+    first: int
+    width: int
 
 
 @_table
@@ -60,6 +74,17 @@ class Plan(ctypes.Structure):
     line_stride: int
     queue: int  # of rows to fetch ahead
     row_pieces: int  # entries of the queue for each row; 0 where the rows are in cache anyway
+    # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
+    cells: int
+    cell_count: int
+    indices: int  # int32
+    factors: int
+    list_stride: int
+    bounds: int  # int32: where each panel's entries start in a row's list, and where the last one's end
+    bounds_stride: int
+    sparse_panels: int  # 0: the layer is dense
+    list_entries: int
+    multiply_sparse: int
     multiply: int
     transpose: int
 
@@ -79,13 +104,17 @@ class Scaling(ctypes.Structure):
 
 @_table
 class Prediction(ctypes.Structure):
-    plan: int
+    plans: int  # one for each member
+    members: int
+    shares: int  # float64
+    total: int  # the members' last z, blended
     inputs: int
     input_stride: int
     outputs: int
     rows: int
     scaling: int
     rescale: int  # 0: the inputs are read in place
+    blend: int
     unload: int
 
 
@@ -117,6 +146,7 @@ class Job(ctypes.Structure):
     spread: float  # what smoothing adds to every target
     row_weights: int
     rows: int
+    columns: int
     order: int  # 0: rows are taken as they come, and read in place
     scaling: int  # for raw rows, which are never shuffled
     seed: int
@@ -130,15 +160,14 @@ class Job(ctypes.Structure):
     gradients: int
     gradient_stride: int  # from one slice's, or one thread's, to the next
     # The update.
-    schedule: int  # float64 triples, one a step: rate, Adam's corrected rate, Adam's corrected epsilon
+    schedule: int  # a Rule for each step
     means: int  # running means of the gradient and of its square, shaped like the weights
     squares: int
-    momentum: float
-    beta2: float
     penalty: float  # lambda / m
-    decay: float
     dropout: float
     frozen_biases: int
+    stamps: int  # for each row of a lazy panel, the first step that it has not had; 0 if no panel is lazy
+    lags: int  # for each step of the window, the one update that stands for all since then
     # The results.
     losses: int  # float64, one a step: the sum over its rows
     weight_squares: int  # float64, one a step, written only where an epoch starts
@@ -153,9 +182,27 @@ class Job(ctypes.Structure):
     drop: int
     add_rows: int
     add_up: int
+    scatter: int
+    clear: int
+    running_sums: int
+    catch_up: int
+    update_lazily: int
     update: int
     steps_done: int
 
 
+@_table
+class Rule(ctypes.Structure):
+    """What one update multiplies by."""
+
+    rate: float
+    epsilon: float
+    momentum: float
+    beta2: float
+    kept: float  # of a weight, after its decay
+
+
+VALUE, ONE_HOT, RAMPS = range(3)
+LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
 PIECE_LINES = 16  # the most cache lines that are fetched at once
 BOARD_SPACING = 128  # neighbouring cache lines are fetched in pairs

@@ -10,12 +10,12 @@ from numba import int64, uint64
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.crew import claim, denormal_switch, finish
+from nnspec.kernels.source.lazy import add_to_lags, panel_at, rule_at
 from nnspec.kernels.source.lookahead import look_ahead
-from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, part, table_reader
+from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, part
 from nnspec.kernels.source.passes import backward, forward, forward_hidden, layer_at, plan_at
-from nnspec.kernels.tables import Crew, Job, Panel, Plan
-
-panel_at = table_reader(Panel)
+from nnspec.kernels.source.sparse import cell_at
+from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Crew, Job, Panel, Plan, Rule
 
 _START, _SLICES, _PANELS = range(3)
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
@@ -58,6 +58,13 @@ def _add_gradient(job: Job, plan: Plan, panel: Panel, biases: int, block: _Block
     delta, target = (layer.delta + at * stride, stride), (biases + stride, stride)
     if panel.with_biases:
         call(job.add_rows, biases, plan.zeros if fresh else biases, delta, rows, layer.vectors)
+    if panel.cells:
+        if fresh:
+            call(job.clear, target, panel.count, layer.vectors)
+        panels = (0, plan.sparse_panels) if job.private_gradients else (panel.number, panel.number + 1)
+        origin = biases + (1 - panel.first) * stride, stride
+        call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels)
+        return
     inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
     a, start = (
         (inputs + panel.first * plan.item, plan.item, input_stride),
@@ -72,7 +79,7 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
     first, rows, at = block
     a, stride = _inputs_of(job, plan, 0, first, at)
     if job.order:
-        call(job.gather, job, first, rows, a, stride, layer_at(plan.layers, 0).fan_in)
+        call(job.gather, job, first, rows, a, stride, job.columns)
     elif job.rescale:
         raw = job.inputs + first * job.input_stride, job.input_stride
         if call(job.rescale, job.scaling, raw, (a, stride), rows):
@@ -135,8 +142,22 @@ def _run_slice(job: Job, crew: Crew, thread: int, step: int, batch_start: int, b
 
 
 @part
-def _run_panel(job: Job, panel: Panel, thread: int, step: int, batch_start: int, batch: int) -> None:
+def _run_panel(
+    job: Job, panel: Panel, thread: int, rule: Rule, step: int, batch_start: int, batch: int
+) -> None:
     plan = plan_at(job.plans, thread)
+    if panel.lazy:
+        call(
+            job.update_lazily,
+            job,
+            plan,
+            panel,
+            job.gradients + thread * job.gradient_stride,
+            rule,
+            step,
+            batch,
+        )
+        return
     layer = layer_at(plan.layers, panel.layer)
     stride, first = layer.stride, 1 + panel.first
     if job.private_gradients:
@@ -148,8 +169,20 @@ def _run_panel(job: Job, panel: Panel, thread: int, step: int, batch_start: int,
         gradients = biases + stride
         _add_gradient(job, plan, panel, biases, (batch_start, batch, 0), True)
     if panel.with_biases:
-        call(job.update, job, layer, 0, 1, biases, slices, step, batch)
-    call(job.update, job, layer, first, panel.count, gradients, slices, step, batch)
+        call(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0)
+    end = panel.first + panel.count
+    done = panel.first
+    for number in range(panel.first_cell, panel.first_cell + panel.cells):
+        cell = cell_at(plan.cells, number)
+        if cell.kind == RAMPS:
+            own = gradients + (cell.first - done) * stride
+            for task in range(slices):  # a ramp's weight is part of every later running sum
+                last = own + task * job.gradient_stride + (cell.width - 1) * stride
+                call(job.running_sums, last, -stride, cell.width, layer.vectors)
+            call(job.update, job, layer, 1 + done, cell.first - done, gradients, slices, rule, 1 / batch, 0)
+            call(job.update, job, layer, 1 + cell.first, cell.width, own, slices, rule, 1 / batch, 1)
+            done, gradients = cell.first + cell.width, own + cell.width * stride
+    call(job.update, job, layer, 1 + done, end - done, gradients, slices, rule, 1 / batch, 0)
     if panel.layer > 0 and job.means:
         weights = plan.weights + layer.offset + first * stride, stride
         target = layer.transposed + panel.first * plan.item, layer_at(plan.layers, panel.layer - 1).stride
@@ -166,7 +199,17 @@ def _start_epoch(job: Job, epoch: int, step: int) -> None:
         for index in range(plan.depth):
             layer = layer_at(plan.layers, index)
             weights = plan.weights + layer.offset + layer.stride
-            squares += call_for_float(job.add_up, weights, layer.fan_in * layer.stride // plan.item, 1)
+            squares += call_for_float(job.add_up, weights, layer.fan_in * layer.stride // plan.item, 1, 0)
+        for number in range(plan.cell_count):
+            cell, layer = cell_at(plan.cells, number), layer_at(plan.layers, 0)
+            if cell.kind == RAMPS:
+                sums, count = (
+                    plan.weights + (2 + cell.first) * layer.stride,
+                    (cell.width - 1) * layer.stride // plan.item,
+                )
+                squares += call_for_float(job.add_up, sums, count, 1, layer.stride) - call_for_float(
+                    job.add_up, sums, count, 1, 0
+                )
         doubles(job.weight_squares)[step] = squares
 
 
@@ -178,7 +221,8 @@ def _run_step(job: Job, crew: Crew, thread: int, step: int, due: int) -> int:
     batch_start = (overall - epoch * per_epoch) * job.batch
     batch = min(job.batch, job.rows - batch_start)
     needs_start = batch_start == 0 and (job.order != 0 or job.penalty != 0)
-    for phase in range(_START if needs_start else _SLICES, _PANELS + 1):
+    rule = rule_at(job.schedule, step)
+    for phase in range(_START if needs_start or job.stamps else _SLICES, _PANELS + 1):
         tasks = 1 if phase == _START else job.slices if phase == _SLICES else job.panel_count + 1
         taken = 0
         while True:
@@ -187,14 +231,21 @@ def _run_step(job: Job, crew: Crew, thread: int, step: int, due: int) -> int:
                 break
             taken += 1
             if phase == _START:
-                _start_epoch(job, epoch, step)
+                if needs_start:
+                    _start_epoch(job, epoch, step)
+                if job.stamps:
+                    # Adam's epsilon changes quickly at first, so its mean must span few steps.
+                    everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0
+                    call(job.catch_up, job, overall, batch_start, 0 if everything else batch)
             elif phase == _SLICES:
                 _run_slice(job, crew, thread, overall, batch_start, batch, task)
             elif task == job.panel_count:
-                doubles(job.losses)[step] = call_for_float(job.add_up, job.row_losses, batch, 0)
+                doubles(job.losses)[step] = call_for_float(job.add_up, job.row_losses, batch, 0, 0)
+                if job.stamps:
+                    add_to_lags(job, rule, overall)
                 job.steps_done = step + 1
             elif job.update:
-                _run_panel(job, panel_at(job.panels, task), thread, step, batch_start, batch)
+                _run_panel(job, panel_at(job.panels, task), thread, rule, overall, batch_start, batch)
         due += tasks
         finish(crew, taken, due)
         if crew.abandoned:

@@ -142,6 +142,19 @@ def stage(host: Host, precision: str) -> Callable[..., int]:
     return routine
 
 
+def blend(host: Host, precision: str) -> Callable[..., int]:
+    vectors = vectors_of(host, precision)
+    load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
+
+    def routine(total: int, source: int, length: int, share: float, earlier: int) -> int:
+        """Add a member's share to that of the `earlier` members."""
+        for at in range(0, length, size):
+            store(total + at, splat(share) * load(source + at) + (load(total + at) if earlier else splat(0)))
+        return 0
+
+    return routine
+
+
 def unload(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     load, store, store_some = vectors.load, vectors.store, vectors.partial_storer(precision)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.lookahead import look_ahead
-from nnspec.kernels.source.memory import array_reader, call, part, table_reader
+from nnspec.kernels.source.memory import array_reader, call, doubles, part, table_reader
 from nnspec.kernels.tables import LayerTable, Plan, Prediction
 
 layer_at = table_reader(LayerTable)
@@ -23,7 +23,22 @@ def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows:
         (inputs, input_stride, plan.item),
         (biases + stride, stride),
     )
-    call(plan.multiply, z, a, weights, (biases, 0), (rows, layer.vectors, layer.fan_in), 0, plan.queue)
+    if plan.sparse_panels and layer.offset == 0:
+        call(plan.list_entries, plan, inputs, input_stride, rows, at)
+        call(
+            plan.multiply_sparse,
+            plan,
+            z,
+            (biases, 0),
+            weights,
+            at,
+            rows,
+            layer.vectors,
+            0,
+            plan.sparse_panels,
+        )
+    else:
+        call(plan.multiply, z, a, weights, (biases, 0), (rows, layer.vectors, layer.fan_in), 0, plan.queue)
 
 
 @part
@@ -61,35 +76,34 @@ def backward(plan: Plan, rows: int, at: int) -> None:
 def predict(host: Host) -> Callable[..., int]:
     def routine(job: Prediction) -> int:
         """Returns whether any input was missing or out of bounds."""
-        plan = plan_at(job.plan, 0)
+        plan = plan_at(job.plans, 0)
         last = layer_at(plan.layers, plan.depth - 1)
+        z, z_stride = job.total or last.z, last.stride
         unusual, first = 0, 0
         while first < job.rows:
             rows = min(plan.block, job.rows - first)
-            a, stride = job.inputs + first * job.input_stride, job.input_stride
+            x, x_stride = job.inputs + first * job.input_stride, job.input_stride
             if job.rescale:
-                unusual |= call(job.rescale, job.scaling, a, stride, plan.x, plan.x_stride, rows)
-                a, stride = plan.x, plan.x_stride
+                unusual |= call(job.rescale, job.scaling, x, x_stride, plan.x, plan.x_stride, rows)
+                x, x_stride = plan.x, plan.x_stride
             look_ahead(
                 plan, job.inputs, job.input_stride, 0, first + rows, min(rows, job.rows - first - rows)
             )
-            for index in range(plan.depth - 1):
-                layer = layer_at(plan.layers, index)
-                a, stride = forward_hidden(plan, layer, a, stride, rows, 0), layer.stride
-            forward(plan, last, a, stride, rows, 0)
+            for number in range(job.members):
+                member, a, stride = plan_at(job.plans, number), x, x_stride
+                for index in range(member.depth - 1):
+                    layer = layer_at(member.layers, index)
+                    a, stride = forward_hidden(member, layer, a, stride, rows, 0), layer.stride
+                layer = layer_at(member.layers, member.depth - 1)
+                forward(member, layer, a, stride, rows, 0)
+                if job.total:
+                    call(job.blend, z, layer.z, rows * z_stride, doubles(job.shares)[number], number)
             if last.activate:
                 groups = (rows + plan.lanes - 1) // plan.lanes
-                call(plan.transpose, plan.lines, plan.line_stride, last.z, last.stride, groups, last.vectors)
+                call(plan.transpose, plan.lines, plan.line_stride, z, z_stride, groups, last.vectors)
                 call(last.activate, plan.lines, plan.lines, 0, last.units, plan.line_stride, groups)
-                call(plan.transpose, last.z, last.stride, plan.lines, plan.line_stride, last.vectors, groups)
-            call(
-                job.unload,
-                job.outputs + first * last.units * plan.item,
-                last.z,
-                last.stride,
-                rows,
-                last.units,
-            )
+                call(plan.transpose, z, z_stride, plan.lines, plan.line_stride, last.vectors, groups)
+            call(job.unload, job.outputs + first * last.units * plan.item, z, z_stride, rows, last.units)
             first += rows
         return unusual
 

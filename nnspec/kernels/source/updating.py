@@ -7,10 +7,10 @@ from llvmlite import ir
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.lanes import Lanes
-from nnspec.kernels.source.memory import call_llvm, doubles, part
+from nnspec.kernels.source.memory import call_llvm, part
 from nnspec.kernels.source.passes import plan_at
 from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import Job, LayerTable
+from nnspec.kernels.tables import Job, LayerTable, Rule
 
 
 def add_rows(host: Host, precision: str) -> Callable[..., int]:
@@ -41,11 +41,16 @@ def add_up(host: Host, precision: str) -> Callable[..., float]:
     load, splat, total, lanes = vectors.loader(precision), vectors.splat, vectors.total, vectors.lanes
     size = lanes * vectors_of(host, precision).item
 
-    def routine(source: int, count: int, squared: int) -> float:
-        """The sum, in float64, of `count` numbers or their squares. Zeros follow them to the vector's end."""
+    def routine(source: int, count: int, squared: int, back: int) -> float:
+        """The sum, in float64, of `count` numbers or their squares. Zeros follow them to the vector's end.
+
+        With `back`, each number counts less the one that lies so many bytes before it.
+        """
         sums = splat(0)
         for vector in range((count + lanes - 1) // lanes):
             value = load(source + vector * size)
+            if back:
+                value -= load(source + vector * size - back)
             sums += value * value if squared else value
         return total(sums)
 
@@ -90,6 +95,7 @@ def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
 
 
 # Both routines below take rows of a layer's weights from `first` on, where row 0 holds the biases.
+# `summed` rows are stored as running sums. `per_row` is 1 over the rows of the batch.
 
 
 def collect(host: Host, precision: str) -> Callable[..., int]:
@@ -97,7 +103,15 @@ def collect(host: Host, precision: str) -> Callable[..., int]:
     add_slices, store, size = _slice_adder(vectors), vectors.store, vectors.size
 
     def routine(
-        job: Job, layer: LayerTable, first: int, rows: int, gradients: int, slices: int, step: int, batch: int
+        job: Job,
+        layer: LayerTable,
+        first: int,
+        rows: int,
+        gradients: int,
+        slices: int,
+        rule: Rule,
+        per_row: float,
+        summed: int,
     ) -> int:
         totals = job.totals + layer.offset + first * layer.stride
         for row in range(rows):
@@ -116,7 +130,15 @@ def update(host: Host, precision: str, method: str) -> Callable[..., int]:
     adam = {"sgd": False, "adam": True}[method]
 
     def routine(
-        job: Job, layer: LayerTable, first: int, rows: int, gradients: int, slices: int, step: int, batch: int
+        job: Job,
+        layer: LayerTable,
+        first: int,
+        rows: int,
+        gradients: int,
+        slices: int,
+        rule: Rule,
+        per_row: float,
+        summed: int,
     ) -> int:
         if layer.frozen or (first == 0 and job.frozen_biases):
             return 0
@@ -127,17 +149,20 @@ def update(host: Host, precision: str, method: str) -> Callable[..., int]:
             job.means + offset,
             job.squares + offset,
         )
-        schedule = doubles(job.schedule + 24 * step)
-        rate, epsilon, per_row = splat(schedule[1]), splat(schedule[2]), splat(1 / batch)
-        momentum, beta2 = splat(job.momentum), splat(job.beta2)
-        fresh, fresh_square = splat(1 - job.momentum), splat(1 - job.beta2)
-        penalty = splat(job.penalty if first else 0.0)
-        kept = splat(1 - schedule[0] * job.decay if first else 1.0)
+        rate, epsilon, scale = splat(rule.rate), splat(rule.epsilon), splat(per_row)
+        momentum, beta2 = splat(rule.momentum), splat(rule.beta2)
+        fresh, fresh_square = splat(1 - rule.momentum), splat(1 - rule.beta2)
+        penalty, kept = splat(job.penalty if first else 0.0), splat(rule.kept if first else 1.0)
         for row in range(rows):
             for column in range(columns):
                 at = row * stride + column * size
                 weight = load(weights + at)
-                gradient = add_slices(gradients + at, slices, slice_stride) * per_row + penalty * weight
+                gradient = add_slices(gradients + at, slices, slice_stride) * scale
+                if summed:
+                    store(gradients + at, weight)  # for the next row, which needs this sum as it was
+                    if row:
+                        weight -= load(gradients + at - stride)
+                gradient += penalty * weight
                 if adam:
                     mean = momentum * load(means + at) + fresh * gradient
                     square = beta2 * load(squares + at) + fresh_square * gradient * gradient
@@ -146,7 +171,8 @@ def update(host: Host, precision: str, method: str) -> Callable[..., int]:
                 else:
                     direction = mean = momentum * load(means + at) + gradient
                 store(means + at, mean)
-                store(weights + at, kept * weight - rate * direction)
+                weight = kept * weight - rate * direction
+                store(weights + at, weight + load(weights + at - stride) if summed and row else weight)
         return 0
 
     return routine

@@ -45,7 +45,7 @@ class Curvature:
         return total
 
     def _of_block(self, theta: np.ndarray, rows: slice) -> np.ndarray:
-        examples = self._examples.take(rows)
+        examples = self._examples.take(rows).expanded()
         total = np.zeros((len(theta), len(theta)))
         for seeds in _seeds(self._network, theta, examples):
             if stop_requested():

@@ -1,0 +1,94 @@
+"""Updates for a cell of many labels, which touch only the rows of weights that a batch uses.
+
+A row without a gradient still moves, by its momentum and its decay. Any number of such steps add up to one
+update with other factors, which the row is given just before it is next read. The sum is exact but for
+Adam's epsilon, for which it takes a weighted mean over the steps.
+"""
+
+from collections.abc import Callable
+
+from nnspec.kernels.host import Host
+from nnspec.kernels.source.memory import call, integers, part, table_reader
+from nnspec.kernels.source.passes import layer_at, plan_at
+from nnspec.kernels.source.sparse import indices_at
+from nnspec.kernels.source.vectors import vectors_of
+from nnspec.kernels.tables import LAZY_WINDOW, Job, Panel, Plan, Rule
+
+panel_at, rule_at = table_reader(Panel), table_reader(Rule)
+
+
+@part
+def add_to_lags(job: Job, rule: Rule, step: int) -> None:
+    newest = rule_at(job.lags, step % LAZY_WINDOW)
+    newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0
+    # An update reads the means as they are after it, so the earlier steps' share is scaled back up.
+    root = rule.beta2**0.5
+    growth = rule.kept * root / rule.momentum if rule.momentum else 0.0
+    for since in range(step % LAZY_WINDOW + 1):
+        lag = rule_at(job.lags, since)
+        earlier = lag.rate * growth
+        lag.rate = earlier + rule.rate
+        share = earlier / lag.rate if lag.rate else 0.0
+        lag.epsilon = share * lag.epsilon * root + (1 - share) * rule.epsilon
+        lag.momentum *= rule.momentum
+        lag.beta2 *= rule.beta2
+        lag.kept *= rule.kept
+
+
+def catch_up(host: Host, precision: str) -> Callable[..., int]:
+    numbers = vectors_of(host, precision).numbers
+
+    def routine(job: Job, step: int, first: int, rows: int) -> int:
+        """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
+        plan, stamps, order = plan_at(job.plans, 0), integers(job.stamps), integers(job.order)
+        layer = layer_at(plan.layers, 0)
+        for number in range(job.panel_count):
+            panel = panel_at(job.panels, number)
+            for turn in range((rows or panel.count) if panel.lazy else 0):
+                label = turn
+                if rows:
+                    x = numbers(job.inputs + order[first + turn] * job.input_stride)[panel.first_cell]
+                    label = int(min(x if x > 0 else 0, panel.count - 1))
+                row = panel.first + label
+                if stamps[row] < step:
+                    lag = rule_at(job.lags, stamps[row] % LAZY_WINDOW)
+                    call(job.update, job, layer, 1 + row, 1, plan.zeros, 1, lag, 0.0, 0)
+                    stamps[row] = step
+        return 0
+
+    return routine
+
+
+def update(host: Host, precision: str) -> Callable[..., int]:
+    vectors = vectors_of(host, precision)
+    numbers, load, store, splat, size = (
+        vectors.numbers,
+        vectors.load,
+        vectors.store,
+        vectors.splat,
+        vectors.size,
+    )
+
+    def routine(job: Job, plan: Plan, panel: Panel, gradients: int, rule: Rule, step: int, batch: int) -> int:
+        """A label's gradient is summed in the place of the first row that has it, which its stamp names."""
+        layer, stamps = layer_at(plan.layers, 0), integers(job.stamps)
+        entry, stride = indices_at(plan.bounds)[panel.number], layer.stride
+        for row in range(batch):
+            label = indices_at(plan.indices + row * plan.list_stride)[entry]
+            factor = splat(numbers(plan.factors + row * plan.list_stride)[entry])
+            is_new = stamps[label] >= 0
+            if is_new:
+                stamps[label] = ~row
+            total, delta = gradients + ~stamps[label] * stride, layer.delta + row * stride
+            start = plan.zeros if is_new else total
+            for column in range(layer.vectors):
+                at = column * size
+                store(total + at, factor * load(delta + at) + load(start + at))
+        for row in range(batch):
+            label = indices_at(plan.indices + row * plan.list_stride)[entry]
+            if stamps[label] < 0:
+                call(job.update, job, layer, 1 + label, 1, gradients + row * stride, 1, rule, 1 / batch, 0)
+                stamps[label] = step + 1
+        return 0
+
+    return routine
