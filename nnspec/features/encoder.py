@@ -1,4 +1,7 @@
-"""A bound spec -> the way from tables to the network's numbers, and from its outputs back."""
+"""A pipeline -> the way from tables to the network's numbers, and from its outputs back.
+
+`outputs` are the last layer's h. `values` are the same with each quantity in the data's units.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,124 +9,128 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.dataset.output_kinds import settle_outputs
 from nnspec.diagnostics import SpecError
-from nnspec.evaluate.scores import Scores, overall, score_classes, score_quantity
 from nnspec.features.findings import Findings
-from nnspec.features.input_encoder import InputEncoder
-from nnspec.features.primitives import BINARY, Argmax, OutputStep, Quantity, Threshold, by_role, lower
-from nnspec.features.targets import read_targets, row_weights, with_targets
-from nnspec.ir.columns import Column
-from nnspec.ir.network import Precision
-from nnspec.ir.spec import Spec
+from nnspec.features.input_encoder import Flag, InputEncoder
+from nnspec.features.pipeline import lower
+from nnspec.features.primitives import BINARY, Argmax, OutputPrimitive, Quantity, Threshold
+from nnspec.features.targets import read_targets, with_targets
+from nnspec.features.transforms import apply_formula, transformed
+from nnspec.ir.network import Layer, Precision
+from nnspec.ir.schema import Pipeline
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.rescale import Rescale
 from nnspec.tables.cells import changes_numbers
 from nnspec.tables.matching import align, made_up
-from nnspec.tables.spelling import key_of, typed_labels
+from nnspec.tables.spelling import typed_labels
 from nnspec.tables.table import Table
 
 
 class Encoder:
-    """Holds nothing that a call changes, so threads may share one. `outputs` are the last layer's values."""
+    """Holds nothing that a call changes, so threads may share one."""
 
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-        self.steps = lower(spec.columns, spec.network)
-        self._input_columns, self._output_columns = by_role(spec.columns)
-        self._inputs = InputEncoder(self._input_columns, self.steps.inputs)
+    def __init__(self, pipeline: Pipeline, last: Layer) -> None:
+        """`last` is the network's last layer."""
+        self.pipeline, self._units = pipeline, last.size or 0
+        self.lowered = lower(pipeline, last)
+        self._inputs = InputEncoder(pipeline.inputs, self.lowered.inputs)
+
+    @property
+    def expansion(self) -> Expansion | None:
+        """From `cells` to the input units. None where they are the same."""
+        return self._inputs.expansion
 
     @cached_property
     def rescale(self) -> Rescale | None:
-        """For a plain matrix of the inputs. None where one needs more than that, so use `inputs`."""
-        columns = self.spec.columns
-        header, inputs = columns.header or (), set(columns.inputs)
-        is_reordered = (
-            header and made_up(header) and tuple(filter(inputs.__contains__, header)) != columns.inputs
-        )
-        if not self._inputs.is_numeric or is_reordered or any(map(changes_numbers, self._input_columns)):
+        """For a plain matrix of the inputs. None where one needs more than that, so use `cells`."""
+        header, names = self.pipeline.header, self.pipeline.input_names
+        is_reordered = header and made_up(header) and tuple(filter(set(names).__contains__, header)) != names
+        if not self._inputs.is_plain or is_reordered or any(map(changes_numbers, self.pipeline.inputs)):
             return None
         return self._inputs.rescale
 
-    def inputs(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
-        """A row for every row of the table. It may be the table's own matrix, so do not write to it."""
-        return self._inputs.encode(align(table, self.spec.columns, with_outputs=False), precision, findings)
+    def cells(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
+        """A cell for each input primitive. It may be the table's own matrix, so do not write to it."""
+        return self._inputs.encode(align(table, self.pipeline, with_outputs=False), precision, findings)
+
+    def units(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
+        """A cell for each input unit."""
+        cells = self.cells(table, precision, findings)
+        return self.expansion.units(cells) if self.expansion else cells
+
+    def flags(self, table: Table) -> list[Flag]:
+        return self._inputs.flags(align(table, self.pipeline, with_outputs=False)) if table.rows else []
+
+    def labelled(self, table: Table) -> Table:
+        """The rows that have targets, under the pipeline's names."""
+        table = align(table, self.pipeline, with_outputs=True)
+        kept = with_targets(table, self.pipeline.outputs)
+        return table if kept is None else table.take(kept)
 
     def examples(
-        self, table: Table, precision: Precision, findings: Findings | None = None, weighed: bool = False
+        self,
+        labelled: Table,
+        precision: Precision,
+        findings: Findings | None = None,
+        weights: np.ndarray | None = None,
     ) -> Examples:
-        """Of the rows that have targets."""
-        if other := self._suited_to(table):
-            return other.examples(table, precision, findings, weighed)
-        table, _ = self._labelled(table)
-        targets = read_targets(table, self._output_columns)
-        weights = row_weights(self.spec, table, targets) if weighed else None
+        """Of rows as `labelled` gives them, or as a data set holds them."""
         return Examples(
-            self._inputs.encode(table, precision, findings),
-            self._target_units(targets, precision),
+            self._inputs.encode(labelled, precision, findings),
+            self._target_units(labelled, precision),
             None if weights is None else weights.astype(precision),
+            expansion=self.expansion,
         )
 
     def raw_examples(self, inputs: np.ndarray, y: Table, precision: Precision) -> Examples | None:
         """With no copy of a plain matrix, or None where the rows need the care that `examples` takes."""
-        names = tuple(map(str, self.spec.columns.outputs))
+        names = self.pipeline.output_names
         is_in_order = len(y.columns) == len(names) and (not y.named or tuple(y.columns) == names)
         if self.rescale and is_in_order and y.rows == len(inputs):
             table = replace(y, columns=dict(zip(names, y.columns.values(), strict=True)))
             with suppress(SpecError):
-                if with_targets(table, self._output_columns) is None:
-                    targets = self._target_units(read_targets(table, self._output_columns), precision)
-                    return Examples(inputs, targets, rescale=self.rescale)
+                if with_targets(table, self.pipeline.outputs) is None:
+                    return Examples(inputs, self._target_units(table, precision), rescale=self.rescale)
         return None
 
-    def _suited_to(self, table: Table) -> "Encoder | None":
-        """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
-        columns = self.spec.columns
-        is_guessed = all(column.fill is None for column in self._output_columns) and made_up(columns.outputs)
-        if (
-            not is_guessed
-            or not table.outputs
-            or any(column.center or column.scale for column in self._output_columns)
-        ):
-            return None
-        with suppress(SpecError):
-            read_targets(self._labelled(table)[0], self._output_columns)
-            return None
-        marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
-        kept = with_targets(table, marked)
-        outputs, _ = settle_outputs(self.spec, table if kept is None else table.take(kept), marked)
-        if tuple(outputs) == self._output_columns:
-            return None
-        names = tuple(column.name for column in outputs)
-        columns = replace(columns, outputs=names, described=(*self._input_columns, *outputs), header=None)
-        return Encoder(replace(self.spec, columns=columns))
-
-    def _labelled(self, table: Table) -> tuple[Table, np.ndarray | None]:
-        table = align(table, self.spec.columns, with_outputs=True)
-        kept = with_targets(table, self._output_columns)
-        return table if kept is None else table.take(kept), kept
-
-    def _target_units(self, targets: list[np.ndarray], precision: Precision) -> np.ndarray:
-        steps = self.steps.outputs
-        if len(steps) == 1 and isinstance(steps[0], Argmax):
+    def _target_units(self, table: Table, precision: Precision) -> np.ndarray:
+        primitives, columns = self.lowered.outputs, self.pipeline.outputs
+        targets = read_targets(table, columns)
+        if len(primitives) == 1 and isinstance(primitives[0], Argmax):
             return targets[0]
-        units = np.zeros((len(targets[0]), self.spec.network.sizes[-1]), precision)
-        for step, values in zip(steps, targets, strict=True):
-            if isinstance(step, Quantity):
-                units[:, step.unit] = (values - step.center) / step.scale
-            elif isinstance(step, Threshold):
-                units[:, step.unit] = np.array(step.levels)[values]
+        units = np.zeros((table.rows, self._units), precision)
+        for each, column, values in zip(primitives, columns, targets, strict=True):
+            if isinstance(each, Quantity):
+                units[:, each.unit] = (transformed(table, column, values) - each.center) / each.scale
+            elif isinstance(each, Threshold):
+                units[:, each.unit] = np.array(each.levels)[values]
             else:
-                units[np.arange(len(values)), step.unit + values] = 1
+                units[np.arange(len(values)), each.unit + values] = 1
         return units
 
-    def quantities(self, outputs: np.ndarray) -> np.ndarray:
-        """In the data's units, in float64. The units of classes stay as they are."""
+    def values(self, outputs: np.ndarray) -> np.ndarray:
+        """In float64. The units of classes stay as they are."""
         values = outputs.astype(np.float64)
-        for step in self.steps.outputs:
-            if isinstance(step, Quantity):
-                values[:, step.unit] = _predict(step, outputs)
+        for each in self.lowered.outputs:
+            if isinstance(each, Quantity):
+                values[:, each.unit] = _quantity(each, outputs)
         return values
+
+    def columns(self, outputs: np.ndarray) -> list[tuple[str, tuple[str, ...] | None, np.ndarray]]:
+        """Each output column's name, its labels if it has any, and its quantities or indices into those."""
+        columns: list[tuple[str, tuple[str, ...] | None, np.ndarray]] = []
+        for each in self.lowered.outputs:
+            if isinstance(each, Quantity):
+                columns.append((each.name, None, _quantity(each, outputs)))
+            elif isinstance(each, Argmax) and each.spread:
+                chosen = predicted(each, outputs)
+                columns += [
+                    (name, BINARY, (chosen == n).view(np.uint8)) for n, name in enumerate(each.labels)
+                ]
+            else:
+                columns.append((each.name, each.labels, predicted(each, outputs)))
+        return columns
 
     def decode(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
         """Each output column's quantities, or its labels as text."""
@@ -145,74 +152,41 @@ class Encoder:
 
     @cached_property
     def _typed(self) -> dict[tuple[str, ...], np.ndarray]:
-        each = [step.labels for step in self.steps.outputs if not isinstance(step, Quantity)]
-        return {labels: typed_labels(labels) for labels in (BINARY, *each)}
-
-    def columns(self, outputs: np.ndarray) -> list[tuple[str, tuple[str, ...] | None, np.ndarray]]:
-        """Each output column's name, its labels if it has any, and its quantities or indices into those."""
-        columns: list[tuple[str, tuple[str, ...] | None, np.ndarray]] = []
-        for step in self.steps.outputs:
-            values = _predict(step, outputs)
-            if isinstance(step, Argmax) and step.spread:
-                columns += [
-                    (name, BINARY, (values == n).view(np.uint8)) for n, name in enumerate(step.labels)
-                ]
-            else:
-                columns.append((step.name, None if isinstance(step, Quantity) else step.labels, values))
-        return columns
+        every = [each.labels for each in self.lowered.outputs if not isinstance(each, Quantity)]
+        return {labels: typed_labels(labels) for labels in (BINARY, *every)}
 
     def class_scores(self, outputs: np.ndarray) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         """Each class output's labels, and a row of probabilities that add up to 1 for each row."""
         return {
-            step.name: (step.labels, _probabilities(step, outputs))
-            for step in self.steps.outputs
-            if not isinstance(step, Quantity)
+            each.name: (each.labels, probabilities(each, outputs))
+            for each in self.lowered.outputs
+            if not isinstance(each, Quantity)
         }
 
-    def score(self, table: Table, outputs: np.ndarray) -> Scores:
-        """`outputs` has a row for each of the table's, or for each that has targets. Only those count."""
-        if other := self._suited_to(table):
-            return other.score(table, outputs)
-        table, kept = self._labelled(table)
-        if kept is not None and len(outputs) != len(kept):
-            outputs = outputs[kept]
-        scores = {}
-        targets = read_targets(table, self._output_columns)
-        for step, column, truth in zip(self.steps.outputs, self._output_columns, targets, strict=False):
-            predicted = _predict(step, outputs)
-            if isinstance(step, Quantity):
-                scores[step.name] = score_quantity(
-                    truth, predicted, None if column.fill is None else float(column.fill)
-                )
-            else:
-                guess = self._commonest(step, column.fill)
-                scores[step.name] = score_classes(
-                    truth, predicted, _probabilities(step, outputs), step.labels, guess
-                )
-        return overall(scores)
 
-    def _commonest(self, step: Threshold | Argmax, fill: float | str | None) -> int | None:
-        if isinstance(step, Argmax) and step.spread:
-            matches = [column.fill is not None for column in self._output_columns]
-        else:
-            matches = [fill is not None and key_of(label) == key_of(str(fill)) for label in step.labels]
-        return matches.index(True) if any(matches) else None
+def _quantity(primitive: Quantity, outputs: np.ndarray) -> np.ndarray:
+    values = outputs[:, primitive.unit].astype(np.float64) * primitive.scale + primitive.center
+    return np.array(apply_formula(primitive.formula, [values])) if primitive.formula else values
 
 
-def _predict(step: OutputStep, outputs: np.ndarray) -> np.ndarray:
-    """Quantities in the data's units, or indices into the step's labels."""
-    if isinstance(step, Quantity):
-        return outputs[:, step.unit].astype(np.float64) * step.scale + step.center
-    if isinstance(step, Threshold):
-        return (outputs[:, step.unit] >= step.threshold).view(np.uint8)
-    return outputs[:, step.units].argmax(axis=1)
+def predicted(primitive: OutputPrimitive, values: np.ndarray) -> np.ndarray:
+    """Quantities, or indices into the labels."""
+    if isinstance(primitive, Quantity):
+        return values[:, primitive.unit]
+    if isinstance(primitive, Threshold):
+        return (values[:, primitive.unit] >= np.float64(primitive.threshold)).view(np.uint8)
+    if primitive.favoured is None:
+        return values[:, primitive.units].argmax(axis=1)
+    chances = probabilities(primitive, values)
+    chances[:, primitive.favoured] = np.where(chances[:, primitive.favoured] >= primitive.above, 2, -1)
+    return chances.argmax(axis=1)
 
 
-def _probabilities(step: Threshold | Argmax, outputs: np.ndarray) -> np.ndarray:
-    if isinstance(step, Threshold):
-        off, on = step.levels
-        second = np.clip((outputs[:, step.unit].astype(np.float64) - off) / (on - off), 0, 1)
+def probabilities(primitive: Threshold | Argmax, values: np.ndarray) -> np.ndarray:
+    if isinstance(primitive, Threshold):
+        off, on = primitive.levels
+        second = np.clip((values[:, primitive.unit].astype(np.float64) - off) / (on - off), 0, 1)
         return np.column_stack([1 - second, second])
-    values = np.maximum(outputs[:, step.units], np.finfo(np.float64).tiny, dtype=np.float64)
-    values /= values.sum(axis=1, keepdims=True)
-    return values
+    chances = np.maximum(values[:, primitive.units], np.finfo(np.float64).tiny, dtype=np.float64)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances

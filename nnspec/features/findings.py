@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from nnspec.diagnostics import plural
 from nnspec.ir.spelling import write_name
@@ -17,6 +19,12 @@ class Far:
     count: int
     value: float  # the farthest
     range: tuple[float, float]  # seen in training
+    dates: bool = False  # the numbers are days since 1970
+
+    def spell(self, value: float) -> str:
+        if self.dates and abs(value) < 1e6:
+            return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+        return f"{value:.10g}"
 
 
 @dataclass
@@ -39,10 +47,18 @@ class Findings:
                 kept[value] += count
 
     def add_far(self, column: str, far: Far) -> None:
-        known = self.far.setdefault(column, Far(0, far.value, far.range))
+        known = self.far.setdefault(column, replace(far, count=0))
         middle = sum(far.range) / 2
         known.count += far.count
         known.value = max(known.value, far.value, key=lambda value: abs(value - middle))
+
+    def add(self, other: "Findings") -> None:
+        self.filled.update(other.filled)
+        for column, values in other.unseen_values.items():
+            self.add_unseen(column, values)
+            self.unseen[column] += other.unseen[column] - values.total()
+        for column, far in other.far.items():
+            self.add_far(column, far)
 
     def lines(self) -> list[str]:
         lines = []
@@ -61,9 +77,9 @@ class Findings:
 
     def _far_line(self, column: str) -> str:
         far = self.far[column]
-        seen = f"the {far.range[0]:.10g} to {far.range[1]:.10g} seen in training"
-        count = plural(far.count, "number")
-        return f"{write_name(column)}: {count} far outside {seen}, reaching {far.value:.10g}"
+        seen = f"the {far.spell(far.range[0])} to {far.spell(far.range[1])} seen in training"
+        count = plural(far.count, "date" if far.dates else "number")
+        return f"{write_name(column)}: {count} far outside {seen}, reaching {far.spell(far.value)}"
 
 
 def _few(lines: list[str], what: str) -> list[str]:

@@ -1,15 +1,19 @@
-"""Bound input columns + a table -> the matrix that the network takes."""
+"""A pipeline's input primitives + a table -> a cell for each primitive, as the kernels take them."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.features.findings import Far, Findings
-from nnspec.features.primitives import Affine, InputStep, OneHot, input_width
+from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
+from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.network import Precision
 from nnspec.ir.spelling import write_name
+from nnspec.kernels.expansion import CellKind, Expansion
 from nnspec.kernels.rescale import Rescale, column_ranges
 from nnspec.tables.cells import (
     MISSING,
@@ -21,42 +25,68 @@ from nnspec.tables.cells import (
     too_large,
 )
 from nnspec.tables.memory import TOO_LARGE_FIX, require_memory
-from nnspec.tables.spelling import key_of
+from nnspec.tables.spelling import spell
 from nnspec.tables.table import Table
 
+LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
 _CHUNK_CELLS = 2**17  # a chunk stays in the cache
-_LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
+_CELL_KINDS: dict[type, CellKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
+
+
+class Flag(NamedTuple):
+    column: str
+    kind: Literal["filled", "unknown", "out of range"]
+    rows: np.ndarray  # a mask
+
+
+class _Reading(NamedTuple):
+    values: np.ndarray  # numbers or indices into the categories, already filled
+    missing: np.ndarray | None = None
 
 
 class InputEncoder:
-    def __init__(self, columns: tuple[Column, ...], steps: tuple[InputStep, ...]) -> None:
-        self._columns, self._steps = columns, steps
-        self._width = input_width(columns)
-        self.is_numeric = OneHot not in set(map(type, steps))
+    def __init__(self, columns: tuple[Column, ...], primitives: tuple[InputPrimitive, ...]) -> None:
+        self._columns, self._primitives = columns, primitives
+        # Then a matrix of the columns' numbers needs nothing but `rescale`.
+        self.is_plain = len(columns) == len(primitives) and all(
+            type(each) is Scaled and each.formula is None for each in primitives
+        )
 
     @cached_property
-    def _settings(self) -> np.ndarray:
-        """The arguments of Rescale, a row each."""
-        units: list[float] = []
-        for column, step in zip(self._columns, self._steps, strict=True):
-            if isinstance(step, OneHot):
-                units += (0.0, 1.0, 0.0, 0.0, 0.0, 1.0) * len(step.categories)
-                continue
-            _, _, fill, center, scale, clip, _, _ = step
-            units += center, 1 / scale, center if fill is None else fill, clip**-2 if clip else 0.0
-            units += _usual_range(column, step)
-        return np.array(units).reshape(-1, 6).T.copy()
+    def expansion(self) -> Expansion | None:
+        """None where every cell is a unit."""
+        kinds = tuple(_CELL_KINDS[type(primitive)] for primitive in self._primitives)
+        if set(kinds) == {"value"}:
+            return None
+        return Expansion(kinds, tuple(primitive.width for primitive in self._primitives))
+
+    @cached_property
+    def _usual_ranges(self) -> np.ndarray:
+        return np.array([bound for column in self._columns for bound in usual_range(column)]).reshape(-1, 2).T
 
     @cached_property
     def rescale(self) -> Rescale:
-        return Rescale(*self._settings)
+        """From each primitive's value to its cell."""
+        settings: list[float] = []
+        for each in self._primitives:
+            settings += (
+                (each[3], 1 / each[4], each[5] ** -2 if each[5] else 0.0)
+                if type(each) is Scaled
+                else (0, 1, 0)
+            )
+        center, factor, softness = np.array(settings, np.float64).reshape(-1, 3).T.copy()
+        if not self.is_plain:  # then the cells are filled and checked as they are read
+            reach = np.where(softness > 0, 1e150, LARGEST_UNIT) / np.abs(factor)
+            return Rescale(center, factor, center, softness, center - reach, center + reach)
+        fill = np.array([column.fill or 0 for column in self._columns], np.float64)
+        return Rescale(center, factor, fill, softness, *self._usual_ranges.copy())
 
     def encode(self, table: Table, precision: Precision, findings: Findings | None) -> np.ndarray:
         """Of a table that has the inputs' names."""
         if not table.rows:
-            return np.empty((0, self._width), precision)
+            return np.empty((0, len(self._primitives)), precision)
         findings = Findings() if findings is None else findings
-        matrix = plain_matrix(table, self._columns) if self.is_numeric else None
+        matrix = plain_matrix(table, self._columns) if self.is_plain else None
         if matrix is None:
             return self._assemble(table, precision, findings)
         if matrix.dtype != precision:
@@ -64,108 +94,149 @@ class InputEncoder:
         encoded, unusual = self.rescale.apply(matrix, precision)
         if unusual:
             lowest, highest, missing = column_ranges(matrix)
-            low, high = self._settings[-2:]
+            low, high = self._usual_ranges
             for index in np.flatnonzero((missing > 0) | (lowest < low) | (highest > high)).tolist():
-                self._inspect(table, index, matrix[:, index], findings)
+                _checked_numbers(table, self._columns[index], matrix[:, index], findings)
         return encoded
+
+    def flags(self, table: Table) -> list[Flag]:
+        """The cells that are filled, are unknown labels, or lie outside the training rows' range."""
+        flags = []
+        for column in self._columns:
+            name, (values, missing) = str(column.name), _read(table, column, Findings())
+            present = np.ones(table.rows, bool) if missing is None else ~missing
+            flags.append(Flag(name, "filled", ~present))
+            if column.kind == "categories":
+                flags.append(Flag(name, "unknown", present & (values < 0)))
+            elif column.range:
+                low, high = np.array(column.range)
+                flags.append(Flag(name, "out of range", present & ((values < low) | (values > high))))
+        return [flag for flag in flags if flag.rows.any()]
 
     def _assemble(self, table: Table, precision: Precision, findings: Findings) -> np.ndarray:
         self._require_memory(table, precision)
-        sources = [
-            _category_codes(table, column, step, findings)
-            if isinstance(step, OneHot)
-            else numbers_of(table, column)
-            for column, step in zip(self._columns, self._steps, strict=True)
-        ]
-        encoded = np.empty((table.rows, self._width), precision)
-        size = max(_CHUNK_CELLS // self._width, 1024)
-        buffer = np.empty((min(size, table.rows), self._width))
-        row_starts = np.arange(len(buffer)) * self._width
-        any_unusual = False
+        readings = [_read(table, column, findings) for column in self._columns]
+        encoded = np.empty((table.rows, len(self._primitives)), precision)
+        size = max(_CHUNK_CELLS // len(self._primitives), 1024)
+        buffer = np.empty((min(size, table.rows), len(self._primitives)))
         for start in range(0, table.rows, size):
             rows = slice(start, min(start + size, table.rows))
             chunk = buffer[: rows.stop - start]
-            if not self.is_numeric:
-                chunk.fill(0)
-            for step, source in zip(self._steps, sources, strict=True):
-                if isinstance(step, OneHot):
-                    codes = source[rows]
-                    chunk.ravel()[step.unit :][row_starts[: len(chunk)] + np.maximum(codes, 0)] = codes >= 0
-                else:
-                    chunk[:, step.unit] = source[rows]
-            any_unusual |= self.rescale.apply(chunk, precision, out=encoded[rows])[1]
-        for index, step in enumerate(self._steps if any_unusual else ()):
-            if isinstance(step, Affine):
-                self._inspect(table, index, sources[index], findings)
+            for place, primitive in enumerate(self._primitives):
+                chunk[:, place] = _value(primitive, readings, rows)
+            if self.rescale.apply(chunk, precision, out=encoded[rows])[1] and not self.is_plain:
+                self._refuse_too_large(table, chunk, start)
         return encoded
 
-    def _inspect(self, table: Table, index: int, values: np.ndarray, findings: Findings) -> None:
-        """Counts a quantity's missing and far cells, and refuses those that cannot be used."""
-        column, step = self._columns[index], self._steps[index]
-        assert isinstance(step, Affine)
-        values = values.astype(np.float64, copy=False)
-        missing = np.isnan(values)
-        if missing.any():
-            if step.fill is None:
-                raise _nothing_to_fill(table, step, missing)
-            findings.filled[step.name] += int(np.count_nonzero(missing))
-        low, high = _usual_range(column, step)
-        far = np.flatnonzero((values < low) | (values > high))
-        if not len(far):
-            return
-        refuse_infinite(table, column, values)
-        row = int(far[np.abs(values[far] - (low / 2 + high / 2)).argmax()])
-        value = float(values[row])
-        if column.range is None or abs(value - step.center) > _reach(step):
-            raise too_large(table, column, row, value)
-        findings.add_far(step.name, Far(len(far), value, column.range))
+    def _refuse_too_large(self, table: Table, chunk: np.ndarray, start: int) -> None:
+        wrong = np.argwhere(~((chunk >= self.rescale.low) & (chunk <= self.rescale.high)))
+        for row, place in wrong[:1].tolist():
+            cause = f"{self._primitives[place].name} is {spell(chunk[row, place])}, too large to compute with"
+            raise error(cause, table.place(start + row), "correct this row")
 
     def _require_memory(self, table: Table, precision: Precision) -> None:
-        what = f"encoding {plural(table.rows, 'row')} as {plural(self._width, 'input unit')}"
-        fix = (
-            TOO_LARGE_FIX if self.is_numeric else f"`ignore` columns with many categories, or {TOO_LARGE_FIX}"
+        cells = len(self._primitives)
+        what = f"encoding {plural(table.rows, 'row')} as {plural(cells, 'input')}"
+        require_memory(
+            table.rows * cells * np.dtype(precision).itemsize, what, Span(table.origin), TOO_LARGE_FIX
         )
-        require_memory(table.rows * self._width * np.dtype(precision).itemsize, what, Span(table.origin), fix)
 
 
-def _reach(step: Affine) -> float:
-    """How far from the centre a value can be computed with. A clip tames any whose square is finite."""
-    return (1e150 if step.clip else _LARGEST_UNIT) * abs(step.scale)
+def _value(primitive: InputPrimitive, readings: Sequence[_Reading], rows: slice) -> np.ndarray | int:
+    values, missing = readings[primitive.columns[0]]
+    if isinstance(primitive, Blank):
+        return 0 if missing is None else missing[rows]
+    if isinstance(primitive, Ramps):
+        return np.interp(values[rows], primitive.edges, np.arange(len(primitive.edges)))
+    if isinstance(primitive, Scaled) and primitive.formula:
+        return apply_formula(primitive.formula, [readings[index].values[rows] for index in primitive.columns])
+    return values[rows]
 
 
-def _usual_range(column: Column, step: Affine) -> tuple[float, float]:
+def _read(table: Table, column: Column, findings: Findings) -> _Reading:
+    if column.kind == "categories":
+        return _checked_codes(table, column, findings)
+    reading = _checked_numbers(table, column, numbers_of(table, column), findings)
+    if column.encodings:
+        transformed(table, column, reading.values)  # refuses what the formulas cannot take
+    return reading
+
+
+def _checked_numbers(table: Table, column: Column, values: np.ndarray, findings: Findings) -> _Reading:
+    """Fills and counts a quantity's missing cells, counts the far ones, and refuses those past any use."""
+    low, high = usual_range(column)
+    if low <= float(values.min()) and float(values.max()) <= high:  # false where there is a NaN
+        return _Reading(values)
+    values = values.astype(np.float64, copy=False)
+    far = np.flatnonzero((values < low) | (values > high))
+    if len(far):
+        refuse_infinite(table, column, values)
+        row = int(far[np.abs(values[far] - (low / 2 + high / 2)).argmax()])
+        value, (least, most) = float(values[row]), usable_range(column)
+        if column.range is None or not least <= value <= most:
+            raise too_large(table, column, row, value)
+        findings.add_far(str(column.name), Far(len(far), value, column.range, bool(column.dates)))
+    missing = np.isnan(values)
+    if not missing.any():
+        return _Reading(values)
+    _count_filled(table, column, missing, findings)
+    return _Reading(np.where(missing, float(column.fill or 0), values), missing)
+
+
+def usable_range(column: Column) -> tuple[float, float]:
+    """The numbers that can be computed with; any other is refused. A clip tames any whose square is finite."""
+    if column.encodings and transform_of(column):
+        return -1e290, 1e290
+    center, reach = column.center or 0.0, (1e150 if column.clip else LARGEST_UNIT) * abs(column.scale or 1.0)
+    return center - reach, center + reach
+
+
+def usual_range(column: Column) -> tuple[float, float]:
     """The range seen in training, widened on each side by its own width, or by the scale if that is more."""
     if column.range is not None:
         low, high = column.range
-        margin = high - low
-        if column.scale is not None and margin < column.scale:
-            margin = column.scale
+        margin, scale = high - low, column.scale
+        if scale is not None and margin < scale and not column.encodings:
+            margin = scale
         margin = margin or max(abs(high), 1)
-        if margin < _LARGEST_UNIT * step.scale / 4:
+        if margin < LARGEST_UNIT * (scale or 1.0) / 4:
             return low - margin, high + margin
-    return step.center - _reach(step), step.center + _reach(step)
+    return usable_range(column)
 
 
-def _category_codes(table: Table, column: Column, step: OneHot, findings: Findings) -> np.ndarray:
-    """Each row's category, or a negative number where it has no unit."""
-    codes, words = codes_of(table, column, step.categories)
-    if codes.min() < 0:
-        unseen, counts = np.unique(words.codes[codes == UNSEEN], return_counts=True)
-        if len(unseen):
-            values = (words.words[index] for index in unseen.tolist())
-            findings.add_unseen(step.name, dict(zip(values, counts.tolist(), strict=True)))
-        missing = codes == MISSING
-        if missing.any():
-            if step.fill is None:
-                raise _nothing_to_fill(table, step, missing)
-            findings.filled[step.name] += int(np.count_nonzero(missing))
-            keys = [key_of(category) for category in step.categories]
-            codes[missing] = keys.index(key_of(step.fill)) if key_of(step.fill) in keys else UNSEEN
-    return codes.astype(np.int16) if len(step.categories) < 2**15 else codes
+def _checked_codes(table: Table, column: Column, findings: Findings) -> _Reading:
+    """Each row's category, or -1 where it has no unit."""
+    codes, words = codes_of(table, column, column.categories or ())
+    if codes.min() >= 0:
+        return _Reading(codes)
+    unseen, counts = np.unique(words.codes[codes == UNSEEN], return_counts=True)
+    if len(unseen):
+        values = (words.words[index] for index in unseen.tolist())
+        findings.add_unseen(str(column.name), dict(zip(values, counts.tolist(), strict=True)))
+    missing = codes == MISSING
+    if not missing.any():
+        return _Reading(np.maximum(codes, -1))
+    _count_filled(table, column, missing, findings)
+    return _Reading(np.where(missing, fill_code(column), np.maximum(codes, -1)), missing)
 
 
-def _nothing_to_fill(table: Table, step: InputStep, missing: np.ndarray) -> SpecError:
-    name = write_name(step.name)
+def fill_code(column: Column) -> int:
+    """The index of the category that takes a missing cell's place, or -1 where it has no unit."""
+    fill, categories = (
+        spell(column.fill) if isinstance(column.fill, float) else column.fill,
+        column.categories or (),
+    )
+    return categories.index(fill) if fill in categories else -1
+
+
+def _count_filled(table: Table, column: Column, missing: np.ndarray, findings: Findings) -> None:
+    if column.fill is None:
+        raise _nothing_to_fill(table, column, missing)
+    findings.filled[str(column.name)] += int(np.count_nonzero(missing))
+
+
+def _nothing_to_fill(table: Table, column: Column, missing: np.ndarray) -> SpecError:
+    name = write_name(column.name)
     cause = f"{name} is missing, and there were no training rows to learn a fill from"
     return error(
         cause, table.place(int(missing.argmax())), f"fill the cell, or give `column {name}` a `fill`"

@@ -1,10 +1,11 @@
-"""A survey of numeric columns -> each one's fill and, under `scale auto`, its centre, scale and clip."""
+"""A sample of numeric columns -> each one's fill and, under `scale auto`, its centre, scale and clip."""
 
-import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+
+from nnspec.ir.columns import Column
 
 TAIL = 0.025  # this share of rows at each end does not count towards the spread
 WIDEST_SPREAD = 4  # in distances between the quartiles
@@ -15,14 +16,6 @@ _LEVELS = (np.arange(64) + 0.5) / 64
 # Dividing by an exact power of ten, unlike multiplying by its reciprocal, gives the shortest decimal.
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(-305, 306)])
 _ABOVE_ONE = np.maximum(_POWERS, 1)
-
-
-class Survey(NamedTuple):
-    """All that scaling needs of the rows. Those of a table's shards can be merged."""
-
-    lowest: np.ndarray
-    highest: np.ndarray
-    sample: np.ndarray  # columns x rows of floats, with at least one number in each column
 
 
 Scaling = tuple[float | None, float | None, float | None]  # centre, scale and clip
@@ -44,24 +37,34 @@ class _Shape(NamedTuple):
         return self.quantiles[:, len(_LEVELS) // 4], self.quantiles[:, -1 - len(_LEVELS) // 4]
 
 
-def sample_rows(rows: int, columns: int) -> np.ndarray | slice:
-    """A bounded sample, spread by the golden ratio so that it falls in step with no period in the rows."""
-    count = min(max(2**15 // columns, 256), 4096)
-    if rows <= 2 * count:
-        return slice(None)
-    return np.sort((np.arange(count) * ((math.sqrt(5) - 1) / 2) % 1 * rows).astype(np.intp))
+def with_scaling(column: Column, scaling: Scaling, fill: float, seen: tuple[float, float]) -> Column:
+    """What the `column` line states is kept, and the rest is learned."""
+    center, scale, clip = scaling
+    is_stated = column.center is not None and column.scale is not None
+    learned = object.__new__(Column)  # `replace` is ten times as slow, which shows on a wide array
+    learned.__dict__.update(
+        column.__dict__,
+        kind="quantity",
+        center=center if column.center is None else column.center,
+        scale=column.scale or scale,
+        clip=column.clip or (None if is_stated else clip),
+        fill=fill if column.fill is None else column.fill,
+        range=column.range or seen,
+    )
+    return learned
 
 
-def learn_scaling(survey: Survey, scaled: bool, may_clip: bool) -> tuple[list[float], list[Scaling]]:
-    """Each column's median and scaling."""
-    lowest, highest, sample = survey
+def learn_scaling(
+    lowest: np.ndarray, highest: np.ndarray, sample: np.ndarray, scaled: bool, may_clip: bool
+) -> tuple[list[float], list[Scaling]]:
+    """Each column's median and scaling. `sample` is columns x cells, with at least one number in each."""
     ordered = np.sort(sample)
     shape = _shape(ordered)
     median, spans = shape.median, highest - lowest
     medians = median.tolist()
     if not scaled:
         return medians, [RAW] * len(medians)
-    shared = _shared_scaling(survey, shape) if len(medians) >= SHARING_COLUMNS else None
+    shared = _shared_scaling(lowest, highest, shape) if len(medians) >= SHARING_COLUMNS else None
     if shared and shared[0].all():
         return medians, [shared[1]] * len(medians)
     # The floor keeps the farthest value finite in the network.
@@ -131,9 +134,10 @@ def _spreads(ordered: np.ndarray, shape: _Shape, spans: np.ndarray) -> np.ndarra
     return spreads
 
 
-def _shared_scaling(survey: Survey, shape: _Shape) -> tuple[np.ndarray, Scaling] | None:
+def _shared_scaling(
+    lowest: np.ndarray, highest: np.ndarray, shape: _Shape
+) -> tuple[np.ndarray, Scaling] | None:
     """Which columns share one bounded range, as pixels do, and the one scaling that they take."""
-    lowest, highest, _ = survey
     (low_tail, high_tail), (low_quartile, high_quartile) = shape.tails, shape.quartiles
     varied = highest > lowest
     if np.count_nonzero(varied) < SHARING_COLUMNS:

@@ -1,4 +1,4 @@
-"""A table's output columns -> true values, and the weight of each row."""
+"""A table's output columns -> their true values."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from nnspec.diagnostics import Span, error
 from nnspec.features.primitives import ONE_HOT
+from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column
-from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
+from nnspec.maths.activations import Activation
 from nnspec.tables.cells import absent_rows, cells_of, labels_of, numbers_of, refuse_infinite
-from nnspec.tables.matching import find_columns
-from nnspec.tables.spelling import listing
+from nnspec.tables.spelling import listing, spell
 from nnspec.tables.table import Table
 
 
@@ -32,7 +32,7 @@ def with_targets(table: Table, outputs: Sequence[Column]) -> np.ndarray | None:
 
 
 def read_targets(table: Table, outputs: Sequence[Column]) -> list[np.ndarray]:
-    """For each output step, the rows' quantities in float64 or their labels' indices."""
+    """For each output primitive, the rows' quantities in float64 or their labels' indices."""
     if outputs[0].categories == ONE_HOT:
         return [_hot_columns(table, outputs)]
     return [
@@ -57,31 +57,19 @@ def _hot_columns(table: Table, outputs: Sequence[Column]) -> np.ndarray:
     return values.argmax(axis=0).astype(np.int32)
 
 
-def row_weights(spec: Spec, table: Table, targets: list[np.ndarray]) -> np.ndarray | None:
-    """What `weigh` asks for, scaled to average 1."""
-    weigh = spec.sources.weigh
-    if weigh is None:
-        return None
-    if weigh.column is None:
-        classes = [values for values in targets if values.dtype.kind == "i"]
-        if not classes:
-            cause = "`weigh classes` needs classes, but the output is a quantity"
-            raise error(cause, spec.place("weigh"), "remove it, or use `weigh by` with a column")
-        weights = np.mean([1 / np.bincount(codes)[codes] for codes in classes], axis=0)
-    else:
-        weights = _weight_column(table, str(weigh.column), spec.place("weigh"))
-    return weights / weights.mean()
-
-
-def _weight_column(table: Table, name: str, place: Span | None) -> np.ndarray:
-    found = find_columns([name], table)
-    if not found:
-        raise error(f"{table.origin} has no column {write_name(name)} to weigh by", place)
-    weights = _quantities(table, Column(found[name]))
-    wrong = ~(weights >= 0)
-    if wrong.any():
-        cause = f"the weight {write_name(name)} is missing or negative"
-        raise error(cause, table.place(int(wrong.argmax())), "give every row a weight of 0 or more")
-    if not weights.any():
-        raise error(f"the weight {write_name(name)} is 0 in every row", place)
-    return weights / weights.max()
+def refuse_out_of_reach(table: Table, column: Column, activation: Activation, place: Span | None) -> None:
+    """A fitted quantity must be one that the last layer can give."""
+    if activation.bounds is None or column.categories:
+        return
+    low, high = activation.bounds
+    values = numbers_of(table, column)
+    targets = (transformed(table, column, values) - (column.center or 0)) / (column.scale or 1)
+    outside = (targets < low) | (targets > high)
+    if outside.any():
+        row, name = int(outside.argmax()), write_name(column.name)
+        reach = f"{low:g} and above" if high == np.inf else f"{low:g} to {high:g}"
+        cause = (
+            f"{name} is {spell(values[row])} at {table.place(row)}, but {activation.name} gives only {reach}"
+        )
+        fix = f"end the network with `linear` to fit a quantity, or write `column {name} categories`"
+        raise error(cause, place, fix)

@@ -1,0 +1,77 @@
+"""`column age bins 16`: a piecewise-linear encoding over quantiles."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.diagnostics import error
+from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.primitives import Ramps
+from nnspec.features.summaries import Survey
+from nnspec.ir.columns import Column, EncodingClause
+
+_SAMPLE = 8192
+
+
+class _Bins(Encoding):
+    help = "Adds an input unit for each of this many quantile bins, which rises from 0 to 1 across its bin."
+
+    def check(self, clause: EncodingClause) -> None:
+        count = clause.settings[0] if len(clause.settings) == 1 else 0
+        if count % 1 or not 1 <= count <= limits.BINS:
+            raise error(
+                f"`bins` takes a whole number from 1 to {limits.BINS}", fix="write it as in `bins 16`"
+            )
+        if clause.learned is None:
+            return
+        edges = [edge for edge in clause.learned if not isinstance(edge, str)]
+        if len(edges) < len(clause.learned) or any(not 0 < b - a < np.inf for a, b in pairwise(edges)):
+            raise error(
+                "the edges of `bins` must be numbers that rise", fix="write them as in `bins 2 [0, 5, 9]`"
+            )
+        if not 1 <= len(edges) <= count + 1:
+            cause = f"`bins {count:g}` has from 1 to {count + 1:g} edges, not {len(edges):,}"
+            raise error(cause, fix="change the count, or remove the list to have the edges learned")
+
+    def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> Survey:
+        return Survey.of(chunk, columns, _SAMPLE)
+
+    def merge(self, first: Survey, second: Survey) -> Survey:
+        return first.merge(second)
+
+    def finish(
+        self, summary: Survey, columns: Sequence[Column], settings: Settings, remarks: Remarks
+    ) -> list[Column]:
+        learned = []
+        for column, sample, low, high in zip(
+            columns, summary.sample, summary.lowest, summary.highest, strict=True
+        ):
+            clause = column.clause("bins")
+            if clause and clause.learned is None:
+                edges = _edges(np.sort(sample[sample == sample]), low, high, int(clause.settings[0]))
+                column = column.with_clause(replace(clause, learned=edges))
+            learned.append(column)
+        return learned
+
+    def lower(self, column: Column, index: int) -> list[Ramps]:
+        clause = column.clause("bins")
+        if clause is None or clause.learned is None:
+            raise error(
+                "there are no training rows to learn the edges of `bins` from", fix="add `data`, or list them"
+            )
+        edges = tuple(map(float, clause.learned))
+        return [Ramps(str(column.name), (index,), edges)] if len(edges) > 1 else []
+
+
+def _edges(ordered: np.ndarray, low: float, high: float, count: int) -> tuple[float, ...]:
+    """Values of the column itself, which are written briefly. Where they are tied there are fewer bins."""
+    if not len(ordered):
+        return (0.0,)
+    inner = ordered[np.arange(1, count) * len(ordered) // count]
+    return tuple(np.unique([low, *inner, high]).tolist())
+
+
+ENCODING = _Bins()

@@ -1,0 +1,69 @@
+"""An input quantity: one unit, with its fill, range, centre, scale and clip."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.primitives import Scaled
+from nnspec.features.scaling import RAW, Scaling, learn_scaling, with_scaling
+from nnspec.features.summaries import Moments, Survey, merge_each
+from nnspec.features.transforms import apply_formula, transform_of, transformed
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import write_name
+from nnspec.tables.cells import numbers_of
+
+
+class _Summary(NamedTuple):
+    survey: Survey
+    moments: list[Moments]  # of the transformed values, under `scale standard` alone
+
+
+class _Quantity(Encoding):
+    def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> _Summary:
+        survey = Survey.of(chunk, columns, min(max(2**15 // len(columns), 256), 4096))
+        table, is_standard, moments = chunk.table, chunk.settings.scale == "standard", []
+        for column in columns:
+            if is_standard or (column.encodings and transform_of(column)):
+                values = transformed(table, column, numbers_of(table, column))
+                moments += [Moments.of(values[values == values])] if is_standard else []
+        return _Summary(survey, moments)
+
+    def merge(self, first: _Summary, second: _Summary) -> _Summary:
+        return _Summary(first.survey.merge(second.survey), merge_each(first.moments, second.moments))
+
+    def finish(
+        self, summary: _Summary, columns: Sequence[Column], settings: Settings, remarks: Remarks
+    ) -> list[Column]:
+        lowest, highest, missing, sample, _, _ = summary.survey
+        for index in np.flatnonzero(missing).tolist():
+            column = columns[index]
+            remarks.findings.filled[str(column.name)] = int(missing[index])
+            if np.isnan(lowest[index]):  # as in one fold of a nearly empty column
+                sample[index] = lowest[index] = highest[index] = float(
+                    column.fill or bool(transform_of(column))
+                )
+        is_auto, may_clip = settings.scale == "auto", settings.has_hidden_layers
+        medians, scalings = learn_scaling(lowest, highest, sample, is_auto, may_clip)
+        for index, column in enumerate(columns):
+            if is_auto and column.encodings and (formula := transform_of(column)):
+                parts = (apply_formula(formula, [part[index, None]]) for part in (lowest, highest, sample))
+                scalings[index] = learn_scaling(next(parts), next(parts), next(parts), True, may_clip)[1][0]
+        if summary.moments:
+            scalings = list(map(_standard, summary.moments))
+        ranges = zip(lowest.tolist(), highest.tolist(), strict=True)
+        return list(map(with_scaling, columns, scalings, medians, ranges))
+
+    def lower(self, column: Column, index: int) -> list[Scaled]:
+        name, formula = str(column.name), transform_of(column)
+        if formula:
+            name = f"{formula.steps[-1].operation}({write_name(name)})"
+        return [Scaled(name, (index,), formula, column.center or 0.0, column.scale or 1.0, column.clip)]
+
+
+def _standard(moments: Moments) -> Scaling:
+    return (*moments.standard, None) if moments.rows else RAW
+
+
+ENCODING = _Quantity()
