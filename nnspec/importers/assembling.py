@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec import limits
-from nnspec.api.model import Model
-from nnspec.dataset.output_kinds import with_last_layer
 from nnspec.diagnostics import error
 from nnspec.features.primitives import BINARY
-from nnspec.ir.columns import Column, Columns
+from nnspec.ir.columns import Column
+from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Layer, Matrix, Network, Precision
-from nnspec.ir.spec import Spec
-from nnspec.maths.activations import Activation
+from nnspec.ir.schema import Pipeline
+from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.tables.readers.columns import text_of
 from nnspec.tables.readers.names import distinct_names, output_names
-from nnspec.tables.spelling import key_of, listing, quoted
+from nnspec.tables.spelling import listing, quoted
 
 
 def refuse_too_many(weights: int) -> None:
@@ -33,9 +33,9 @@ def quantity_columns(names: Sequence[str], centers: np.ndarray, scales: np.ndarr
 
 def class_columns(labels: Sequence[object]) -> list[Column]:
     texts = tuple(map(text_of, labels))
-    if len(set(map(key_of, texts))) < len(texts):
-        cause = f"some of the labels {listing(list(map(quoted, texts)))} are spellings of one value"
-        raise error(cause, fix="give the classes names that differ in more than letter case")
+    if len(set(texts)) < len(texts):
+        cause = f"some of the labels {listing(list(map(quoted, texts)))} are written alike"
+        raise error(cause, fix="give each class a name of its own")
     return [Column("y", "categories", categories=texts)]
 
 
@@ -49,20 +49,18 @@ def assemble(
     inputs: list[Column],
     outputs: list[Column],
     precision: Precision,
-    comment: str,
 ) -> Model:
     """Each layer is its Theta and its activation."""
     refuse_too_many(sum(theta.size for theta, _ in layers))
     with np.errstate(over="ignore"):
         built = tuple(Layer(len(theta), activation, Matrix(theta, precision)) for theta, activation in layers)
-    network = Network(len(inputs), built, precision=precision)
+    loss = CROSS_ENTROPY if layers[-1][1] in (SIGMOID, SOFTMAX) else SQUARED
+    network = Network(len(inputs), built, loss=loss, precision=precision)
     scaling = np.array([(column.center or 0, column.scale or 1) for column in inputs + outputs])
     if not all(np.isfinite(values).all() for values in (*network.thetas, scaling)):
         raise error("some of the weights are not finite numbers", fix="train the network again")
-    theta, activation = layers[-1]
     names = distinct_names(str(column.name) for column in inputs + outputs)  # an input may be called y
     described = tuple(
         replace(column, name=name) for column, name in zip(inputs + outputs, names, strict=True)
     )
-    columns = Columns(names[: len(inputs)], names[len(inputs) :], described=described)
-    return Model(Spec(with_last_layer(network, len(theta), activation), columns), [comment])
+    return Model(Pipeline(described[: len(inputs)], described[len(inputs) :]), (Member(network),))
