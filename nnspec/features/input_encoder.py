@@ -184,7 +184,7 @@ def _checked_numbers(table: Table, column: Column, values: np.ndarray, findings:
 
 
 def usable_range(column: Column) -> tuple[float, float]:
-    """The numbers that can be computed with; any other is refused. A clip tames any whose square is finite."""
+    """Any number outside this is refused, as too large. A clip tames any whose square is finite."""
     if column.encodings and transform_of(column):
         return -1e290, 1e290
     center, reach = column.center or 0.0, (1e150 if column.clip else LARGEST_UNIT) * abs(column.scale or 1.0)

@@ -92,7 +92,7 @@ class Quantity(NamedTuple):
 
 
 class Threshold(NamedTuple):
-    """One output unit: the second label where h >= threshold, compared in float64, and otherwise the first."""
+    """One output unit: the second label where h >= threshold, compared in float64; else the first."""
 
     name: str
     unit: int

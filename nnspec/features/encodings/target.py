@@ -1,4 +1,4 @@
-"""An output: a quantity's scaling and range, and as its fill the constant guess that scores are compared with."""
+"""An output: a quantity's scaling and range, and as its fill the constant guess that scores must beat."""
 
 import math
 from collections.abc import Sequence
