@@ -3,22 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from nnspec.dataset import Bound, Dataset, bind_problem, describe
-from nnspec.evaluate.evaluator import Evaluator
-from nnspec.evaluate.expectations import Judge, Verdict
-from nnspec.evaluate.misfits import refuse_misfits
+from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
+from nnspec.evaluate.cost import cost
+from nnspec.evaluate.expectations import Verdict, refuse_unfit, verdicts
 from nnspec.evaluate.result import Result
+from nnspec.evaluate.scores import score, score_folds, score_weights
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
-from nnspec.gradient_check.check import GradientCheck, check_gradient
+from nnspec.gradient_check import check_model
 from nnspec.ir.expectations import Expectation, ExpectGradients
-from nnspec.kernels.examples import Examples
+from nnspec.ir.model import Model
+from nnspec.predict import Predictor
+from nnspec.run import Progress, Run
 from nnspec.tables.table import Table
-from nnspec.train import Progress, Run, starting_spec, train
+from nnspec.train import starting_model, train
 
-_MADE_UP_ROWS = 8
+Watch = Callable[[Progress], None]
 # In multiply-adds: what scoring a row costs beside its products, and what may be spent after Ctrl-C.
 _ROW_WORK, _WORK_AFTER_INTERRUPTION = 20_000, 1_500_000_000
 
@@ -27,89 +27,77 @@ def run(
     dataset: Dataset,
     training: bool,
     key: Sequence[Expectation] = (),
-    watch: Callable[[Progress], None] | None = None,
+    watch: Watch | None = None,
+    trainer: Callable[[Dataset, Watch | None], Run] = train,
 ) -> Result:
     """`key` holds someone else's expectations, so one that does not fit this network merely fails."""
-    return judged(dataset, lambda: evaluate(dataset, train(dataset, watch) if training else None), key)
+    return judged(dataset, lambda: evaluate(dataset, trainer(dataset, watch) if training else None), key)
 
 
 def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expectation] = ()) -> Result:
     """The gradient check, then `scored`, which trains and scores in its own way, then the verdicts."""
-    refuse_misfits(dataset)
+    refuse_unfit(dataset)
     own, check = dataset.spec.expectations, None
     if any(isinstance(each, ExpectGradients) for each in (*own, *key)):
-        start = Evaluator(starting_spec(dataset))
-        check = gradient_check_of(start, dataset)
+        start = starting_model(dataset)
+        check = check_model(start, dataset)
         if not check.ok:
-            return Result(dataset, start, gradient_check=check, verdicts=_stopped(start, check, (*own, *key)))
+            return _stopped(Result(dataset, Predictor(start), gradient_check=check), (*own, *key))
     result = replace(scored(), gradient_check=check)
     if result.interrupted:
         return result
-    judge = Judge(result.evaluator, result.scores, result.cost, check)
     # After training, an error would throw the model away.
-    verdicts = [judge.verdict(each, lenient=result.outcome is not None) for each in own]
-    return replace(result, verdicts=(*verdicts, *(judge.verdict(each, lenient=True) for each in key)))
+    found = (*verdicts(result, own, lenient=result.run is not None), *verdicts(result, key, lenient=True))
+    return replace(result, verdicts=found)
 
 
-def _stopped(
-    start: Evaluator, check: GradientCheck, expectations: Sequence[Expectation]
-) -> tuple[Verdict, ...]:
-    return tuple(
-        Judge(start, {}, None, check).verdict(each)
+def _stopped(result: Result, expectations: Sequence[Expectation]) -> Result:
+    found = (
+        verdicts(result, [each], lenient=False)[0]
         if isinstance(each, ExpectGradients)
         else Verdict(each, False, "not checked, since the gradient check failed")
         for each in expectations
     )
+    return replace(result, verdicts=tuple(found))
 
 
-def evaluate(dataset: Dataset, outcome: Run | None = None) -> Result:
-    """Score the trained weights or, with no outcome, the weights as they are written."""
-    if outcome is None:
-        bound = bind_problem(dataset) if dataset.train else Bound(dataset.spec, dataset.notes)
-        return _scored(Result(dataset, Evaluator(starting_spec(dataset))), bound.notes)
-    result = Result(dataset, Evaluator(outcome.spec), outcome)
+def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
+    """Score the trained weights or, with no run, the weights as they are written."""
+    if run is None:
+        notes = fit_pipeline(dataset).notes if dataset.train else ()
+        return _scored(Result(dataset, Predictor(starting_model(dataset))), notes)
+    result = Result(dataset, Predictor(run.model), run)
     try:
-        return _scored(result, tuple(note for note in outcome.notes if note not in outcome.remarks))
+        return _scored(result, run.notes)
     except KeyboardInterrupt:  # the weights are worth more than their scores
-        return replace(result, outcome=replace(outcome, interrupted=True))
+        return replace(result, run=replace(run, interrupted=True))
 
 
-def _scored(result: Result, notes: tuple[str, ...]) -> Result:
-    evaluator, outcome, dataset = result.evaluator, result.outcome, result.dataset
+def _scored(result: Result, notes: Sequence[str]) -> Result:
+    predictor, model, dataset = result.predictor, result.model, result.dataset
+    encoder, held_out = predictor.encoder, result.run and result.run.held_out
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
-    lines = describe(Bound(evaluator.spec, notes)) if any(tables.values()) else []
-    scores, cost = {}, None
+    notes = tuple(dict.fromkeys([*result.source.notes, *notes]))
+    lines = describe(model.pipeline, notes) if any(tables.values()) else []
+    scores, total = {}, None
     for name, table in tables.items():
-        if name == "validate" and outcome and outcome.held_out:
-            scores[name] = outcome.held_out.scores
-        elif table is not None and not (result.interrupted and _is_slow_to_score(table, evaluator)):
-            findings = Findings()
-            examples = evaluator.examples(table, findings, weighed=name == "train")
-            scores[name] = evaluator.scores(table, examples)
+        if name == "validate" and table is None and held_out:
+            weights = score_weights(dataset, held_out.table)
+            scores[name] = score_folds(
+                encoder.lowered, held_out.table, held_out.values, held_out.folds, weights
+            )
+        elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
+            findings, weights = Findings(), row_weights(dataset, table) if name == "train" else None
+            examples = encoder.examples(table, model.precision, findings, weights)
+            values = encoder.values(predictor.from_cells.outputs(examples.inputs))
+            scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
             if table is (dataset.train or dataset.test):
-                cost = evaluator.cost(examples)
+                total = cost(model, examples)
             if name != "train" or dataset.spec.trained:  # else the notes have said it
                 lines += (f"{name} rows: {line}" for line in findings.lines())
-    truth = truth_table(evaluator, dataset.train or dataset.test)
-    return replace(result, columns=tuple(lines), scores=scores, cost=cost, truth_table=truth)
+    truth = truth_table(predictor, dataset.train or dataset.test)
+    return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth)
 
 
-def _is_slow_to_score(table: Table, evaluator: Evaluator) -> bool:
-    return table.rows * (evaluator.network.weight_count + _ROW_WORK) > _WORK_AFTER_INTERRUPTION
-
-
-def rows_to_check(evaluator: Evaluator, dataset: Dataset) -> Examples:
-    """The dataset's own rows in float64 or, where it has none, a few random ones."""
-    if table := dataset.train or dataset.test:
-        return evaluator.encoder.examples(table, "float64", weighed=table is dataset.train)
-    random, sizes = np.random.default_rng(dataset.spec.recipe.seed), evaluator.network.sizes
-    targets = (
-        random.integers(sizes[-1], size=_MADE_UP_ROWS) if sizes[-1] > 1 else random.random((_MADE_UP_ROWS, 1))
-    )
-    return Examples(random.random((_MADE_UP_ROWS, sizes[0])), targets)
-
-
-def gradient_check_of(
-    evaluator: Evaluator, dataset: Dataset, epsilon: float = 1e-4, everything: bool = False
-) -> GradientCheck:
-    return check_gradient(evaluator.spec, rows_to_check(evaluator, dataset), epsilon, everything)
+def _is_slow_to_score(table: Table, model: Model) -> bool:
+    return table.rows * (model.weight_count + _ROW_WORK) > _WORK_AFTER_INTERRUPTION

@@ -11,16 +11,16 @@ from typing import Any
 
 from nnspec import language
 from nnspec.api.model import Model
-from nnspec.dataset import Dataset, prepare
+from nnspec.dataset import Dataset, model_of, prepare
 from nnspec.diagnostics import error
-from nnspec.driver import gradient_check_of, run
-from nnspec.evaluate.evaluator import Evaluator
+from nnspec.driver import run
 from nnspec.evaluate.result import Result
-from nnspec.gradient_check.check import GradientCheck, check_function
-from nnspec.ir.spec import Spec as Program
+from nnspec.gradient_check import GradientCheck, check_function, check_model
+from nnspec.ir import spec as ir
 from nnspec.ir.writer import write
+from nnspec.run import Progress
 from nnspec.tables.readers import from_python
-from nnspec.train import Progress, starting_spec, train
+from nnspec.train import starting_model, train
 
 gradcheck = check_function
 
@@ -29,7 +29,7 @@ gradcheck = check_function
 class Spec:
     """Where X and y are given, they take the place of the spec's `data`. A table may hold its own outputs."""
 
-    spec: Program
+    spec: ir.Spec
 
     def __repr__(self) -> str:
         return f"<nnspec.Spec: {self.spec.place()}>"
@@ -39,21 +39,23 @@ class Spec:
         return write(self.spec)
 
     def dataset(self, X: Any = None, y: Any = None) -> Dataset:
-        """The rows, read and split, and all that they settle."""
+        """The rows, read and split, and all that they decide."""
         if X is None and y is not None:
             raise error("y was given without X")
         return prepare(self.spec, None if X is None else from_python(X, y))
 
     def train(self, X: Any = None, y: Any = None, watch: Callable[[Progress], None] | None = None) -> Model:
         """Ctrl-C ends the training early, with a warning, and gives the model so far."""
-        outcome = train(self.dataset(X, y), watch)
-        if outcome.interrupted:
+        trained = train(self.dataset(X, y), watch)
+        if trained.interrupted:
             warnings.warn("the training was interrupted; this is the model so far", stacklevel=2)
-        return Model(outcome.spec, outcome.choices)
+        return Model(trained.model, trained.choices)
 
     def model(self, X: Any = None, y: Any = None) -> Model:
         """With the weights as they are written, or as training would start from them."""
-        return Model(starting_spec(self.dataset(X, y)))
+        if self.spec.trained and X is None and y is None:
+            return Model(model_of(self.spec))
+        return Model(starting_model(self.dataset(X, y)))
 
     def run(self, X: Any = None, y: Any = None) -> Result:
         """What `nnspec run` does."""
@@ -64,7 +66,7 @@ class Spec:
     ) -> GradientCheck:
         """Big networks and tables are sampled unless `everything` is set."""
         dataset = self.dataset(X, y)
-        return gradient_check_of(Evaluator(starting_spec(dataset)), dataset, epsilon, everything)
+        return check_model(starting_model(dataset), dataset, epsilon, everything)
 
 
 def load(path: str | PathLike[str]) -> Spec:

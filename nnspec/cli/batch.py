@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import typer
 
 from nnspec.cli.failures import ENDINGS, FINE, INTERRUPTED, Failure
-from nnspec.cli.terminal import say, styled
+from nnspec.cli.rendering.terminal import say, styled
 from nnspec.diagnostics import error
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xls", ".xlsx", ".mat", ".npz")

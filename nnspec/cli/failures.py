@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from nnspec.cli.terminal import joined, styled, tell, warn
+from nnspec.cli.rendering.terminal import joined, styled, tell, warn
 from nnspec.diagnostics import Diagnostic, Span, SpecError, TrainingError
 
 FINE, FAILED, REFUSED = 0, 1, 2

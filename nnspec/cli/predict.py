@@ -8,16 +8,18 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneModel, Threads
+from nnspec.cli.output_files import check_other_output
 from nnspec.cli.predictions import Predictions
-from nnspec.cli.programs import files_read, finished_model, reading_for
 from nnspec.cli.reading import with_reading
-from nnspec.cli.terminal import is_terminal, say, tell, warn
+from nnspec.cli.rendering.terminal import is_terminal, say, tell, warn
+from nnspec.cli.specs import files_read, finished_model, reading_for
 from nnspec.dataset import header_hints
 from nnspec.diagnostics import Span, error, plural
 from nnspec.features.primitives import Quantity
 from nnspec.ir.sources import Reading
+from nnspec.ir.writer import spec_of
+from nnspec.predict import Predictor
 from nnspec.saving import replacing
 from nnspec.tables.readers import expand, stream_table
 from nnspec.tables.readers.joining import joined_notes
@@ -29,7 +31,7 @@ _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".gz", ".zip", ".npz", ".npy", ".
 
 @with_reading
 def predict(
-    spec: OneModel,
+    spec_file: OneModel,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The new rows, or - for standard input.")],
     *,
     output: Annotated[
@@ -51,22 +53,22 @@ def predict(
       nnspec predict titanic.trained.nn test.csv --keep PassengerId -o submission.csv
       gunzip -c rows.csv.gz | nnspec predict model.nn -
     """
-    program = language.load(spec)
+    spec = language.load(spec_file)
     if output != _STREAM:
         if output.suffix.lower() in _OTHER_FORMATS:
             raise error("predictions are written as CSV", Span(str(output)), "end the name with .csv")
         rows = [Path("/dev/stdin")] if file == _STREAM else expand(file)
-        check_other_output(output, [*files_read(program, spec), *rows])
-    model = finished_model(program, spec)
-    if scores and all(isinstance(step, Quantity) for step in model.evaluator.encoder.steps.outputs):
-        raise error(
-            "this model predicts a quantity, which has no scores", program.place(), "leave out --scores"
-        )
+        check_other_output(output, [*files_read(spec, spec_file), *rows])
+    predictor = Predictor(finished_model(spec, spec_file))
+    if scores and all(isinstance(step, Quantity) for step in predictor.encoder.lowered.outputs):
+        raise error("this model predicts a quantity, which has no scores", spec.place(), "leave out --scores")
 
     source = sys.stdin.buffer if file == _STREAM else file
     notes: list[str] = []
-    batches = stream_table(source, reading_for(program, reading), *header_hints(model.spec))
-    predictions = Predictions(model.evaluator, keep or (), scores)
+    batches = stream_table(
+        source, reading_for(spec, reading), *header_hints(spec_of(predictor.model)), every_row=True
+    )
+    predictions = Predictions(predictor, keep or (), scores)
     _write(predictions.pieces(_noted(batches, notes)), output)
     for line in (*notes, *predictions.findings.lines()):
         warn(line)

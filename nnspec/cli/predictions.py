@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from nnspec.cli import csv_text
+from nnspec.cli.rendering import csv_text
 from nnspec.diagnostics import Span, error, nearest
-from nnspec.evaluate.evaluator import Evaluator
 from nnspec.features.findings import Findings
 from nnspec.features.primitives import Argmax
 from nnspec.ir.spelling import write_name
+from nnspec.predict import Predictor
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.readers import verbatim
 from nnspec.tables.readers.names import distinct_names
@@ -21,7 +21,7 @@ _MOST_CELLS = 4_000_000
 
 @dataclass
 class Predictions:
-    evaluator: Evaluator
+    predictor: Predictor
     keep: Sequence[str]
     scores: bool
     # Of all the batches so far:
@@ -29,8 +29,8 @@ class Predictions:
     findings: Findings = field(default_factory=Findings)
 
     def pieces(self, batches: Iterable[Table]) -> Iterator[bytes]:
-        network = self.evaluator.network
-        step = max(1, _MOST_CELLS // (network.sizes[0] + network.sizes[-1]))
+        sizes = self.predictor.model.members[0].network.sizes
+        step = max(1, _MOST_CELLS // (sizes[0] + sizes[-1]))
         header = None
         for batch in batches:
             kept = self._kept(batch)
@@ -47,7 +47,7 @@ class Predictions:
         yield header or b""
 
     def _cells(self, table: Table) -> list:
-        encoder, outputs = self.evaluator.encoder, self.evaluator.outputs(table, self.findings)
+        encoder, outputs = self.predictor.encoder, self.predictor.outputs(table, self.findings)
         cells = [
             csv_text.number_cells(values) if labels is None else csv_text.label_cells(labels, values)
             for _, labels, values in encoder.columns(outputs)
@@ -58,9 +58,9 @@ class Predictions:
         return cells
 
     def _names(self, kept: Iterable[str]) -> list[str]:
-        names = list(map(str, self.evaluator.spec.columns.outputs))
+        names = list(self.predictor.model.pipeline.output_names)
         if self.scores:
-            for step in self.evaluator.encoder.steps.outputs:
+            for step in self.predictor.encoder.lowered.outputs:
                 prefix = "" if isinstance(step, Argmax) and step.spread else f"{step.name}="
                 names += [f"p({prefix}{label})" for label in getattr(step, "labels", ())]
         given = [f"{name}_given" if name in names else name for name in kept]
@@ -68,7 +68,7 @@ class Predictions:
 
     def _kept(self, batch: Table) -> dict[str, str]:
         """Each kept column's name in the output -> its name in the batch."""
-        aligned = align(batch, self.evaluator.spec.columns, with_outputs=False)
+        aligned = align(batch, self.predictor.model.pipeline, with_outputs=False)
         shown = batch if batch.named else aligned  # a file with no header takes the model's names
         in_batch = dict(zip(shown.columns, batch.columns, strict=True))
         wanted = [

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneSpec, Scored, Threads
-from nnspec.cli.programs import files_read, with_files
+from nnspec.cli.output_files import check_other_output
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering import status_of, verdict_line
-from nnspec.cli.running import run_program
-from nnspec.cli.terminal import say, styled
+from nnspec.cli.rendering.results import status_of, verdict_line
+from nnspec.cli.rendering.terminal import say, styled
+from nnspec.cli.running import run_spec
+from nnspec.cli.specs import files_read, with_files
 from nnspec.explain.report import checked_suffix, render
 from nnspec.ir.sources import Reading
 from nnspec.saving import replacing
@@ -20,7 +20,7 @@ from nnspec.saving import replacing
 
 @with_reading
 def report(
-    spec: OneSpec,
+    spec_file: OneSpec,
     *,
     output: Annotated[
         Path | None,
@@ -39,12 +39,12 @@ def report(
       nnspec report penguins.nn -o report.html
       nnspec report xnor.nn -o net.svg
     """
-    text = language.read_spec(spec)
-    program = with_files(language.parse(text, str(spec), spec.parent), reading, test=data)
-    path = output or spec.with_suffix(".html")
-    check_report_path(path, files_read(program, spec))
-    result = run_program(program)
-    content = render(result, text, spec.name, path.suffix)
+    text = language.read_spec(spec_file)
+    spec = with_files(language.parse(text, str(spec_file), spec_file.parent), reading, test=data)
+    path = output or spec_file.with_suffix(".html")
+    check_report_path(path, files_read(spec, spec_file))
+    result = run_spec(spec)
+    content = render(result, text, spec_file.name, path.suffix)
     with replacing(path) as file:
         file.write(content)
     say(*(verdict_line(each) for each in result.verdicts if not each.ok), styled(f"Wrote {path}", bold=True))

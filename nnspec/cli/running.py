@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from nnspec import driver
-from nnspec.cli.progress import progress_bar
+from nnspec.cli.rendering.progress import progress_bar
 from nnspec.dataset import prepare
 from nnspec.evaluate.result import Result
 from nnspec.ir.expectations import Expectation
 from nnspec.ir.spec import Spec
 
 
-def run_program(spec: Spec, key: Sequence[Expectation] = (), scheduler: str | None = None) -> Result:
+def run_spec(spec: Spec, key: Sequence[Expectation] = (), scheduler: str | None = None) -> Result:
     """Trains if the spec has `train`."""
     training = spec.recipe.train is not None
     with progress_bar() as watch:

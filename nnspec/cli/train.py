@@ -8,13 +8,13 @@ import typer
 
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.keeping import check_model_path, model_path, save_model
+from nnspec.cli.model_files import check_model_path, model_path, save_model
 from nnspec.cli.options import Data, Json, Scheduler, Specs, Threads
-from nnspec.cli.programs import files_read, with_files
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering import answer_of
-from nnspec.cli.running import run_program
-from nnspec.cli.terminal import styled
+from nnspec.cli.rendering.results import answer_of
+from nnspec.cli.rendering.terminal import styled
+from nnspec.cli.running import run_spec
+from nnspec.cli.specs import files_read, with_files
 from nnspec.diagnostics import error
 from nnspec.ir.recipe import Training
 from nnspec.ir.sources import Reading
@@ -55,13 +55,13 @@ def train(
             "-o names one file, but there are several specs", fix="leave it out, or train one at a time"
         )
 
-    def train_one(spec: Path) -> Answer:
-        program = _trainable(with_files(language.load(spec), reading, data=data, test=test))
-        path = output or model_path(spec)
-        check_model_path(path, files_read(program, spec))
-        result = run_program(program, scheduler=scheduler)
+    def train_one(spec_file: Path) -> Answer:
+        spec = _trainable(with_files(language.load(spec_file), reading, data=data, test=test))
+        path = output or model_path(spec_file)
+        check_model_path(path, files_read(spec, spec_file))
+        result = run_spec(spec, scheduler=scheduler)
         answer = answer_of(result)
-        if result.outcome is None:  # `expect gradients` failed
+        if result.run is None:  # `expect gradients` failed
             return answer
         save_model(result, path)
         return Answer(
@@ -73,8 +73,8 @@ def train(
     each_spec(specs, train_one, as_json)
 
 
-def _trainable(program: Spec) -> Spec:
-    if program.sources.data is None:
-        fix = "give --data FILE" + ("" if program.trained else ', or add `data "file.csv"`')
-        raise error("there are no rows to train on", program.place(), fix)
-    return replace(program, recipe=replace(program.recipe, train=program.recipe.train or Training()))
+def _trainable(spec: Spec) -> Spec:
+    if spec.sources.data is None:
+        fix = "give --data FILE" + ("" if spec.trained else ', or add `data "file.csv"`')
+        raise error("there are no rows to train on", spec.place(), fix)
+    return replace(spec, recipe=replace(spec.recipe, train=spec.recipe.train or Training()))

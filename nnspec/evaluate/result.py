@@ -6,20 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnspec.dataset import Dataset
-from nnspec.evaluate.evaluator import Evaluator
 from nnspec.evaluate.expectations import Verdict
 from nnspec.evaluate.scores import Scores
 from nnspec.evaluate.truth_table import TruthTable
 from nnspec.gradient_check.check import GradientCheck
+from nnspec.ir.model import Model
 from nnspec.ir.writer import expect_statement
-from nnspec.train import Run
+from nnspec.predict import Predictor
+from nnspec.run import Run
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    source: Dataset  # as the spec gave it; `outcome.dataset` has the split that training used
-    evaluator: Evaluator  # of the final weights
-    outcome: Run | None = None
+    source: Dataset  # as the spec gave it; `dataset` has the split that training used
+    predictor: Predictor  # of the final weights
+    run: Run | None = None
     columns: tuple[str, ...] = ()  # each column's role, and what was dropped or filled
     scores: Mapping[str, Scores] = field(default_factory=dict)  # of "train", "validate" and "test"
     cost: float | None = None  # on the training rows or, with none, the test rows
@@ -28,13 +29,17 @@ class Result:
     verdicts: tuple[Verdict, ...] = ()
 
     @property
+    def model(self) -> Model:
+        return self.predictor.model
+
+    @property
     def dataset(self) -> Dataset:
-        return self.outcome.dataset if self.outcome else self.source
+        return self.run.dataset if self.run else self.source
 
     @property
     def interrupted(self) -> bool:
         """Then expectations are not judged, and large sets are not scored."""
-        return self.outcome is not None and self.outcome.interrupted
+        return self.run is not None and self.run.interrupted
 
     @property
     def ok(self) -> bool:
@@ -43,15 +48,20 @@ class Result:
 
     def as_dict(self) -> dict[str, Any]:
         """The object that --json prints, less its "spec"."""
-        result: dict[str, Any] = {"ok": self.ok, "layers": list(self.evaluator.network.sizes)}
+        members = self.model.members
+        result: dict[str, Any] = {"ok": self.ok, "layers": list(members[0].network.sizes)}
+        if len(members) > 1:
+            result["members"] = [
+                {"layers": list(each.network.sizes), "share": each.share} for each in members
+            ]
+        if decision := self.model.pipeline.decision:
+            result["decision"] = {"label": decision.label, "above": decision.above}
         if self.cost is not None:
             result["cost"] = _finite(self.cost)
         if self.scores:
             result["metrics"] = {name: scores.as_dict() for name, scores in self.scores.items()}
-        if outcome := self.outcome:
-            result["training"] = _outcome_as_dict(outcome)
-            if outcome.held_out and outcome.held_out.spread and "validate" in self.scores:
-                result["metrics"]["validate"]["spread"] = outcome.held_out.spread
+        if run := self.run:
+            result["training"] = _run_as_dict(run)
         if table := self.truth_table:
             rows = zip(table.inputs.tolist(), table.outputs.tolist(), strict=True)
             result["truth_table"] = [
@@ -69,12 +79,10 @@ class Result:
         return result
 
 
-def _outcome_as_dict(outcome: Run) -> dict[str, Any]:
+def _run_as_dict(run: Run) -> dict[str, Any]:
     keys = "method", "epochs", "seconds", "stop", "interrupted"
-    found = {key: getattr(outcome, key) for key in keys} | {"choices": list(outcome.choices)}
-    return found | (
-        {"restart_costs": list(map(_finite, outcome.restart_costs))} if outcome.restart_costs else {}
-    )
+    found = {key: getattr(run, key) for key in keys} | {"choices": list(run.choices)}
+    return found | ({"restart_costs": list(map(_finite, run.restart_costs))} if run.restart_costs else {})
 
 
 def _verdict_as_dict(verdict: Verdict) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A training's result -> a model file, at a path that was found to be safe before the training began."""
 
 import itertools
-import os
 import re
 import signal
 from collections.abc import Iterable, Sequence
@@ -9,36 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from nnspec.api.model import Model, refuse_unless_model
-from nnspec.cli.tables import figure, title_of
-from nnspec.diagnostics import Span, error, plural
+from nnspec.cli.output_files import check_output
+from nnspec.cli.rendering.tables import figure, title_of
+from nnspec.diagnostics import plural
 from nnspec.evaluate.result import Result
 from nnspec.ir.sources import File, Rows
 from nnspec.ir.writer import recipe_statements, sources_statements
-from nnspec.saving import refuse_to_overwrite
 
 _SUFFIX = ".trained.nn"
 
 
-def model_path(spec: Path) -> Path:
+def model_path(spec_file: Path) -> Path:
     """NAME.trained.nn. Going on from that gives the first of NAME.2.trained.nn, NAME.3... that is free."""
-    if not spec.name.lower().endswith(_SUFFIX):
-        return spec.with_name(spec.stem + _SUFFIX)
-    name = re.sub(r"\.\d+$", "", spec.name[: -len(_SUFFIX)])
-    paths = (spec.with_name(f"{name}.{number}{_SUFFIX}") for number in itertools.count(2))
+    if not spec_file.name.lower().endswith(_SUFFIX):
+        return spec_file.with_name(spec_file.stem + _SUFFIX)
+    name = re.sub(r"\.\d+$", "", spec_file.name[: -len(_SUFFIX)])
+    paths = (spec_file.with_name(f"{name}.{number}{_SUFFIX}") for number in itertools.count(2))
     return next(path for path in paths if not path.exists())
-
-
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Finds out, before any long work, that the file could not or must not be written."""
-    refuse_to_overwrite(path, inputs)
-    folder, place = path.resolve().parent, Span(str(path))
-    if path.is_dir():
-        raise error("this is a folder", place, "name a file")
-    if not folder.is_dir():
-        raise error(f"there is no folder {path.parent}", place, "create it, or choose another name")
-    is_device = path.exists() and not path.is_file()
-    if not all(os.access(each, os.W_OK) for each in (path, path if is_device else folder) if each.exists()):
-        raise error("cannot write this file: Permission denied", place, "choose another name with -o")
 
 
 def check_model_path(path: Path, inputs: Iterable[Path]) -> None:
@@ -46,18 +32,9 @@ def check_model_path(path: Path, inputs: Iterable[Path]) -> None:
     refuse_unless_model(path)
 
 
-def check_other_output(path: Path, inputs: Iterable[Path]) -> None:
-    """For a file that is not a model."""
-    check_output(path, inputs)
-    if any(each.suffix.lower() == ".nn" for each in (path, path.resolve())) and path.exists():
-        raise error(
-            "this is a spec or a model, so it is not overwritten", Span(str(path)), "choose another name"
-        )
-
-
 def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
     """`remarks` are further comments."""
-    model = Model(result.evaluator.spec, [*remarks, *_comments(result)])
+    model = Model(result.model, [*remarks, *_comments(result)])
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose the model
     try:
         model.save(path)
@@ -67,9 +44,9 @@ def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
 
 def _comments(result: Result) -> list[str]:
     """With no timings and no folders, so that the same seed gives the same bytes anywhere."""
-    assert result.outcome
-    outcome, program = result.outcome, result.source.spec
-    sources = program.sources
+    assert result.run
+    run, spec = result.run, result.source.spec
+    sources = spec.sources
     for keyword in ("data", "validate", "test"):
         source = getattr(sources, keyword)
         if isinstance(source, File | Rows):
@@ -78,11 +55,11 @@ def _comments(result: Result) -> list[str]:
     lines = [
         "Trained with:",
         *_indented(sources_statements(sources)),
-        *_indented(recipe_statements(program.recipe)),
+        *_indented(recipe_statements(spec.recipe)),
     ]
-    if outcome.choices:
-        lines += ["nnspec chose:", *_indented(outcome.choices)]
-    lines.append(outcome.stop)
+    if run.choices:
+        lines += ["nnspec chose:", *_indented(run.choices)]
+    lines.append(run.stop)
     for rows, scores in result.scores.items():
         for output, own in (scores.outputs or {"": scores}).items():
             measures = (f"{title_of(name)} {figure(name, value)}" for name, value in own.measures.items())

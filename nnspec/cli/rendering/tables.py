@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nnspec.cli.terminal import room, shortened, styled, table
+from nnspec.cli.rendering.terminal import room, shortened, styled, table
 from nnspec.diagnostics import plural
 from nnspec.evaluate.scores import Confusion, Scores
 from nnspec.evaluate.truth_table import TruthTable

@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from nnspec.cli.terminal import can_show, room
-from nnspec.train import Curve
+from nnspec.cli.rendering.terminal import can_show, room
+from nnspec.curves import Curve
 
 _HEIGHT, _WIDTH = 5, 56
 _BLOCKS = " ▁▂▃▄▅▆▇█"

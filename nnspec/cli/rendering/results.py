@@ -3,20 +3,23 @@
 import math
 import statistics
 import sys
+from collections import defaultdict
 
 from nnspec.cli.batch import Answer
 from nnspec.cli.failures import FAILED, FINE, INTERRUPTED
-from nnspec.cli.progress import duration
-from nnspec.cli.tables import confusion_lines, figure, score_lines, title_of, truth_lines
-from nnspec.cli.terminal import is_terminal, joined, prose, section, styled
-from nnspec.cli.terminal_curve import curve_lines
+from nnspec.cli.rendering.chart import curve_lines
+from nnspec.cli.rendering.progress import duration
+from nnspec.cli.rendering.tables import confusion_lines, figure, score_lines, title_of, truth_lines
+from nnspec.cli.rendering.terminal import is_terminal, joined, prose, section, styled
 from nnspec.diagnostics import plural
 from nnspec.evaluate.expectations import Verdict
 from nnspec.evaluate.result import Result
+from nnspec.evaluate.scores import Scores
 from nnspec.explain.advice import advise
 from nnspec.explain.gate_names import name_gates, unit_names
+from nnspec.ir.model import Model
 from nnspec.ir.writer import expect_statement, layers_statement
-from nnspec.train import HeldOut, Run
+from nnspec.run import Run
 
 _MOST_MATRICES = 2
 _NOTHING_HELD_OUT = (
@@ -35,42 +38,53 @@ def status_of(result: Result) -> int:
 
 
 def result_lines(result: Result) -> list[str]:
-    network = result.evaluator.network
     lines = section("Columns", prose(result.columns))
-    lines += section("Network", [f"{layers_statement(network)}  # {plural(network.weight_count, 'weight')}"])
-    if outcome := result.outcome:
-        lines += section("Choices (paste them into the spec to get the same model)", outcome.choices)
-        lines += section("Training", _training_lines(outcome))
+    lines += section("Network", _network_lines(result.model))
+    if run := result.run:
+        lines += section("Choices (paste them into the spec to get the same model)", run.choices)
+        lines += section("Training", _training_lines(run))
     lines += section("Scores", _scores_lines(result))
     lines += _confusion_sections(result)
     if truth := result.truth_table:
-        spec = result.evaluator.spec
-        lines += section("Truth table", truth_lines(truth, unit_names(spec)))
-        lines += section("Gates", prose(name_gates(truth, spec)))
+        lines += section("Truth table", truth_lines(truth, unit_names(result.model)))
+        lines += section("Gates", prose(name_gates(truth, result.model)))
     lines += section("Advice", prose(advise(result)))
     lines += section("Expectations", list(map(verdict_line, result.verdicts)))
     return lines[:-1]
 
 
-def _training_lines(outcome: Run) -> list[str]:
+def _network_lines(model: Model) -> list[str]:
+    weights = plural(model.weight_count, "weight")
+    if len(model.members) == 1:
+        return [f"{layers_statement(model.members[0].network)}  # {weights}"]
+    shares = defaultdict(list)
+    for member in model.members:
+        shares[layers_statement(member.network)].append(member.share)
+    lines = [f"{layers}  # {plural(len(own), 'member')}, {sum(own):.0%}" for layers, own in shares.items()]
+    return [*lines, f"a blend of {len(model.members):,} members, with {weights} in all"]
+
+
+def _training_lines(run: Run) -> list[str]:
     lines = [
-        f"{outcome.method}, {plural(outcome.epochs, 'epoch')}, {duration(outcome.seconds)}",
-        outcome.stop,
-        *outcome.remarks,
+        f"{run.method}, {plural(run.epochs, 'epoch')}, {duration(run.seconds)}",
+        run.stop,
+        *run.remarks,
     ]
-    if costs := outcome.restart_costs:
+    if costs := run.restart_costs:
         finite = [cost for cost in costs if math.isfinite(cost)]
         spread = f"best {finite[0]:.4g}, median {statistics.median(finite):.4g}, worst {finite[-1]:.4g}"
         diverged = f"; {len(costs) - len(finite):,} diverged" if len(finite) < len(costs) else ""
         lines.append(f"cost over {plural(len(costs), 'restart')}: {spread}{diverged}")
-    return prose(lines) + (curve_lines(outcome.training_curve) if is_terminal(sys.stdout) else [])
+    return prose(lines) + (curve_lines(run.training_curve) if is_terminal(sys.stdout) else [])
 
 
 def _scores_lines(result: Result) -> list[str]:
     lines = score_lines(result.scores)
-    if result.outcome and result.outcome.held_out:
-        lines += prose(_held_out_lines(result.outcome.held_out))
-    if result.outcome and result.source.spec.trained and list(result.scores) == ["train"]:
+    if result.run and result.run.held_out and not result.dataset.validate and "validate" in result.scores:
+        lines += prose(
+            [_held_out_line(result.scores["validate"], len(set(result.run.held_out.folds.tolist())))]
+        )
+    if result.run and result.source.spec.trained and list(result.scores) == ["train"]:
         lines += prose([_NOTHING_HELD_OUT])
     if result.cost is not None:
         rows = "training" if result.dataset.train else "test"
@@ -78,16 +92,15 @@ def _scores_lines(result: Result) -> list[str]:
     return lines
 
 
-def _held_out_lines(held_out: HeldOut) -> list[str]:
-    if len(held_out.parts) == 1:
-        return ["validate: scored while held out; the final network was then trained on these rows too"]
-    measures = held_out.scores.measures
+def _held_out_line(scores: Scores, folds: int) -> str:
     spreads = [
-        f"{title_of(name)} {figure(name, measures[name])} +/- {figure(name, deviation)}"
-        for name, deviation in held_out.spread.items()
-        if name in ("accuracy", "log_loss", "rmse", "r2")
+        f"{title_of(name)} {figure(name, scores.measures[name])} +/- {figure(name, deviation)}"
+        for name, deviation in scores.spread.items()
+        if name in ("average_precision" if scores.has_rare_class else "accuracy", "log_loss", "rmse", "r2")
     ]
-    return [f"validate, over {len(held_out.parts):,} folds: {', '.join(spreads)} (standard deviation)"]
+    if not spreads:
+        return "validate: scored while held out; the final network was then trained on these rows too"
+    return f"validate, over {folds:,} folds: {', '.join(spreads)} (standard deviation)"
 
 
 def _confusion_sections(result: Result) -> list[str]:

@@ -1,0 +1,1 @@
+"""Results -> the text that commands print."""
