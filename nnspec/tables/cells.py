@@ -1,21 +1,23 @@
-"""One column of a table + its `column` line -> numbers, or indices into its categories."""
+"""One column of a table + its `column` line -> its cell format, its numbers, or indices into its labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from nnspec.diagnostics import SpecError, error, nearest
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
-from nnspec.tables.spelling import EXACT_BELOW, Key, key_of, label_order, listing, number_in, quoted, spell
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables import formats
+from nnspec.tables.labels import MISSING, UNSEEN, is_na_a_code, label_index, labels_for
+from nnspec.tables.readers.cell_text import CODE, MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_number, number
+from nnspec.tables.spelling import EXACT_BELOW, key_of, label_order, listing, number_in, quoted, spell
+from nnspec.tables.table import STORED, Numbers, Table, Words
 
-MISSING = -1
-UNSEEN = -2
+__all__ = ["MISSING", "UNSEEN", "label_index"]
+
 LARGEST = 1e290
-_MISSING_KEYS = frozenset(map(key_of, MISSING_AMONG_NUMBERS))
 
 
 def distinct_values(values: np.ndarray) -> np.ndarray:
@@ -35,7 +37,7 @@ def _by_value(cells: Numbers | Words) -> Words:
         return cells
     values, distinct = cells.values, distinct_values(cells.values)
     if cells.written and are_inexact(distinct):
-        return _by_value(_as_written(cells))
+        return _as_written(cells)
     if values.dtype.kind in "iu" and len(values) > 1000 and 0 <= distinct[0] <= distinct[-1] < 1000:
         codes = distinct.searchsorted(np.arange(int(distinct[-1]) + 1)).astype(np.int32)[values]
     else:
@@ -57,15 +59,26 @@ def cells_of(table: Table, column: Column) -> Numbers | Words:
     """The column's cells, with its aliases and its spellings of missing applied."""
     cells = table.columns[str(column.name)]
     if isinstance(cells, Words):
-        return _respell(cells, column) if column.aliases or column.missing else cells
+        return _respell(cells, column)
+    if cells.written and _needs_text(column):
+        return _respell(cells.written(), column)
     if not changes_numbers(column):
         return cells
     if column.aliases:
-        return _respell(_by_value(_as_written(cells)), column)
+        return _respell(_by_value(cells), column)
     absent = np.zeros(table.rows, bool)
     for text in column.missing:
         absent |= cells.values == number_in(text)
     return replace(cells, values=np.where(absent, np.nan, cells.values)) if absent.any() else cells
+
+
+def _needs_text(column: Column) -> bool:
+    """Whether the column gives its own meaning to a cell that a reader took for a number, or for none."""
+    return (
+        bool(column.aliases)
+        or any(is_number(word) and not PLAIN_NUMBER.fullmatch(word) for word in column.missing)
+        or (column.categories is not None and not all(map(is_number, set(column.categories) - {"?"})))
+    )
 
 
 def plain_matrix(table: Table, columns: Sequence[Column]) -> np.ndarray | None:
@@ -80,36 +93,57 @@ def plain_matrix(table: Table, columns: Sequence[Column]) -> np.ndarray | None:
     return matrix[:, : len(columns)] if matrix.shape[1] > len(columns) else matrix
 
 
-def _as_written(cells: Numbers | Words) -> Numbers | Words:
+def _as_written(cells: Numbers | Words) -> Words:
     if isinstance(cells, Words) or cells.written is None:
-        return cells
+        return _by_value(cells)
     words = cells.written()
     return replace(words, codes=np.where(np.isnan(cells.values), MISSING, words.codes).astype(np.int32))
 
 
-def _text(words: Words, index: int) -> str:
-    """A word, respelled if it is a number only in its own file, as with a decimal comma."""
-    word, number = words.words[index], words.numbers[index]
-    return spell(number) if number == number and isinstance(key_of(word), str) else word
-
-
 def _respell(cells: Words, column: Column) -> Words:
-    aliases = {key_of(source): target for source, target in column.aliases}
-    missing = {key_of(text) for text in column.missing}
-    words, numbers = list(cells.words), cells.numbers.copy()
-    recoded = np.append(np.arange(len(words), dtype=np.int32), np.int32(MISSING))
-    for index in range(len(words)):
-        key = key_of(_text(cells, index))
-        if key in aliases:
-            words[index], numbers[index] = aliases[key], number_in(aliases[key])
-        elif key in missing:
-            recoded[index] = MISSING
-    if column.kind != "categories":  # the column may only now show itself to be numbers
-        others = np.flatnonzero(np.isnan(numbers) & (recoded[:-1] != MISSING))
-        holds_numbers = column.kind == "quantity" or not np.isnan(numbers).all()
-        if holds_numbers and MISSING_AMONG_NUMBERS.issuperset(words[index] for index in others):
-            recoded[others] = MISSING
-    return Words(recoded[cells.codes], tuple(words), numbers, cells.dates)
+    words, numbers = cells.words, cells.numbers
+    absent = np.zeros(len(words), bool)
+    if column.aliases or column.missing:
+        meanings = _meanings(cells, column)
+        absent[[index for index, meaning in meanings.items() if meaning is None]] = True
+        if targets := {index: meaning for index, meaning in meanings.items() if meaning is not None}:
+            words, numbers = (
+                tuple(targets.get(index, word) for index, word in enumerate(words)),
+                numbers.copy(),
+            )
+            numbers[list(targets)] = list(map(number, targets.values()))
+    if doubtful := MISSING_AMONG_NUMBERS.intersection(words).difference(column.categories or ()):
+        others = set(compress(words, (np.isnan(numbers) & ~absent).tolist())) - MISSING_AMONG_NUMBERS
+        is_text = others or any(not is_number(label) for label in column.categories or () if label != "?")
+        if is_text and column.kind != "quantity" and not (cells.dates or column.dates):
+            is_code = column.categories is None and "NA" in doubtful and is_na_a_code(words)
+            doubtful = frozenset() if is_code else doubtful & {"NA"}
+        absent[[index for index, word in enumerate(words) if word in doubtful] if doubtful else []] = True
+    if not absent.any():
+        return cells if words is cells.words else replace(cells, words=words, numbers=numbers)
+    recoded = np.append(np.where(absent, MISSING, np.arange(len(words))), MISSING).astype(np.int32)
+    return replace(cells, codes=recoded[cells.codes], words=words, numbers=numbers)
+
+
+def _meanings(cells: Words, column: Column) -> dict[int, str | None]:
+    """The words that the column reads as others, or as missing -> those others, or None."""
+    stated: dict[str, str | None] = {**dict.fromkeys(column.missing), **dict(column.aliases)}
+    # Among labels, a spelling that the cells have means itself alone: an alias for mv leaves MV be.
+    taken = set(column.categories or (cells.words if column.kind != "quantity" else ()))
+    loose = {
+        key_of(word): meaning
+        for word, meaning in stated.items()
+        if word not in taken or (meaning is None and is_number(word))
+    }
+    meanings = {}
+    for index, (word, value) in enumerate(zip(cells.words, cells.numbers.tolist(), strict=True)):
+        if word in stated:
+            meanings[index] = stated[word]
+        elif loose and not (column.categories and word in taken):
+            key = value if abs(value) < EXACT_BELOW else key_of(word)
+            if key in loose:
+                meanings[index] = loose[key]
+    return meanings
 
 
 def word_counts(words: Words) -> np.ndarray:
@@ -120,22 +154,56 @@ def absent_rows(cells: Numbers | Words) -> np.ndarray:
     return cells.codes == MISSING if isinstance(cells, Words) else cells.values != cells.values
 
 
+def with_format(table: Table, column: Column) -> Column:
+    """The column with the cell format that these training cells show. What it states is kept."""
+    cells = table.columns[str(column.name)]
+    if column.kind == "categories":
+        return formats.with_label_format(cells, column)
+    if (
+        column.dates
+        or (column.encodings and column.clause("calendar"))
+        or (isinstance(cells, Words) and cells.dates)
+    ):
+        return formats.with_date_order(table, column, cells_of(table, column))
+    if cells.notation is STORED:
+        return column if column.unit is not None else replace(column, unit="")
+    if formats.is_plain(cells.notation, column):
+        return formats.with_notation(column, cells.notation)
+    column = formats.with_number_format(table, column, _as_written(cells_of(table, column)))
+    numbers_of(table, column)  # refuses the cells that contradict it
+    return column
+
+
 def numbers_of(table: Table, column: Column) -> np.ndarray:
-    """A quantity's values, with NaN where one is missing. A word among them is an error."""
-    cells = cells_of(table, column)
-    if isinstance(cells, Numbers):
-        return cells.values
+    """A quantity's values, with NaN where one is missing, read by the column's format alone.
+
+    Dates are days since 1970. A word among them is an error.
+    """
+    source = table.columns[str(column.name)]
+    if column.dates:
+        cells = cells_of(table, column)
+        return formats.days(table, column, cells if source.notation is STORED else _as_written(cells))
+    if agrees := formats.agrees(source.notation, column):
+        cells = cells_of(table, column)
+        if isinstance(cells, Numbers):
+            return formats.checked_shares(table, column, cells.values)
+        unread = np.isnan(cells.numbers)
+        cells = formats.reread(cells, column, unread)
+    else:
+        written = source.written() if isinstance(source, Numbers) and source.written else _by_value(source)
+        written = replace(written, notation=source.notation)
+        cells = _respell(formats.reread(written, column), replace(column, kind="quantity"))
+    used = word_counts(cells) > 0
+    formats.refuse_other_formats(table, column, cells, used & unread if agrees else used)
     numbers = np.append(cells.numbers, np.nan)
-    if column.range == (0, 1):  # an array's booleans come back from a text file as words
-        for index in np.flatnonzero(np.isnan(cells.numbers))[:4].tolist():
-            key = key_of(cells.words[index])
-            numbers[index] = np.nan if isinstance(key, str) else key
-    values = numbers[cells.codes]
-    stray = np.isnan(values) & (cells.codes != MISSING)
-    if stray.any():
-        row = int(stray.argmax())
-        raise not_a_number(table, column, row, cells.words[cells.codes[row]])
-    return values
+    for index in np.flatnonzero(used & np.isnan(cells.numbers)).tolist():
+        word = cells.words[index]
+        key = key_of(word) if column.range == (0, 1) else word  # an array's booleans come back as words
+        if not isinstance(key, str):
+            numbers[index] = key
+        elif word not in MISSING_AMONG_NUMBERS:
+            raise not_a_number(table, column, formats.first_row(cells, index), word)
+    return formats.checked_shares(table, column, numbers[cells.codes])
 
 
 def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError:
@@ -143,7 +211,8 @@ def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError
     fix = f"correct the cell, or add `missing {quoted(cell)}` after the file's path"
     if column.range is None and "inf" not in cell.casefold():
         fix += f"; if these are not quantities, write `column {name} categories`"
-    return error(f"column {name} holds numbers, but this row has {quoted(cell)}", table.place(row), fix)
+    held = f"numbers in {column.unit}" if column.unit else "numbers"
+    return error(f"column {name} holds {held}, but this row has {quoted(cell)}", table.place(row), fix)
 
 
 def refuse_infinite(table: Table, column: Column, values: np.ndarray) -> None:
@@ -162,34 +231,52 @@ def too_large(table: Table, column: Column, row: int, value: float) -> SpecError
 
 
 def tally(table: Table, column: Column) -> dict[str, int]:
-    """Each value in these rows, in order and under its commonest spelling -> its number of rows."""
-    words = _by_value(_as_written(cells_of(table, column)))
-    counts = word_counts(words)
-    used = np.flatnonzero(counts)
-    spellings = zip((-counts[used]).tolist(), (_text(words, index) for index in used.tolist()), strict=True)
-    labels: dict[Key, str] = {}
+    """Each label in these rows, in order and as it is written -> its number of rows.
+
+    A quantity's spellings of one value are counted together.
+    """
+    cells = cells_of(table, column)
+    words = _by_value(cells) if column.kind == "quantity" else _as_written(cells)
     totals: dict[str, int] = {}
-    for negative_count, text in sorted(spellings):
-        label = labels.setdefault(key_of(text), text)
-        totals[label] = totals.get(label, 0) - negative_count
+    for word, count in zip(words.words, word_counts(words).tolist(), strict=True):
+        if count:
+            totals[word] = totals.get(word, 0) + count
     return {label: totals[label] for label in sorted(totals, key=label_order)}
+
+
+def code_among(table: Table, column: Column) -> str | None:
+    """A cell such as 02134, whose leading zero shows that the column's numbers are codes."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Numbers):
+        # Fetching the text is slow, so the values and the reader are asked first.
+        if not (cells.written and (cells.notation.padded or _has_late_short_numbers(cells.values))):
+            return None
+        cells = _as_written(cells)
+    return next(filter(CODE.fullmatch, compress(cells.words, word_counts(cells).tolist())), None)
+
+
+def _has_late_short_numbers(values: np.ndarray) -> bool:
+    """Readers look for leading zeros in the first rows alone, which in a sorted file may have none."""
+    first = values[:100]
+    if len(values) <= 100 or not (first.min() >= 10 and (first == np.floor(first)).all()):
+        return False
+    shortest = 10.0 ** np.floor(np.log10(first.max()))
+    return bool(first.min() >= shortest and (values < shortest).any())
 
 
 def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[np.ndarray, Words]:
     """Each row's index into the categories, or MISSING or UNSEEN; and the cells, for messages."""
-    cells = cells_of(table, column)
-    index_of = {key_of(category): index for index, category in enumerate(categories)}
-    # The categories say whether `nan` is a word here, since a batch of new rows may be too short to show it.
-    if not any(isinstance(key, str) for key in index_of):
-        index_of |= dict.fromkeys(_MISSING_KEYS, MISSING)
-    elif isinstance(source := table.columns[str(column.name)], Numbers) and source.written:
-        cells = _respell(source.written(), column)
+    cells, labels = table.columns[str(column.name)], labels_for(column, tuple(categories))
+    if isinstance(cells, Numbers) and cells.written:
+        is_bare = cells.notation.units <= {""} and not cells.notation.groupings
+        by_value = labels.go_by_value and is_bare and column.decimal != ","
+        cells = cells if by_value else cells.written()
     words = _by_value(cells)
     # A batch may use few of a large file's words.
     used = np.flatnonzero(word_counts(words)).tolist() if len(words.words) > 64 else range(len(words.words))
     recoded = np.full(len(words.words) + 1, MISSING, np.int32)
     for index in used:
-        recoded[index] = index_of.get(key_of(_text(words, index)), UNSEEN)
+        recoded[index] = labels.index(words.words[index])
     return recoded[words.codes], words
 
 
@@ -205,19 +292,3 @@ def labels_of(table: Table, column: Column, labels: Sequence[str]) -> np.ndarray
             fix = f"if it means {quoted(near)}, write `column {name} alias {quoted(label)} {quoted(near)}`"
         raise error(f"{name} is {quoted(label)} here, a class not seen in training", table.place(row), fix)
     return codes
-
-
-def with_format(table: Table, column: Column) -> Column:
-    """The column with the cell format that these training cells show."""
-    return column
-
-
-def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> int:
-    """Which of the labels a cell means, or MISSING or UNSEEN."""
-    key = key_of(cell if isinstance(cell, str) else spell(cell))
-    return next((index for index, label in enumerate(labels) if key_of(label) == key), UNSEEN)
-
-
-def code_among(table: Table, column: Column) -> str | None:
-    """A cell such as 02134, whose leading zero shows that the column's numbers are codes."""
-    return None

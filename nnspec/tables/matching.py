@@ -1,7 +1,8 @@
 """A new table + a model's columns -> the table under the model's names."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from nnspec.diagnostics import Span, error, nearest, plural
@@ -12,11 +13,19 @@ from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
 
 _MADE_UP = re.compile(r"x\d+|y\d*")
+_CASED_UNIT = re.compile(
+    r"(?<![^\W\d_])(?:[mMpP](?:Wh?|VA?|Ah?|J|Hz|Pa|N|Ω|[oO]hm|eV|Sv|Bq|bar)|[mM]g|m[mMsS]|[np][mM]|[mM]L"
+    r"|[kKMG][bB](?:ps)?)(?![^\W\d_])"
+)
 _PUNCTUATION = re.compile(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
 
 
-def find_columns(wanted: Iterable[str], table: Table) -> dict[str, str]:
-    """Each wanted name that the table has, in any letter case or punctuation -> the table's spelling."""
+def find_columns(wanted: Iterable[str], table: Table, others: Collection[str] = ()) -> dict[str, str]:
+    """Each wanted name that the table has -> the table's spelling.
+
+    Letter case and punctuation may differ, where nothing else could be meant. `others` are the names of
+    further columns that the caller knows.
+    """
     wanted = list(wanted)
     found = {name: name for name in wanted if name in table.columns}
     for key in (folded, _unpunctuated) if table.named else (folded,):
@@ -25,12 +34,26 @@ def find_columns(wanted: Iterable[str], table: Table) -> dict[str, str]:
         taken = set(found.values())
         spare: dict[str, list[str]] = {}
         for name in table.columns:
-            if name not in taken:
+            if name not in taken and name not in others:
                 spare.setdefault(key(name), []).append(name)
+        rivals = Counter(
+            key(name) for name in {*wanted, *others} if name not in found and name not in table.columns
+        )
         for name in wanted:
-            if name not in found and len(spare.get(key(name), ())) == 1:
-                found[name] = spare.pop(key(name))[0]
+            theirs = spare.get(key(name), ())
+            if (
+                name not in found
+                and len(theirs) == 1 == rivals[key(name)]
+                and not _differ_in_unit(name, theirs[0])
+            ):
+                found[name] = theirs[0]
     return found
+
+
+def _differ_in_unit(name: str, other: str) -> bool:
+    """In a unit, letter case may be all that tells milli from mega."""
+    ours, theirs = ({unit.lower(): unit for unit in _CASED_UNIT.findall(each)} for each in (name, other))
+    return any(theirs.get(key, unit) != unit for key, unit in ours.items())
 
 
 def _unpunctuated(name: str) -> str:
@@ -59,16 +82,43 @@ def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
     if table.named:
         if all(map(table.columns.__contains__, wanted)):
             return table
-        found = find_columns(wanted, table)
+        found = find_columns(wanted, table, {*schema.header, *outputs})
         if any(name in found for name in inputs) or not made_up(inputs):
             if table.outputs == len(outputs) and not any(name in found for name in outputs):
                 found |= zip(outputs, list(table.columns)[-table.outputs :], strict=True)
             _require(wanted, found, table, outputs)
             return rename(table, {theirs: ours for ours, theirs in found.items()})
+        return _by_position(table, inputs, outputs, schema.header, with_outputs)
     layout = _layout(table, schema.header, inputs, outputs, with_outputs)
     aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)), named=True)
     _require(wanted, aligned.columns, table, outputs)
     return aligned
+
+
+def _by_position(
+    table: Table, inputs: list[str], outputs: list[str], header: Sequence[str], with_outputs: bool
+) -> Table:
+    """A table that has names, for a model that has none. With any column to spare, there is no telling which."""
+    names = list(table.columns)
+    layout = [name for name in header or inputs + outputs if with_outputs or name not in outputs]
+    if table.outputs:
+        layout = [name for name in layout if name not in outputs]
+        layout += outputs if table.outputs == len(outputs) else [f"{n}'" for n in range(table.outputs)]
+    if len(layout) != len(names) == len(inputs) + table.outputs and (table.outputs or not with_outputs):
+        layout = inputs + layout[len(layout) - table.outputs :]
+    theirs = listing([write_name(name) for name in names], 12)
+    if len(names) != len(layout):
+        raise error(
+            f"the model's columns have no names, so these cannot be matched to them: {theirs}",
+            Span(table.origin),
+            f"give just {plural(len(layout), 'column')} in the training order, or name them {listing(layout)}",
+        )
+    aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)))
+    _require(inputs + outputs if with_outputs else inputs, aligned.columns, table, outputs)
+    if names[: len(inputs)] == list(map(str, range(len(inputs)))):  # as pandas numbers columns
+        return aligned
+    note = f"the model's columns have no names, so {theirs} are taken in order as {listing(layout, 12)}"
+    return replace(aligned, notes=(*table.notes, note))
 
 
 def _layout(
@@ -102,9 +152,13 @@ def _require(wanted: list[str], found: Mapping[str, object], table: Table, outpu
     absent = [name for name in wanted if name not in found]
     if not absent:
         return
-    near = nearest(absent[0], (name for name in table.columns if name not in found))
+    spare = [name for name in table.columns if name not in found]
+    alike = (name for name in spare if _unpunctuated(name) == _unpunctuated(absent[0]))
+    near = next(alike, None) or nearest(absent[0], spare)
     fix = f"its columns are {listing([write_name(name) for name in table.columns], 12)}"
-    if near and table.named:
+    if near and _differ_in_unit(near, absent[0]):
+        fix = f"{write_name(near)} is in another unit: convert it, and rename it {write_name(absent[0])}"
+    elif near and table.named:
         fix = f"if {write_name(near)} is that column, rename it {write_name(absent[0])}"
     elif absent[0] in outputs:
         fix = "scoring needs the true outputs; `nnspec predict` takes rows without them"

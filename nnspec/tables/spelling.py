@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from nnspec.ir.spelling import write_text
+from nnspec.tables.readers.cell_text import number
 from nnspec.tables.readers.names import folded
 
 Key = float | str
@@ -35,10 +36,12 @@ def key_of(text: str) -> Key:
     return _TRUTHS.get(word, word)
 
 
-def label_order(label: str) -> tuple[bool, Key]:
+def label_order(label: str) -> tuple[bool, Key, str]:
     """Numbers by value, then text by alphabet."""
     key = key_of(label)
-    return isinstance(key, str), key
+    if isinstance(key, str) and (value := number(label)) == value:  # 5 mg comes before 10 mg
+        key = value
+    return isinstance(key, str), key, label
 
 
 def spell(value: float | np.generic) -> str:
@@ -48,12 +51,14 @@ def spell(value: float | np.generic) -> str:
 
 def typed_labels(labels: tuple[str, ...]) -> np.ndarray:
     """As booleans, integers or floats where every label is plainly one, and otherwise as text."""
+    if len(set(map(key_of, labels))) < len(labels):  # 1.1 and 1.10 would be one number
+        return np.array(labels)
     if all(label.casefold() in _TRUTHS for label in labels):
         return np.array([label.casefold() == "true" for label in labels])
     if all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,18})", label) and abs(int(label)) < 2**63 for label in labels):
         return np.array([int(label) for label in labels])
     numbers = np.array([number_in(label) for label in labels])
-    is_code = any(re.match(r"[+-]?(0\d|\d{16})", label) for label in labels)  # such as 007
+    is_code = any(re.match(r"[+-]?(0\d|\d{16}|\d+[eE]\d)", label) for label in labels)  # such as 007 or 1E2
     return np.array(labels) if is_code or np.isnan(numbers).any() else numbers
 
 

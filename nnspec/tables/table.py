@@ -14,13 +14,46 @@ Selection = np.ndarray | slice  # row indices
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a reader took a column's text for numbers. A model that knows better has the text read again."""
+
+    shown: frozenset[str] = frozenset()  # the decimal marks that its cells show, or else its neighbours'
+    assumed: frozenset[str] = frozenset()  # those under which cells such as 1,250 may have been read
+    certain: bool = True  # the user gave the mark, or the source stores real numbers
+    unclear: bool = False  # a cell could be read either way, and nothing shows which
+    units: frozenset[str] = frozenset()  # with "" for numbers written without one
+    groupings: frozenset[str] = frozenset()
+    padded: bool = False  # a whole number has a leading zero
+
+    def __or__(self, other: Notation) -> Notation:
+        if self is other:
+            return self
+        return Notation(
+            self.shown | other.shown,
+            self.assumed | other.assumed,
+            self.certain and other.certain,
+            self.unclear or other.unclear,
+            self.units | other.units,
+            self.groupings | other.groupings,
+            self.padded or other.padded,
+        )
+
+
+STORED = Notation()  # of real numbers, which were never text
+
+
+@dataclass(frozen=True)
 class Words:
-    """A column with at least one cell that is not a number. Cells are trimmed."""
+    """A column with at least one cell that is not a number. Cells are trimmed.
+
+    `NA` is still a word here, since it may be a code: `cells.cells_of` decides.
+    """
 
     codes: np.ndarray  # int32 indices into `words`; -1 is a missing cell
     words: tuple[str, ...]  # distinct; after `take`, some may be unused
     numbers: np.ndarray  # each word's value in float64, or NaN if it is not a finite number
     dates: bool = False
+    notation: Notation = STORED
 
     def take(self, rows: Selection) -> Words:
         return replace(self, codes=self.codes[rows])
@@ -33,10 +66,11 @@ class Numbers:
     values: np.ndarray  # any real dtype, perhaps a strided view; NaN is a missing cell; may hold inf
     # The cells as the file spells them ("007", "1.0"), for labels. None where the source holds no text.
     written: Callable[[], Words] | None = None
+    notation: Notation = STORED
 
     def take(self, rows: Selection) -> Numbers:
         written = self.written
-        return Numbers(self.values[rows], (lambda: written().take(rows)) if written else None)
+        return Numbers(self.values[rows], (lambda: written().take(rows)) if written else None, self.notation)
 
 
 @dataclass(frozen=True)

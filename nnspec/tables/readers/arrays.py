@@ -72,7 +72,7 @@ def table_of_arrays(stored: dict[str, Stored], origin: str, reading: Reading) ->
         and len(X) == len(outputs[0]) == 1 < X.size == outputs[0].size
     ):
         X, outputs = X.T, [y.T for y in outputs]
-    spelling = Spelling.of(reading, typed=True)
+    spelling = Spelling.of(reading)
     for name, array in zip(names, [X, *outputs], strict=True):
         if array.ndim and math.prod(array.shape[1:]) > _WIDEST:
             raise error(f"{name} has more than the limit of {_WIDEST:,} columns", Span(origin))

@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from nnspec.diagnostics import error
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import Place, column_of_values, column_of_words, words_of
+from nnspec.tables.readers.columns import column_of_seconds, column_of_values, column_of_words, words_of
 from nnspec.tables.table import Numbers, Words
 
-_PROBE = 64  # a cast that fails is slow, so it is tried on this many cells first
+_PROBE = 200  # a cast that fails is slow, so it is tried on this many cells first
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
@@ -57,40 +58,43 @@ def factorize(text: pa.Array) -> tuple[np.ndarray, list[str]]:
     return to_numpy(encoded.indices, -1), encoded.dictionary.to_pylist()
 
 
-def words_of_text(text: pa.Array, spelling: Spelling, place: Place) -> Words:
-    return words_of(*factorize(text), spelling, place)
+def words_of_text(text: pa.Array, spelling: Spelling) -> Words:
+    return words_of(*factorize(text), spelling)
 
 
 def column_of_text(
-    text: pa.Array, spelling: Spelling, place: Place, written: Callable[[], Words] | None = None
+    text: pa.Array, spelling: Spelling, written: Callable[[], Words] | None = None
 ) -> Numbers | Words:
     """`written` fetches the text again, so that a column of numbers need not keep it."""
-    values = _plain_numbers(text.slice(0, _PROBE), spelling)
+    probe = text.slice(0, _PROBE)
+    has_codes = pc.match_substring_regex(probe, r"^\s*0\d+\s*$").true_count
+    values = None if has_codes else _plain_numbers(probe, spelling)
     if values is not None and len(text) > _PROBE:
         values = _plain_numbers(text, spelling)
     if values is not None:
-        return column_of_values(values, spelling, written or (lambda: words_of_text(text, spelling, place)))
-    column = column_of_words(*factorize(text), spelling, place)
+        return column_of_values(values, spelling, written or (lambda: words_of_text(text, spelling)))
+    column = column_of_words(*factorize(text), spelling)
     return replace(column, written=written) if written and isinstance(column, Numbers) else column
 
 
-def column_of_array(array: pa.Array, name: str, spelling: Spelling, place: Place) -> Numbers | Words:
+def column_of_array(array: pa.Array, name: str, spelling: Spelling) -> Numbers | Words:
     """A column of any type, as it would read after being saved as CSV."""
     if pa.types.is_dictionary(array.type) and array.type.value_type in (pa.string(), pa.large_string()):
         # Not decoded, since a long word that is often repeated could fill memory.
         used = array.indices.dictionary_encode()
         words = [word or "" for word in array.dictionary.take(used.dictionary).to_pylist()]
-        return column_of_words(to_numpy(used.indices, -1), words, spelling, place)
+        return column_of_words(to_numpy(used.indices, -1), words, spelling)
     array = _decoded(array)
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
         column = column_of_values(to_numpy(array), spelling)
         if array.null_count and pa.types.is_integer(array.type):  # as floats, long ids lose digits
-            return replace(column, written=lambda: words_of_text(as_text(array, name), spelling, place))
+            return replace(column, written=lambda: words_of_text(as_text(array, name), spelling))
         return column
-    text = as_text(array, name)
-    if pa.types.is_temporal(array.type) and not pa.types.is_duration(array.type):
-        return replace(words_of_text(text, spelling, place), dates=True)
-    return column_of_text(text, spelling, place)
+    if pa.types.is_duration(array.type):
+        return column_of_seconds(to_numpy(array.cast(pa.int64())) / _PER_SECOND[array.type.unit])
+    return column_of_text(
+        as_text(array, name), spelling.stored() if pa.types.is_decimal(array.type) else spelling
+    )
 
 
 def as_text(array: pa.Array, name: str) -> pa.Array:
@@ -123,7 +127,7 @@ def _plain_numbers(text: pa.Array, spelling: Spelling) -> np.ndarray | None:
     if absent.true_count:
         text = pc.if_else(absent, pa.nulls(len(text), text.type), text)
     if spelling.decimal == ",":
-        if not spelling.typed and pc.match_substring(text, ".").true_count:
+        if pc.match_substring(text, ".").true_count:
             return None
         text = pc.replace_substring(text, ",", ".")
     try:

@@ -1,68 +1,108 @@
-"""One cell's text goes in; out comes what it spells: nothing, a number or a date."""
+"""One cell's text goes in; out comes what it spells: nothing, or a number with its unit."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 from nnspec.ir.sources import Reading
+from nnspec.tables.table import Notation
 
 MISSING = ("", "NA", "N/A", "NaN", "?")
-# In any letter case these are missing among numbers. Among words they are words: Na is sodium.
+# These are missing among numbers and dates. Among words they are words: Na is sodium, and - is a test result.
 MISSING_AMONG_NUMBERS = frozenset(
-    "".join(letters)
-    for word in ("na", "n/a", "nan")
-    for letters in product(*zip(word, word.upper(), strict=True))
+    [
+        *(
+            "".join(c)
+            for word in ("na", "n/a", "nan")
+            for c in product(*zip(word, word.upper(), strict=True))
+        ),
+        *(case(word) for word in ("null", "missing", "n.a.") for case in (str, str.upper, str.title)),
+        *("-", "--", "---", "–", "—", "−", ".", "..", "#N/A", "\\N", "<NA>", "(null)", "[NULL]", "NaT"),
+    ]
 )
 
 PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.A | re.I)
+CODE = re.compile(r"0\d+", re.A)  # as in 02134
 MEASURES = (
-    r"°[CF]?|[µμ][gmsl]|[kcm]?[gmsl][²³]?|k?(?:Wh?|Pa|Hz|V)|h|min|days|years|lbs?|ft|mph|km/h|ppm|USD|EUR"
+    r"°[CF]?|[µμn][gmsl]|[kcm]?[gmsl][²³]?|m?L|[kmMG]?(?:Wh?|Pa|Hz|V)|mA|[kMGT]B|h|hrs?|hours?|mins?|secs?"
+    r"|days?|weeks?|months?|years?|lbs?|oz|ft|in|mi|miles?|mph|km/h|m/s|m?g/d?[lL]|ppm|kcal|rpm|psi|bar"
+    r"|USD|EUR|GBP|CHF"
 )
-# One letter that touches its number, as in 4g, is more often a name.
-_MEASURED = rf"(?: |(?=\D\D)|(?=°))(?:{MEASURES})"
+CURRENCIES = frozenset(["$", "€", "£", "¥", "₹", "CHF"])
+DURATION = "h:m:s"  # the unit of 1:30:00 and of 1h 30m, which are read as seconds
+CLOCK = "m:s"  # that of 1:30, which is 90 of the smaller unit, whichever that is
+_SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "l": "L", "ml": "mL", "sec": "s", "hr": "h", "hour": "h"}
+_SAME_UNIT |= {"mile": "mi"}
+
+_WIDE_FORMS = str.maketrans("０１２３４５６７８９．，＋－−–’＜＞", "0123456789.,+---'<>")
+_FIGURE = re.compile(
+    r"(?P<bound>(?:[<>]=?|[≤≥]) ?)?(?P<sign>[+-]?)(?:(?P<currency>[$€£¥₹]|(?:USD|EUR|GBP|CHF)(?= )) *)?"
+    r"(?P<inner>[-+]?)(?P<digits>[.,]?\d(?:[\d.,']++| (?=\d))*+)(?P<power>[eE][+-]?\d+)?"
+    r"(?P<minus>(?<=[.,]\d\d)-)?"
+    # One letter that touches its number, as in 4g, is more often a name.
+    rf"(?: ?(?P<symbol>[%$€£¥₹])|(?: |(?=\D\D)|(?=°))(?P<measure>{MEASURES}))?",
+    re.A,
+)
+_BRACKETED = re.compile(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
+_ZERO_AMOUNT = re.compile(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
+_UNDER_POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?")
+_UNDER_COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
+_CLOCK = re.compile(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
+_SPAN = re.compile(
+    r"P?(?:(\d+) ?d(?:ays?)?)?[T, ]*(?:(\d+(?:\.\d+)?) ?h(?:ours?|rs?)?)?[, ]*"
+    r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?",
+    re.A | re.I,
+)
 # A quick test that spares most words the full one.
-NUMBER_LIKE = re.compile(
-    r"[-+−–－＋($€£¥₹.,．]*+ ?"
-    rf"(?:\d(?:[-+−\d.,．，'’]++|[ eE](?=[-+−\d]))*+(?: ?[%$€£¥₹]|{_MEASURED})?\)?|(?i:inf|infinity))"
-)
-UNIT = re.compile(rf"[%$€£¥₹]|(?:{MEASURES})$", re.M)
+NUMBER_LIKE = re.compile(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
 # 1,234 and 1.234 are a little over one or a little over a thousand, according to the country.
 EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])\D*")
 
-_WIDE_FORMS = str.maketrans("０１２３４５６７８９．，＋－−–’", "0123456789.,+---'")
-_TRAILING_MEASURE = re.compile(_MEASURED + "$")
-_DRESSED = re.compile(r"([+-]?)(?:[$€£¥₹] ?)?([+-]?[\d.,][\d.,' eE+-]*?) ?([%$€£¥₹]?)")
-_GROUPED = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})(?:\.\d*)?"),
-    ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?"),
-}
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
-_DATE = rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},?\ )?
-    (?: [12]\d{{3}}[-/.][01]?\d[-/.][0-3]?\d | [12]\d{{3}}[-/](?:0\d|1[0-2])
-      | [0-3]?\d[-/.][0-3]?\d[-/.][12]\d{{3}} | [0-3]?\d/[0-3]?\d/\d\d | [0-3]\d[-.][0-3]\d[-.]\d\d
-      | {_DAY}\.?[-/\ ]?{_MONTH},?[-/\ ]?\d\d(?:\d\d)? | {_MONTH}[-\ ](?:{_DAY},?[-\ ])?\d{{4}}
-      | \d{{4}}[年년]\ ?\d\d?[月월]\ ?\d\d?[日일] )"""
-_TIME = r"[0-2]?\d:[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?(?:\ ?[ap]m)?(?:\ ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
-DATE = re.compile(rf"{_DATE}(?:(?:t|,?\ ){_TIME})?|{_TIME}", re.I | re.X)
+class Figure(NamedTuple):
+    """A number as it is written."""
+
+    point: float  # its value if the decimal mark is a point; NaN if it cannot be one
+    comma: float
+    unit: str = ""
+    grouping: str = ""  # the mark between its thousands, where that is certain
+    is_bound: bool = False  # as in <0.5, which is read as its limit
+
+    def value(self, decimal: str | None) -> float:
+        """The mark matters only to a cell that could be read either way."""
+        return self.comma if self.point != self.point or (decimal == "," and self.is_unclear) else self.point
+
+    @property
+    def is_unclear(self) -> bool:
+        return self.point < self.comma or self.point > self.comma
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that it shows."""
+        return "," if self.point != self.point else "." if self.comma != self.comma else None
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a column writes its cells."""
+    """What is known of how a column writes its cells, before they are read."""
 
     missing: tuple[str, ...] = ()  # beside MISSING
-    decimal: str | None = None  # None: not known yet
-    typed: bool = False  # the source stores real numbers, whose text has a point whatever `decimal` is
+    decimal: str | None = None
+    certain: bool = False  # the user gave `decimal`, or the text is that of stored numbers
+    doubtful: bool = False  # the file gives a reason to doubt that the point in 1.234 marks decimals
 
     @classmethod
-    def of(cls, reading: Reading, typed: bool = False) -> "Spelling":
-        return cls(reading.missing, reading.decimal, typed)
+    def of(cls, reading: Reading) -> "Spelling":
+        return cls(reading.missing, reading.decimal, reading.decimal is not None)
+
+    def stored(self) -> "Spelling":
+        """For text that was made from real numbers, and says nothing of how their owner writes."""
+        return Spelling(self.missing, None, True)
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
@@ -74,22 +114,14 @@ class Spelling:
 
     @cached_property
     def missing_numbers(self) -> list[float]:
-        values = (number(word, ".") for word in self.missing)
-        return [value for value in values if not math.isnan(value)]
+        return [float(word) for word in self.missing if PLAIN_NUMBER.fullmatch(word)]
 
-    def number(self, word: str) -> float:
-        if self.typed and PLAIN_NUMBER.fullmatch(word):
-            return float(word)
-        return number(word, self.decimal or ".")
-
-    def mark_shown(self, words: Collection[str]) -> str | None:
-        """The decimal mark under which more of a column's words are numbers, if most of them are."""
-        marked = [word for word in words if "," in word or "." in word]
-        marked = [word for word in marked if not (self.typed and PLAIN_NUMBER.fullmatch(word))]
-        points, commas = (sum(not math.isnan(number(word, mark)) for word in marked) for mark in ".,")
-        if points == commas or 2 * max(points, commas) <= len(marked):
-            return None
-        return "." if points > commas else ","
+    @cached_property
+    def plain(self) -> Notation:
+        """Of cells that have no more than this decimal mark."""
+        shown = frozenset(self.decimal or "")
+        assumed = frozenset("" if self.certain else self.decimal or ".")
+        return Notation(shown, assumed, self.certain, self.doubtful, frozenset([""]))
 
 
 def tidy(cell: str) -> str:
@@ -100,28 +132,78 @@ def tidy(cell: str) -> str:
     return cell.strip().rstrip("\0")
 
 
-def number(word: str, decimal: str) -> float:
-    """The value of a tidy word under that decimal mark, or NaN."""
-    if decimal == "." and PLAIN_NUMBER.fullmatch(word):
+def figure(word: str, among_durations: bool = False) -> Figure | None:
+    """The number that a tidy word spells. Among durations, 45m is minutes."""
+    if len(word) > 400 or not NUMBER_LIKE.match(word):
+        return None
+    if among_durations and (duration := _duration(word, 1)):
+        return duration
+    word = word if word.isascii() else word.translate(_WIDE_FORMS)
+    if ")" in word and (inside := _BRACKETED.fullmatch(word)):
+        word = "-" + "".join(inside.groups(""))
+    if not (found := _FIGURE.fullmatch(word)):
+        if PLAIN_NUMBER.fullmatch(word):  # infinity
+            return Figure(float(word), float(word))
+        zero = _ZERO_AMOUNT.fullmatch(word)
+        return Figure(0.0, 0.0, zero[1] or zero[2]) if zero else _duration(word, 2)
+    bound, sign, currency, inner, digits, power, minus, symbol, measure = found.groups("")
+    sign += inner + minus
+    if len(sign) > 1 or (currency and (symbol or measure)):
+        return None
+    point = comma = math.nan
+    grouping, share = "", 100 if symbol == "%" else 1
+    if under := _UNDER_POINT.fullmatch(digits):
+        grouping = under[1] or under[2] or ""
+        point = float(sign + (digits.replace(grouping, "") if grouping else digits) + power) / share
+    if (under := _UNDER_COMMA.fullmatch(digits)) and not (under[1] and power):
+        grouping = grouping or under[1] or ""
+        comma = float(sign + digits.replace(under[1] or ".", "").replace(",", ".") + power) / share
+    if point != point and comma != comma:
+        return None
+    grouping = "" if point < comma or point > comma else grouping
+    return Figure(point, comma, unit_named(currency or symbol or measure), grouping, bool(bound))
+
+
+def unit_named(written: str) -> str:
+    """One name for lb and lbs, or for $ and USD."""
+    if len(written) > 2 and written.isalpha():
+        written = written.removesuffix("s")
+    return _SAME_UNIT.get(written, written).replace("μ", "µ")
+
+
+def _duration(word: str, fewest_parts: int) -> Figure | None:
+    if clock := _CLOCK.fullmatch(word):
+        minus, days, first, second, third, fraction = clock.groups("")
+        if days and not third:
+            return None
+        seconds = 60 * float(first) + int(second)
+        seconds = (60 * seconds + int(third) if third else seconds) + float("0." + fraction[1:])
+        seconds = 86400 * float(minus + days) + seconds if days else -seconds if minus else seconds
+        return Figure(seconds, seconds, DURATION if third else CLOCK)
+    parts = found.groups() if (found := _SPAN.fullmatch(word)) else ()
+    if sum(map(bool, parts)) < (1 if word.startswith("PT") else fewest_parts):
+        return None
+    seconds = sum(float(part or 0) * size for part, size in zip(parts, (86400, 3600, 60, 1), strict=True))
+    return Figure(seconds, seconds, DURATION)
+
+
+def number(word: str, decimal: str | None = None) -> float:
+    """The value of a tidy word, or NaN."""
+    if decimal != "," and PLAIN_NUMBER.fullmatch(word):
         return float(word)
-    if len(word) > 400 or not NUMBER_LIKE.fullmatch(word):
-        return math.nan
-    word = word.translate(_WIDE_FORMS)
-    if word[0] == "(" and word[-1] == ")" and re.search(r"[.,$€£¥₹]", word):  # an accountant's minus
-        word = "-" + word[1:-1]
-    percent = word.endswith("%")
-    word = _TRAILING_MEASURE.sub("", word)
-    if dressed := _DRESSED.fullmatch(word):
-        word = dressed[1] + dressed[2]
-    if grouped := _GROUPED[decimal].fullmatch(word):
-        word = word.replace(grouped[1] or ",", "")
-    if decimal == ",":
-        word = "" if "." in word else word.replace(",", ".")
-    if not PLAIN_NUMBER.fullmatch(word):
-        return math.nan
-    return float(word) / 100 if percent else float(word)
+    return found.value(decimal) if (found := figure(word)) else math.nan
 
 
 def is_number(word: str) -> bool:
-    """Whether it is one under either decimal mark."""
-    return not (math.isnan(number(word, ".")) and math.isnan(number(word, ",")))
+    return not math.isnan(number(word))
+
+
+def marks_shown(figures: Iterable[Figure | None]) -> frozenset[str]:
+    return frozenset(filter(None, (found.mark for found in figures if found)))
+
+
+def mark_shown(words: Collection[str]) -> str | None:
+    """The one decimal mark that a column shows, if most of its words that have a mark are numbers."""
+    figures = [figure(word) for word in words if "," in word or "." in word]
+    marks = marks_shown(figures)
+    return min(marks) if len(marks) == 1 and 2 * figures.count(None) < len(figures) else None

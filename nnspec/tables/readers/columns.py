@@ -3,53 +3,62 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
+from numbers import Number
 
 import numpy as np
 
-from nnspec.diagnostics import Span, error
+from nnspec.diagnostics import error
 from nnspec.tables.readers.cell_text import (
-    DATE,
+    CLOCK,
+    CODE,
+    CURRENCIES,
+    DURATION,
     EITHER_WAY,
     MISSING_AMONG_NUMBERS,
     NUMBER_LIKE,
     PLAIN_NUMBER,
-    UNIT,
+    Figure,
     Spelling,
-    is_number,
+    figure,
+    marks_shown,
     tidy,
 )
-from nnspec.tables.table import Numbers, Words
+from nnspec.tables.readers.dates import are_dates
+from nnspec.tables.table import STORED, Notation, Numbers, Words
 
-Place = Callable[[int], Span]  # a row -> where it is, for messages
-_SAMPLE = 200  # distinct words that are enough to tell a column's habits
-
-
-def column_of_cells(cells: Iterable[object], spelling: Spelling, place: Place) -> Numbers | Words:
-    return column_of_words(*factorize(cells), spelling, place)
+_FEW_LABELS = 12  # up to so many, "<18", "1:10", and "500 g" beside "1 kg" are labels and not measurements
 
 
-def column_of_words(
-    codes: np.ndarray, words: Sequence[str], spelling: Spelling, place: Place
-) -> Numbers | Words:
+def column_of_cells(cells: Iterable[object], spelling: Spelling) -> Numbers | Words:
+    """From text, or from Python values of any type."""
+    cells = list(cells)
+    if not any(issubclass(kind, str | bytes) for kind in set(map(type, cells))):
+        return column_of_words(*_factorize(map(text_of, cells)), spelling.stored())
+    texts = (cell if type(cell) is str else _text_beside_text(cell) for cell in cells)
+    return column_of_words(*_factorize(texts), spelling)
+
+
+def column_of_words(codes: np.ndarray, words: Sequence[str], spelling: Spelling) -> Numbers | Words:
     """`words` are the distinct cells as written, and `codes` point into them, or are -1."""
-    return settle(_interpret(codes, words, spelling, place))
+    return as_numbers_if_all_are(_interpret(codes, words, spelling))
 
 
-def words_of(codes: np.ndarray, words: Sequence[str], spelling: Spelling, place: Place) -> Words:
+def words_of(codes: np.ndarray, words: Sequence[str], spelling: Spelling) -> Words:
     """The same, but as Words even where every cell is a number."""
-    return _finite(_interpret(codes, words, spelling, place))
+    return _finite(_interpret(codes, words, spelling))
 
 
-def settle(column: Words) -> Numbers | Words:
-    """The column as Numbers, if every word is one or stands for a missing one."""
+def as_numbers_if_all_are(column: Words) -> Numbers | Words:
+    """A word that stands for a missing number does not count against it."""
     if not MISSING_AMONG_NUMBERS.issuperset(compress(column.words, np.isnan(column.numbers).tolist())):
         return _finite(column)
-    return Numbers(np.append(column.numbers, np.nan)[column.codes], lambda: _finite(column))
+    return Numbers(np.append(column.numbers, np.nan)[column.codes], lambda: _finite(column), column.notation)
 
 
 def column_of_values(
     values: np.ndarray, spelling: Spelling, written: Callable[[], Words] | None = None
 ) -> Numbers:
+    """Stored numbers or, with `written`, text that had no more than a decimal mark."""
     if spelling.missing_numbers:
         # In a float32 column, -999.9 is the float32 nearest to it.
         kind = values.dtype if values.dtype.kind == "f" else np.float64
@@ -57,7 +66,12 @@ def column_of_values(
             absent = np.isin(values, np.array(spelling.missing_numbers, kind))
         if absent.any():
             values = np.where(absent, np.nan, values)
-    return Numbers(values, written)
+    return Numbers(values, written, spelling.plain if written else STORED)
+
+
+def column_of_seconds(seconds: np.ndarray) -> Numbers:
+    """Stored durations, as their text would read."""
+    return Numbers(seconds, notation=Notation(units=frozenset([DURATION])))
 
 
 def as_words(column: Numbers | Words) -> Words:
@@ -70,17 +84,22 @@ def as_words(column: Numbers | Words) -> Words:
     codes = np.full(len(present), -1, np.int32)
     codes[present] = inverse
     words = tuple(text.removesuffix(".0") for text in distinct.astype(str).tolist())
-    return _finite(Words(codes, words, distinct.astype(np.float64)))
+    return _finite(Words(codes, words, distinct.astype(np.float64), notation=column.notation))
 
 
 def is_missing(column: Numbers | Words, rows: np.ndarray | slice) -> np.ndarray:
     return column.codes[rows] < 0 if isinstance(column, Words) else np.isnan(column.values[rows])
 
 
-def factorize(cells: Iterable[object]) -> tuple[np.ndarray, list[str]]:
+def _factorize(texts: Iterable[str]) -> tuple[np.ndarray, list[str]]:
     seen: dict[str, int] = {}
-    codes = [seen.setdefault(cell if type(cell) is str else text_of(cell), len(seen)) for cell in cells]
-    return np.array(codes, np.int32), list(seen)
+    return np.array([seen.setdefault(text, len(seen)) for text in texts], np.int32), list(seen)
+
+
+def _text_beside_text(cell: object) -> str:
+    """A real 1.125 gains a zero, so that it cannot be read as thousands, as the text "1.125" can."""
+    text = text_of(cell)
+    return text + "0" if isinstance(cell, Number) and EITHER_WAY.fullmatch(text) else text
 
 
 def text_of(cell: object) -> str:
@@ -95,27 +114,27 @@ def text_of(cell: object) -> str:
     return "" if text in ("<NA>", "NaT") and not isinstance(cell, str) else text
 
 
-def are_dates(words: Sequence[str]) -> bool:
-    sample = words[:: len(words) // _SAMPLE + 1]
-    return sum(1 for word in sample if DATE.fullmatch(word)) > 0.7 * len(sample)
-
-
 def _finite(column: Words) -> Words:
     return replace(column, numbers=np.where(np.isfinite(column.numbers), column.numbers, np.nan))
 
 
-def _interpret(codes: np.ndarray, words: Sequence[str], spelling: Spelling, place: Place) -> Words:
+def _interpret(codes: np.ndarray, words: Sequence[str], spelling: Spelling) -> Words:
     """Tidy words with their values. Infinity is still a value here."""
     joined = "".join(words)
     tidied = list(map(str.strip if joined.isascii() and "\0" not in joined else tidy, words))
-    if tidied != words or not spelling.missing_words.isdisjoint(tidied):
-        codes, tidied = _without(codes, tidied, spelling.missing_words)
-    numbers = _values(tidied, spelling, lambda word: place(int(np.argmax(codes == tidied.index(word)))))
+    missing = spelling.missing_words if "NA" in spelling.missing else spelling.missing_words - {"NA"}
+    if tidied != words or not missing.isdisjoint(tidied):
+        codes, tidied = _without(codes, tidied, missing)
+    dates = are_dates(
+        [word for word in tidied[:: len(tidied) // 200 + 1] if word not in MISSING_AMONG_NUMBERS]
+    )
+    numbers, notation = (np.full(len(tidied), np.nan), STORED) if dates else _values(tidied, spelling)
+    if "0" in joined and any(map(CODE.fullmatch, tidied)):
+        notation = replace(notation, padded=True)
     if spelling.missing_numbers and (absent := np.isin(numbers, spelling.missing_numbers)).any():
         codes, tidied = _without(codes, tidied, frozenset(compress(tidied, absent)))
         numbers = numbers[~absent]
-    dates = bool(np.isnan(numbers).any()) and are_dates(tidied)
-    return Words(codes.astype(np.int32, copy=False), tuple(tidied), numbers, dates)
+    return Words(codes.astype(np.int32, copy=False), tuple(tidied), numbers, dates, notation)
 
 
 def _without(codes: np.ndarray, words: list[str], absent: frozenset[str]) -> tuple[np.ndarray, list[str]]:
@@ -125,25 +144,47 @@ def _without(codes: np.ndarray, words: list[str], absent: frozenset[str]) -> tup
     return np.array([*renumbered, -1], np.int32)[codes], list(seen)
 
 
-def _values(words: list[str], spelling: Spelling, place: Callable[[str], Span]) -> np.ndarray:
+def _values(words: list[str], spelling: Spelling) -> tuple[np.ndarray, Notation]:
     numbers = np.full(len(words), np.nan)
-    positions = list(compress(range(len(words)), map(NUMBER_LIKE.fullmatch, words)))
+    positions = list(compress(range(len(words)), map(NUMBER_LIKE.match, words)))
     candidates = [words[position] for position in positions]
-    joined = "\n".join(candidates)
-    if spelling.decimal is None and "," in joined:
-        spelling = replace(spelling, decimal=spelling.mark_shown(candidates[:: len(candidates) // 5000 + 1]))
-        unclear = next((word for word in candidates if "," in word and EITHER_WAY.fullmatch(word)), None)
-        if spelling.decimal is None and unclear and 2 * sum(map(is_number, candidates)) > len(words):
-            raise error(
-                f'the comma in "{unclear}" may mark decimals or thousands',
-                place(unclear),
-                'write decimal "," after the file\'s name if it marks decimals, or decimal "." if thousands',
-            )
-    plain = spelling.decimal != "," and all(map(PLAIN_NUMBER.fullmatch, candidates))
-    numbers[positions] = list(map(float if plain else spelling.number, candidates))
-    units = [] if plain else UNIT.findall(joined)
-    # Dollars beside euros, or 5% beside 5, are not on one scale. Only a currency is often left off.
-    partly = units and units[0] not in "$€£¥₹" and len(units) < np.count_nonzero(np.nan_to_num(numbers))
-    if partly or len(set(units)) > 1:
-        numbers[[position for position in positions if UNIT.search(words[position])]] = np.nan
-    return numbers
+    if spelling.decimal != "," and all(map(PLAIN_NUMBER.fullmatch, candidates)):
+        numbers[positions] = list(map(float, candidates))
+        return numbers, spelling.plain
+    figures = {p: found for p, found in zip(positions, map(figure, candidates), strict=True) if found}
+    if any(found.unit == DURATION for found in figures.values()):
+        figures = {p: found for p in positions if (found := figure(words[p], among_durations=True))}
+    notation = _notation(figures, words, spelling)
+    if len(words) <= _FEW_LABELS or (notation.units == {CLOCK} and _are_ratios(words)):
+        mixed = len(units_of(notation)) > 1
+        figures = {
+            p: f for p, f in figures.items() if not (f.is_bound or f.unit == CLOCK or (mixed and f.unit))
+        }
+    decimal = spelling.decimal if spelling.certain else min(notation.assumed, default=None)
+    numbers[list(figures)] = [found.value(decimal) for found in figures.values()]
+    return numbers, notation
+
+
+def units_of(notation: Notation) -> frozenset[str]:
+    """5% beside 5 is not on one scale, so no unit counts as one. Only a currency is often left off."""
+    return notation.units - {""} if notation.units & CURRENCIES else notation.units
+
+
+def _notation(figures: dict[int, Figure], words: list[str], spelling: Spelling) -> Notation:
+    units = frozenset(found.unit for found in figures.values() if found.unit or found.point)
+    groupings = frozenset(found.grouping for found in figures.values()) - {""}
+    if spelling.certain:
+        return replace(spelling.plain, units=units, groupings=groupings)
+    shown = marks_shown(figures.values()) | spelling.plain.shown
+    either_way = "".join(words[position] for position, found in figures.items() if found.is_unclear)
+    decimal = min(shown) if len(shown) == 1 else spelling.decimal or "."
+    grouping = "." if decimal == "," else ","
+    unclear = bool(either_way) and not shown and (spelling.doubtful or "," in either_way)
+    groupings |= {grouping} if grouping in either_way else set()
+    return Notation(shown, frozenset(decimal if either_way else ""), False, unclear, units, groupings)
+
+
+def _are_ratios(words: list[str]) -> bool:
+    return all(
+        word.startswith("1:") and "." not in word for word in words if word not in MISSING_AMONG_NUMBERS
+    )

@@ -11,8 +11,16 @@ import numpy as np
 
 from nnspec.diagnostics import Span, error
 from nnspec.ir.sources import Reading
-from nnspec.tables.readers.blocks import LONGEST_ROW, cut_blocks, decoded, not_text, too_long, unix_lines
-from nnspec.tables.readers.cell_text import EITHER_WAY, PLAIN_NUMBER, Spelling, is_number
+from nnspec.tables.readers.blocks import (
+    LONGEST_ROW,
+    Block,
+    cut_blocks,
+    decoded,
+    not_text,
+    too_long,
+    unix_lines,
+)
+from nnspec.tables.readers.cell_text import CODE, EITHER_WAY, PLAIN_NUMBER, Spelling, is_number
 from nnspec.tables.readers.columns import column_of_cells
 from nnspec.tables.readers.heading import Heading, find_heading
 from nnspec.tables.readers.names import folded
@@ -33,6 +41,7 @@ def read_delimited(
     header: tuple[str, ...] | None,
     known: Collection[str],
     reread: Callable[[int, int], bytes] | None = None,
+    every_row: bool = False,
 ) -> Iterator[Table]:
     """At least one batch. With `reread`, batches let go of their text and fetch it again when asked."""
     skip = reading.skip or 0
@@ -55,16 +64,19 @@ def read_delimited(
     rows = split_rows(lines, skip + 1, separator)
     heading = find_heading(rows, origin, spelling, header, known)
     spellings = heading.spellings(spelling)
-    if separator == ";" and not any(own.decimal for own in spellings.values()):
-        _refuse_unclear_points(heading, origin)
+    if (
+        separator == ";"
+        and not any(own.decimal for own in spellings.values())
+        and _has_unclear_points(heading)
+    ):
+        spellings = dict.fromkeys(spellings, replace(spelling, doubtful=True))
 
     start = 1 if declared else 0
     if heading.above:
         start = heading.above.line - skip
-        if heading.body:  # a header's names may span lines
-            start = max(start, _after_blank_lines(lines, start, heading.body[0].line - skip - 1))
-        elif ended:
-            start = len(lines)
+        if heading.body or ended:  # a header's names may span lines
+            first_data = heading.body[0].line - skip - 1 if heading.body else len(lines)
+            start = max(start, _after_blank_lines(lines, start, first_data))
     if ended and (
         table := _small_table(lines[start:], separator, heading, spellings, origin, skip + start + 1)
     ):
@@ -90,11 +102,14 @@ def read_delimited(
         padded=body.count(separator + " ") > 0.9 * body.count(separator),
         header_line=lines[heading.header.line - skip - 1].encode() if heading.header else b"",
         reread=reread,
+        every_row=every_row,
     )
     used = sum(map(len, raw_lines[:start]))
     size = max(BLOCK_BYTES, min(heading.width * _BYTES_PER_COLUMN, 16 * BLOCK_BYTES))
     blocks = cut_blocks(data[used:], stream, offset + used, skip + start + 1, separator, size, origin)
-    batches = parse_blocks(blocks, layout)
+    batches = parse_blocks(
+        _without_last_empty_lines(blocks) if every_row and heading.width == 1 else blocks, layout
+    )
     first = next(batches, None) or _empty_table(heading, origin)
     yield from chain([replace(first, notes=heading.notes + first.notes)], batches)
 
@@ -125,16 +140,19 @@ def _refuse_other_languages(text: str, origin: str) -> None:
         raise error(f"the file holds {kind}, not a table", Span(origin), "save the table as CSV or Parquet")
 
 
-def _refuse_unclear_points(heading: Heading, origin: str) -> None:
+def _has_unclear_points(heading: Heading) -> bool:
     """Semicolons are the habit of countries where 4.100 is over four thousand."""
-    pointed = [(row, cell) for row in heading.body for cell in row.cells if "." in cell and is_number(cell)]
-    if pointed and all(EITHER_WAY.fullmatch(cell) for _, cell in pointed):
-        row, cell = pointed[0]
-        raise error(
-            f'the point in "{cell}" may mark decimals or thousands',
-            Span(origin, row.line),
-            'write decimal "." after the file\'s name if it marks decimals, or decimal "," if thousands',
-        )
+    pointed = [cell for row in heading.body for cell in row.cells if "." in cell and is_number(cell)]
+    return bool(pointed) and all(map(EITHER_WAY.fullmatch, pointed))
+
+
+def _without_last_empty_lines(blocks: Iterator[Block]) -> Iterator[Block]:
+    last = next(blocks, None)
+    for block in blocks:
+        yield last or block
+        last = block
+    if last and last.raw.strip():
+        yield replace(last, raw=last.raw.rstrip())
 
 
 def _after_blank_lines(lines: list[str], start: int, first_data: int) -> int:
@@ -154,7 +172,8 @@ def _plain_columns(heading: Heading, spellings: dict[int, Spelling]) -> frozense
         for position, spelling in spellings.items()
         if (spelling.decimal == ",") == commas
         and all(
-            cell in spelling.missing_among_numbers or PLAIN_NUMBER.fullmatch(cell.translate(swap))
+            cell in spelling.missing_among_numbers
+            or (PLAIN_NUMBER.fullmatch(cell.translate(swap)) and not CODE.fullmatch(cell))
             for cell in {cells[position] for cells in rows}
         )
     )
@@ -175,10 +194,7 @@ def _small_table(
     if not all(PLAIN_NUMBER.fullmatch(cell.strip()) for row in cells for cell in row):
         return None
     texts = {name: [row[p].strip() for row in cells] for p, name in heading.names.items()}
-    columns = {
-        name: column_of_cells(texts[name], spellings[p], lambda row: Span(origin, line + row))
-        for p, name in heading.names.items()
-    }
+    columns = {name: column_of_cells(texts[name], spellings[p]) for p, name in heading.names.items()}
 
     def text_of(name: str) -> object:
         from nnspec.tables.readers.arrow import from_strings

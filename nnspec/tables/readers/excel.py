@@ -6,7 +6,7 @@ import subprocess
 import sys
 import zipfile
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -75,19 +75,16 @@ def read_excel(
         _try_apart(data)
     book = fastexcel.read_excel(data)
     sheet = _choose(book, origin, reading, header or known)
-    spelling = Spelling.of(reading, typed=True)
+    spelling = Spelling.of(reading)
     heading = find_heading(sheet.head(), origin, spelling, header, known, _used_below_head(sheet))
     rows = sheet.rows[sheet.rows >= (heading.above.line if heading.above else 0)]
     blank = int(rows[-1] - rows[0]) + 1 - len(rows) if len(rows) else 0
     repeats = _repeats_of_header(sheet, heading, rows)
     rows = np.setdiff1d(rows, repeats, assume_unique=True)
     texts = {name: sheet.columns[p].take(arrow.from_numpy(rows)) for p, name in heading.names.items()}
-    spellings = heading.spellings(spelling)
+    spellings = heading.spellings(spelling, stored=True)
     spellings = {p: _as_stored(texts[name], spellings[p]) for p, name in heading.names.items()}
-    columns = {
-        name: arrow.column_of_text(texts[name], spellings[p], lambda row: Span(origin, int(rows[row]) + 1))
-        for p, name in heading.names.items()
-    }
+    columns = {name: arrow.column_of_text(texts[name], spellings[p]) for p, name in heading.names.items()}
     notes = heading.notes + blank_rows_note(blank) + repeated_header_note(len(repeats))
     if reading.sheet is None and sheet.name != book.sheet_names[0]:
         notes = (f'read the sheet "{sheet.name}"', *notes)
@@ -117,7 +114,7 @@ def _repeats_of_header(sheet: _Sheet, heading: Heading, rows: np.ndarray) -> np.
 def _as_stored(text: pa.Array, spelling: Spelling) -> Spelling:
     """No stored number reads as 3.750, so beside decimal commas such a column is text with thousands."""
     is_text = spelling.decimal == "," and pc.match_substring_regex(text, r"\d\.\d\d0$").true_count
-    return replace(spelling, typed=False) if is_text else spelling
+    return spelling if is_text else spelling.stored()
 
 
 def _used_below_head(sheet: _Sheet) -> list[int]:

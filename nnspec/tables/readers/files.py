@@ -39,11 +39,12 @@ def read_table(
 
     `header` names the columns of a file that has no header row, and () says only that it has none. If the
     file has another count of columns, they get made-up names. `known` holds names that the caller expects:
-    a row that holds them is the header.
+    a row that holds them is the header. `every_row` keeps rows of empty cells and of totals, as
+    predictions must.
     """
     paths = expand(path)
-    whole = (join(_batches(own, reading, header, known, held=True)) for own in paths)
-    tables = (next(without_totals([table])) for table in whole)
+    whole = (join(_batches(own, reading, header, known, True, every_row)) for own in paths)
+    tables = whole if every_row else map(without_totals, whole)
     first = next(tables)
     if len(paths) == 1:
         return first
@@ -62,13 +63,13 @@ def stream_table(
     known: Collection[str] = (),
     every_row: bool = False,
 ) -> Iterator[Table]:
-    """The rows of `read_table` in one batch or more; delimited text and Parquet take constant memory.
+    """The rows, with any totals, in one batch or more; delimited text and Parquet take constant memory.
 
     A batch may have no rows, and a column may be Numbers in one and Words in the next. Each batch has
     its own notes and knows its rows' places. `verbatim(batch, name)` gives a column as it is written.
     """
     for own in expand(source) if isinstance(source, Path) else [source]:
-        yield from without_totals(_batches(own, reading, header, known, held=False))
+        yield from _batches(own, reading, header, known, False, every_row)
 
 
 def verbatim(table: Table, name: str) -> Any:
@@ -120,6 +121,7 @@ def _batches(
     header: tuple[str, ...] | None,
     known: Collection[str],
     held: bool,
+    every_row: bool,
 ) -> Iterator[Table]:
     """`held` says that the caller keeps every batch."""
     with opened(source, reading.encoding) as file:
@@ -127,7 +129,7 @@ def _batches(
             reread = _rereader(source) if held and file.direct and isinstance(source, Path) else None
             if held:
                 _require_room_for_text(file)
-            for batch in read_delimited(file.stream, file.origin, reading, header, known, reread):
+            for batch in read_delimited(file.stream, file.origin, reading, header, known, reread, every_row):
                 yield batch
                 if held:  # the estimate may have been low, or the source a pipe
                     require_memory(64 * batch.rows * len(batch.columns), "the rest of the table")

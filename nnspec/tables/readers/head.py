@@ -8,13 +8,15 @@ from functools import cached_property
 from itertools import pairwise
 
 from nnspec.diagnostics import Span, error
-from nnspec.tables.readers.cell_text import DATE, MEASURES, Spelling, is_number, number
+from nnspec.tables.readers.cell_text import MEASURES, Spelling, is_number, number
+from nnspec.tables.readers.dates import is_date
 from nnspec.tables.readers.names import folded
 
 HEAD_ROWS = 200
 _JUDGED_COLUMNS = 100  # at each end of a wide table
 _COMMENT_MARKS = ("#", "%", "//", "```")
 _RULE = re.compile(r"(?=.*[-=]{3})[-=+:| ]+")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _MEASURE = re.compile(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
 
 
@@ -55,7 +57,7 @@ class Head:
         below = self.regular[max(1, len(self.regular) // 2) :][-30:]
         judged = [p for p in range(width) if p < _JUDGED_COLUMNS or p >= width - _JUDGED_COLUMNS]
         self.numeric = [p for p in judged if self._mostly_values([row.cells[p] for row in below])]
-        self.dated = {p for p in self.numeric if any(DATE.fullmatch(row.cells[p]) for row in below[-5:])}
+        self.dated = {p for p in self.numeric if any(is_date(row.cells[p]) for row in below[-5:])}
 
     def row_of_names(self, expected: Collection[str]) -> int | None:
         """The row that holds the most of the expected names, if nothing above it is data."""
@@ -66,8 +68,11 @@ class Head:
             cells = self.names_in(row)
             held = {folded(cell): p for p, cell in enumerate(cells) if cell and folded(cell) in wanted}
             # A number or a category may equal a name by chance.
-            sure = len(held) == len(wanted) == len(row.filled) > 1 or any(
-                not is_number(name) and not self._recurs(row, p) for name, p in held.items()
+            words = {name: p for name, p in held.items() if not is_number(name)}
+            sure = (
+                len(held) == len(wanted) == len(row.filled) > 1
+                or (len(words) == len(row.filled) and index == 0 and max(map(len, words)) > 1)
+                or not all(self._recurs(row, p) for p in words.values())
             )
             if sure and len(held) > most and (self._full(row) or 2 * len(held) >= len(row.filled) > 1):
                 best, most = index, len(held)
@@ -103,7 +108,7 @@ class Head:
             return None if expects_names else index
         if self.numeric and not any(self.names_in(row)[p] for p in self.numeric) and self.numeric != [0]:
             return None  # a data row whose numbers are missing
-        return None if any(self._recurs(row, p) for p in range(min(self.width, _JUDGED_COLUMNS))) else index
+        return index if self._is_unlike_labels_below(row) else None
 
     def titles(self) -> int:
         """How many of the first rows cannot be data: comments, and words alone on their line."""
@@ -178,7 +183,7 @@ class Head:
         return 2 * len(row.filled) > self.most_filled or unnamed_index
 
     def _is_value(self, cell: str) -> bool:
-        return is_number(cell) or DATE.fullmatch(cell) is not None
+        return is_number(cell) or is_date(cell)
 
     def _mostly_values(self, cells: list[str]) -> bool:
         present = [cell for cell in cells if cell not in self.no_number]
@@ -203,18 +208,83 @@ class Head:
         others = (other for other in self.regular if other.line > row.line and other.cells != row.cells)
         return bool(cell) and any(other.cells[position] == cell for other in others)
 
+    def _below(self, row: Row) -> list[list[str]]:
+        return [other.cells for other in self.regular if other.line > row.line and other.cells != row.cells]
+
+    def _is_unlike_labels_below(self, row: Row) -> bool:
+        """A name may also be a label, as `smoker` is. Each that is none weighs by how rare new labels are."""
+        below, chance, recurring = self._below(row), 1.0, 0
+        for position, cell in enumerate(row.cells[: min(self.width, _JUDGED_COLUMNS)]):
+            counts = Counter(cells[position] for cells in below)
+            if cell and cell in counts:
+                recurring += 1
+            else:
+                chance *= min(1, (list(counts.values()).count(1) + 0.5) / max(1, len(below)))
+        return not recurring or chance < 0.05**recurring
+
     def _marks_a_scale(self, row: Row) -> bool:
-        """Whether the row alone has rising numbers, such as wavelengths, and has a word of its own too."""
+        """Whether the row alone has numbers in order, such as wavelengths, and is unlike the rows below."""
 
-        def rises(cells: list[str]) -> bool:
-            values = [number(cells[p], ".") for p in self.numeric if is_number(cells[p])]
-            return len(values) >= 4 and all(a < b for a, b in pairwise(values))
+        def in_order(cells: list[str]) -> bool:
+            values = [value for p in self.numeric if (value := number(cells[p])) == value]
+            return (
+                len(values) >= 3
+                and len(set(values)) == len(values)
+                and sorted(values) in (values, values[::-1])
+            )
 
-        cells, below = self.names_in(row), [other.cells for other in self.regular if other.line > row.line]
-        if len(below) < 10 or not rises(cells) or any(map(rises, below)):
+        cells = self.names_in(row)
+        if not in_order(cells) or len(below := self._below(row)) < 10:
             return False
+        given = [p for p in self.numeric if is_number(cells[p])]
+        ordered = sum(map(in_order, below[:30]))
         words = [p for p, cell in enumerate(cells) if cell not in self.missing and not self._is_value(cell)]
-        return any(2 * len({c[p] for c in below}) < len(below) and not self._recurs(row, p) for p in words)
+        has_name = any(
+            (p in self.numeric or 2 * len({c[p] for c in below}) < len(below)) and not self._recurs(row, p)
+            for p in words
+        )
+        if has_name and len(given) >= 4 and not ordered:
+            return True
+        steps = {round(b - a, 9) for a, b in pairwise(number(cells[p]) for p in given)}
+        is_regular = len(steps) == 1 or len(given) >= 5
+        foreign = sum(self._is_foreign(cells[p], [c[p] for c in below]) for p in given)
+        return (is_regular or has_name) and foreign > 0.7 * len(given)
+
+    def _is_foreign(self, cell: str, column: list[str]) -> bool:
+        """Whether a number is far from all of a column's, or is whole where they never are."""
+        values = [value for value in map(number, column[:60]) if value == value]
+        if not values:
+            return True
+        low, high = min(values), max(values)
+        is_whole = cell.isdecimal() and sum(value.is_integer() for value in values) < 0.2 * len(values)
+        return not 2 * low - high <= number(cell) <= 2 * high - low or (
+            is_whole and not low <= int(cell) <= high
+        )
+
+    def holds_more_names(self, index: int, names: list[str]) -> bool:
+        """Whether the row below a header goes on naming the columns: by years, or by counting them."""
+        if index == len(self.rows) or not self._fits(row := self.rows[index]):
+            return False
+        cells, below = [cell.strip("()") for cell in self.names_in(row)], self._below(row)
+        if len(cells) > 2 and cells == [str(n + 1) for n in range(len(cells))]:
+            return len(below) >= 3 and 2 * sum(
+                self._is_foreign(cell, [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
+                for p, cell in enumerate(cells)
+            ) > len(cells)
+        given = [p for p, cell in enumerate(cells) if is_number(cell)]
+        if not given or not all(_YEAR.fullmatch(cells[p]) for p in given):
+            return False
+        is_grouped = any(not names[p] or names.count(names[p]) > 1 for p in given if p)
+        labelled = any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given)
+        if labelled or len(below) < (1 if is_grouped else 5) or (len(given) == 1 and len(row.filled) > 1):
+            return False
+        has_years = [any(_YEAR.fullmatch(c[p]) for c in below) for p in given]
+        if is_grouped:
+            return not all(2 * sum(bool(_YEAR.fullmatch(c[p])) for c in below) > len(below) for p in given)
+        return not any(has_years) and all(
+            self._is_foreign(cells[p], [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
+            for p in given
+        )
 
     def _counts_columns(self, row: Row) -> bool:
         """Whether the row names columns 0, 1, 2, as pandas does, or by years."""

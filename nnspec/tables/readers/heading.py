@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 from nnspec.diagnostics import Span, SpecError, error, plural
-from nnspec.tables.readers.cell_text import Spelling
+from nnspec.tables.readers.cell_text import PLAIN_NUMBER, Spelling, mark_shown
 from nnspec.tables.readers.head import Head, Row
 from nnspec.tables.readers.names import distinct_names, folded, input_names
 
@@ -19,16 +20,19 @@ class Heading:
     above: Row | None  # the last row that is not data
     notes: tuple[str, ...]
 
-    def spellings(self, spelling: Spelling) -> dict[int, Spelling]:
-        """A column's own cells settle its decimal mark; failing that, the other columns, if they agree."""
+    def spellings(self, spelling: Spelling, stored: bool = False) -> dict[int, Spelling]:
+        """A column's own cells give its decimal mark; failing that, the other columns, if they agree.
+
+        `stored` says that plain numbers have a point whatever their owner writes, as in a workbook.
+        """
         if spelling.decimal:
             return dict.fromkeys(self.names, spelling)
         rows = [row.cells for row in self.body if len(row.cells) == self.width]
         if not any("," in "".join(cells) for cells in rows):
             rows = rows[: 1 + 1000 // self.width]  # a glance is enough to see points
-        marks = {
-            position: spelling.mark_shown({cells[position] for cells in rows}) for position in self.names
-        }
+        if stored:
+            rows = [["" if PLAIN_NUMBER.fullmatch(cell) else cell for cell in cells] for cells in rows]
+        marks = {position: mark_shown({cells[position] for cells in rows}) for position in self.names}
         shown_marks = set(marks.values()) - {None}
         common = shown_marks.pop() if len(shown_marks) == 1 else None
         by_mark = {mark: replace(spelling, decimal=mark or common) for mark in (None, ".", ",")}
@@ -69,6 +73,11 @@ def find_heading(
     if index is not None and head.is_rule(start):
         notes.append(f"the rule on line {rows[start].line} skipped")
         start += 1
+    written = [] if index is None else head.names_in(rows[index])
+    if index is not None and head.holds_more_names(start, written):
+        notes.append(f"the second row of the header, on line {rows[start].line}, is not read as data")
+        written = _joined(written, head.names_in(rows[start]))
+        start += 1
     if index is not None and head.holds_units(start):
         notes.append(f"the row of units on line {rows[start].line} skipped")
         start += 1
@@ -87,9 +96,10 @@ def find_heading(
         named = header is not None and len(header) == count
         names = dict(enumerate(distinct_names(header) if header and named else input_names(count)))
     else:
-        written = head.names_in(rows[index])
         positions = [position for position, name in enumerate(written) if name or position in used]
         given = [written[position] for position in positions]
+        if not header and not set(map(folded, known)) & set(map(folded, given)):
+            _refuse_table_beside(positions, body, Span(origin, rows[index].line))
         if header:
             given, own = _renamed(given, header), given
             if list(map(folded, given)) != list(map(folded, own)):
@@ -97,6 +107,30 @@ def find_heading(
         names, named = dict(zip(positions, distinct_names(given), strict=True)), True
     own_header, above = None if index is None else rows[index], rows[start - 1] if start else None
     return Heading(names, named, width, body, own_header, above, tuple(notes))
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """A name that stands over several columns, as `sales` does over 2022 and 2023, takes each one's own."""
+    spread = list(accumulate(upper, lambda left, name: name or left))
+    return [
+        f"{wide} {own}".strip() if own and (not name or spread.count(wide) > 1) else name
+        for name, wide, own in zip(upper, spread, lower, strict=True)
+    ]
+
+
+def _refuse_table_beside(positions: list[int], body: Sequence[Row], span: Span) -> None:
+    """Past an empty column, columns that end well before the others are no part of the same rows."""
+    for gap in (position for position, following in pairwise(positions) if following > position + 1):
+        left, right = (
+            max((n for n, row in enumerate(body, 1) if any(row.cells[side])), default=0)
+            for side in (slice(gap + 1), slice(gap + 1, None))
+        )
+        if 0 < min(left, right) < max(left, right) - 2:
+            raise error(
+                f"a second table seems to stand beside the first, past the empty column {gap + 2}",
+                span,
+                "give each table a file or sheet of its own, or name the columns with `inputs` and `outputs`",
+            )
 
 
 def _renamed(written: list[str], header: tuple[str, ...]) -> list[str]:

@@ -10,9 +10,10 @@ from itertools import chain
 import numpy as np
 
 from nnspec.diagnostics import Span, error, plural
-from nnspec.tables.readers.columns import are_dates, as_words
+from nnspec.tables.readers.columns import as_words
+from nnspec.tables.readers.dates import are_dates
 from nnspec.tables.readers.names import folded
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import STORED, Numbers, Table, Words
 
 _BLANK_ROWS = re.compile(r"([\d,]+) blank rows? dropped")
 
@@ -86,8 +87,11 @@ class _Growing:
         self.seen: dict[str, int] | None = None  # once any is Words
         self.numbers: list[np.ndarray] = []
         self.dates = True
+        self.notation = STORED
 
     def add(self, part: Numbers | Words) -> None:
+        if part.notation != self.notation:
+            self.notation |= part.notation
         if self.seen is None and isinstance(part, Numbers):
             self._add_numbers(part)
             return
@@ -106,9 +110,15 @@ class _Growing:
         if self.seen is not None:
             words = tuple(self.seen)
             dates = bool(words) and (self.dates or are_dates(words))
-            return Words(np.frombuffer(self.buffer, np.int32), words, np.concatenate(self.numbers), dates)
+            return Words(
+                np.frombuffer(self.buffer, np.int32),
+                words,
+                np.concatenate(self.numbers),
+                dates,
+                self.notation,
+            )
         spelled = any(written for _, written in self.parts)
-        return Numbers(self._values(), partial(_spelled, self._earlier) if spelled else None)
+        return Numbers(self._values(), partial(_spelled, self._earlier) if spelled else None, self.notation)
 
     def _values(self) -> np.ndarray:
         return np.frombuffer(self.buffer, self.dtype or np.float64)

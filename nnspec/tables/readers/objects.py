@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.ir.sources import Rows
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import column_of_cells, column_of_values, column_of_words, text_of
+from nnspec.tables.readers.columns import column_of_cells, column_of_seconds, column_of_values
 from nnspec.tables.readers.heading import ragged
 from nnspec.tables.readers.names import distinct_names, input_names, output_names
 from nnspec.tables.table import Numbers, Table, Words
 
-_USUAL = Spelling(typed=True)
+_USUAL = Spelling()
 
 
 def from_python(X: Any, y: Any = None) -> Table:
@@ -126,9 +125,7 @@ def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -
     if not items:
         raise error(f"{origin} has no columns")
     names = distinct_names(str(name) for name, _ in items)
-    columns = {
-        name: _column(cells, name, origin, spelling) for name, (_, cells) in zip(names, items, strict=True)
-    }
+    columns = {name: _column(cells, name, spelling) for name, (_, cells) in zip(names, items, strict=True)}
     lengths = {name: len(c.codes if isinstance(c, Words) else c.values) for name, c in columns.items()}
     rows = lengths[names[0]]
     for name, length in lengths.items():
@@ -137,28 +134,31 @@ def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -
     return Table(columns, rows, origin)
 
 
-def _column(cells: Any, name: str, origin: str, spelling: Spelling) -> Numbers | Words:
-    place = partial(_place, origin)
+def _column(cells: Any, name: str, spelling: Spelling) -> Numbers | Words:
     if hasattr(cells, "iloc"):
         if cells.dtype.kind in "iuf":
             plain = isinstance(cells.dtype, np.dtype)
             return Numbers(cells.to_numpy() if plain else cells.to_numpy(np.float64, na_value=np.nan))
+        if cells.dtype.kind == "m":
+            return column_of_seconds(cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
         if cells.dtype != object:  # among objects, pandas would take True and 1 for the same
             codes, distinct = cells.factorize()
-            words = distinct.astype(str).tolist() if cells.dtype.kind == "M" else list(map(text_of, distinct))
-            return column_of_words(codes, words, spelling, place)
+            values = distinct.astype(str) if cells.dtype.kind == "M" else distinct
+            return column_of_cells([*values.tolist(), None], spelling).take(codes)
     elif _is_arrow(cells):
         from nnspec.tables.readers.arrow import column_of_array, imported
 
-        return column_of_array(imported(cells), name, spelling, place)
-    array = _as_array(cells, origin)
+        return column_of_array(imported(cells), name, spelling)
+    array = _as_array(cells, name)
     if array.ndim != 1:
         raise error(f'the column "{name}" is not a flat list of cells', fix="give it one cell for each row")
     if array.dtype.kind in "iuf":
         return column_of_values(array, spelling)
+    if array.dtype.kind == "m":
+        return column_of_seconds(array / np.timedelta64(1, "s"))
     if array.dtype.kind == "M":
-        return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), spelling, place)
-    return column_of_cells(array.tolist(), spelling, place)
+        return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), spelling)
+    return column_of_cells(array.tolist(), spelling)
 
 
 def _place(origin: str, row: int) -> Span:

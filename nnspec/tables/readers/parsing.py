@@ -38,6 +38,7 @@ class Layout:
     padded: bool  # a space follows each separator
     header_line: bytes  # as written; files that were joined end to end repeat it
     reread: Callable[[int, int], bytes] | None  # offset, length -> bytes; None if the source is read once
+    every_row: bool  # a row of empty cells is a row
 
 
 def parse_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[Table]:
@@ -159,15 +160,15 @@ class _Batch:
                 return column_of_values(values, spelling, written)
             cells = self._text(position)
         if pa.types.is_dictionary(cells.type):
-            return column_of_words(*arrow.factorize(cells), spelling, self._place)
+            return column_of_words(*arrow.factorize(cells), spelling)
         keep = position in self.layout.labels
-        return arrow.column_of_text(cells, spelling, self._place, None if keep else written)
+        return arrow.column_of_text(cells, spelling, None if keep else written)
 
     def _text(self, position: int) -> pa.Array:
         return arrow.whole(self._parse(self._data(), only=position).column(0))
 
     def _written(self, position: int) -> Words:
-        return arrow.words_of_text(self._text(position), self.layout.spellings[position], self._place)
+        return arrow.words_of_text(self._text(position), self.layout.spellings[position])
 
     def _verbatim(self, name: str) -> pa.Array:
         text = self._text(next(p for p, own in self.layout.heading.names.items() if own == name))
@@ -202,9 +203,12 @@ class _Batch:
         lines = self._in_block(rows)
         lines = lines if self.block.row_lines is None else self.block.row_lines[lines]
         texts = data.split(b"\n")
-        return [
-            int(row) for row, line in zip(rows, lines, strict=True) if self._is_blank(texts[line].decode())
-        ]
+        is_dropped = self._is_no_row if self.layout.every_row else self._is_blank
+        return [int(row) for row, line in zip(rows, lines, strict=True) if is_dropped(texts[line].decode())]
+
+    def _is_no_row(self, line: str) -> bool:
+        """An empty line is a row only in a table of one column."""
+        return self.layout.heading.width > 1 and self.layout.separator not in line and self._is_blank(line)
 
     def _refuse_filled_padding(self, parsed: pa.Table) -> None:
         heading = self.layout.heading

@@ -1,115 +1,326 @@
-"""A file's batches go in; they come out without a closing row of totals and the notes below it."""
+"""A whole table goes in; it comes out without the rows that only summarise others, wherever they stand.
 
-from collections.abc import Iterable, Iterator
+A row is a summary because its numbers are the sums or averages of its neighbours'. A label such as `Total`
+lowers the proof that this takes, but a part may be called Total too.
+"""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from nnspec.tables.readers.columns import settle
+from nnspec.diagnostics import error
+from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
+from nnspec.tables.readers.columns import as_numbers_if_all_are, is_missing
+from nnspec.tables.spelling import listing
 from nnspec.tables.table import Numbers, Table, Words
 
-_MOST_ROWS_BELOW = 6
-_FEWEST_ROWS_ABOVE = 2
-_FEWEST_ROWS_ABOVE_UNLABELLED = 10
+Statistic = Callable[..., np.ndarray]
+
+_LABELS: dict[Statistic, str] = {
+    np.nanmean: r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|平均值?|среднее",
+    np.nanmedian: r"median",
+    np.nanmin: r"min|minimum|lowest",
+    np.nanmax: r"max|maximum|highest",
+    lambda rows, axis: np.nanstd(rows, axis, ddof=1): r"std?\.? ?dev|std|sd|standard deviation",
+    lambda rows, axis: np.isfinite(rows).sum(axis): r"count",
+    np.nansum: r"(?:sub|sous|grand)?-?totals?|totale|totaal|sum|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|suma"
+    r"|(?:gesamt)?ergebnis|overall|^all$|\w*(?:合计|合計|总计|小计|小計|汇总)|итого?|всего",
+}
+_ANY_LABEL = rf"(?im)\b(?:{'|'.join(_LABELS.values())})\b"
+_JUDGED_COLUMNS = 50  # at each end of a wide table
+_SEARCHED_WORDS = 5000  # at each end of a column of names
+_TAIL = 8  # rows in which a table's closing summaries and notes may stand
+_FEWEST_UNLABELLED = 10  # in fewer rows, numbers add up by chance
+_ROUNDING = 1e-3
 
 
-def _spellings(words: str) -> frozenset[str]:
-    cases = (str, str.capitalize, str.title, str.upper)
-    return frozenset(case(word) + end for word in words.split(",") for case in cases for end in ("", ":"))
+def without_totals(table: Table) -> Table:
+    if table.line_of is None or table.rows < 3:  # only text files and sheets have totals
+        return table
+    columns = list(table.columns.values())
+    columns = columns[:_JUDGED_COLUMNS] + columns[_JUDGED_COLUMNS:][-_JUDGED_COLUMNS:]
+    numeric = [column for column in columns if _holds_numbers(column)]
+    numbers = [_numbers(column) for column in numeric]
+    notes = _closing_notes(columns, table.rows) if numbers else []
+    end, totals = table.rows - len(notes), set[int]()
+    if numbers and end > 2:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # of a statistic over empty cells
+            totals = _labelled(columns, [values[:end] for values in numbers])
+            rest = np.delete(np.arange(end), list(totals)) if totals else np.arange(end)
+            numbers = [values[rest] if totals else values[:end] for values in numbers]
+            totals.update(rest[_unlabelled(columns, numbers, rest)].tolist())
+    if totals or notes:
+        said = [*_note(table, sorted(totals), "row of totals"), *_note(table, notes, "note")]
+        table = _without(table, [*totals, *notes], said)
+    _refuse_second_table(table)
+    return table
 
 
-_TOTALS = _spellings("total,totals,grand total,sum,summe,gesamt,totale,合计,合計,总计,итого")
-_SUMMARIES = _spellings("average,avg,mean,median,min,minimum,max,maximum,count,mittelwert,moyenne,平均")
-
-
-def without_totals(batches: Iterable[Table]) -> Iterator[Table]:
-    """The verdict does not depend on where the batches were cut."""
-    batches = iter(batches)
-    rows, sums = 0, np.zeros(1)  # of the batches so far
-    for batch in batches:
-        if batch.line_of is None or not batch.rows:  # only text files and sheets have totals
-            yield batch
-        elif (labelled := _rows_with(batch, _TOTALS)).any():
-            row = int(labelled.argmax())
-            is_sum = rows + row >= _FEWEST_ROWS_ABOVE and _has_a_sum(batch, row, sums)
-            yield from _cut_if_closing(batch, row, batches, _MOST_ROWS_BELOW) if is_sum else [batch]
-            break  # a label that recurs is a category
-        else:
-            with np.errstate(all="ignore"):
-                rows, sums = rows + batch.rows, sums + _sums(batch, slice(None))
-            if rows > _FEWEST_ROWS_ABOVE_UNLABELLED and _ends_in_sums(batch, sums):
-                yield from _cut_if_closing(batch, batch.rows - 1, batches, 0)
-                break
-            yield batch
-    yield from batches
-
-
-def _rows_with(batch: Table, labels: frozenset[str]) -> np.ndarray:
-    marked = np.zeros(batch.rows, bool)
-    for column in batch.columns.values():
-        if isinstance(column, Words) and (found := labels.intersection(column.words)):
-            marked |= np.isin(column.codes, [column.words.index(label) for label in found])
-    return marked
-
-
-def _numbers(column: Numbers | Words, rows: slice) -> np.ndarray:
+def _holds_numbers(column: Numbers | Words) -> bool:
     if isinstance(column, Numbers):
-        return column.values[rows]
-    return np.append(column.numbers, np.nan)[column.codes[rows]]
+        return True
+    sample = column.codes[:: len(column.codes) // 200 + 1]
+    sample = column.numbers[sample[sample >= 0]]
+    return 2 * np.count_nonzero(sample == sample) > len(sample)
 
 
-def _sums(batch: Table, rows: slice) -> np.ndarray:
-    sums = np.zeros(len(batch.columns))
-    with np.errstate(all="ignore"):
-        for position, column in enumerate(batch.columns.values()):
-            if isinstance(column, Numbers) or not np.isnan(column.numbers).all():
-                values = _numbers(column, rows)
-                sums[position] = total if (total := values.sum()) == total else np.nansum(values)
-    return sums
+def _numbers(column: Numbers | Words) -> np.ndarray:
+    return column.values if isinstance(column, Numbers) else np.append(column.numbers, np.nan)[column.codes]
 
 
-def _row(batch: Table, row: int) -> np.ndarray:
-    return np.array([_numbers(column, slice(row, row + 1))[0] for column in batch.columns.values()])
+def _is_close(given: np.ndarray, exact: np.ndarray, fewest_decimals: int | None = None) -> np.ndarray:
+    """With `fewest_decimals`, the given numbers may have been rounded to so many, or more."""
+    close = np.abs(given - exact) <= _ROUNDING * np.abs(given)
+    for decimals in () if fewest_decimals is None else range(fewest_decimals, 5):
+        close |= np.round(exact, decimals) == given
+    return close & (given != 0)
 
 
-def _has_a_sum(batch: Table, row: int, earlier: np.ndarray) -> bool:
-    """Whether one of the row's numbers is the sum of those above it, as near as rounding allows."""
-    with np.errstate(all="ignore"):
-        return bool((np.abs((earlier + _sums(batch, slice(row))) / _row(batch, row) - 1) <= 1e-3).any())
+def _closing_notes(columns: list[Numbers | Words], rows: int) -> list[int]:
+    """The last rows, where each has nothing but a text of its own in its first cell."""
+    first, notes = columns[0], list[int]()
+    for row in range(rows - 1, max(rows - _TAIL, 1), -1) if isinstance(first, Words) and columns[1:] else ():
+        assert isinstance(first, Words)
+        code = first.codes[row]
+        if code < 0 or not all(is_missing(column, slice(row, row + 1))[0] for column in columns[1:]):
+            break
+        is_sentence = first.numbers[code] != first.numbers[code] and re.search(r"[ :*]", first.words[code])
+        if first.dates or not is_sentence or np.count_nonzero(first.codes == code) > 1:
+            break
+        notes.insert(0, row)
+    return notes
 
 
-def _ends_in_sums(batch: Table, sums: np.ndarray) -> bool:
-    """As AutoSum leaves a sheet. With no label to go by, every number must add up exactly."""
-    last = _row(batch, batch.rows - 1)
-    given = np.isfinite(last)
-    with np.errstate(all="ignore"):
-        return len(last[given].nonzero()[0]) >= 2 and np.allclose(sums[given] / 2, last[given], 1e-12, 0)
+def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[int]:
+    """The rows with a label such as `North Total` or `Average` whose numbers bear it out."""
+    rows = len(numbers[0])
+    labels: dict[int, str] = {}
+    misplaced = set()  # labels that stand among numbers or dates
+    for column in columns:
+        if isinstance(column, Words):
+            words = column.words[:_SEARCHED_WORDS] + column.words[_SEARCHED_WORDS:][-_SEARCHED_WORDS:]
+            if re.search(_ANY_LABEL, "\n".join(words)):
+                found = set(filter(re.compile(_ANY_LABEL).search, words))
+                codes = np.array([word in found for word in column.words] + [False])
+                marked = np.flatnonzero(codes[column.codes[:rows]])
+                if 2 * len(marked) <= rows + _TAIL:
+                    labels |= {row: column.words[column.codes[row]] for row in marked.tolist()}
+                    misplaced |= found if column.dates or _holds_numbers(column) else set()
+    if not labels:
+        return set()
+    below = _borne_out(labels, numbers)
+    above = _borne_out({rows - 1 - row: label for row, label in labels.items()}, [v[::-1] for v in numbers])
+    totals = max(below, {rows - 1 - row for row in above}, key=len)
+    totals |= {0} if rows - 1 in above else set()
+    # A label that also stands on rows of data is a category.
+    uses, proofs = Counter(labels.values()), Counter(labels[row] for row in totals)
+    totals = {row for row in totals if proofs[labels[row]] >= 0.8 * uses[labels[row]]}
+    # A closing summary may be out of date, or cover rows that were filtered out.
+    first_closing = next(row for row in range(rows, -1, -1) if row - 1 not in labels)
+    for row in range(max(first_closing, 2), rows):
+        towers = any(
+            abs(values[row]) > 2 * np.nanmax(np.abs(values[:first_closing]), initial=0) > 0
+            for values in numbers
+        )
+        is_sure = (
+            labels[row] in misplaced or row - 1 in totals or (towers and _statistic(labels[row]) is np.nansum)
+        )
+        if uses[labels[row]] == 1 and is_sure:
+            totals.add(row)
+    return totals
 
 
-def _cut_if_closing(batch: Table, row: int, later: Iterator[Table], most_below: int) -> list[Table]:
-    """The batch and those read after it; without the rows from `row` on, unless data follows."""
-    read, below = [batch], batch.rows - row - 1
-    while below <= most_below and (following := next(later, None)) is not None:
-        read.append(following)
-        below += following.rows
-    if below > most_below or _has_data(batch, row + 1) or any(_has_data(each, 0) for each in read[1:]):
-        return read
-    note = f"the row of totals on line {batch.place(row).line}{' and those below it' * bool(below)} dropped"
-    return [
-        replace(_first_rows(batch, row), notes=(*batch.notes, note)),
-        *(_first_rows(b, 0) for b in read[1:]),
-    ]
+def _statistic(label: str) -> Statistic:
+    return next(each for each, words in _LABELS.items() if re.search(rf"(?i)\b(?:{words})\b", label))
 
 
-def _has_data(batch: Table, start: int) -> bool:
-    numbers = [_numbers(column, slice(start, None)) for column in batch.columns.values()]
-    return bool((~np.isnan(numbers).all(axis=0) & ~_rows_with(batch, _SUMMARIES)[start:]).any())
+def _borne_out(labels: dict[int, str], numbers: list[np.ndarray]) -> set[int]:
+    """The labelled rows that summarise the rows of data back to an earlier summary, or to the top."""
+    is_data, starts = np.ones(len(numbers[0]), bool), [0]
+    failures = Counter[str]()
+    strong, weak = set[int](), set[int]()
+    for row in sorted(labels):
+        label = labels[row]
+        if failures[label] > 1 + len(strong) // 4 or failures.total() > 30 + len(strong):
+            continue
+        statistic, given = _statistic(label), np.array([values[row] for values in numbers], float)
+        for start in dict.fromkeys([*starts[:-40:-1], 0]):
+            span = np.column_stack([values[start:row][is_data[start:row]] for values in numbers])
+            if len(span) and _summarises(given, span, statistic):
+                # Any one row is its own sum, and one of a few rows is often their largest.
+                alone = len(span) > 1 if statistic is np.nansum else len(span) > 4 and statistic is np.nanmean
+                (strong if alone else weak).add(row)
+                is_data[row], starts = False, [*(own for own in starts if own <= start), row + 1]
+                break
+        else:
+            failures[label] += 1
+    found = strong | weak
+    return strong | {
+        row
+        for row in weak
+        if row - 1 in found or row + 1 in found or (strong and _statistic(labels[row]) is np.nansum)
+    }
 
 
-def _first_rows(batch: Table, rows: int) -> Table:
-    columns = {name: column.take(slice(rows)) for name, column in batch.columns.items()}
-    for name, column in columns.items():
-        # Words are in order of first use, so those of the rows that go are the last.
-        if isinstance(column, Words) and (used := column.codes.max(initial=-1) + 1) < len(column.words):
-            columns[name] = settle(replace(column, words=column.words[:used], numbers=column.numbers[:used]))
-    return replace(batch, columns=columns, rows=rows)
+def _summarises(given: np.ndarray, span: np.ndarray, statistic: Statistic) -> bool:
+    is_sum = statistic is np.nansum
+    own = _is_close(given, statistic(span, axis=0), None if is_sum else 0)
+    if not is_sum:  # a constant is its own average
+        own &= np.nanmin(span, axis=0) < np.nanmax(span, axis=0)
+    explained = (
+        own | _is_close(given, np.nanmean(span, axis=0), 0) | _is_close(given, np.nansum(span, axis=0))
+    )
+    filled = np.count_nonzero(np.nan_to_num(given))
+    if is_sum:
+        return bool(own.any() and (len(span) >= 5 or 2 * explained.sum() >= filled))
+    return bool(own.any() and 3 * explained.sum() > 2 * filled)
+
+
+def _unlabelled(columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:
+    """Positions among `rows`, which `numbers` hold."""
+    count = len(rows)
+    if count < 4:
+        return []
+    if closing := _closing_with_gaps(columns, numbers, rows):
+        numbers = [values[: closing[0]] for values in numbers]
+        count = closing[0]
+    if count > _FEWEST_UNLABELLED:
+        for values in numbers:
+            if found := _subtotals(values):
+                return closing + found
+            if found := _subtotals(values[::-1]):
+                return closing + [count - 1 - row for row in found]
+        last = np.array([values[-1] for values in numbers], float)
+        sums = np.array([_sum(values[:-1]) for values in numbers])
+        exact = np.isclose(last, sums, 1e-10, 0) & (last != 0)  # where signs differ, a sum may be small
+        if (exact & (last % 1 != 0)).any() or exact.sum() >= max(2, np.count_nonzero(np.nan_to_num(last))):
+            return [*closing, count - 1]
+    return closing
+
+
+def _sum(values: np.ndarray) -> float:
+    return total if (total := float(values.sum())) == total else float(np.nansum(values))
+
+
+def _closing_with_gaps(
+    columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray
+) -> list[int]:
+    """As AutoSum leaves a sheet: sums or averages below some columns, and nothing below the full others."""
+    tail = rows[-_TAIL:]
+    gaps = np.zeros(len(tail), bool)
+    for column in columns:
+        if (empty := is_missing(column, tail))[-1] and not is_missing(
+            column, rows[: max(3, len(rows) - _TAIL)][:200]
+        ).any():
+            gaps |= empty
+    start = len(rows) - int(np.argmin(gaps[::-1]))
+    if start == len(rows) or start < 3:
+        return []
+    sums = np.array([_sum(values[:start]) for values in numbers])
+    means = sums / [np.count_nonzero(values[:start] == values[:start]) for values in numbers]
+    varies = np.array([np.nanmin(values[:start]) < np.nanmax(values[:start]) for values in numbers])
+    for row in range(start, len(rows)):
+        given = np.array([values[row] for values in numbers], float)
+        is_sum, is_mean = _is_close(given, sums), _is_close(given, means, 1) & ((given % 1 != 0) | ~varies)
+        if (
+            not (is_sum | (is_mean & varies)).any()
+            or 2 * (is_sum | is_mean).sum() <= np.isfinite(given).sum()
+        ):
+            return []
+    return list(range(start, len(rows)))
+
+
+def _subtotals(values: np.ndarray) -> list[int]:
+    """The sums, if the whole column is runs of rows that each end in their sum. Chance never does that."""
+    tail = np.sort(np.abs(np.nan_to_num(values[-30:-1])))
+    if not abs(values[-1]) > 1.5 * tail[int(0.6 * len(tail))] or not abs(values[-1]) > abs(
+        np.nan_to_num(values[-2])
+    ):
+        return []
+    values = np.nan_to_num(values) * np.sign(values[-1])
+    before = np.append(0, np.cumsum(values))
+    for has_grand_total in (True, False):
+        if has_grand_total and not _is_close(values[-1], before[-2] / 2):
+            continue
+        row, sums = len(values) - 1 - has_grand_total, []
+        while row > 0:
+            wanted = before[row] - values[row]
+            slack = _ROUNDING * values[row]
+            start = 0 if abs(wanted) <= slack else int(np.searchsorted(before[:row], wanted - slack))
+            if start >= row or abs(before[start] - wanted) > slack:
+                break
+            sums.append(row)
+            row = start - 1
+        if row == -1 and 4 * len(sums) <= len(values):
+            found = sums + [len(values) - 1] * has_grand_total
+            doubles = _is_close(values[-2], before[-3]) and not has_grand_total
+            if np.median(values[sums]) > 1.5 * np.delete(values, found).max() and not doubles:
+                return found
+    return []
+
+
+def _note(table: Table, rows: list[int], what: str) -> list[str]:
+    if not rows:
+        return []
+    lines = [str(table.place(row).line) for row in rows[:6]] + [""] * (len(rows) - 6)
+    what = re.sub(r"^\w+", r"\g<0>s", what) + " on lines" if len(rows) > 1 else what + " on line"
+    return [f"the {what} {listing(lines)} dropped"]
+
+
+def _without(table: Table, rows: list[int], notes: list[str]) -> Table:
+    kept = np.delete(np.arange(table.rows), rows)
+    return Table(
+        {name: _without_unused_words(column.take(kept)) for name, column in table.columns.items()},
+        len(kept),
+        table.origin,
+        table.named,
+        table.outputs,
+        line_of=lambda row: table.place(int(kept[row])).line,
+        notes=(*table.notes, *notes),
+    )
+
+
+def _without_unused_words(column: Numbers | Words) -> Numbers | Words:
+    if isinstance(column, Numbers):
+        return column
+    used = np.bincount(column.codes + 1, minlength=len(column.words) + 1)[1:] > 0
+    codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.codes]
+    words = tuple(compress(column.words, used.tolist()))
+    return as_numbers_if_all_are(replace(column, codes=codes, words=words, numbers=column.numbers[used]))
+
+
+def _refuse_second_table(table: Table) -> None:
+    """Its header is a row of words that stand nowhere else, in columns of numbers or of a few labels."""
+    columns = list(table.columns.values())[:_JUDGED_COLUMNS]
+    odd: dict[int, list[tuple[str, bool]]] = {}
+    for column in columns:
+        if isinstance(column, Words) and (
+            (is_numeric := _holds_numbers(column)) or 4 * len(column.words) < table.rows
+        ):
+            once = np.bincount(column.codes + 1, minlength=len(column.words) + 1)[1:] == 1
+            once &= np.isnan(column.numbers)
+            for row in (
+                np.flatnonzero(np.append(once, False)[column.codes])[:200].tolist() if once.any() else ()
+            ):
+                if (word := column.words[column.codes[row]]) not in MISSING_AMONG_NUMBERS:
+                    odd.setdefault(row, []).append((word, is_numeric))
+    for row, words in sorted(odd.items()):
+        cells = [column.take(slice(row, row + 1)) for column in columns]
+        if not 0 < row < table.rows - 1 or any(np.isfinite(_numbers(cell)[0]) for cell in cells):
+            continue
+        over_numbers = len({word for word, is_numeric in words if is_numeric})
+        filled = sum(not is_missing(cell, slice(None))[0] for cell in cells)
+        is_apart = table.place(row).line > table.place(row - 1).line + 1 and filled > 1
+        if over_numbers > 1 or (is_apart and (over_numbers or len(words) == filled)):
+            names = listing([f'"{word}"' for word, _ in words], 3)
+            raise error(
+                f"a second table seems to start here: the row holds names such as {names}, not data",
+                table.place(row),
+                "give each table a file or sheet of its own, or delete this row if the table goes on below it",
+            )

@@ -1,0 +1,278 @@
+"""A column's cell format: learned from the training cells, and then the only guide to reading new ones."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.diagnostics import SpecError, error
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import write_name
+from nnspec.tables.readers.cell_text import CURRENCIES, DURATION, Figure, figure, marks_shown, unit_named
+from nnspec.tables.readers.columns import units_of
+from nnspec.tables.readers.dates import days_of, is_date, orders_of
+from nnspec.tables.spelling import quoted, spell
+from nnspec.tables.table import STORED, Notation, Numbers, Table, Words
+
+_MARKS = {".": "point", ",": "comma"}
+_MOST_DAYS = 1e6
+
+
+def first_row(cells: Words, index: int) -> int:
+    return int(np.argmax(cells.codes == index))
+
+
+def _used(cells: Words) -> list[int]:
+    return np.flatnonzero(np.bincount(cells.codes + 1, minlength=len(cells.words) + 1)[1:]).tolist()
+
+
+def is_plain(notation: Notation, column: Column) -> bool:
+    """Whether the reader met one mark and one unit, and the column states no others."""
+    marks = notation.shown | notation.assumed | set(column.decimal or "")
+    return (
+        len(marks) < 2
+        and len(units_of(notation)) < 2
+        and not notation.unclear
+        and not column.aliases
+        and (column.unit is None or units_of(notation) <= {column.unit})
+        and (column.grouping is None or notation.groupings <= {column.grouping})
+    )
+
+
+def with_notation(column: Column, notation: Notation) -> Column:
+    return replace(
+        column,
+        decimal=column.decimal or min(notation.shown, default=None),
+        grouping=min(notation.groupings, default=None) if column.grouping is None else column.grouping,
+        unit=max(notation.units, default="") if column.unit is None else column.unit,
+    )
+
+
+def with_label_format(cells: Numbers | Words, column: Column) -> Column:
+    """Labels are kept as text, so they need a format only to be told from those of format 1."""
+    has_numbers = isinstance(cells, Numbers) or not np.isnan(cells.numbers).all()
+    if not has_numbers or column.unit is not None or (column.categories and column.fill is not None):
+        return column
+    return replace(
+        column, unit="", decimal=column.decimal or ("," if cells.notation.shown == {","} else None)
+    )
+
+
+def with_number_format(table: Table, column: Column, cells: Words) -> Column:
+    """From the cells one by one, where the reader's account of them is not enough."""
+    notation, name = table.columns[str(column.name)].notation, write_name(column.name)
+    timed = DURATION in notation.units
+    figures = {index: found for index in _used(cells) if (found := figure(cells.words[index], timed))}
+    shown = notation.shown if notation.certain else marks_shown(figures.values()) or notation.shown
+    if column.range is None:  # a trained model reads the other mark too, where that leaves no doubt
+        _refuse_contradictions(table, column, cells, figures)
+    aliased = {target for _, target in column.aliases}
+    units: dict[str, int] = {}
+    for index, found in figures.items():
+        if (found.unit or found.point) and cells.words[index] not in aliased:
+            units.setdefault(found.unit, index)
+    if CURRENCIES & units.keys():
+        units.pop("", None)
+    if column.unit is None and len(units) > 1:
+        first, second = (cells.words[index] for index in list(units.values())[:2])
+        raise error(
+            f"{name} mixes units: this row has {quoted(second)}, and another has {quoted(first)}",
+            table.place(first_row(cells, list(units.values())[1])),
+            f"write the column in one unit; if these are labels, write `column {name} categories`",
+        )
+    shown = shown if len(shown) == 1 else frozenset()
+    groupings = notation.groupings - shown - set(column.decimal or "")
+    return with_notation(column, replace(notation, shown=shown, units=frozenset(units), groupings=groupings))
+
+
+def _refuse_contradictions(table: Table, column: Column, cells: Words, figures: dict[int, Figure]) -> None:
+    name, is_text = write_name(column.name), cells.notation.shown or not cells.notation.certain
+    for index, found in figures.items() if is_text else ():
+        for clause, stated, shown in (
+            ("decimal", column.decimal, found.mark),
+            ("grouping", column.grouping, found.grouping),
+        ):
+            if stated is not None and shown and shown != stated:
+                raise error(
+                    f"`column {name}` says {clause} {quoted(stated)}, but this row has {quoted(cells.words[index])}",
+                    table.place(first_row(cells, index)),
+                    f"correct the cell, or take `{clause}` out of that line",
+                )
+
+
+def _is_unknown(column: Column) -> bool:
+    """As before training, and in a model of format 1. The file's own habits then decide."""
+    return column.unit is None and column.decimal is None
+
+
+def agrees(notation: Notation, column: Column) -> bool:
+    """Whether the reader's values are those that the column's format gives."""
+    if notation is STORED:
+        return True
+    if _is_unknown(column):
+        return not notation.unclear and len(notation.assumed) < 2 and len(units_of(notation)) < 2
+    if column.unit is not None and not notation.units <= {"", column.unit}:
+        return False
+    if notation.certain or not notation.assumed:
+        return True
+    return notation.shown | notation.assumed == {column.decimal or "."} and not (
+        notation.unclear and column.decimal is None
+    )
+
+
+def _figure(word: str, column: Column) -> Figure | None:
+    found = figure(word, column.unit == DURATION)
+    if (
+        found is None
+        and column.unit
+        and (bare := word.removesuffix(column.unit).removeprefix(column.unit)) != word
+    ):
+        return figure(bare.strip())  # a unit that only the spec knows
+    return found
+
+
+def _decimal(notation: Notation, column: Column) -> str | None:
+    if notation.certain or (_is_unknown(column) and len(notation.shown) == 1):
+        return min(notation.shown, default=None)
+    return column.decimal
+
+
+def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Words:
+    """With the values that the column's format gives to these words, or to all."""
+    numbers, decimal = cells.numbers.copy(), _decimal(cells.notation, column)
+    for index in _used(cells):
+        if which is None or which[index]:
+            found = _figure(cells.words[index], column)
+            numbers[index] = found.value(decimal) if found else math.nan
+    return replace(cells, numbers=np.where(np.isfinite(numbers), numbers, np.nan))
+
+
+def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.ndarray) -> None:
+    """Refuses a cell in another unit, and one such as 1,250 where the file casts doubt on the model's mark."""
+    notation, name = cells.notation, write_name(column.name)
+    decimal = _decimal(notation, column)
+    in_doubt = not notation.certain and bool(
+        notation.shown - {decimal or "."} or (notation.unclear and not notation.shown and decimal is None)
+    )
+    units = {column.unit} if column.unit is not None else None
+    for index in np.flatnonzero(which).tolist():
+        word = cells.words[index]
+        if (found := _figure(word, column)) is None:
+            continue
+        if in_doubt and found.is_unclear:
+            raise _unclear(table, column, first_row(cells, index), word)
+        if units is None and found.unit:
+            units = {found.unit}
+        if found.unit and units and not _is_unit_of(found.unit, min(units), str(column.name)):
+            unit = min(units)
+            cause = f"{name} is in {unit}" if unit else f"{name} had no unit in training"
+            fix = (
+                f"convert the cell to {unit}"
+                if unit
+                else f"leave the unit out if it is the same, or write `column {name} unit {quoted(found.unit)}`"
+            )
+            raise error(
+                f"{cause}, but {quoted(word)} is in {found.unit}", table.place(first_row(cells, index)), fix
+            )
+    if (
+        column.unit is not None
+        and cells.notation.certain
+        and notation.units == {DURATION}
+        and column.unit not in (DURATION, "s")
+    ):
+        raise error(
+            f"{name} is {f'in {column.unit}' if column.unit else 'a plain number'}, but these cells are durations",
+            table.place(0),
+            "give them as numbers in the unit of the training rows",
+        )
+
+
+def _is_unit_of(found: str, unit: str, name: str) -> bool:
+    """A column with none may have it in its name, as `mass (kg)` does."""
+    if unit:
+        return found == unit_named(unit) or {found, unit} == {DURATION, "s"}
+    return found != "%" and found in map(unit_named, re.split(r"[ _()\[\],]+", name)[1:])
+
+
+def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
+    mark = "," if "," in word else "."
+    other = "." if mark == "," else ","
+    cause = f"the {_MARKS[mark]} in {quoted(word)} may mark decimals or thousands"
+    if column.decimal:
+        cause += (
+            f": {write_name(column.name)} has a decimal {_MARKS[column.decimal]}, but other cells here do not"
+        )
+    fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" if thousands'
+    return error(cause, table.place(row), fix + " (on the command line, --decimal)")
+
+
+def checked_shares(table: Table, column: Column, values: np.ndarray) -> np.ndarray:
+    """Where 12% was read as 0.12, a bare 12 has most likely lost its sign."""
+    if column.unit == "%" and column.range is not None:
+        cells = table.columns[str(column.name)]
+        limit = max(1.0, 5 * max(map(abs, column.range)))
+        for row in np.flatnonzero(np.abs(values) > limit).tolist():
+            words = cells if isinstance(cells, Words) else cells.written() if cells.written else None
+            if words is None or "%" not in words.words[words.codes[row]]:
+                value = spell(values[row])
+                raise error(
+                    f"{write_name(column.name)} is in %, but {value} has no unit",
+                    table.place(row),
+                    f"write {value}% or {values[row] / 100:g}",
+                )
+            cells = words
+    return values
+
+
+def with_date_order(table: Table, column: Column, cells: Numbers | Words) -> Column:
+    if column.dates:
+        return column
+    # Held-out rows may be the only ones to show the order, and their words are still here.
+    orders = orders_of(cells.words) if isinstance(cells, Words) else ["ymd"]
+    if len(orders) > 1:
+        assert isinstance(cells, Words)
+        for index in _used(cells):
+            if is_date(cells.words[index]) and math.isnan(days_of(cells.words[index])):
+                raise _unclear_order(table, column, first_row(cells, index), cells.words[index])
+    return replace(column, dates=orders[0] if len(orders) == 1 else "ymd")
+
+
+def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
+    """Days since 1970. Stored numbers are that already, unless they are written like 20240131."""
+    if isinstance(cells, Numbers):
+        values = cells.values.astype(np.float64)
+        for value in np.unique(values[np.abs(values) > _MOST_DAYS]):
+            rows = cells.values == value
+            values[rows] = days_of(spell(value))
+            if np.isnan(values[rows]).any():
+                raise _no_date(table, column, int(rows.argmax()), spell(value))
+        return values
+    values = np.full(len(cells.words) + 1, np.nan)
+    used = _used(cells)
+    values[used] = [days_of(cells.words[index], column.dates) for index in used]
+    if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
+        row = int(unread[0])
+        word = cells.words[cells.codes[row]]
+        raise (_unclear_order if is_date(word) and column.dates == "ymd" else _no_date)(
+            table, column, row, word
+        )
+    return values[cells.codes]
+
+
+def _unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
+    name = write_name(column.name)
+    return error(
+        f"the date {quoted(word)} in {name} may have its day or its month first",
+        table.place(row),
+        f'write `column {name} dates "dmy"` if the day comes first, or `dates "mdy"` if the month does',
+    )
+
+
+def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
+    order = f" in the order {quoted(column.dates)}" if column.dates and is_date(word) else ""
+    return error(
+        f"column {write_name(column.name)} holds dates{order}, but this row has {quoted(word)}",
+        table.place(row),
+        f"write it like 2024-01-31, or add `missing {quoted(word)}` after the file's path",
+    )
