@@ -1,21 +1,27 @@
-"""A spec + data -> a spec with nothing left to the data, and the arrays that it trains on."""
+"""A spec + its rows -> typed columns with roles and splits, and the pipeline that they fit."""
 
-from nnspec.dataset.bound import Bound, bind, bind_problem
-from nnspec.dataset.dataset import Dataset, folds, hold_out, rejoin
+from nnspec.dataset.dataset import Dataset, row_weights
 from nnspec.dataset.describing import describe
+from nnspec.dataset.fitting import Fitted, fit_pipeline, settings_of, stated_pipeline
 from nnspec.dataset.loading import header_hints, load_rows
 from nnspec.dataset.preparing import prepare
+from nnspec.dataset.splits import folds, hold_out, rejoin
+from nnspec.dataset.stated import model_of, suited_to
 
 __all__ = [
-    "Bound",
     "Dataset",
-    "bind",
-    "bind_problem",
+    "Fitted",
     "describe",
+    "fit_pipeline",
     "folds",
     "header_hints",
     "hold_out",
     "load_rows",
+    "model_of",
     "prepare",
     "rejoin",
+    "row_weights",
+    "settings_of",
+    "stated_pipeline",
+    "suited_to",
 ]

@@ -1,107 +1,88 @@
-"""A settled spec with its rows, and the ways to divide them."""
+"""The rows by part, the columns by role, and each row's weight."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnspec.dataset.splits import fold_numbers, held_rows, join, share_size
-from nnspec.diagnostics import error, plural
-from nnspec.features.primitives import BINARY, ONE_HOT, by_role
+from nnspec.diagnostics import Span, error
+from nnspec.features.targets import read_targets
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Share
+from nnspec.ir.network import Network, WeightsFile
+from nnspec.ir.schema import Schema
+from nnspec.ir.sources import File, Folds, Share
 from nnspec.ir.spec import Spec
-from nnspec.tables.cells import labels_of, tally
+from nnspec.ir.spelling import write_name
+from nnspec.tables.cells import numbers_of, refuse_infinite
+from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Roles, kinds, labels, the last layer and the loss are settled. The tables use the spec's names."""
+    """The tables use the schema's names, and hold only rows that have targets."""
 
-    spec: Spec
+    spec: Spec  # as it was written
+    schema: Schema
+    network: Network  # the spec's, with its weights files loaded, and its last layer and loss decided
     train: Table | None
     validate: Table | None = None
     test: Table | None = None
     notes: tuple[str, ...] = ()
-    open_layers: bool = False  # the spec has no `layers`, so hidden ones are still to be chosen
-    divider: Spec | None = None  # another whose seed draws the validation rows, so that both get the same
+    weight: Column | None = None  # of `weigh by`
+    groups: tuple[Column, ...] = ()  # rows that agree in one of these stay on one side of every split
+    order: Column | None = None  # of `order by`
+    seed: int | None = None  # draws the validation rows in place of the spec's, so that specs can share them
+
+    @property
+    def open_layers(self) -> bool:
+        """Whether hidden layers are still to be chosen."""
+        return not self.spec.network.layers and not isinstance(self.spec.network.start, WeightsFile)
+
+    @property
+    def validation(self) -> File | Share | Folds | None:
+        """The spec's `validate`, where it applies."""
+        source = self.spec.sources.validate
+        return None if may_have_been_seen(self.spec, source) else source
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether held-out rows come after the rows that predict them."""
+        sources = self.spec.sources
+        return sources.order is not None or (isinstance(sources.test, Share) and sources.test.last)
 
 
-def hold_out(dataset: Dataset, share: Share) -> Dataset:
-    """With this share of the training rows as the validation rows."""
-    spec = dataset.divider or dataset.spec
-    assert dataset.train is not None
-    share = Share(share.fraction, share.last or _is_ordered(spec))
-    train, validate = divide(spec, dataset.train, share, "validate", _class_columns(spec))
-    return replace(dataset, train=train, validate=validate)
+def may_have_been_seen(spec: Spec, source: File | Share | Folds | None) -> bool:
+    """A trained model may have been trained on any random share of a file."""
+    if not spec.trained or not isinstance(source, Share | Folds):
+        return False
+    return isinstance(source, Folds) or not (source.last or spec.sources.order is not None)
 
 
-def folds(dataset: Dataset, count: int) -> list[Dataset]:
-    """After `test last`, each fold validates on a later stretch and trains on all the rows before it."""
-    spec, table = dataset.divider or dataset.spec, dataset.train
-    assert table is not None
-    if table.rows < count + _is_ordered(spec):
-        cause = f"{plural(table.rows, 'training row')} cannot make {count:,} folds"
-        raise error(cause, spec.place("validate"), "use fewer folds")
-    if _is_ordered(spec):
-        ends = [table.rows * (number + 1) // (count + 1) for number in range(count + 1)]
-        parts = [(table.take(slice(start)), table.take(slice(start, end))) for start, end in pairwise(ends)]
+def row_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
+    """What `weigh` asks for, scaled to average 1. A held-out file without the column is not weighed."""
+    weigh, place = dataset.spec.sources.weigh, dataset.spec.place("weigh")
+    if weigh is None:
+        return None
+    if weigh.column is None:
+        classes = [each for each in read_targets(table, dataset.schema.outputs) if each.dtype.kind == "i"]
+        if not classes:
+            cause = "`weigh classes` needs classes, but the output is a quantity"
+            raise error(cause, place, "remove it, or use `weigh by` with a column")
+        weights = np.mean([1 / np.bincount(codes)[codes] for codes in classes], axis=0)
+    elif dataset.weight and (found := find_columns([str(dataset.weight.name)], table)):
+        weights = _weight_column(table, Column(*found.values()), place)
     else:
-        numbers = fold_numbers(_strata(table, _class_columns(spec)), count, _random(spec, "validate"))
-        parts = [_partition(table, numbers == number) for number in range(count)]
-    return [replace(dataset, train=train, validate=validate) for train, validate in parts]
+        return None
+    return weights / weights.mean()
 
 
-def rejoin(dataset: Dataset) -> Dataset:
-    """With the validation rows back among the training rows."""
-    if dataset.train is None or dataset.validate is None:
-        return dataset
-    return replace(dataset, train=join(dataset.train, dataset.validate), validate=None)
-
-
-def divide(
-    spec: Spec, table: Table, share: Share, keyword: str, classes: Sequence[Column]
-) -> tuple[Table, Table]:
-    """The rows that stay, and the share that `test` or `validate` takes."""
-    if share.last and table.rows > 1:
-        cut = table.rows - share_size(table.rows, share.fraction)
-        return table.take(slice(cut)), table.take(slice(cut, None))
-    held = held_rows(_strata(table, classes), share.fraction, _random(spec, keyword))
-    if not held.any():
-        cause = f"no row of the {table.rows:,} can be spared, since training needs one of every class"
-        raise error(cause, spec.place(keyword), f"add rows, or remove `{keyword}`")
-    return _partition(table, held)
-
-
-def _partition(table: Table, held: np.ndarray) -> tuple[Table, Table]:
-    return table.take(np.flatnonzero(~held)), table.take(np.flatnonzero(held))
-
-
-def _is_ordered(spec: Spec) -> bool:
-    return isinstance(spec.sources.test, Share) and spec.sources.test.last
-
-
-def _random(spec: Spec, keyword: str) -> np.random.Generator:
-    return np.random.default_rng([abs(spec.recipe.seed), *keyword.encode()])
-
-
-def _class_columns(spec: Spec) -> list[Column]:
-    return [column for column in by_role(spec.columns)[1] if column.categories]
-
-
-def _strata(table: Table, classes: Sequence[Column]) -> np.ndarray:
-    """A number for each combination of labels, taking in outputs for as long as the groups stay large."""
-    strata = np.zeros(table.rows, np.intp)
-    for index, column in enumerate(classes):
-        labels = BINARY if column.categories == ONE_HOT else column.categories or tuple(tally(table, column))
-        codes = labels_of(table, column, labels)
-        if index == 0:
-            strata = codes.astype(np.intp)
-            continue
-        groups, finer = np.unique(strata * (codes.max() + 1) + codes, return_inverse=True)
-        if len(groups) > table.rows / 4:
-            break
-        strata = finer
-    return strata
+def _weight_column(table: Table, column: Column, place: Span | None) -> np.ndarray:
+    weights, name = numbers_of(table, column).astype(np.float64), write_name(column.name)
+    refuse_infinite(table, column, weights)
+    wrong = ~(weights >= 0)
+    if wrong.any():
+        cause = f"the weight {name} is missing or negative"
+        raise error(cause, table.place(int(wrong.argmax())), "give every row a weight of 0 or more")
+    if not weights.any():
+        raise error(f"the weight {name} is 0 in every row", place)
+    return weights / weights.max()

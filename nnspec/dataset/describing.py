@@ -1,24 +1,25 @@
-"""A bound spec -> a few lines on each column's role, and on what was dropped or filled."""
+"""A pipeline -> a few lines on each column's role, and on what was dropped or filled."""
 
-from nnspec.dataset.bound import Bound
+from collections.abc import Iterable
+
 from nnspec.diagnostics import plural
-from nnspec.features.primitives import ONE_HOT, by_role
+from nnspec.features.primitives import ONE_HOT
 from nnspec.ir.columns import Column
+from nnspec.ir.schema import Schema
 from nnspec.ir.spelling import write_name
 from nnspec.tables.spelling import listing
 
 _NAMES_SHOWN = 12
 
 
-def describe(bound: Bound) -> list[str]:
+def describe(pipeline: Schema, notes: Iterable[str] = ()) -> list[str]:
     """The roles, then the notes."""
-    columns = bound.spec.columns
-    inputs, outputs = by_role(columns)
+    inputs, outputs = pipeline.inputs, pipeline.outputs
     lines = _lines("inputs", inputs, "categories") + _lines("outputs", outputs, "classes")
-    used = {*columns.inputs, *columns.outputs}
-    if unused := [write_name(name) for name in columns.header or () if name not in used]:
+    used = {*pipeline.input_names, *pipeline.output_names}
+    if unused := [write_name(name) for name in pipeline.header if name not in used]:
         lines.append(f"not inputs: {listing(unused, _NAMES_SHOWN)}")
-    return [*lines, *bound.notes]
+    return [*lines, *notes]
 
 
 def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:

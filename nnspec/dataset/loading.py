@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec import limits
+from nnspec.dataset.generated import generate
 from nnspec.diagnostics import SpecError, error, plural
-from nnspec.features.primitives import has_every_column
-from nnspec.ir.network import Layer, Matrix, WeightsFile
-from nnspec.ir.sources import File, Reading, Rows
+from nnspec.ir.network import Layer, Matrix, Network, WeightsFile
+from nnspec.ir.sources import File, Generated, Reading, Rows
 from nnspec.ir.spec import Spec
 from nnspec.maths.activations import SIGMOID
 from nnspec.tables.matching import rename
@@ -17,7 +17,9 @@ from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
 
 
-def load_rows(spec: Spec, file: File | Rows) -> Table:
+def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
+    if isinstance(file, Generated):
+        return replace(generate(file, spec.recipe.seed), origin=f"data {file.shape}")
     if isinstance(file, Rows):
         return _written_rows(spec, file)
     try:
@@ -30,10 +32,11 @@ def load_rows(spec: Spec, file: File | Rows) -> Table:
 def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
     """The `header` and `known` that a reader takes. A model's header is only its training file's layout."""
     columns = spec.columns
-    described = (column.name for column in columns.described)
+    described = tuple(column.name for column in columns.described)
     references = (*columns.inputs, *columns.outputs, *columns.ignored, *described, *(columns.header or ()))
     known = tuple(dict.fromkeys(name for name in references if isinstance(name, str)))
-    is_layout = spec.trained or (bool(columns.inputs) and has_every_column(columns) and columns.header != ())
+    is_complete = bool(columns.inputs) and described == columns.inputs + columns.outputs
+    is_layout = spec.trained or (is_complete and columns.header != ())
     return None if is_layout else columns.header, known
 
 
@@ -46,7 +49,7 @@ def _inherited(spec: Spec, file: File) -> Reading:
         encoding=own.encoding or data.reading.encoding,
         separator=own.separator or data.reading.separator,
         decimal=own.decimal or data.reading.decimal,
-        missing=tuple(dict.fromkeys(data.reading.missing + own.missing)),
+        missing=own.missing or data.reading.missing,
     )
 
 
@@ -59,13 +62,12 @@ def _written_rows(spec: Spec, rows: Rows) -> Table:
     return rename(table, dict(zip(table.columns, inputs, strict=False)))
 
 
-def load_weights(spec: Spec) -> Spec:
+def load_weights(spec: Spec, network: Network) -> Network:
     """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
-    network = spec.network
     starts = [layer.weights for layer in network.layers] or [network.start]
     paths = {start.path for start in starts if isinstance(start, WeightsFile)}
     if not paths:
-        return spec
+        return network
     try:
         files = {path: read_arrays(spec.folder / path) for path in paths}
         layers = list(network.layers) or _layers_in(*files.items())
@@ -73,12 +75,12 @@ def load_weights(spec: Spec) -> Spec:
         for number, layer in enumerate(layers, 1):
             if isinstance(layer.weights, WeightsFile):
                 path = layer.weights.path
-                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in)
+                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in, network.biases)
                 layers[number - 1] = replace(layer, size=len(theta), weights=Matrix(theta))
             fan_in = layers[number - 1].size
     except SpecError as fault:
         raise fault.at(spec.place("weights")) from None
-    return replace(spec, network=replace(network, layers=tuple(layers)))
+    return replace(network, layers=tuple(layers))
 
 
 def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
@@ -92,7 +94,7 @@ def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
 
 
 def _theta(
-    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None
+    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None, biases: bool
 ) -> np.ndarray:
     if name not in arrays:
         raise error(f"{path} has no {name}", fix=f"it holds {listing(list(arrays)) or 'no arrays'}")
@@ -101,9 +103,10 @@ def _theta(
         raise error(f"{name} in {path} is not a matrix of finite numbers")
     if theta.size > limits.WEIGHTS:
         raise error(f"{name} in {path} has {plural(theta.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
-    needed = (units or theta.shape[0], fan_in + 1 if fan_in else theta.shape[1])
+    needed = (units or theta.shape[0], fan_in + biases if fan_in else theta.shape[1])
     if theta.shape != needed:
         fix = "transpose it" if theta.shape[::-1] == needed else "change `layers` to match"
         cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *theta.shape, *needed)
-        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with the bias first")
-    return theta
+        bias = "the bias first" if biases else "no bias under `bias none`"
+        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with {bias}")
+    return theta if biases else np.insert(theta, 0, 0, axis=1)

@@ -18,7 +18,7 @@ from nnspec.tables.table import Table
 class Roles:
     inputs: tuple[Column, ...]  # where the spec lists none, every column that could be one
     outputs: tuple[Column, ...]
-    weight: str | None
+    weight: Column | None
 
 
 def name_columns(spec: Spec, table: Table) -> Table:
@@ -70,7 +70,11 @@ def assign_roles(spec: Spec, table: Table) -> Roles:
             return _plain_column(name, missing)
         return as_named(stated[name], name, missing)
 
-    return Roles(tuple(map(described, inputs)), tuple(map(described, outputs)), weight[0] if weight else None)
+    return Roles(
+        tuple(map(described, inputs)),
+        tuple(map(described, outputs)),
+        described(weight[0]) if weight else None,
+    )
 
 
 @lru_cache(maxsize=4096)  # a wide array's columns have the same names in every call

@@ -1,14 +1,14 @@
-"""A data file -> the text of a short, commented spec that was found to bind to it."""
+"""A data file -> the text of a short, commented spec that was found to suit it."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.dataset.bound import Bound, bind_problem
 from nnspec.dataset.describing import describe
+from nnspec.dataset.fitting import Fitted, fit_pipeline
 from nnspec.dataset.loading import load_rows
-from nnspec.dataset.output_kinds import FEW_VALUES
+from nnspec.dataset.outputs import FEW_VALUES
 from nnspec.dataset.preparing import prepare
 from nnspec.dataset.roles import assign_roles, name_columns
 from nnspec.diagnostics import SpecError, error, plural
@@ -48,7 +48,7 @@ def starter_text(file: File, folder: Path, outputs: Sequence[str] = ()) -> str:
             spec = replace(base, columns=Columns(outputs=chosen), sources=replace(sources, test=held))
             try:
                 spec = _with_kinds(spec, table)
-                return _text(spec, table, bind_problem(prepare(spec, table)), guessed=not outputs)
+                return _text(spec, table, fit_pipeline(prepare(spec, table)), guessed=not outputs)
             except SpecError as fault:
                 faults.append(fault)
     raise faults[0]
@@ -108,9 +108,9 @@ def _with_kinds(spec: Spec, table: Table) -> Spec:
     return replace(spec, columns=replace(spec.columns, described=tuple(described)))
 
 
-def _text(spec: Spec, table: Table, bound: Bound, guessed: bool) -> str:
+def _text(spec: Spec, table: Table, fitted: Fitted, guessed: bool) -> str:
     columns, sources = spec.columns, spec.sources
-    roles = describe(Bound(bound.spec, tuple(note for note in bound.notes if note.startswith("left out"))))
+    roles = describe(fitted.pipeline, (note for note in fitted.notes if note.startswith("left out")))
     size = f"{plural(table.rows, 'row')} and {plural(len(table.columns), 'column')}"
     to_predict = "What to predict; this is a guess." if guessed else "What to predict."
     parts = [

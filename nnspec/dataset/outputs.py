@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec import limits
-from nnspec.dataset.input_kinds import is_text
+from nnspec.dataset.inputs import is_text
 from nnspec.diagnostics import error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
@@ -22,6 +22,7 @@ from nnspec.tables.cells import (
     numbers_of,
     refuse_infinite,
     tally,
+    with_format,
 )
 from nnspec.tables.spelling import key_of, listing, quoted, spell
 from nnspec.tables.table import Table
@@ -39,7 +40,10 @@ def with_last_layer(network: Network, size: int, activation: Activation) -> Netw
     return replace(network, layers=layers, loss=loss)
 
 
-def settle_outputs(spec: Spec, table: Table, columns: tuple[Column, ...]) -> tuple[list[Column], Network]:
+def typed_outputs(
+    spec: Spec, table: Table, columns: tuple[Column, ...]
+) -> tuple[tuple[Column, ...], Network]:
+    """The spec's weights files must have been loaded, since they may give the last layer's size."""
     last = last_layer(spec.network)
     if len(columns) > 1 and last.activation != LINEAR and _are_one_hot(table, columns):
         outputs = [replace(column, kind="categories", categories=ONE_HOT) for column in columns]
@@ -55,7 +59,9 @@ def settle_outputs(spec: Spec, table: Table, columns: tuple[Column, ...]) -> tup
     size = _size(spec, outputs, activation)
     if activation == SOFTMAX and len(outputs) > 1 and outputs[0].categories != ONE_HOT:
         _require_shares(spec, table, outputs)
-    return outputs, with_last_layer(spec.network, size, activation)
+    return tuple(with_format(table, column) for column in outputs), with_last_layer(
+        spec.network, size, activation
+    )
 
 
 def _are_one_hot(table: Table, columns: tuple[Column, ...]) -> bool:

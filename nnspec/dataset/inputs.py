@@ -10,7 +10,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.sources import Rows
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import absent_rows, cells_of, numbers_of, plain_matrix, word_counts
+from nnspec.tables.cells import absent_rows, cells_of, plain_matrix, with_format, word_counts
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import Numbers, Table, Words
 
@@ -26,11 +26,13 @@ _AXIS_NAME = re.compile(
 _EMPTY = "empty"
 
 
-def settle_inputs(spec: Spec, table: Table, columns: tuple[Column, ...]) -> tuple[list[Column], list[str]]:
+def typed_inputs(
+    spec: Spec, table: Table, columns: tuple[Column, ...]
+) -> tuple[tuple[Column, ...], list[str]]:
     """The inputs with their kinds, and notes on what was left out."""
     matrix = plain_matrix(table, columns)
     if matrix is not None and not table.named and not np.isnan(matrix[0]).any():
-        return list(columns), []
+        return tuple(map(as_quantity, columns)), []
     by_default = not spec.columns.inputs and not isinstance(spec.sources.data, Rows)
     reasons = dict.fromkeys(_empty_columns(table, columns), _EMPTY)
     if reasons and not by_default:
@@ -45,7 +47,9 @@ def settle_inputs(spec: Spec, table: Table, columns: tuple[Column, ...]) -> tupl
         f"left out {listing([write_name(name) for name in reasons if reasons[name] == reason])}: {reason}"
         for reason in dict.fromkeys(reasons.values())
     ]
-    inputs = [_with_kind(table, column) for column in columns if column.name not in reasons]
+    inputs = tuple(
+        with_format(table, _with_kind(table, each)) for each in columns if each.name not in reasons
+    )
     if not inputs:
         cause = f"no column is left to be an input ({'; '.join(notes)})"
         raise error(cause, spec.place("data"), "name the columns to use with `inputs`")
@@ -122,10 +126,10 @@ def is_text(cells: Numbers | Words) -> bool:
 
 
 def _with_kind(table: Table, column: Column) -> Column:
-    """A quantity's kind stays unwritten until binding, which builds its record anyway."""
-    if column.kind == "categories" or isinstance(cells := cells_of(table, column), Numbers):
-        return column
-    if column.kind is None and is_text(cells):
+    if column.kind is None and is_text(cells_of(table, column)):
         return replace(column, kind="categories")
-    numbers_of(table, column)  # refuses a stray word
-    return column
+    return as_quantity(column)
+
+
+def as_quantity(column: Column) -> Column:
+    return column if column.kind else replace(column, kind="quantity")

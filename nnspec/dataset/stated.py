@@ -1,0 +1,137 @@
+"""A spec with no rows -> its schema and last layer, from what it states and from defaults; and its model."""
+
+import math
+from bisect import bisect_left
+from contextlib import suppress
+from dataclasses import replace
+
+from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.fitting import fit_pipeline, sized, stated_width
+from nnspec.dataset.inputs import as_quantity
+from nnspec.dataset.loading import load_weights
+from nnspec.dataset.outputs import last_layer, typed_outputs, with_last_layer
+from nnspec.dataset.roles import as_named
+from nnspec.diagnostics import SpecError, error, plural
+from nnspec.features.primitives import BINARY, ONE_HOT
+from nnspec.features.targets import read_targets, with_targets
+from nnspec.ir.columns import Column, Reference
+from nnspec.ir.expectations import ExpectRow, ExpectTruth
+from nnspec.ir.model import Member, Model
+from nnspec.ir.network import Matrix, Network
+from nnspec.ir.schema import Schema
+from nnspec.ir.spec import Spec
+from nnspec.ir.spelling import write_name
+from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.tables.matching import align, made_up
+from nnspec.tables.readers.names import folded
+from nnspec.tables.table import Table
+
+
+def model_of(spec: Spec) -> Model:
+    """Of a saved model, or of a spec whose weights are all written. It reads no rows."""
+    loaded = replace(spec, network=load_weights(spec, spec.network))
+    pipeline, first, _ = fit_pipeline(Dataset(spec, *stated_schema(loaded), None))
+    last = first.layers[-1]
+    assert last.size and last.activation
+    members = [Member(first, spec.members[0].share if spec.members else 1.0)]
+    for member in spec.members[1:]:
+        network = with_last_layer(load_weights(spec, member.network), last.size, last.activation)
+        members.append(Member(sized(spec, network, pipeline), member.share))
+    if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
+        raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
+    return Model(pipeline, tuple(members), spec.errors)
+
+
+def suited_to(model: Model, table: Table) -> Model:
+    """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
+    pipeline = model.pipeline
+    has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
+    if has_learned or not table.outputs or not made_up(pipeline.output_names):
+        return model
+    with suppress(SpecError):
+        read_targets(_labelled(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs)
+        return model
+    marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
+    outputs, _ = typed_outputs(Spec(model.members[0].network), _labelled(table, marked), marked)
+    return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))
+
+
+def _labelled(table: Table, outputs: tuple[Column, ...]) -> Table:
+    kept = with_targets(table, outputs)
+    return table if kept is None else table.take(kept)
+
+
+def stated_schema(spec: Spec) -> tuple[Schema, Network]:
+    """The spec's weights files must have been loaded."""
+    columns, network = spec.columns, spec.network
+    last, width = last_layer(network), stated_width(network)
+    if last.size is None or not (width or columns.inputs):
+        cause = "there is no data to take the network's sizes from"
+        raise error(cause, spec.place("layers"), 'add `data "file.csv"`, or give every size in `layers`')
+    activation = last.activation or SIGMOID
+    inputs = _names(columns.inputs, "x") or [f"x{number + 1}" for number in range(_input_count(spec, width))]
+    outputs = _names(columns.outputs, "y")
+    if not outputs:
+        is_described = any(folded(str(column.name)) == "y" for column in columns.described)
+        is_single = last.size == 1 or is_described or _picks_a_class(spec, last.size, activation)
+        outputs = ["y"] if is_single else [f"y{number + 1}" for number in range(last.size)]
+    described = _described(spec, inputs + outputs)
+    labels: tuple[str, ...] | None = None
+    if len(outputs) == 1 < last.size:
+        labels = tuple(str(number + 1) for number in range(last.size))
+    elif activation == SOFTMAX:
+        labels = ONE_HOT
+    elif activation.bounds == (0, 1):
+        labels = BINARY
+    typed = [_output(column, labels) for column in described[len(inputs) :]]
+    _check_size(spec, typed, last.size)
+    schema = Schema(tuple(map(as_quantity, described[: len(inputs)])), tuple(typed), columns.header or ())
+    return schema, with_last_layer(network, last.size, activation)
+
+
+def _input_count(spec: Spec, width: int | None) -> int:
+    """Under `polynomial`, the fewest inputs that have so many products."""
+    degree = spec.columns.polynomial.degree if spec.columns.polynomial else 1
+    counts = range(1, (width or 0) + 1)
+    return counts[bisect_left(counts, width or 0, key=lambda count: math.comb(count + degree, degree) - 1)]
+
+
+def _described(spec: Spec, names: list[str]) -> list[Column]:
+    described = spec.columns.described
+    if spec.trained and [column.name for column in described] == names and all(c.kind for c in described):
+        return list(described)
+    stated = {folded(str(each.name)): each for each in described}
+    stated |= {str(each.name): each for each in described}
+    found = (stated.get(name) or stated.get(folded(name)) if stated else None for name in names)
+    return [as_named(each, name) if each else Column(name) for each, name in zip(found, names, strict=True)]
+
+
+def _picks_a_class(spec: Spec, units: int, activation: Activation) -> bool:
+    """Three or more sigmoid units are one class each, unless they are gates or are tested one by one."""
+    if activation != SIGMOID or units < 3:
+        return activation == SOFTMAX
+    for expectation in spec.expectations:
+        if isinstance(expectation, ExpectTruth | ExpectRow):
+            return isinstance(expectation, ExpectRow) and len(expectation.outputs) == 1
+    weights = spec.network.layers[-1].weights
+    return not isinstance(weights, Matrix) or bool((weights.values % 1).any())
+
+
+def _names(references: tuple[Reference, ...], letter: str) -> list[str]:
+    return [name if isinstance(name, str) else f"{letter}{name}" for name in references]
+
+
+def _output(column: Column, labels: tuple[str, ...] | None) -> Column:
+    labels = column.categories or labels or (BINARY if column.kind == "categories" else None)
+    if column.kind == "quantity" or labels is None:
+        return replace(column, kind="quantity")
+    return replace(column, kind="categories", categories=labels)
+
+
+def _check_size(spec: Spec, outputs: list[Column], size: int) -> None:
+    counts = [len(column.categories or ONE_HOT) for column in outputs]
+    needed = sum(1 if count == 2 else count for count in counts)
+    if needed != size and counts != [size]:
+        names = ", ".join(write_name(column.name) for column in outputs)
+        cause = f"the last layer has {plural(size, 'unit')}, but the outputs ({names}) need {needed:,}"
+        raise error(cause, spec.place("outputs", "layers"), "give each output a unit, or one for each class")
