@@ -1,4 +1,4 @@
-"""Bound network + seed -> the weights that training starts from."""
+"""A network + seed -> the weights that training starts from."""
 
 import math
 
@@ -13,10 +13,14 @@ def initial_thetas(network: Network, seed: int) -> list[np.ndarray]:
     """One Theta per layer, in the network's precision."""
     drawn = any(isinstance(layer.weights, Random) for layer in network.layers)
     generator = np.random.default_rng(seed) if drawn else None
-    return [
+    thetas = [
         _initial_theta(layer, shape, generator).astype(network.precision or "float64")
         for layer, shape in zip(network.layers, network.shapes, strict=True)
     ]
+    if not network.biases:
+        for theta in thetas:
+            theta[:, 0] = 0
+    return thetas
 
 
 def seed_of_run(seed: int, run: int) -> int:

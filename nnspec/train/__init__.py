@@ -1,22 +1,23 @@
-"""Bound IR + arrays -> trained weights; the gradient check."""
+"""A dataset -> a Run, which holds the trained model."""
 
 from nnspec.curves import Curve
-from nnspec.ir.initial_weights import initial_thetas
-from nnspec.train.fitting import fit
-from nnspec.train.jobs import Fit, Job
-from nnspec.train.outcome import HeldOut, Progress, Run
-from nnspec.train.trainer import job_of, starting_spec, train
+from nnspec.run import HeldOut, Progress, Run
+from nnspec.train.jobs import Sums
+from nnspec.train.splits import Split, own_validation
+from nnspec.train.trainer import starting_model, train, try_on
+from nnspec.train.trials import Map, Watch
 
 __all__ = [
     "Curve",
-    "Fit",
     "HeldOut",
-    "Job",
+    "Map",
     "Progress",
     "Run",
-    "fit",
-    "initial_thetas",
-    "job_of",
-    "starting_spec",
+    "Split",
+    "Sums",
+    "Watch",
+    "own_validation",
+    "starting_model",
     "train",
+    "try_on",
 ]

@@ -7,7 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from nnspec.ir.initial_weights import initial_thetas, seed_of_run
-from nnspec.ir.network import unroll
+from nnspec.ir.network import Network, unroll
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.objective import Objective
 from nnspec.kernels.stepper import Stepper, Update
@@ -23,40 +23,46 @@ _WORK_PER_CALL = 10**9  # weights times rows: about a tenth of a second
 _WORK_PER_STEP = 4000  # what even the smallest step costs, in the same unit
 
 
-def fit(job: Job, report: Report | None = None, objective: Objective | None = None) -> Fit:
-    """Raises TrainingError on divergence. After Ctrl-C it returns what it has, marked as interrupted.
-
-    For gd, cg and lbfgs, an `objective` over rows that live elsewhere takes the place of the job's own.
-    """
-    seed = seed_of_run(job.spec.recipe.seed, job.run)
-    theta = unroll(initial_thetas(job.spec.network, seed))
-    if job.training.method in STEPPED_METHODS and objective is None:
+def fit(job: Job, report: Report | None = None) -> Fit:
+    """Raises TrainingError on divergence. After Ctrl-C it returns what it has, marked as interrupted."""
+    seed = seed_of_run(job.recipe.seed, job.run)
+    theta = unroll(initial_thetas(job.network, seed))
+    if job.training.method in STEPPED_METHODS and job.sums is None:
         return _fit_in_steps(job, theta, seed, report)
-    return _fit_by_descent(job, objective or objective_of(job), theta, report)
+    return _fit_by_descent(job, theta, report)
 
 
-def objective_of(job: Job) -> Objective:
+def objective_of(job: Job, network: Network) -> Objective:
     """J on the job's training rows, without dropout."""
-    network, recipe = job.spec.network, job.spec.recipe
-    backprop = Backprop(network, job.examples, job.training.smoothing or 0.0)
-    return Objective(
-        backprop, len(job.examples), network.shapes, _penalty(job), recipe.frozen_layers, recipe.frozen_biases
+    smoothing, penalty = job.training.smoothing or 0.0, _penalty(network)
+    source, rows = (
+        job.sums(network, smoothing)
+        if job.sums
+        else (Backprop(network, job.examples, smoothing), len(job.examples))
     )
+    return Objective(source, rows, network.shapes, penalty, job.recipe.frozen_layers, _keeps_biases(job))
 
 
-def _penalty(job: Job) -> float:
-    penalty = job.spec.network.penalty
-    return 0.0 if penalty == "auto" else penalty or 0.0
+def _penalty(network: Network) -> float:
+    return 0.0 if network.penalty == "auto" else network.penalty or 0.0
 
 
-def _fit_by_descent(job: Job, objective: Objective, theta: np.ndarray, report: Report | None) -> Fit:
-    network, monitor = job.spec.network, Monitor(job)
+def _keeps_biases(job: Job) -> bool:
+    return job.recipe.frozen_biases or not job.network.biases
+
+
+def _fit_by_descent(job: Job, theta: np.ndarray, report: Report | None) -> Fit:
+    network, examples, monitor = job.network, job.examples, Monitor(job)
+    if job.training.method == "lm":  # J'J squares the rounding, so float32 only holds the finished weights
+        network = replace(network, precision="float64")
+        examples = replace(examples, inputs=examples.inputs.astype(np.float64, copy=False))
+    objective = objective_of(job, network)
     if job.training.method == "gd":  # the one that can go uphill
         monitor.begin(objective.cost(theta))
     if job.training.method == "lm":
         # Only lm needs SciPy, which is slow to import; its BLAS must be loaded before it can be held.
         levenberg = import_module("nnspec.train.methods.levenberg")
-        curvature = levenberg.Curvature(network, job.examples, objective.source)
+        curvature = levenberg.Curvature(network, examples, objective.source)
         epochs = levenberg.levenberg_marquardt(objective, curvature, theta, network)
     else:
         epochs = descend(objective, theta, job.training, network.precision or "float64")
@@ -64,7 +70,7 @@ def _fit_by_descent(job: Job, objective: Objective, theta: np.ndarray, report: R
         with single_threaded_blas(), np.errstate(all="ignore"):
             for theta, cost in epochs:
                 monitor.record([cost])
-                if monitor.epoch % monitor.interval == 0:
+                if monitor.epoch == monitor.next_look:
                     monitor.look(theta, objective.penalty)
                 if report:
                     report(monitor.epoch / monitor.limit, monitor.epoch, cost)
@@ -79,13 +85,13 @@ def _fit_by_descent(job: Job, objective: Objective, theta: np.ndarray, report: R
     if not monitor.epoch:
         monitor.cost = objective.cost(theta)
         monitor.begin(monitor.cost)
-    if not monitor.epoch or monitor.epoch % monitor.interval:
+    if monitor.epoch != monitor.last_look:
         monitor.look(theta, objective.penalty)
     return monitor.result()
 
 
 def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None) -> Fit:
-    network, training, rows = job.spec.network, job.training, len(job.examples)
+    network, training, rows = job.network, job.training, len(job.examples)
     update = _update(job, seed)
     stepper, monitor = Stepper(network, job.examples, theta, update), Monitor(job)
     per_epoch = stepper.steps_per_epoch
@@ -108,9 +114,7 @@ def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None)
 
     try:
         while not monitor.finished:
-            before_look = min(
-                monitor.interval - monitor.epoch % monitor.interval, monitor.limit - monitor.epoch
-            )
+            before_look = monitor.next_look - monitor.epoch
             epochs = min(before_look, max(1, per_call // per_epoch))
             steps = epochs * per_epoch
             with np.errstate(all="ignore"):
@@ -128,22 +132,22 @@ def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None)
         monitor.look(theta, update.penalty)
     result = monitor.result()
     if (training.restarts or 1) > 1:  # runs are compared by J itself, not by its mean over noisy batches
-        return replace(result, cost=objective_of(job).cost(unroll(result.network.thetas)))
+        return replace(result, cost=objective_of(job, network).cost(unroll(result.network.thetas)))
     return result
 
 
 def _update(job: Job, seed: int) -> Update:
-    training, recipe, rows = job.training, job.spec.recipe, len(job.examples)
+    training, recipe, rows = job.training, job.recipe, len(job.examples)
     return Update(
         method="adam" if training.method == "adam" else "sgd",
         batch=min(training.batch or rows, rows),
         momentum=training.momentum or 0.0,
         beta2=ADAM_BETA2,
-        penalty=_penalty(job),
+        penalty=_penalty(job.network),
         decay=training.decay or 0.0,
         dropout=recipe.dropout or 0.0,
         smoothing=training.smoothing or 0.0,
         frozen_layers=recipe.frozen_layers,
-        frozen_biases=recipe.frozen_biases,
+        frozen_biases=_keeps_biases(job),
         seed=seed,
     )

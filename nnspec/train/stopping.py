@@ -1,7 +1,7 @@
 """Each epoch's cost and weights -> when to stop, which weights to keep, and why."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,12 +9,15 @@ import numpy as np
 
 from nnspec.curves import CurveRecorder
 from nnspec.diagnostics import TrainingError, plural
-from nnspec.ir.network import roll
+from nnspec.ir.model import Member
+from nnspec.ir.network import Network, roll
 from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.examples import Examples
 from nnspec.train.jobs import Fit, Job
 
 _EXPLOSION = 1e8  # times the first cost
-_CURVE_LOOKS = 20  # at the validation rows, when they only draw a curve
+_CURVE_ROWS = 2000  # of the training rows, at least, are scored for their curve
+_CURVE_SPACING = 10  # its points lie a tenth of the epochs so far apart
 
 
 class _State(NamedTuple):
@@ -29,6 +32,12 @@ class _State(NamedTuple):
         return self.cost if self.validation_cost is None else self.validation_cost
 
 
+def _mean_loss(network: Network, examples: Examples) -> Callable[[np.ndarray], float]:
+    backprop = Backprop(network, examples)
+    total = len(examples) if examples.weights is None else float(examples.weights.sum()) or 1.0
+    return lambda theta: backprop.loss(theta) / total
+
+
 class Monitor:
     """Follows one run."""
 
@@ -38,14 +47,20 @@ class Monitor:
         self.epoch, self.cost = 0, math.nan
         self._ceiling = math.inf
         self._patience = None if job.stop_at else job.training.patience
-        self._validator = None if job.validation is None else Backprop(job.spec.network, job.validation)
-        self._keeps_best = bool(self._patience or (self._validator and job.keep_best))
         self._kept: _State | None = None
-        self._training_curve, self._validation_curve = CurveRecorder(), CurveRecorder()
-        # How many epochs may pass between calls of `look`.
-        self.interval = max(1, self.limit // _CURVE_LOOKS) if self._validator else self.limit
-        if self._keeps_best:
-            self.interval = 1
+        self._validation_loss = job.validation and _mean_loss(job.network, job.validation)
+        self._training_loss = None
+        if job.draws_curves and job.validation:
+            stride = max(len(job.examples) // max(len(job.validation), _CURVE_ROWS), 1)
+            self._training_loss = _mean_loss(job.network, job.examples.take(slice(None, None, stride)))
+        self._costs, self._training_losses, self._validation_losses = (CurveRecorder() for _ in range(3))
+        self._next_point = 1 if self._training_loss else math.inf
+        self.last_look: int | None = None
+
+    @property
+    def next_look(self) -> int:
+        """The epoch after which `look` wants the weights."""
+        return int(min((self.last_look or 0) + 1 if self._patience else self._next_point, self.limit))
 
     @property
     def finished(self) -> bool:
@@ -70,7 +85,7 @@ class Monitor:
             for offset, cost in enumerate(costs, 1):
                 if not cost < self._ceiling:
                     raise self._divergence(self.epoch + offset, "the cost grew without bound")
-        self._training_curve.extend(self.epoch + len(costs), costs)
+        self._costs.extend(self.epoch + len(costs), costs)
         self.epoch, self.cost = self.epoch + len(costs), costs[-1]
 
     def look(self, theta: np.ndarray, penalty: float) -> None:
@@ -79,17 +94,21 @@ class Monitor:
         if not np.isfinite(theta).all():
             raise self._divergence(max(self.epoch, 1), "the weights are no longer numbers")
         validation_cost = None
-        if self._validator and self._job.validation is not None:
-            validation_cost = self._validator.loss(theta) / len(self._job.validation)
+        self.last_look = self.epoch
+        if self._validation_loss:
+            validation_cost = self._validation_loss(theta)
             validation_cost = math.inf if math.isnan(validation_cost) else validation_cost
-            self._validation_curve.extend(self.epoch, [validation_cost])
+            self._validation_losses.extend(self.epoch, [validation_cost])
+        if self._training_loss and (self.epoch >= self._next_point or self.finished):
+            self._training_losses.extend(self.epoch, [self._training_loss(theta)])
+            self._next_point = self.epoch + max(self.epoch // _CURVE_SPACING, 1)
         state = _State(self.epoch, theta, self.cost, validation_cost, penalty)
-        if not (self._keeps_best and self._kept and self._kept.merit <= state.merit):
+        if not (self._patience and self._kept and self._kept.merit <= state.merit):
             self._kept = state
 
     def cut_short(self, theta: np.ndarray, penalty: float) -> Fit:
         """After Ctrl-C, with no further pass over any rows."""
-        if not (self._keeps_best and self._kept) and np.isfinite(theta).all():
+        if not (self._patience and self._kept) and np.isfinite(theta).all():
             latest = self._kept.validation_cost if self._kept else None
             self._kept = _State(self.epoch, theta, self.cost, latest, penalty)
         if self._kept is None:
@@ -98,7 +117,7 @@ class Monitor:
 
     def result(self) -> Fit:
         if self._out_of_patience:
-            watched = "validation" if self._validator else "training"
+            watched = "validation" if self._validation_loss else "training"
             reason = f"The {watched} cost had not improved for {plural(self._patience or 0, 'epoch')}"
             return self._fit(f"{reason} by epoch {self.epoch:,}")
         if self.epoch < self.limit:
@@ -108,25 +127,27 @@ class Monitor:
         return self._fit(f"Reached the limit of {plural(self.epoch, 'epoch')}")
 
     def _fit(self, reason: str, interrupted: bool = False) -> Fit:
-        kept, network = self._kept, self._job.spec.network
+        kept, network = self._kept, self._job.network
         assert kept is not None
         if kept.epoch < self.epoch:
             reason += f"; kept the best weights, from epoch {kept.epoch:,}"
+        network = replace(network, penalty=kept.penalty).with_thetas(roll(kept.theta, network.shapes))
+        curves = self._training_losses.curve(), self._validation_losses.curve()
         return Fit(
-            network=replace(network, penalty=kept.penalty).with_thetas(roll(kept.theta, network.shapes)),
+            members=(Member(network),),
             cost=kept.cost,
             validation_cost=kept.validation_cost,
             epochs=self.epoch,
             kept_epoch=kept.epoch,
             stop=f"{reason}.",
             interrupted=interrupted,
-            training_curve=self._training_curve.curve(),
-            validation_curve=self._validation_curve.curve(),
+            cost_curve=self._costs.curve(),
+            loss_curves=curves if curves[0].costs else None,
         )
 
     def _divergence(self, epoch: int, cause: str) -> TrainingError:
         rate = self._job.training.rate
         fix = f"Try a smaller rate, such as `rate {rate / 10:g}`" if rate else "Try `regularize l2 1`"
-        if self._job.spec.columns.scale == "none":
+        if not self._job.is_scaled:
             fix += ", or `scale auto`"
         return TrainingError(f"Diverged at epoch {epoch}: {cause}. {fix}.")

@@ -5,161 +5,188 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset import Dataset, bind_problem
+from nnspec.curves import Curve
+from nnspec.dataset import Dataset, fit_pipeline
 from nnspec.diagnostics import plural
+from nnspec.evaluate.cost import cost
 from nnspec.ir.initial_weights import initial_thetas
-from nnspec.ir.network import Matrix, Zeros, unroll
+from nnspec.ir.model import Member, Model
+from nnspec.ir.network import Zeros
 from nnspec.ir.recipe import Training
-from nnspec.ir.spec import Spec
 from nnspec.ir.writer import source_statement
 from nnspec.kernels.threads import parallel_map
-from nnspec.train.fitting import objective_of
-from nnspec.train.jobs import Job
-from nnspec.train.methods.settings import default_precision
-from nnspec.train.outcome import HeldOut, Run
-from nnspec.train.search.candidates import Task, named_plan, own_validation
+from nnspec.run import HeldOut, Run
+from nnspec.train.finishing import finish, needs_held_out
+from nnspec.train.jobs import Fit, Sums
+from nnspec.train.methods.settings import default_precision, with_defaults
+from nnspec.train.search.candidates import Task, named_plan
 from nnspec.train.search.choosing import Choice, choose, choose_penalty, first_choice
-from nnspec.train.search.plans import Plan
-from nnspec.train.session import Map, Result, Session, Watch
-from nnspec.train.splits import Division, Split
+from nnspec.train.splits import Division, Split, held_out_of, own_validation
+from nnspec.train.trials import Map, Session, Trial, Watch
 
 
-def train(dataset: Dataset, watch: Watch | None = None, map: Map = parallel_map) -> Run:
-    """`watch` may be called from any thread, one call at a time.
+def train(
+    dataset: Dataset, watch: Watch | None = None, map: Map = parallel_map, sums: Sums | None = None
+) -> Run:
+    """`watch` may be called from any thread, one call at a time. `sums` stands for the training rows.
 
-    After Ctrl-C this returns the best network so far, or raises KeyboardInterrupt if no step was taken yet.
+    After Ctrl-C this returns the best model so far, or raises KeyboardInterrupt if no step was taken yet.
     """
-    started, session = time.perf_counter(), Session(watch, map)
+    started, session = time.perf_counter(), Session(watch, map, sums)
     try:
-        outcome = _train(session, Split(dataset))
+        run = _train(session, Split(dataset))
     except KeyboardInterrupt:
         if session.best is None:
             raise
-        best = _no_worse_than_start(session.best)
-        stop = best.fit.stop if best.fit.interrupted else "Interrupted; kept the best fit so far."
-        outcome = replace(_outcome(best), stop=stop, interrupted=True)
-        if dataset.spec.trained:  # it may have seen the rows that its plans were being ranked on
-            outcome = replace(outcome, dataset=dataset)
-    return replace(outcome, seconds=time.perf_counter() - started)
+        run = _interrupted(session, session.best, dataset)
+    return replace(finish(run), seconds=time.perf_counter() - started)
 
 
-def starting_spec(dataset: Dataset) -> Spec:
-    """Bound, with the weights that training starts from.
+def try_on(split: Split, map: Map = parallel_map) -> tuple[np.ndarray, Curve]:
+    """The spec's named method on one split, with no refit: the validation rows' values, and J's curve.
+
+    Where the split holds nothing out, the values are the training rows'.
+    """
+    plan = named_plan(Task.of(split))
+    steers = Division(split).steers(plan.training)
+    [trial] = Session(None, map, curves=False).run("", [plan], [split], steers)
+    return split.encoder.values(trial.outputs[0]), trial.fits[0].cost_curve
+
+
+def starting_model(dataset: Dataset) -> Model:
+    """With the weights as written, or as training would start from them.
 
     A bare `train` weighs several candidates. This is the first, in float64 unless the spec says otherwise.
     """
-    training = dataset.spec.recipe.train or Training()
+    spec, training = dataset.spec, dataset.spec.recipe.train or Training()
     if dataset.open_layers:
         split = Split(dataset)
         plan = named_plan(Task.of(split)) if training.method else first_choice(split)
-        spec = Plan(training, plan.hidden).applied_to(split.bound.spec)
+        pipeline, network = split.pipeline, replace(plan, penalty=None).network(split.network)
     else:
-        spec = bind_problem(dataset).spec
+        fitted = fit_pipeline(dataset)
+        pipeline, network = fitted.pipeline, fitted.network
     network = replace(
-        spec.network,
-        penalty=0.0 if spec.network.penalty == "auto" else spec.network.penalty or 0.0,
-        precision=spec.network.precision or default_precision(training.method),
+        network,
+        penalty=0.0 if network.penalty == "auto" else network.penalty or 0.0,
+        precision=network.precision or default_precision(training.method),
     )
-    return replace(spec, network=network.with_thetas(initial_thetas(network, spec.recipe.seed)))
-
-
-def job_of(dataset: Dataset, run: int = 0) -> Job:
-    """One run of the dataset's named method on its own rows, to hand to `fit`."""
-    split = Split(dataset)
-    return split.job(named_plan(Task.of(split)), run)
+    members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
+    members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
+    return Model(pipeline, tuple(members), spec.errors)
 
 
 def _train(session: Session, given: Split) -> Run:
-    stated = given.bound.spec
-    if stated.recipe.train and stated.recipe.train.method:
+    spec, stated = given.dataset.spec, given.network
+    if spec.recipe.train and spec.recipe.train.method:
         choice = Choice(named_plan(Task.of(given)), Division(given))
-        statements = tuple(choice.plan.layers_statements(stated.network))
+        statements = tuple(choice.plan.layers_statements(stated))
     else:
         choice = choose(session, given)
-        *settings, train_line = choice.plan.statements(stated.network)
+        *settings, train_line = choice.plan.statements(stated)
         added = [source_statement("validate", choice.division.added)] if choice.division.added else []
         statements = (*settings, *added, train_line)
-    notes = choice.notes
-    if stated.network.penalty == "auto" and choice.plan.training.method != "lm":
-        choice = _with_penalty(session, choice)
-        notes = (f"`regularize auto` chose lambda = {choice.plan.penalty:g} by validation",)
-    outcome = _carry_out(session, choice)
-    return replace(outcome, choices=statements, notes=outcome.notes + notes, remarks=outcome.remarks + notes)
+    remarks = choice.notes
+    if stated.penalty == "auto" and choice.plan.training.method != "lm":
+        choice = _holding_out(choice)
+        trial = choose_penalty(session, choice.plan, choice.division)
+        choice = Choice(trial.plan, choice.division, trial)
+        remarks = (f"`regularize auto` chose lambda = {choice.plan.penalty:g} by validation",)
+    elif needs_held_out(spec):
+        choice = _holding_out(choice)
+    run = _carry_out(session, choice)
+    return replace(run, choices=statements, remarks=run.remarks + remarks)
 
 
-def _with_penalty(session: Session, choice: Choice) -> Choice:
-    plan, division = choice.plan, choice.division
-    if not division.validated:  # these rows are held out for the search alone, so the last fit gets them back
-        division = Division(division.given, own_validation(division.given.rows))
-        plan = replace(plan, training=replace(plan.training, refit=True))
-    trial = choose_penalty(session, plan, division)
-    return Choice(trial.plan, division, trial)
+def _holding_out(choice: Choice) -> Choice:
+    """Rows that nnspec holds out for a search of its own are given back to the last fit."""
+    plan, given = choice.plan, choice.division.given
+    if choice.division.validated:
+        return choice
+    plan = replace(plan, training=replace(plan.training, refit=True))
+    return Choice(plan, Division(given, own_validation(given.rows)))
 
 
 def _carry_out(session: Session, choice: Choice) -> Run:
     plan, division, trial = choice.plan, choice.division, choice.trial
     refitting = division.refits(plan.training)
     if trial is None:
+        splits = division.validated or [division.given]
         stage = "Validating" if refitting else "Training"
-        [trial] = session.run(
-            stage, [plan], division.validated or [division.given], division.keeps_best(plan.training)
-        )
-    results = trial.succeeded()
+        [trial] = session.run(stage, [plan], splits, division.steers(plan.training))
+    fits = trial.succeeded()
     if not refitting:
-        return _outcome(_no_worse_than_start(results[0]))
-    epochs = max(1, round(sum(each.fit.kept_epoch for each in results) / len(results)))
+        trial = _no_worse_than_start(session, trial)
+        return _run_of(trial, _held_out(division.given, trial), fits[0])
+    epochs = max(1, round(sum(each.kept_epoch for each in fits) / len(fits)))
     stop_at = epochs if plan.training.patience else None
-    [final] = session.run("Training", [plan], [division.whole], stop_at=stop_at)[0].succeeded()
-    return replace(
-        _outcome(_no_worse_than_start(final)),
-        held_out=HeldOut(tuple(each.split.score(each.fit.network) for each in results)),
-        validation_curve=results[0].fit.validation_curve,
-    )
+    [final] = session.run("Training", [plan], [division.whole], stop_at=stop_at)
+    return _run_of(_no_worse_than_start(session, final), _held_out(division.given, trial), fits[0])
 
 
-def _no_worse_than_start(result: Result) -> Result:
+def _interrupted(session: Session, best: Trial, dataset: Dataset) -> Run:
+    [split], [done] = best.splits, best.fits
+    if dataset.spec.members:  # one member alone is no model, so all stay as they were
+        done = replace(done, members=starting_model(dataset).members)
+    best = _no_worse_than_start(session, replace(best, fits=(done,)))
+    stop = best.fits[0].stop if done.interrupted else "Interrupted; kept the best fit so far."
+    run = replace(_run_of(best, _held_out(split, best), done), stop=stop, interrupted=True)
+    # A trained model may have seen the rows that its plans were being ranked on.
+    return replace(run, dataset=dataset, held_out=None) if dataset.spec.trained else run
+
+
+def _held_out(given: Split, trial: Trial) -> HeldOut | None:
+    parts = [split.dataset.validate for split in trial.splits if split.dataset.validate is not None]
+    if not parts:
+        return None
+    values = [split.encoder.values(own) for split, own in zip(trial.splits, trial.outputs, strict=True)]
+    return held_out_of(given.table, parts, values)
+
+
+def _no_worse_than_start(session: Session, trial: Trial) -> Trial:
     """A model that was already trained keeps its weights unless the new ones cost less."""
-    job, done = result.job, result.fit
-    if not job.spec.trained or done.network.sizes != job.spec.network.sizes:
-        return result
-    start = replace(job.spec.network, penalty=done.network.penalty)
-    objective = objective_of(replace(job, spec=replace(job.spec, network=start)))
-    if objective.cost(unroll(done.network.thetas)) <= objective.cost(unroll(start.thetas)):
-        return result
+    [split], [done] = trial.splits, trial.succeeded()
+    if not split.dataset.spec.trained or session.sums:
+        return trial
+    examples = split.examples(done.network.precision or "float64")[0]
+    start = tuple(
+        Member(replace(each.network, penalty=done.network.penalty), each.share)
+        for each in starting_model(split.dataset).members
+    )
+    if cost(Model(split.pipeline, done.members), examples) <= cost(Model(split.pipeline, start), examples):
+        return trial
     stop = f"{plural(done.epochs, 'more epoch')} did not lower the cost, so the weights are unchanged."
-    return replace(result, fit=replace(done, network=start.with_thetas(start.thetas), stop=stop))
+    return replace(trial, fits=(replace(done, members=start, stop=stop),))
 
 
-def _outcome(result: Result) -> Run:
-    done, spec, lessons = result.fit, result.job.spec, tuple(_lessons(result))
+def _run_of(trial: Trial, held_out: HeldOut | None, validated: Fit) -> Run:
+    [split], [done] = trial.splits, trial.succeeded()
+    training_curve, validation_curve = validated.loss_curves or (done.cost_curve, Curve())
     return Run(
-        spec=replace(spec, network=done.network),
-        dataset=result.split.dataset,
-        method=str(result.job.training.method),
+        model=Model(split.pipeline, done.members),
+        dataset=split.dataset,
+        recipe=trial.plan.recipe(split.dataset.spec.recipe),
         epochs=done.epochs,
-        seconds=0.0,
         stop=done.stop,
-        interrupted=False,
-        training_curve=done.training_curve,
-        validation_curve=done.validation_curve,
-        restart_costs=result.restart_costs,
-        notes=result.split.bound.notes + lessons,
-        remarks=lessons,
+        training_curve=training_curve,
+        validation_curve=validation_curve,
+        held_out=held_out,
+        restart_costs=done.restart_costs,
+        notes=split.notes,
+        remarks=tuple(_remarks(trial)),
     )
 
 
-def _lessons(result: Result) -> list[str]:
-    notes = []
-    layers = zip(result.job.spec.network.layers[:-1], result.fit.network.layers, strict=False)
-    for number, (before, after) in enumerate(layers, 1):
-        assert isinstance(after.weights, Matrix)
-        units = after.weights.values
+def _remarks(trial: Trial) -> list[str]:
+    [split], [done], remarks = trial.splits, trial.fits, []
+    layers = zip(trial.plan.network(split.network).layers[:-1], done.network.thetas, strict=False)
+    for number, (before, units) in enumerate(layers, 1):
         if before.weights == Zeros() and len(units) > 1 and np.allclose(units, units[0]):
-            notes.append(
+            remarks.append(
                 f"the units of Theta{number} started from zeros and stay identical, since each gets the same "
                 "gradient; `weights random` breaks the symmetry"
             )
-    costs, rate = result.fit.training_curve.costs, result.job.training.rate
-    if rate and costs and result.fit.cost > 2 * costs[0] and not result.job.spec.trained:
-        notes.append(f"the cost rose during training; try a smaller rate, such as `rate {rate / 10:g}`")
-    return notes
+    costs, rate = done.cost_curve.costs, with_defaults(trial.plan.training).rate
+    if rate and costs and done.cost > 2 * costs[0] and not split.dataset.spec.trained:
+        remarks.append(f"the cost rose during training; try a smaller rate, such as `rate {rate / 10:g}`")
+    return remarks

@@ -9,18 +9,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from nnspec.features.primitives import by_role
 from nnspec.ir.network import Network, Random
 from nnspec.ir.recipe import MINI_BATCH_METHODS, OPTION_METHODS, Training
-from nnspec.ir.sources import Folds, Share
+from nnspec.ir.sources import Share
 from nnspec.ir.spec import Spec
 from nnspec.maths.activations import ACTIVATIONS, TANH
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.train.search.plans import Hidden, Plan
-from nnspec.train.splits import Division, Split
+from nnspec.train.plans import Hidden, Plan
+from nnspec.train.splits import LARGE_ROWS, SMALL_ROWS, Division, Split
 
-SMALL_ROWS = 3000  # below this, one share is too noisy to choose by
-LARGE_ROWS = 50_000  # from here on, the held-out rows are not worth a second fit
 _WORK = 8e10  # rows x weights x epochs of one plan on 15,000 rows; it grows as the rows' cube root
 _LM_WEIGHTS = 600
 _LITTLE_NOISE = 0.02  # a validation cost on a scaled quantity; an R2 of 0.96
@@ -31,20 +28,24 @@ _SILU = ACTIVATIONS["silu"]
 class Task:
     """All that the rule may look at."""
 
-    spec: Spec  # bound
+    spec: Spec
+    stated_network: Network
+    has_one_class: bool
     rows: int
     open_layers: bool
 
     @staticmethod
     def of(split: Split) -> Task:
-        return Task(split.bound.spec, split.rows, split.dataset.open_layers)
+        dataset, outputs = split.dataset, split.pipeline.outputs
+        has_one_class = len(outputs) == 1 and bool(outputs[0].categories)
+        return Task(dataset.spec, split.network, has_one_class, split.rows, dataset.open_layers)
 
     @property
     def stated(self) -> Training:
         return self.spec.recipe.train or Training()
 
     def network(self, plan: Plan) -> Network:
-        return plan.network(self.spec.network)
+        return plan.network(self.stated_network)
 
     def allows(self, method: str) -> bool:
         if self.spec.recipe.dropout and method not in MINI_BATCH_METHODS:
@@ -53,7 +54,7 @@ class Task:
 
     def respecting_spec(self, plan: Plan) -> Plan:
         """What the spec states takes the place of a suggestion. Its penalty replaces every regulariser."""
-        network, training = self.spec.network, plan.training
+        network, training = self.stated_network, plan.training
         if not self.open_layers:  # dropout could wreck a narrow layer
             plan = replace(plan, hidden=None, dropout=None)
         if self.spec.recipe.dropout is not None:
@@ -74,12 +75,6 @@ class Task:
         return {name: value for name, value in options if value is not None and value is not False}
 
 
-def own_validation(rows: int) -> Share | Folds | None:
-    if rows < SMALL_ROWS:
-        return Folds(min(5, rows - 1)) if rows > 2 else None
-    return Share(0.1 if rows < LARGE_ROWS else 0.05)
-
-
 def named_plan(task: Task) -> Plan:
     """A named method gets layers where it has none, and nothing else."""
     if not task.open_layers:
@@ -94,11 +89,11 @@ def named_plan(task: Task) -> Plan:
 def exact_plan(task: Task) -> Plan:
     """For rows that are to be fitted, not generalised from."""
     training = Training("lbfgs") if task.allows("lbfgs") else Training("adam", rate=0.05, epochs=2000)
-    return task.respecting_spec(Plan(training, Hidden(min(4 * task.spec.network.sizes[0], 64), 1, TANH)))
+    return task.respecting_spec(Plan(training, Hidden(min(4 * task.stated_network.sizes[0], 64), 1, TANH)))
 
 
 def first_ladder(task: Task, division: Division) -> list[Plan]:
-    network = task.spec.network
+    network = task.stated_network
     if task.open_layers or len(network.layers) > 1 or not task.allows("lbfgs"):
         return _ladder(task, division, _adam_plans(task))
     # Plain linear or logistic regression, with a penalty only where rows are scarce.
@@ -108,7 +103,7 @@ def first_ladder(task: Task, division: Division) -> list[Plan]:
 
 def second_ladder(task: Task, division: Division, error: float) -> list[Plan]:
     """Plans of another kind. `error` is the best validation error of the first ladder."""
-    network = task.spec.network
+    network = task.stated_network
     if not task.open_layers:
         if len(network.layers) == 1:
             return []
@@ -139,7 +134,7 @@ def averaged(task: Task, plan: Plan, division: Division) -> Plan:
 
 
 def _adam_plans(task: Task) -> list[Plan]:
-    rows, network = task.rows, task.spec.network
+    rows, network = task.rows, task.stated_network
     largest = 256 if rows < 200_000 else 512
     batch = task.stated.batch or min(max(2 ** round(math.log2(rows / 32)), 16), largest)
     epochs = max(8, round(300 / math.ceil(rows / batch)))
@@ -148,8 +143,7 @@ def _adam_plans(task: Task) -> list[Plan]:
     rate = 0.003 if task.spec.trained else 0.01
     first = Training("adam", rate, batch=batch, epochs=epochs, schedule="cosine", decay=_rounded(decay))
     # Longer runs grow too sure of their classes, unless the labels are smoothed.
-    outputs = by_role(task.spec.columns)[1]
-    smooths = network.loss == CROSS_ENTROPY and len(outputs) == 1 and outputs[0].categories
+    smooths = network.loss == CROSS_ENTROPY and task.has_one_class
     middle = replace(first, epochs=4 * epochs, smoothing=0.05 if smooths and not task.spec.trained else None)
     last = replace(middle, epochs=16 * epochs, decay=_rounded(0.3 * decay))
     narrow = _hidden(task, 64, 2)
@@ -162,8 +156,8 @@ def _rounded(value: float) -> float:
 
 
 def _lm_plans(task: Task) -> list[Plan]:
-    network = task.spec.network
-    if network.loss != SQUARED or network.precision == "float32":
+    network = task.stated_network
+    if network.loss != SQUARED:
         return []
     sizes = ((8, 60), (12, 120)) if task.open_layers else ((None, 120),)
     plans = [
@@ -176,7 +170,7 @@ def _lm_plans(task: Task) -> list[Plan]:
 
 def _hidden(task: Task, width: int, depth: int) -> Hidden:
     """Narrower where the inputs or outputs are so many that it would have millions of weights."""
-    inputs, outputs = task.spec.network.sizes[0], task.spec.network.sizes[-1]
+    inputs, outputs = task.stated_network.sizes[0], task.stated_network.sizes[-1]
     return Hidden(max(4, min(width, 2_000_000 // (inputs + outputs))), depth, _SILU)
 
 

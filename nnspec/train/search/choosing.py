@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnspec.features.primitives import by_role
-from nnspec.tables.cells import tally
+from nnspec.evaluate.scores import score
+from nnspec.train.plans import Plan
 from nnspec.train.search import candidates
 from nnspec.train.search.candidates import Task
-from nnspec.train.search.plans import Plan
-from nnspec.train.session import Result, Session, Trial
-from nnspec.train.splits import Division, Split
+from nnspec.train.splits import Division, Split, own_validation
+from nnspec.train.trials import Session, Trial
 
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 _MOST_RESTARTS = 256
@@ -28,9 +27,9 @@ class Choice:
 def choose(session: Session, given: Split) -> Choice:
     task, division = Task.of(given), Division(given)
     if not division.validated:
-        if is_truth_table(given):
+        if given.is_truth_table:
             return _fit_truth_table(session, task, division)
-        division = Division(given, candidates.own_validation(task.rows))
+        division = Division(given, own_validation(task.rows))
     if not division.validated:
         note = "too few rows to hold any out, so the scores say nothing about new rows"
         return Choice(candidates.exact_plan(task), division, notes=(note,))
@@ -49,7 +48,7 @@ def choose(session: Session, given: Split) -> Choice:
 
 def first_choice(given: Split) -> Plan:
     task = Task.of(given)
-    if is_truth_table(given):
+    if given.is_truth_table:
         return candidates.exact_plan(task)
     return candidates.first_ladder(task, Division(given))[0]
 
@@ -70,7 +69,7 @@ def _climb(session: Session, ladder: list[Plan], division: Division) -> Trial:
 
 def _try(session: Session, stage: str, plans: list[Plan], division: Division) -> list[Trial]:
     splits = division.validated or [division.given]
-    return session.run(stage, plans, splits, division.keeps_best(plans[0].training))
+    return session.run(stage, plans, splits, division.steers(plans[0].training))
 
 
 def choose_penalty(session: Session, plan: Plan, division: Division) -> Trial:
@@ -84,18 +83,6 @@ def choose_penalty(session: Session, plan: Plan, division: Division) -> Trial:
     return min(trials + _try(session, stage, finer, division), key=lambda trial: trial.error)
 
 
-def is_truth_table(split: Split) -> bool:
-    """Whether the rows hold each combination of two-valued inputs exactly once."""
-    spec = split.bound.spec
-    if split.rows != 2 ** len(spec.columns.inputs) or spec.sources.validate:
-        return False
-    table = split.dataset.train
-    assert table is not None
-    if any(len(tally(table, column)) != 2 for column in by_role(spec.columns)[0]):
-        return False
-    return len(np.unique(split.examples("float64")[0].inputs, axis=0)) == split.rows
-
-
 def _fit_truth_table(session: Session, task: Task, division: Division) -> Choice:
     """There are no other rows to hold out, so restart until every row is right."""
     plan = candidates.exact_plan(task)
@@ -103,7 +90,7 @@ def _fit_truth_table(session: Session, task: Task, division: Division) -> Choice
     most = min(_MOST_RESTARTS, max(4, _RESTART_WORK // (task.rows * task.network(plan).weight_count)))
     while True:
         [trial] = session.run("Training", [plan], [division.given])
-        if not trial.failure and _fits_every_row(trial.results[0]):
+        if not trial.failure and _fits_every_row(trial):
             return Choice(plan, division, trial)
         restarts = 4 * (plan.training.restarts or 1)
         if not may_restart or restarts > most:
@@ -114,8 +101,9 @@ def _fit_truth_table(session: Session, task: Task, division: Division) -> Choice
         plan = replace(plan, training=replace(plan.training, restarts=restarts))
 
 
-def _fits_every_row(result: Result) -> bool:
-    scores = result.split.score(result.fit.network)
+def _fits_every_row(trial: Trial) -> bool:
+    [split] = trial.splits
+    scores = score(split.encoder.lowered, split.table, split.encoder.values(trial.outputs[0]))
     for each in scores.outputs.values() or [scores]:
         # A unit stuck at one half can be right by luck, so being right is not enough.
         if each.accuracy is not None and (each.accuracy < 1 or (each.log_loss or 0) > 0.25):

@@ -6,9 +6,9 @@ from typing import Literal
 
 from nnspec.ir.network import Layer, Network
 from nnspec.ir.recipe import Recipe, Training
-from nnspec.ir.spec import Spec
 from nnspec.ir.writer import layers_statement, recipe_statements, regularize_statement
 from nnspec.maths.activations import Activation
+from nnspec.train.methods.settings import with_defaults
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Plan:
         layer = Layer(self.hidden.width, self.hidden.activation, stated.start)
         return replace(network, layers=(layer,) * self.hidden.depth + stated.layers)
 
-    def applied_to(self, spec: Spec) -> Spec:
-        recipe = spec.recipe if self.dropout is None else replace(spec.recipe, dropout=self.dropout)
-        return replace(spec, network=self.network(spec.network), recipe=recipe)
+    def recipe(self, stated: Recipe) -> Recipe:
+        dropout = stated.dropout if self.dropout is None else self.dropout
+        return replace(stated, train=with_defaults(self.training), dropout=dropout)
 
     def layers_statements(self, stated: Network) -> Iterator[str]:
         """With `auto` at both ends, since a fold may see fewer categories than all the rows do."""
