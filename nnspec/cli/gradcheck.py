@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -17,14 +17,12 @@ from nnspec.cli.rendering import mark
 from nnspec.cli.terminal import joined, prose, section, styled, table
 from nnspec.dataset import prepare
 from nnspec.diagnostics import error, plural
-from nnspec.driver import gradient_check_of, rows_to_check
-from nnspec.evaluate.evaluator import Evaluator
-from nnspec.evaluate.result import Result
 from nnspec.explain.diagnosis import diagnose
-from nnspec.gradient_check.check import GradientCheck
+from nnspec.gradient_check.check import EPSILON, GradientCheck, check_model
+from nnspec.ir.model import Model
 from nnspec.ir.network import Network
 from nnspec.ir.sources import Reading
-from nnspec.train import starting_spec
+from nnspec.train import starting_model
 
 _MOST_SHOWN, _WORST_SHOWN = 40, 10
 
@@ -33,7 +31,9 @@ _MOST_SHOWN, _WORST_SHOWN = 40, 10
 def gradcheck(
     specs: Specs,
     *,
-    epsilon: Annotated[float, typer.Option("--epsilon", metavar="E", help="The size of each nudge.")] = 1e-4,
+    epsilon: Annotated[
+        float, typer.Option("--epsilon", metavar="E", help="The size of each nudge.")
+    ] = EPSILON,
     everything: Annotated[
         bool, typer.Option("--all", help="Check every weight on every row, however many there are.")
     ] = False,
@@ -58,32 +58,28 @@ def gradcheck(
 
     def check_one(spec: Path) -> Answer:
         dataset = prepare(with_files(language.load(spec), reading, data=data))
-        evaluator, has_rows = Evaluator(starting_spec(dataset)), bool(dataset.train or dataset.test)
+        model, has_rows = starting_model(dataset), bool(dataset.train or dataset.test)
         if against:
             if not has_rows:
                 cause = "there are no rows, so there is no gradient to compare yours with"
                 raise error(cause, dataset.spec.place(), "add `data`, or give --data FILE")
-            return _diagnosed(Result(dataset, evaluator), against)
-        check = gradient_check_of(evaluator, dataset, epsilon, everything)
-        return Answer(
-            lambda: _check_lines(check, evaluator.network, has_rows),
-            Result(dataset, evaluator, gradient_check=check).as_dict,
-            FINE if check.ok else FAILED,
-        )
+            diagnosis = diagnose(model, dataset, against)
+            return _answer(model, diagnosis.ok, prose(diagnosis.lines()), diagnosis.as_dict())
+        check = check_model(model, dataset, epsilon, everything)
+        return _answer(model, check.ok, _check_lines(check, model, has_rows), check.as_dict())
 
     each_spec(specs, check_one, as_json)
 
 
-def _diagnosed(result: Result, path: Path) -> Answer:
-    diagnosis = diagnose(result.evaluator, rows_to_check(result.evaluator, result.dataset), path)
+def _answer(model: Model, ok: bool, lines: list[str], found: dict[str, Any]) -> Answer:
+    layers = list(model.members[0].network.sizes)
     return Answer(
-        lambda: prose(diagnosis.lines()),
-        lambda: result.as_dict() | {"ok": diagnosis.ok, "gradcheck": diagnosis.as_dict()},
-        FINE if diagnosis.ok else FAILED,
+        lambda: lines, lambda: {"ok": ok, "layers": layers, "gradcheck": found}, FINE if ok else FAILED
     )
 
 
-def _check_lines(check: GradientCheck, network: Network, has_rows: bool) -> list[str]:
+def _check_lines(check: GradientCheck, model: Model, has_rows: bool) -> list[str]:
+    network = model.members[check.member].network
     gaps = np.abs(check.numeric - check.analytic)
     shown, title = np.arange(check.checked), "Gradient"
     if check.checked > _MOST_SHOWN:
@@ -100,7 +96,8 @@ def _check_lines(check: GradientCheck, network: Network, has_rows: bool) -> list
     ]
     lines = section(title, table([["weight", "numeric", "analytic", "difference"], *rows]) if rows else [])
     rows_used = plural(check.rows, "row" if has_rows else "made-up row")
-    lines += prose([f"Checked {check.checked:,} of {plural(network.weight_count, 'weight')} on {rows_used}."])
+    count = network.weight_count - (0 if network.biases else sum(network.sizes[1:]))
+    lines += prose([f"Checked {check.checked:,} of {plural(count, 'weight')} on {rows_used}."])
     remarks = []
     if not has_rows:
         remarks.append("The rows are random numbers, since the spec has no data.")
@@ -108,9 +105,16 @@ def _check_lines(check: GradientCheck, network: Network, has_rows: bool) -> list
         remarks.append(f"The {' and '.join(sampled)} were sampled; --all checks every one.")
     if check.skipped:
         remarks.append(f"Skipped {plural(check.skipped, 'weight')} whose nudge crossed a kink.")
-    found = f"relative difference {check.relative_difference:.1e}" if check.checked else "nothing was checked"
+    if len(model.members) > 1:
+        remarks.append(
+            f"Each of the {len(model.members)} members was checked; this is member {check.member + 1}."
+        )
+    if check.epsilon_fault:
+        size = "a larger" if check.epsilon_fault == "too small" else "a smaller"
+        usual = "" if check.epsilon == EPSILON else f"; {EPSILON:g} suits most networks"
+        remarks.append(f"These differences prove nothing. Try {size} --epsilon{usual}.")
     wrong = f"; {plural(int(check.wrong.sum()), 'weight')} wrong" if check.wrong.any() else ""
-    return [*lines, *prose(remarks), joined(mark(check.ok), f"  {found}{wrong}")]
+    return [*lines, *prose(remarks), joined(mark(check.ok), f"  {check.summary}{wrong}")]
 
 
 def _weight_name(index: int, network: Network) -> str:

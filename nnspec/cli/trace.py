@@ -13,6 +13,7 @@ from nnspec.cli.terminal import document, say
 from nnspec.dataset import prepare
 from nnspec.explain import trace as tracing
 from nnspec.ir.sources import Reading
+from nnspec.train import starting_model
 
 Format = StrEnum("Format", list(tracing.FORMATS))  # type: ignore[misc]
 
@@ -39,4 +40,4 @@ def trace(
       nnspec trace xnor_learned.nn --row 2 --steps 3 --format latex > trace.tex
     """
     dataset = prepare(with_files(language.load(spec), reading, data=data))
-    say(*document(tracing.trace(dataset, row, steps, digits, form.value)))
+    say(*document(tracing.trace(dataset, starting_model(dataset), row, steps, digits, form.value)))

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.diagnostics import plural
-from nnspec.evaluate.evaluator import Evaluator
+from nnspec.dataset import Dataset
+from nnspec.diagnostics import error, plural
 from nnspec.explain.gradient_files import Claim, read_claim
 from nnspec.explain.mistakes import Gradients, Mistake
 from nnspec.explain.rows import scales_inputs
-from nnspec.ir.network import roll
-from nnspec.kernels.examples import Examples
+from nnspec.features.pipeline import lower
+from nnspec.gradient_check.check import rows_to_check
+from nnspec.ir.model import Model
+from nnspec.ir.network import Network, roll
+from nnspec.ir.recipe import Recipe
 
 # Errors of arithmetic, relative and absolute: float64's, then those of float32 or of central differences.
 # The finer comes first, since a small penalty would hide in the coarser.
@@ -90,12 +93,16 @@ class Diagnosis:
 
 
 @np.errstate(all="ignore")
-def diagnose(evaluator: Evaluator, examples: Examples, path: str | PathLike[str]) -> Diagnosis:
-    """The file holds the gradient of J on these rows, at the evaluator's weights."""
-    shapes = evaluator.network.shapes
-    claim, gradients = read_claim(Path(path), shapes), Gradients(evaluator.network, examples)
+def diagnose(model: Model, dataset: Dataset, path: str | PathLike[str]) -> Diagnosis:
+    """The file holds the gradient of J on the dataset's rows, at the model's weights."""
+    if len(model.members) > 1:
+        cause = f"this model has {len(model.members)} members, each with a gradient of its own"
+        raise error(cause, fix="compare yours on a spec of one network")
+    network = model.members[0].network
+    shapes = network.shapes
+    claim, gradients = read_claim(Path(path), shapes), Gradients(network, rows_to_check(model, dataset))
     # A frozen weight's gradient may be given as it is, or as 0.
-    counted = ~(_frozen(evaluator) & (claim.values == 0))
+    counted = ~(_frozen(network, dataset.spec.recipe) & (claim.values == 0))
     right, sizes = np.where(counted, gradients.right, 0), gradients.sizes()
     candidates = [(mistake, np.where(counted, values, 0)) for mistake, values in gradients.mistaken()]
     for relative, absolute in _NOISE:
@@ -121,13 +128,13 @@ def diagnose(evaluator: Evaluator, examples: Examples, path: str | PathLike[str]
         layers=tuple(_differences(number, *each) for number, each in enumerate(layers, 1)),
         explanations=tuple(dict.fromkeys(fitting)),
         source=claim.source,
-        hints=tuple(_hints(evaluator, claim, gradients)),
+        hints=tuple(_hints(model, claim, gradients)),
     )
 
 
-def _frozen(evaluator: Evaluator) -> np.ndarray:
-    recipe, frozen = evaluator.spec.recipe, np.zeros(evaluator.network.weight_count, bool)
-    for number, layer in enumerate(roll(frozen, evaluator.network.shapes), 1):
+def _frozen(network: Network, recipe: Recipe) -> np.ndarray:
+    frozen = np.zeros(network.weight_count, bool)
+    for number, layer in enumerate(roll(frozen, network.shapes), 1):
         layer[:, 0] = recipe.frozen_biases
         layer |= number in recipe.frozen_layers
     return frozen
@@ -165,12 +172,12 @@ def _differences(number: int, wrong: np.ndarray, claimed: np.ndarray, right: np.
     return LayerDifferences(number, wrong, tuple(largest))
 
 
-def _hints(evaluator: Evaluator, claim: Claim, gradients: Gradients) -> Iterator[str]:
+def _hints(model: Model, claim: Claim, gradients: Gradients) -> Iterator[str]:
     if broken := int((~np.isfinite(claim.values)).sum()):
         yield f"It holds {plural(broken, 'entry', 'entries')} of NaN or infinity."
     elif claim.weights is not None and not np.allclose(claim.weights, gradients.theta, atol=1e-3):
         yield "The file's own weights are not the spec's: give them to the spec with `weights`."
     else:
         yield f"Check that it was taken at the spec's weights, on the same {plural(gradients.rows, 'row')}."
-    if scales_inputs(evaluator.encoder.steps):
+    if scales_inputs(lower(model.pipeline, model.last_layer)):
         yield "The spec scales its inputs; `scale none` leaves them as they are."

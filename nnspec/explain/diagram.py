@@ -2,16 +2,17 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.diagnostics import plural
-from nnspec.evaluate.truth_table import TruthTable
+from nnspec.evaluate.truth_table import TruthTable, unit_names
 from nnspec.explain.documents import shortened
-from nnspec.explain.gate_names import Gate, gates_of, unit_names
-from nnspec.features.primitives import lower
+from nnspec.explain.gate_names import Gate, gates_of
+from nnspec.features.pipeline import lower
+from nnspec.ir.model import Model
 from nnspec.ir.spec import Spec
 from nnspec.ir.writer import layers_statement
 
@@ -104,25 +105,33 @@ class Diagram:
         return "\n".join([*parts, "</svg>\n"])
 
 
-def draw(spec: Spec, truth_table: TruthTable | None = None) -> Diagram:
-    """`spec` is bound and has its weights. With a truth table, small networks get their gates' names."""
-    return _Drawing(spec, truth_table).diagram
+def draw(model: Model, truth_table: TruthTable | None = None, spec: Spec | None = None) -> Diagram:
+    """With a truth table, small networks get their gates' names. Of several members, the first is drawn."""
+    first, count = model.members[0], len(model.members)
+    if count == 1:
+        return _Drawing(model, truth_table, spec).diagram
+    diagram = _Drawing(replace(model, members=(first,)), None, spec).diagram
+    left, top, width, height = diagram.box
+    caption = f"Member 1 of {count}, with a share of {first.share:.0%}"
+    diagram.labels.append(Label(left + width / 2, top + height + 4, caption))
+    return diagram
 
 
 class _Drawing:
     """Layers count from 0 here. A layer's slots are columns of the Theta that leaves it: 0 is the bias."""
 
-    def __init__(self, spec: Spec, table: TruthTable | None) -> None:
-        network = spec.network
+    def __init__(self, model: Model, table: TruthTable | None, spec: Spec | None) -> None:
+        network = model.members[0].network
+        self.has_biases = network.biases
         self.sizes, self.last = network.sizes, len(network.layers)
-        self.names = [lower(spec.columns, network).input_units, *unit_names(spec)]
+        self.names = [lower(model.pipeline, model.last_layer).input_units, *unit_names(model, spec)]
         self.diagram = Diagram(f"A network with {layers_statement(network)}")
         layers = _abridged(range(self.last + 1), _MOST_LAYERS)
         self.slots = {layer: self._slots(layer) for layer in layers if layer is not None}
         most = max(map(len, self.slots.values()))
         self.is_roomy = most <= 5 or (table is not None and most <= 7)
         self.radius, self.pitch = (22, 96) if self.is_roomy else (10, 320 // (most - 1))
-        self.gates = [[], *gates_of(table, spec)] if table and self.is_roomy else []
+        self.gates = [[], *gates_of(table, model, spec)] if table and self.is_roomy else []
         gap = 230 if self.is_roomy and len(layers) <= 4 else 190
         self.x = {layer: place * gap for place, layer in enumerate(layers) if layer is not None}
         edge = (most - 1) * self.pitch / 2 + self.radius
@@ -143,7 +152,9 @@ class _Drawing:
             )
 
     def _slots(self, layer: int) -> list[int | None]:
-        return [0] * (layer < self.last) + _abridged(range(1, self.sizes[layer] + 1), _MOST_UNITS)
+        return [0] * (self.has_biases and layer < self.last) + _abridged(
+            range(1, self.sizes[layer] + 1), _MOST_UNITS
+        )
 
     def _places(self, layer: int) -> dict[int | None, float]:
         slots = self.slots[layer]

@@ -1,15 +1,16 @@
 """A truth table -> what each unit, and the whole network, computes: "a1 = x1 AND x2"."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.diagnostics import plural
-from nnspec.evaluate.truth_table import TruthTable
+from nnspec.evaluate.truth_table import TruthTable, unit_names
 from nnspec.explain.boolean_formulas import FormulaFinder, Node, joined, spelled
-from nnspec.features.primitives import Threshold, lower
+from nnspec.features.pipeline import lower_outputs
+from nnspec.features.primitives import Threshold
+from nnspec.ir.model import Model
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import Activation
@@ -32,10 +33,10 @@ class _Unit(NamedTuple):
     levels: tuple[float, float]  # off and on
 
 
-def name_gates(truth_table: TruthTable, spec: Spec) -> list[str]:
-    """A line for each unit, layer by layer. Wide layers are cut short. `spec` is bound."""
+def name_gates(truth_table: TruthTable, model: Model, spec: Spec | None = None) -> list[str]:
+    """A line for each unit, layer by layer. Wide layers are cut short."""
     lines = []
-    layers = zip(gates_of(truth_table, spec), spec.network.sizes[1:], strict=True)
+    layers = zip(gates_of(truth_table, model, spec), map(len, unit_names(model)), strict=True)
     for number, (gates, size) in enumerate(layers, 2):
         lines += [gate.line for gate in gates]
         if size > len(gates):
@@ -43,34 +44,15 @@ def name_gates(truth_table: TruthTable, spec: Spec) -> list[str]:
     return lines
 
 
-def unit_names(spec: Spec) -> list[list[str]]:
-    """For each layer after the inputs: a1, a2, ... or, with several hidden layers, a2_1, a2_2, ..."""
-    steps, (*hidden, _) = lower(spec.columns, spec.network), spec.network.sizes[1:]
-    taken = [*steps.input_units, *steps.output_units]
-    stem = "a"
-    while any(re.fullmatch(rf"{stem}[\d_]+", name) for name in taken):
-        stem = "u" if stem == "a" else stem + "u"
-    names = [
-        [f"{stem}{unit}" if len(hidden) == 1 else f"{stem}{layer}_{unit}" for unit in range(1, size + 1)]
-        for layer, size in enumerate(hidden, 2)
-    ]
-    outputs = steps.output_units
-    is_named = "logic" in spec.places or "outputs" in spec.places or "h" in taken
-    numbered = [str(unit) if len(outputs) > 1 else "" for unit in range(1, len(outputs) + 1)]
-    if not is_named and [name.replace("=", "") for name in outputs] == ["y" + each for each in numbered]:
-        outputs = ["h" + each for each in numbered]  # y is the label, and h what the network makes of it
-    return [*names, outputs]
-
-
-def gates_of(table: TruthTable, spec: Spec) -> list[list[Gate]]:
+def gates_of(table: TruthTable, model: Model, spec: Spec | None = None) -> list[list[Gate]]:
     """The first units of each layer after the inputs."""
-    *hidden_names, output_names = unit_names(spec)
-    network = spec.network
+    *hidden_names, output_names = unit_names(model, spec)
+    network = model.members[0].network
     layers = [
         list(_hidden_units(names[:_MOST_HIDDEN], values, activation))
         for names, values, activation in zip(hidden_names, table.hidden, network.activations, strict=False)
     ]
-    layers.append(list(_output_units(output_names[:_MOST_OUTPUTS], table.outputs, spec)))
+    layers.append(list(_output_units(output_names[:_MOST_OUTPUTS], table.outputs, model)))
     finder = FormulaFinder([write_name(name) for name in table.names], table.inputs)
     return [
         [_gate(unit, finder, earlier) for unit in units]
@@ -84,8 +66,8 @@ def _hidden_units(names: list[str], values: np.ndarray, activation: Activation) 
         yield _Unit(name, column, column >= sum(levels) / 2, levels)
 
 
-def _output_units(names: list[str], values: np.ndarray, spec: Spec) -> Iterator[_Unit]:
-    steps = lower(spec.columns, spec.network).outputs
+def _output_units(names: list[str], values: np.ndarray, model: Model) -> Iterator[_Unit]:
+    steps = lower_outputs(model.pipeline, model.last_layer)
     thresholds = {step.unit: step for step in steps if isinstance(step, Threshold)}
     for unit, name in enumerate(names):
         step = thresholds.get(unit)

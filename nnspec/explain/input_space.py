@@ -11,7 +11,7 @@ from nnspec.explain.canvas import MOST_POINTS, Plot, described, matplotlib, new_
 from nnspec.explain.diagram import INK, NEGATIVE, POSITIVE
 from nnspec.explain.documents import shortened
 from nnspec.explain.rows import sample
-from nnspec.features.primitives import Affine, Argmax, Quantity, Threshold, by_role
+from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.ir.columns import Column
 from nnspec.tables.cells import numbers_of
 from nnspec.tables.table import Numbers, Table, Words
@@ -34,16 +34,16 @@ _MARKERS = "osD^vP<X>"
 
 
 def input_space(result: Result) -> Iterator[Plot]:
-    steps = result.evaluator.encoder.steps
-    if len(steps.inputs) > 2 or not all(isinstance(step, Affine) for step in steps.inputs):
+    inputs = result.model.pipeline.inputs
+    if len(inputs) > 2 or any(column.categories for column in inputs):
         return
     if result.dataset.train and result.dataset.train.rows == 1:  # one row spans no space
         return
     space = _Space(result)
     if not np.isfinite(space.outputs).all():
         return
-    for step in steps.outputs[:_MOST_OUTPUTS]:
-        if len(steps.inputs) == 2:
+    for step in space.encoder.lowered.outputs[:_MOST_OUTPUTS]:
+        if len(inputs) == 2:
             yield space.surface(step) if isinstance(step, Quantity) else space.boundary(step)
         elif not isinstance(step, Argmax):
             yield space.curve(step)
@@ -53,15 +53,14 @@ class _Space:
     """`outputs` are the network's on a grid. `known` are the targets of the dots, which lie at `points`."""
 
     def __init__(self, result: Result) -> None:
-        self.evaluator = evaluator = result.evaluator
-        self.encoder, units = evaluator.encoder, evaluator.network.sizes[-1]
-        columns = by_role(evaluator.spec.columns)[0]
+        self.predictor, self.encoder = result.predictor, result.predictor.encoder
+        columns, units = result.model.pipeline.inputs, result.model.members[0].network.sizes[-1]
         self.names = [str(column.name) for column in columns]
         self.points, self.known, self.dots = np.empty((0, len(columns))), np.empty((0, units)), ""
         if table := result.dataset.train or result.dataset.test:
-            rows = sample(table, MOST_POINTS)
+            rows = self.encoder.labelled(sample(table, MOST_POINTS))
             self.points = np.column_stack([numbers_of(rows, column) for column in columns]).astype(np.float64)
-            self.known = evaluator.examples(rows).dense_targets(units)
+            self.known = self.encoder.examples(rows, "float64").dense_targets(units)
             self.dots = f" Dots are {described('training' if result.dataset.train else 'test', table)}."
         elif result.truth_table:
             self.points = result.truth_table.inputs.astype(np.float64)
@@ -71,11 +70,11 @@ class _Space:
 
     def _outputs_at(self, points: np.ndarray) -> np.ndarray:
         columns: dict[str, Numbers | Words] = dict(zip(self.names, map(Numbers, points.T), strict=True))
-        return self.evaluator.outputs(Table(columns, len(points), "grid", matrix=points))
+        return self.predictor.outputs(Table(columns, len(points), "grid", matrix=points))
 
     def _quantities(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
         """On the grid, and at the dots."""
-        grid, known = (self.encoder.quantities(each)[:, unit] for each in (self.outputs, self.known))
+        grid, known = (self.encoder.values(each)[:, unit] for each in (self.outputs, self.known))
         return grid.reshape(self.mesh[0].shape), known
 
     def curve(self, step: Quantity | Threshold) -> Plot:

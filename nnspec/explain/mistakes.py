@@ -45,6 +45,7 @@ class Gradients:
     def __init__(self, network: Network, examples: Examples) -> None:
         assert network.penalty != "auto"
         self._network = replace(network, precision="float64").with_thetas(network.thetas)
+        examples = examples.expanded()
         self._examples = replace(examples, inputs=np.asarray(examples.inputs, np.float64))
         self.theta, self.strength, self.rows = unroll(network.thetas), network.penalty or 0.0, len(examples)
         objective = self._objective(self._examples)

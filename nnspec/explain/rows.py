@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnspec.features.primitives import Affine, Lowered
+from nnspec.features.primitives import Lowered, Scaled
 from nnspec.tables.table import Table
 
 # From the rows that say most about new data to those that say least.
@@ -16,6 +16,6 @@ def sample(table: Table, most: int) -> Table:
     return table.take(np.sort(np.random.default_rng(0).choice(table.rows, most, replace=False)))
 
 
-def scales_inputs(steps: Lowered) -> bool:
-    numbers = (step for step in steps.inputs if isinstance(step, Affine))
-    return any((step.center, step.scale, step.clip) != (0, 1, None) for step in numbers)
+def scales_inputs(lowered: Lowered) -> bool:
+    numbers = (each for each in lowered.inputs if isinstance(each, Scaled))
+    return any((each.center, each.scale, each.clip) != (0, 1, None) for each in numbers)

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from nnspec.dataset import Dataset
+from nnspec.dataset import Dataset, row_weights
 from nnspec.diagnostics import error, plural
 from nnspec.explain.documents import FORMATS, Block, Grid, Heading, Maths, Prose, outline, shortened
 from nnspec.explain.notation import Notation
@@ -16,15 +16,13 @@ from nnspec.explain.worked_example import WHOLE_LAYER, WorkedExample
 from nnspec.explain.worked_step import Move, WorkedStep
 from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import Quantity
-from nnspec.ir.network import roll, unroll
-from nnspec.ir.recipe import Training
-from nnspec.ir.spec import Spec
+from nnspec.ir.methods import rates, with_defaults
+from nnspec.ir.model import Model
+from nnspec.ir.network import Network, roll, unroll
+from nnspec.ir.recipe import Recipe, Training
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
-from nnspec.train import starting_spec
-from nnspec.train.methods.descent import descend
-from nnspec.train.methods.settings import rates, with_defaults
 
 DIGITS = 9
 _MOST_DIGITS, _MOST_STEPS = 17, 1_000_000
@@ -32,7 +30,9 @@ _STEPS_IN_FULL = 3  # with more, only the first and the last are worked
 _LISTED_COSTS = 10
 
 
-def trace(dataset: Dataset, row: int = 1, steps: int = 1, digits: int = DIGITS, format: str = "text") -> str:
+def trace(
+    dataset: Dataset, start: Model, row: int = 1, steps: int = 1, digits: int = DIGITS, format: str = "text"
+) -> str:
     """`row` counts the training rows from 1. `digits` are decimal places."""
     if format not in FORMATS:
         raise error(f"a trace has no format {format!r}", fix=f"use one of {', '.join(FORMATS)}")
@@ -41,23 +41,24 @@ def trace(dataset: Dataset, row: int = 1, steps: int = 1, digits: int = DIGITS, 
             raise error(f"a trace cannot have {value:,} {name}", fix=f"choose from 1 to {most:,}")
     chosen = FORMATS[format]
     notation = replace(chosen.notation, digits=digits)
-    return chosen.write(trace_blocks(dataset, starting_spec(dataset), notation, row, steps))
+    return chosen.write(trace_blocks(dataset, start, notation, row, steps))
 
 
 @np.errstate(all="ignore")  # weights that overflow are shown as they are
 def trace_blocks(
-    dataset: Dataset, start: Spec, notation: Notation, row: int = 1, steps: int = 1
+    dataset: Dataset, start: Model, notation: Notation, row: int = 1, steps: int = 1
 ) -> list[Block]:
-    """From the weights of `start`, which is bound."""
-    spec = replace(start, network=replace(start.network, precision="float64"))
-    spec = replace(spec, network=spec.network.with_thetas(start.network.thetas))
-    encoder, table = Encoder(spec), dataset.train or dataset.test
+    """From the weights of `start`."""
+    stated_network = start.members[0].network
+    network = replace(stated_network, precision="float64").with_thetas(stated_network.thetas)
+    encoder, table = Encoder(start.pipeline, start.last_layer), dataset.train or dataset.test
     if table is None:
-        return list(_forward_only(spec, encoder, notation, row))
-    examples = encoder.examples(table, "float64", weighed=table is dataset.train)
+        return list(_forward_only(network, encoder, notation, row))
+    weights = row_weights(dataset, table) if dataset.train else None
+    examples = encoder.examples(table, "float64", weights=weights).expanded()
     kind = "training row" if table is dataset.train else "test row"
     _check_row(row, len(examples), kind)
-    example = WorkedExample(spec.network, examples.take(slice(row - 1, row)), notation)
+    example = WorkedExample(network, examples.take(slice(row - 1, row)), notation)
     place = ""
     if table.source_rows is not None and table.rows == len(examples):  # some rows of the file were set aside
         place = f" ({PurePath(str(table.place(row - 1))).name})"
@@ -68,7 +69,7 @@ def trace_blocks(
             example, encoder, f"The example is {kind} {row:,} of {len(examples):,}{place}.", labelled=True
         ),
         Prose(" ".join(_what_a_step_is(dataset, start, len(examples)))),
-        *_steps(spec, examples, row - 1, training, steps, notation),
+        *_steps(network, dataset.spec.recipe, examples, row - 1, training, steps, notation),
     ]
 
 
@@ -78,11 +79,11 @@ def _check_row(row: int, rows: int, kind: str) -> None:
         raise error(cause, fix=f"choose from 1 to {rows:,}" if rows > 1 else "choose row 1")
 
 
-def _forward_only(spec: Spec, encoder: Encoder, notation: Notation, row: int) -> Iterator[Block]:
-    inputs, *_, outputs = spec.network.sizes
+def _forward_only(network: Network, encoder: Encoder, notation: Notation, row: int) -> Iterator[Block]:
+    inputs, *_, outputs = network.sizes
     _check_row(row, 2 ** min(inputs, 62), "truth table row")
     bits = np.array([list(f"{row - 1:0{inputs}b}")], dtype=np.float64)
-    example = WorkedExample(spec.network, Examples(bits, np.zeros((1, outputs))), notation)
+    example = WorkedExample(network, Examples(bits, np.zeros((1, outputs))), notation)
     said = f"The spec has no data, so the inputs are 0s and 1s: row {row:,}, counting up in binary."
     yield from _opening(example, encoder, said, labelled=False)
     yield from example.forward()
@@ -90,7 +91,7 @@ def _forward_only(spec: Spec, encoder: Encoder, notation: Notation, row: int) ->
 
 
 def _opening(example: WorkedExample, encoder: Encoder, which: str, labelled: bool) -> Iterator[Block]:
-    n, network, steps = example.notation, example.network, encoder.steps
+    n, network, steps = example.notation, example.network, encoder.lowered
     yield Heading("The network and the example", 1)
     said = [
         f"The network is {outline(network)}.",
@@ -127,7 +128,7 @@ def _descent(stated: Training | None, steps: int) -> Training:
     return replace(training, epochs=max(training.epochs or 0, steps))
 
 
-def _what_a_step_is(dataset: Dataset, start: Spec, rows: int) -> Iterator[str]:
+def _what_a_step_is(dataset: Dataset, start: Model, rows: int) -> Iterator[str]:
     recipe = dataset.spec.recipe
     stated = recipe.train
     yield "A step is one update by gradient descent" + (
@@ -143,18 +144,23 @@ def _what_a_step_is(dataset: Dataset, start: Spec, rows: int) -> Iterator[str]:
         "dropout": recipe.dropout,
         "label smoothing": stated and stated.smoothing,
         "the penalty, which training has yet to choose": dataset.spec.network.penalty == "auto"
-        and not start.network.penalty,
+        and not start.members[0].network.penalty,
     }
     if left_out := [name for name, used in extras.items() if used]:
         yield f"The trace leaves out {' and '.join(left_out)}."
-    if start.network.precision == "float32":
+    if start.members[0].network.precision == "float32":
         yield "It is worked in float64, while the spec computes in float32."
 
 
 def _steps(
-    spec: Spec, examples: Examples, index: int, training: Training, steps: int, notation: Notation
+    network: Network,
+    recipe: Recipe,
+    examples: Examples,
+    index: int,
+    training: Training,
+    steps: int,
+    notation: Notation,
 ) -> Iterator[Block]:
-    network, recipe = spec.network, spec.recipe
     assert network.penalty != "auto"
     frozen = recipe.frozen_layers, recipe.frozen_biases
     objective = Objective(
@@ -164,15 +170,18 @@ def _steps(
     theta = unroll(network.thetas)
     velocity = np.zeros_like(theta)
     costs = [["after step", Maths("J")]]
-    for step, (after, cost) in zip(
-        range(1, steps + 1), descend(objective, theta, training, "float64"), strict=False
-    ):
+    decay = (training.decay or 0.0) * objective.penalised * objective.free
+    gradient = objective.cost_and_gradient(theta)[1]
+    for step in range(1, steps + 1):
+        rate = float(rates(training, step - 1, 1, training.epochs or steps)[0])
+        moving = (training.momentum or 0.0) * velocity + gradient
+        after = theta - rate * (moving + decay * theta)
+        cost, gradient = objective.cost_and_gradient(after)
         if step in (1, steps) or steps <= _STEPS_IN_FULL:
             if len(costs) > 1:
                 yield from (Heading(f"Steps 2 to {steps - 1:,}", 1), Grid(costs))
             now = network.with_thetas(roll(theta, network.shapes))
             example = WorkedExample(now, examples.take(slice(index, index + 1)), notation)
-            rate = float(rates(training, step - 1, 1, training.epochs or steps)[0])
             yield Heading(f"Step {step:,}", 1)
             yield from WorkedStep(example, objective, weight).blocks(
                 Move(training, rate, velocity, after, cost)
@@ -184,6 +193,4 @@ def _steps(
                 f"The cost is no longer finite after step {step:,}, so the trace ends. Try a smaller rate."
             )
             return
-        if training.momentum:
-            velocity = training.momentum * velocity + objective.cost_and_gradient(theta)[1]
-        theta = after
+        theta, velocity = after, moving

@@ -1,23 +1,37 @@
 """A cost and its claimed gradient -> their comparison with central differences."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nnspec.dataset import Dataset, row_weights
+from nnspec.features.encoder import Encoder
 from nnspec.gradient_check.differences import Differences, one_at_a_time, stacked, with_dropout
-from nnspec.ir.initial_weights import initial_thetas
+from nnspec.ir.model import Model
 from nnspec.ir.network import Network, unroll
-from nnspec.ir.spec import Spec
+from nnspec.ir.recipe import Recipe
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
 
+EPSILON = 1e-4
 SAMPLED_WEIGHTS = 1000
 SAMPLED_ROWS = 200
+_MADE_UP_ROWS = 8
 _TOLERANCE = 1e-6  # of a weight's gradient
 _ROUNDING = 50 * float(np.finfo(np.float64).eps)  # of the cost
+# Differences prove nothing once their own error is above both this share of the largest slope, and the floor.
+_RESOLUTION, _RESOLUTION_FLOOR = 1e-4, 1e-6
+
+EpsilonFault = Literal["too small", "too large"]
+_CAUSES = {
+    "too small": "rounding swamps the difference between the two costs",
+    "too large": "the cost bends too much over the nudge",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +45,60 @@ class GradientCheck:
     numeric: np.ndarray
     analytic: np.ndarray
     wrong: np.ndarray  # True where the two differ by more than the differences' own error
+    epsilon: float = EPSILON
+    epsilon_fault: EpsilonFault | None = None  # then the check has failed, and blames no weight
     weights_sampled: bool = False
     rows_sampled: bool = False
     rows: int = 0  # how many were used
+    member: int = 0  # of the model: the first that fails, or else the first
+
+    @property
+    def summary(self) -> str:
+        if not self.checked:
+            return "no weight could be checked, since every nudge crossed a kink"
+        found = f"relative difference {self.relative_difference:.1e}"
+        if self.epsilon_fault:
+            return f"epsilon {self.epsilon:g} is {self.epsilon_fault}: {_CAUSES[self.epsilon_fault]}; {found}"
+        return found
+
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON."""
+        difference = self.relative_difference if math.isfinite(self.relative_difference) else None
+        found = {"relative_difference": difference, "checked": self.checked, "skipped": self.skipped}
+        return found | ({"epsilon": self.epsilon_fault} if self.epsilon_fault else {})  # type: ignore[operator]
 
 
-def check_gradient(
-    spec: Spec, examples: Examples, epsilon: float = 1e-4, everything: bool = False
+def check_model(
+    model: Model, dataset: Dataset, epsilon: float = EPSILON, everything: bool = False
+) -> GradientCheck:
+    """Each member is trained on its own cost, so each is checked on its own."""
+    examples, checks = rows_to_check(model, dataset), []
+    for number, member in enumerate(model.members):
+        check = check_network(member.network, dataset.spec.recipe, examples, epsilon, everything)
+        checks.append(replace(check, member=number))
+    return next((check for check in checks if not check.ok), checks[0])
+
+
+def rows_to_check(model: Model, dataset: Dataset) -> Examples:
+    """The dataset's own rows in float64 or, where it has none, a few random ones."""
+    if table := dataset.train or dataset.test:
+        encoder = Encoder(model.pipeline, model.last_layer)
+        table = encoder.labelled(table)
+        weights = row_weights(dataset, table) if dataset.train else None
+        return encoder.examples(table, "float64", weights=weights)
+    random, sizes = np.random.default_rng(dataset.spec.recipe.seed), model.members[0].network.sizes
+    targets = (
+        random.integers(sizes[-1], size=_MADE_UP_ROWS) if sizes[-1] > 1 else random.random((_MADE_UP_ROWS, 1))
+    )
+    return Examples(random.random((_MADE_UP_ROWS, sizes[0])), targets)
+
+
+def check_network(
+    network: Network, recipe: Recipe, examples: Examples, epsilon: float = EPSILON, everything: bool = False
 ) -> GradientCheck:
     """Check the compiled backpropagation, in float64. Big jobs are sampled unless `everything` is set."""
-    recipe = spec.recipe
-    theta = unroll(initial_thetas(spec.network, recipe.seed))
-    network = replace(spec.network, precision="float64")
+    theta = unroll(network.thetas)
+    network = replace(network, precision="float64")
     generator = np.random.default_rng(recipe.seed)
     rows_sampled = not everything and len(examples) > SAMPLED_ROWS
     if rows_sampled:
@@ -55,11 +111,14 @@ def check_gradient(
     backprop = Backprop(network, examples, smoothing, recipe.dropout or 0.0, recipe.seed)
     penalty = 0.0 if network.penalty == "auto" else network.penalty or 0.0
     objective = Objective(backprop, len(examples), network.shapes, penalty)
+    if not network.biases:
+        indices = indices[objective.penalised[indices] > 0]
     if recipe.dropout:
         differences = with_dropout(network, objective, theta)
     else:
-        differences = stacked(network, objective, theta, examples, smoothing)
-    check = _compare(differences, *objective.cost_and_gradient(theta), indices, epsilon)
+        differences = stacked(network, objective, theta, examples.expanded(), smoothing)
+    cost, gradient = objective.cost_and_gradient(theta)
+    check = _compare(differences, max(abs(cost), 1.0), gradient, indices, epsilon)
     return replace(check, weights_sampled=weights_sampled, rows_sampled=rows_sampled, rows=len(examples))
 
 
@@ -67,14 +126,19 @@ def check_function(
     cost: Callable[[np.ndarray], float],
     gradient: Callable[[np.ndarray], ArrayLike] | ArrayLike,
     theta: ArrayLike,
-    epsilon: float = 1e-4,
+    epsilon: float = EPSILON,
 ) -> GradientCheck:
     """Check any function of a vector against its gradient, given as a function or as its value at theta."""
     theta = np.array(theta, np.float64).ravel()
     claimed = np.array(gradient(theta.copy()) if callable(gradient) else gradient, np.float64).ravel()
     if len(claimed) != len(theta):
         raise ValueError(f"The gradient has {len(claimed)} entries but theta has {len(theta)}.")
-    return _compare(one_at_a_time(cost, theta), cost(theta.copy()), claimed, np.arange(len(theta)), epsilon)
+    if not 0 < epsilon < math.inf:
+        raise ValueError("epsilon must be a number above 0, such as 1e-4.")
+    # A cost near 0 may be made of terms near 1. Its values close by tell that from one that is tiny throughout.
+    nearby = abs(cost(theta + EPSILON * np.cos(np.arange(len(theta))))) / EPSILON**2
+    size = max(abs(cost(theta.copy())), min(1.0, nearby))
+    return _compare(one_at_a_time(cost, theta), size, claimed, np.arange(len(theta)), epsilon)
 
 
 def _sample_weights(network: Network, generator: np.random.Generator) -> np.ndarray:
@@ -91,26 +155,38 @@ def _sample_weights(network: Network, generator: np.random.Generator) -> np.ndar
 
 @np.errstate(all="ignore")
 def _compare(
-    differences: Differences, cost: float, gradient: np.ndarray, indices: np.ndarray, epsilon: float
+    differences: Differences, size: float, gradient: np.ndarray, indices: np.ndarray, epsilon: float
 ) -> GradientCheck:
+    """`size` is that of the terms that make up the cost."""
     numeric, kinked = differences(indices, epsilon)
     indices, numeric = indices[~kinked], numeric[~kinked]
     analytic = gradient[indices]
-    allowed = _TOLERANCE * np.abs(numeric) + _ROUNDING * max(abs(cost), 1.0) / epsilon
+    rounding = _ROUNDING * size / epsilon
+    largest = float(np.minimum(np.abs(numeric), np.abs(analytic)).max(initial=0))
+    resolution = max(_RESOLUTION * largest, _RESOLUTION_FLOOR * min(size, 1.0))
+    allowed = _TOLERANCE * np.abs(numeric) + rounding
     wrong = ~(np.abs(numeric - analytic) <= allowed)
-    if wrong.any():
+    fault: EpsilonFault | None = None
+    if rounding > max(resolution, _RESOLUTION * np.abs(numeric).max(initial=0)) or math.isinf(1 / epsilon):
+        fault = "too small"
+    elif wrong.any():
         # Central differences are off by e^2 J'''/6, which swamps a gradient near zero. Halving e shows it.
-        finer, _ = differences(indices[wrong], epsilon / 2)
-        change = finer - numeric[wrong]
-        wrong[wrong] = ~(np.abs(finer + change / 3 - analytic[wrong]) <= 3 * allowed[wrong] + np.abs(change))
-    gap, size = np.sqrt(np.sum((numeric - analytic) ** 2)), np.sqrt(np.sum((numeric + analytic) ** 2))
+        half, quarter = (differences(indices[wrong], epsilon / parts)[0] for parts in (2, 4))
+        rough, fine = half + (half - numeric[wrong]) / 3, quarter + (quarter - half) / 3
+        doubt = np.abs(fine - (numeric[wrong] if epsilon > EPSILON else rough))
+        if doubt.max() > max(resolution, _RESOLUTION * np.abs(fine).max()) + 6 * rounding:
+            fault = "too large"
+        wrong[wrong] = ~(np.abs(fine - analytic[wrong]) <= 6 * allowed[wrong] + np.abs(fine - rough))
+    gap, total = np.sqrt(np.sum((numeric - analytic) ** 2)), np.sqrt(np.sum((numeric + analytic) ** 2))
     return GradientCheck(
-        relative_difference=float(gap / (size or gap) if gap else 0.0),
-        ok=len(indices) > 0 and not wrong.any(),
+        relative_difference=float(gap / (total or gap) if gap else 0.0),
+        ok=len(indices) > 0 and not fault and not wrong.any(),
         checked=len(indices),
         skipped=int(kinked.sum()),
         indices=indices,
         numeric=numeric,
         analytic=analytic,
-        wrong=wrong,
+        wrong=wrong & (fault is None),
+        epsilon=epsilon,
+        epsilon_fault=fault,
     )
