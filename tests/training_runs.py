@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnspec.dataset import prepare
-from nnspec.features.encoder import Encoder
-from nnspec.kernels.forward import Forward
+from nnspec.evaluate.scores import score
 from nnspec.language import parse
-from nnspec.train import train
+from nnspec.predict import Predictor
+from nnspec.train import starting_model, train
 
 
 def data_block(inputs, outputs):
@@ -33,19 +33,31 @@ def blobs(rows=90, classes=3, spread=0.6):
     return data_block(x, labels) + "outputs y; column y categories\n"
 
 
-def problem_of(text):
+def dataset_of(text):
     return prepare(parse(text))
 
 
 def trained(text, **options):
-    return train(problem_of(text), **options)
+    return train(dataset_of(text), **options)
 
 
-def outputs_on(spec, table):
-    network = spec.network
-    return Forward(network, network.thetas).outputs(Encoder(spec).inputs(table, network.precision))
+def outputs_on(model, table):
+    return Predictor(model).outputs(table)
 
 
-def scores_of(outcome, rows="train"):
-    table = getattr(outcome.dataset, rows)
-    return Encoder(outcome.spec).score(table, outputs_on(outcome.spec, table))
+def network_in(run):
+    [member] = run.model.members
+    return member.network
+
+
+def starting_network(text):
+    return starting_model(dataset_of(text)).members[0].network
+
+
+def scores_of(run, rows="train"):
+    predictor, table = Predictor(run.model), getattr(run.dataset, rows)
+    return score(predictor.encoder.lowered, table, predictor.values(table))
+
+
+def held_out_scores(run):
+    return score(Predictor(run.model).encoder.lowered, run.held_out.table, run.held_out.values)

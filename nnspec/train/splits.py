@@ -69,7 +69,7 @@ class Split:
         return self._encoded[precision]
 
     def starts(self, plan: Plan) -> list[Member]:
-        """What the members of the plan's model start from: the spec's own, each as often as `average` says."""
+        """What the plan's members start from: the spec's own, each as often as `average` says."""
         spec, count = self.dataset.spec, plan.training.average or 1
         precision = self.network.precision or default_precision(plan.training.method)
         network = replace(plan.network(self.network), precision=precision)
@@ -95,7 +95,7 @@ class Split:
         place, counts = self.dataset.spec.place("train"), [each.network.weight_count for each in starts]
         if training.method == "lm" and max(counts) > limits.LM_WEIGHTS:
             cause = (
-                f"`lm` suits at most {limits.LM_WEIGHTS:,} weights, but this network needs {max(counts):,}"
+                f"`lm` suits at most {limits.LM_WEIGHTS:,} weights, but this one needs {max(counts):,}"
             )
             raise error(cause, place, "train with `lbfgs` or `adam`")
         if training.method == "lm" and self.network.loss not in (SQUARED, CROSS_ENTROPY):
@@ -104,7 +104,7 @@ class Split:
             cause = f"the trained model would have {len(starts):,} members; the limit is {limits.MEMBERS:,}"
             raise error(cause, place, "average fewer runs")
         if sum(counts) > limits.WEIGHTS:
-            cause = f"the trained model would have {plural(sum(counts), 'weight')}; the limit is {limits.WEIGHTS:,}"
+            cause = f"the model would have {plural(sum(counts), 'weight')}; the limit is {limits.WEIGHTS:,}"
             raise error(cause, place, "average fewer runs, or use fewer inputs or smaller layers")
         if training.smoothing and not all(column.categories for column in self.pipeline.outputs):
             raise error("`smoothing` spreads class labels, but an output is a quantity", place, "remove it")
@@ -157,7 +157,7 @@ class Division:
 
     @property
     def _source(self) -> object:
-        return self.added or self.given.dataset.spec.sources.validate
+        return self.added or self.given.dataset.validation
 
     @cached_property
     def validated(self) -> list[Split]:

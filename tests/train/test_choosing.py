@@ -4,9 +4,19 @@ import itertools
 
 import numpy as np
 import pytest
-from training_runs import blobs, data_block, outputs_on, scores_of, trained, wave_rows, waves
+from training_runs import (
+    blobs,
+    data_block,
+    held_out_scores,
+    network_in,
+    outputs_on,
+    scores_of,
+    trained,
+    wave_rows,
+    waves,
+)
 
-from nnspec.ir.writer import network_statements
+from nnspec.ir.writer import write_model
 from nnspec.train.search import candidates
 
 MIXED = (
@@ -27,8 +37,8 @@ SPECS = {
 }
 
 
-def model_text(outcome):
-    return list(network_statements(outcome.spec.network)), outcome.spec.columns
+def model_text(run):
+    return write_model(run.model)
 
 
 @pytest.mark.parametrize("name", SPECS)
@@ -45,9 +55,9 @@ def test_stated_options_are_kept_and_reproduce_too():
 
 
 def test_stated_layers_and_penalty_get_no_other_regulariser():
-    spec = trained(blobs() + "layers 2 -> 5 relu -> 3; regularize l2 0.5; train").spec
-    assert (spec.network.sizes, spec.network.penalty) == ((2, 5, 3), 0.5)
-    assert (spec.recipe.dropout, spec.recipe.train.decay, spec.recipe.train.smoothing) == (None,) * 3
+    run = trained(blobs() + "layers 2 -> 5 relu -> 3; regularize l2 0.5; train")
+    assert (network_in(run).sizes, network_in(run).penalty) == ((2, 5, 3), 0.5)
+    assert (run.recipe.dropout, run.recipe.train.decay, run.recipe.train.smoothing) == (None,) * 3
 
 
 def test_a_smooth_function_gets_lm_and_a_noisy_one_does_not():
@@ -65,17 +75,17 @@ def test_test_rows_change_nothing():
 
 def test_the_held_out_score_of_random_labels_is_chance():
     random = np.random.default_rng(0)
-    outcome = trained(data_block(random.normal(size=(200, 30)), random.integers(2, size=200)) + "train")
-    assert outcome.held_out.scores.rows == 200
-    assert outcome.held_out.scores.accuracy < 0.6
+    run = trained(data_block(random.normal(size=(200, 30)), random.integers(2, size=200)) + "train")
+    assert held_out_scores(run).rows == 200
+    assert held_out_scores(run).accuracy < 0.6
 
 
 def test_xnor_is_fitted_on_every_seed():
     restarted = 0
     for seed in range(100):
-        outcome = trained(f"layers 2 -> 2 -> 1; data truth x1 XNOR x2; seed {seed}; train")
-        assert outputs_on(outcome.spec, outcome.dataset.train).ravel() == pytest.approx([1, 0, 0, 1], abs=0.1)
-        restarted += bool(outcome.restart_costs)
+        run = trained(f"layers 2 -> 2 -> 1; data truth x1 XNOR x2; seed {seed}; train")
+        assert outputs_on(run.model, run.dataset.train).ravel() == pytest.approx([1, 0, 0, 1], abs=0.1)
+        restarted += bool(run.restart_costs)
     assert 0 < restarted < 100
 
 
@@ -86,22 +96,22 @@ def test_parity_is_fitted(bits):
 
 
 def test_a_truth_table_that_cannot_be_fitted_says_so():
-    outcome = trained("layers 2 -> 1; data truth x1 XOR x2; train")
-    assert any("not fitted" in note for note in outcome.notes)
+    run = trained("layers 2 -> 1; data truth x1 XOR x2; train")
+    assert any("not fitted" in note for note in run.remarks)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 5])
 def test_a_few_rows_train(rows):
-    outcome = trained(waves(rows) + "outputs y; column y quantity; train")
-    assert outcome.dataset.train.rows == rows
-    assert outcome.held_out or any("too few rows" in note for note in outcome.notes)
+    run = trained(waves(rows) + "outputs y; column y quantity; train")
+    assert run.dataset.train.rows == rows
+    assert run.held_out or any("too few rows" in note for note in run.remarks)
 
 
 @pytest.mark.parametrize("refits", [True, False])
 def test_large_data_holds_out_one_share_and_the_largest_is_not_fitted_twice(monkeypatch, refits):
     monkeypatch.setattr(candidates, "SMALL_ROWS", 100)
     monkeypatch.setattr(candidates, "LARGE_ROWS", 201 if refits else 200)
-    outcome = trained(blobs(200) + "train")
-    assert outcome.dataset.train.rows == (200 if refits else 190)
-    assert outcome.held_out.scores.rows == 20 if refits else outcome.held_out is None
-    assert model_text(trained(blobs(200) + "\n".join(outcome.choices))) == model_text(outcome)
+    run = trained(blobs(200) + "train")
+    assert run.dataset.train.rows == (200 if refits else 190)
+    assert held_out_scores(run).rows == 20 if refits else run.held_out is None
+    assert model_text(trained(blobs(200) + "\n".join(run.choices))) == model_text(run)

@@ -6,16 +6,25 @@ import numpy as np
 import pytest
 import reference
 from networks import names, network_of, random_examples, random_thetas
-from training_runs import blobs, data_block, outputs_on, problem_of, scores_of, trained, wave_rows, waves
+from training_runs import (
+    blobs,
+    data_block,
+    dataset_of,
+    network_in,
+    outputs_on,
+    scores_of,
+    starting_network,
+    trained,
+    wave_rows,
+    waves,
+)
 
 from nnspec.diagnostics import SpecError
 from nnspec.ir.network import roll, unroll
 from nnspec.ir.recipe import METHODS, Training
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.forward import Forward
-from nnspec.kernels.objective import Objective
-from nnspec.train import job_of, starting_spec
-from nnspec.train.methods.descent import descend
+from nnspec.train import Split, train
 from nnspec.train.methods.levenberg import Curvature
 from nnspec.train.methods.settings import rates
 
@@ -28,61 +37,61 @@ loss squared; freeze biases
 
 
 def test_one_step_of_mazurs_example():
-    outcome = trained(MAZUR + "train gd rate 0.5 epochs 1")
-    first, second = outcome.spec.network.thetas
+    run = trained(MAZUR + "train gd rate 0.5 epochs 1")
+    first, second = network_in(run).thetas
     assert first[:, 1:].ravel() == pytest.approx([0.149780716, 0.19956143, 0.24975114, 0.29950229], abs=1e-8)
     assert second[:, 1:].ravel() == pytest.approx(
         [0.35891648, 0.408666186, 0.51130127, 0.561370121], abs=1e-8
     )
     assert [*first[:, 0], *second[:, 0]] == [0.35, 0.35, 0.6, 0.6]
-    assert outcome.training_curve.costs == pytest.approx([0.298371109])
+    assert run.training_curve.costs == pytest.approx([0.298371109])
 
 
 def test_ten_thousand_steps_of_mazurs_example_leave_a_short_curve():
-    outcome = trained(MAZUR + "train gd rate 0.5 epochs 10000")
-    curve = outcome.training_curve
+    run = trained(MAZUR + "train gd rate 0.5 epochs 10000")
+    curve = run.training_curve
     assert curve.costs[-1] == pytest.approx(3.510e-5, abs=1e-8)
-    assert (curve.epochs[0], curve.epochs[-1], outcome.epochs) == (1, 10000, 10000)
+    assert (curve.epochs[0], curve.epochs[-1], run.epochs) == (1, 10000, 10000)
     assert 400 < len(curve.epochs) <= 1000
-    assert outcome.stop == "Reached the limit of 10,000 epochs."
+    assert run.stop == "Reached the limit of 10,000 epochs."
 
 
 @pytest.mark.parametrize("method", ["lbfgs", "lm", ""])
 @pytest.mark.parametrize("start", ["zeros", "random"])
 def test_the_courses_house_price(shared_data, method, start):
     path = shared_data / "course" / "ex1data2.txt"
-    outcome = trained(f'data "{path}"; layers 2 -> 1 linear; weights {start}; train {method}')
-    house = problem_of("data { 1650 3 -> 1.5 }").train
-    output = outcome.spec.columns.described[-1]
-    price = outputs_on(outcome.spec, house)[0, 0] * (output.scale or 1) + (output.center or 0)
+    run = trained(f'data "{path}"; layers 2 -> 1 linear; weights {start}; train {method}')
+    house = dataset_of("data { 1650 3 -> 1.5 }").train
+    output = run.model.pipeline.outputs[-1]
+    price = outputs_on(run.model, house)[0, 0] * (output.scale or 1) + (output.center or 0)
     assert round(price, 2) == 293081.46
 
 
 @pytest.mark.parametrize("method", ["lbfgs", "cg", "lm", ""])
 def test_the_courses_logistic_regression(shared_data, method):
     path = shared_data / "course" / "ex2data1.txt"
-    outcome = trained(f'data "{path}"; layers 2 -> 1; weights zeros; train {method}')
-    assert outcome.spec.network.thetas[0].round(3).tolist() == [[-25.161, 0.206, 0.201]]
-    assert round(outcome.training_curve.costs[-1], 3) == 0.203
-    assert scores_of(outcome).accuracy == 0.89
+    run = trained(f'data "{path}"; layers 2 -> 1; weights zeros; train {method}')
+    assert network_in(run).thetas[0].round(3).tolist() == [[-25.161, 0.206, 0.201]]
+    assert round(run.training_curve.costs[-1], 3) == 0.203
+    assert scores_of(run).accuracy == 0.89
 
 
 @pytest.mark.parametrize("method", ["cg", "lbfgs", "lm", "gd rate 0.5 momentum 0.5"])
 def test_ridge_regression_matches_its_closed_form(method):
     x, y = wave_rows()
-    outcome = trained(data_block(x, y) + f"layers 2 -> 1 linear; scale none; regularize l2 3; train {method}")
+    run = trained(data_block(x, y) + f"layers 2 -> 1 linear; scale none; regularize l2 3; train {method}")
     a = reference.with_ones(x)
     expected = np.linalg.solve(a.T @ a + np.diag([0, 3, 3]), a.T @ y)
-    assert outcome.spec.network.thetas[0][0] == pytest.approx(expected, abs=1e-7)
+    assert network_in(run).thetas[0][0] == pytest.approx(expected, abs=1e-7)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_with_layers_of_its_own_and_no_split(method):
-    outcome = trained(blobs(spread=0.3) + f"train {method} epochs 300")
-    assert scores_of(outcome).accuracy > 0.95
-    assert len(outcome.choices) == 1 and outcome.choices[0].startswith("layers auto -> ")
-    assert outcome.dataset.validate is None and outcome.held_out is None
-    network = outcome.spec.network
+    run = trained(blobs(spread=0.3) + f"train {method} epochs 300")
+    assert scores_of(run).accuracy > 0.95
+    assert len(run.choices) == 1 and run.choices[0].startswith("layers auto -> ")
+    assert run.dataset.validate is None and run.held_out is None
+    network = network_in(run)
     assert network.penalty == 0
     assert network.precision == ("float32" if method in ("sgd", "adam") else "float64")
 
@@ -92,7 +101,7 @@ def test_frozen_weights_stay_as_they_start(method):
     text = (
         waves() + f"layers 2 -> 4 tanh -> 1; freeze biases, Theta1; regularize l2 1; train {method} epochs 5"
     )
-    before, after = starting_spec(problem_of(text)).network.thetas, trained(text).spec.network.thetas
+    before, after = starting_network(text).thetas, network_in(trained(text)).thetas
     assert np.array_equal(before[0], after[0])
     assert (before[1] == after[1]).tolist() == [[True, False, False, False, False]]
 
@@ -101,7 +110,7 @@ def test_adam_with_decay_and_a_schedule_matches_plain_numpy():
     x, y = wave_rows(20)
     text = data_block(x, y) + "layers 2 -> 3 tanh -> 1; scale none; precision float64; regularize l2 0.5\n"
     text += "train adam rate 0.05 batch 20 epochs 12 schedule linear decay 0.2"
-    network = starting_spec(problem_of(text)).network
+    network = starting_network(text)
     theta, mean, square = unroll(network.thetas), 0, 0
     decayed = unroll([np.tile(np.arange(columns) > 0, (units, 1)) for units, columns in network.shapes])
     for step in range(1, 13):
@@ -112,7 +121,7 @@ def test_adam_with_decay_and_a_schedule_matches_plain_numpy():
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         move = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
         theta = theta - 0.05 * (1 - (step - 1) / 12) * (move + 0.2 * decayed * theta)
-    assert unroll(trained(text).spec.network.thetas) == pytest.approx(theta, abs=1e-9)
+    assert unroll(network_in(trained(text)).thetas) == pytest.approx(theta, abs=1e-9)
 
 
 def test_cosine_rates_fall_from_the_rate_towards_zero():
@@ -136,12 +145,23 @@ class Shards:
 @pytest.mark.parametrize("method", ["gd rate 0.3 momentum 0.6 decay 0.1 schedule cosine", "cg", "lbfgs"])
 def test_descent_on_shards_matches_training_on_all_rows(method):
     text = waves() + f"layers 2 -> 4 tanh -> 1; regularize l2 0.3; train {method} epochs 8"
-    job, network = job_of(problem_of(text)), starting_spec(problem_of(text)).network
-    shards = Shards([Backprop(network, job.examples.take(rows)) for rows in (slice(25), slice(25, None))])
-    objective = Objective(shards, 60, network.shapes, 0.3)
-    epochs = descend(objective, unroll(network.thetas), job.training, "float64")
-    theta = [next(epochs)[0] for _ in range(8)][-1]
-    assert theta == pytest.approx(unroll(trained(text).spec.network.thetas), abs=1e-9)
+    dataset = dataset_of(text)
+    examples = Split(dataset).examples("float64")[0]
+
+    def sums(network, smoothing):
+        parts = [Backprop(network, examples.take(rows), smoothing) for rows in (slice(25), slice(25, None))]
+        return Shards(parts), 60
+
+    theta = unroll(network_in(train(dataset, sums=sums)).thetas)
+    assert theta == pytest.approx(unroll(network_in(trained(text)).thetas), abs=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_bias_stays_zero(method):
+    thetas = network_in(
+        trained(waves() + f"layers 2 -> 4 tanh -> 1; bias none; train {method} epochs 5")
+    ).thetas
+    assert all(not theta[:, 0].any() and theta[:, 1:].all() for theta in thetas)
 
 
 @pytest.mark.parametrize(
@@ -166,16 +186,16 @@ def test_curvature_is_the_hessian_where_the_fit_is_exact(output, loss):
 
 
 def test_lm_fits_a_smooth_function_closely():
-    outcome = trained(waves(300) + "test 20%; layers 2 -> 12 tanh -> 1; regularize auto; train lm epochs 150")
-    assert scores_of(outcome, "test").rmse < 1e-3
+    run = trained(waves(300) + "test 20%; layers 2 -> 12 tanh -> 1; regularize auto; train lm epochs 150")
+    assert scores_of(run, "test").rmse < 1e-3
 
 
 def test_the_evidence_finds_the_noise_over_the_weights_variance():
     random = np.random.default_rng(0)
     x, weights = random.normal(size=(400, 60)), 0.25 * random.normal(size=60)
     text = data_block(x, x @ weights + random.normal(size=400))
-    outcome = trained(text + "layers 60 -> 1 linear; scale none; regularize auto; train lm")
-    assert outcome.spec.network.penalty == pytest.approx(1 / np.mean(weights**2), rel=0.25)
+    run = trained(text + "layers 60 -> 1 linear; scale none; regularize auto; train lm")
+    assert network_in(run).penalty == pytest.approx(1 / np.mean(weights**2), rel=0.25)
 
 
 def test_lm_refuses_a_network_that_the_data_makes_too_large():
@@ -186,15 +206,15 @@ def test_lm_refuses_a_network_that_the_data_makes_too_large():
 def test_two_spirals_are_fitted_without_error(shared_data):
     path = shared_data / "raw" / "two-spiral.train"
     recipe = "layers 2 -> 32 tanh -> 32 tanh -> 1; regularize l2 0.001; train lbfgs epochs 2000"
-    outcome = trained(f'data "{path}"; {recipe}')
-    assert scores_of(outcome).accuracy == 1
+    run = trained(f'data "{path}"; {recipe}')
+    assert scores_of(run).accuracy == 1
 
 
 @pytest.mark.parametrize(("loss", "expected"), [("squared", 22), ("absolute", 3), ("huber 1", 3)])
 def test_each_loss_finds_its_own_centre(loss, expected):
     rows = data_block(np.zeros((5, 1)), [1.0, 2.0, 3.0, 4.0, 100.0])
-    outcome = trained(rows + f"layers 1 -> 1 linear; weights zeros; loss {loss}; train lbfgs")
-    assert outcome.spec.network.thetas[0][0, 0] == pytest.approx(expected, abs=1e-4)
+    run = trained(rows + f"layers 1 -> 1 linear; weights zeros; loss {loss}; train lbfgs")
+    assert network_in(run).thetas[0][0, 0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -202,5 +222,5 @@ def test_each_loss_finds_its_own_centre(loss, expected):
     [("train lbfgs", 0.2), ("weigh classes; train lm", 0.5), ("train lbfgs smoothing 0.5", 0.35)],
 )
 def test_weighing_and_smoothing_move_the_fitted_share(statement, expected):
-    outcome = trained(data_block(np.zeros((5, 1)), [0, 0, 0, 0, 1]) + f"layers 1 -> 1; {statement}")
-    assert outputs_on(outcome.spec, outcome.dataset.train)[0, 0] == pytest.approx(expected, abs=1e-6)
+    run = trained(data_block(np.zeros((5, 1)), [0, 0, 0, 0, 1]) + f"layers 1 -> 1; {statement}")
+    assert outputs_on(run.model, run.dataset.train)[0, 0] == pytest.approx(expected, abs=1e-6)
