@@ -32,7 +32,7 @@ class _Calendar(Encoding):
         summary = []
         for column in columns:
             days = numbers_of(chunk.table, column)
-            days = days[np.isfinite(days)]
+            days = days[np.isfinite(days)].astype(np.float64)
             hours = np.flatnonzero(np.bincount((np.floor(days * 24 + 1e-6) % 168).astype(np.intp)))
             summary.append((days.min(initial=np.inf), days.max(initial=-np.inf), set(hours.tolist())))
         return summary
@@ -53,7 +53,7 @@ class _Calendar(Encoding):
                     "weekday": len({hour // 24 for hour in hours}) > 1 and last - first >= 13,
                     "year": last - first >= 364,
                 }
-                column = column.with_clause(replace(clause, learned=tuple(filter(shown.get, shown))))
+                column = column.with_clause(replace(clause, learned=tuple(filter(shown.__getitem__, shown))))
             learned.append(column)
         return learned
 
