@@ -11,10 +11,10 @@ from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.failures import FAILED, FINE
 from nnspec.cli.options import Data, Json, Specs, Threads
-from nnspec.cli.programs import with_files
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering import mark
-from nnspec.cli.terminal import joined, prose, section, styled, table
+from nnspec.cli.rendering.results import mark
+from nnspec.cli.rendering.terminal import joined, prose, section, styled, table
+from nnspec.cli.specs import with_files
 from nnspec.dataset import prepare
 from nnspec.diagnostics import error, plural
 from nnspec.explain.diagnosis import diagnose

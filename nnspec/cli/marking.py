@@ -10,8 +10,8 @@ import typer
 from nnspec import language
 from nnspec.cli.batch import expand, or_failure
 from nnspec.cli.failures import FINE, Failure
-from nnspec.cli.rendering import mark, status_of
-from nnspec.cli.terminal import joined, say, section, styled, table
+from nnspec.cli.rendering.results import mark, status_of
+from nnspec.cli.rendering.terminal import joined, say, section, styled, table
 from nnspec.diagnostics import Span, error
 from nnspec.evaluate.result import Result
 from nnspec.ir.expectations import Expectation, ExpectCost, ExpectMeasure

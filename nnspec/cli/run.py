@@ -9,10 +9,10 @@ from nnspec import language
 from nnspec.cli.batch import each_spec
 from nnspec.cli.marking import mark_class, read_key, submissions, with_rows_of
 from nnspec.cli.options import Json, Scheduler, Specs, Threads
-from nnspec.cli.programs import has_random_weights
-from nnspec.cli.rendering import answer_of
-from nnspec.cli.running import run_program
-from nnspec.cli.terminal import warn
+from nnspec.cli.rendering.results import answer_of
+from nnspec.cli.rendering.terminal import warn
+from nnspec.cli.running import run_spec
+from nnspec.cli.specs import has_random_weights
 from nnspec.evaluate.result import Result
 from nnspec.ir.spec import Spec
 
@@ -39,8 +39,8 @@ def run(
 
     def result_of(path: Path) -> Result:
         spec = with_rows_of(key, language.load(path))
-        result = run_program(spec, key.expectations, scheduler)
-        if result.scores and not (result.outcome or result.verdicts) and has_random_weights(spec):
+        result = run_spec(spec, key.expectations, scheduler)
+        if result.scores and not (result.run or result.verdicts) and has_random_weights(spec):
             warn(f"{path} has no `train`, so these are the scores of random weights")
         return result
 

@@ -7,9 +7,9 @@ import typer
 
 from nnspec import language
 from nnspec.cli.options import Data, OneSpec, Threads
-from nnspec.cli.programs import with_files
 from nnspec.cli.reading import with_reading
-from nnspec.cli.terminal import document, say
+from nnspec.cli.rendering.terminal import document, say
+from nnspec.cli.specs import with_files
 from nnspec.dataset import prepare
 from nnspec.explain import trace as tracing
 from nnspec.ir.sources import Reading

@@ -32,7 +32,7 @@ from nnspec.ir.schema import Schema
 from nnspec.ir.sources import Rows
 from nnspec.ir.spelling import write_digits, write_name
 from nnspec.ir.writer import layers_statement
-from nnspec.tables.cells import label_index
+from nnspec.tables.labels import label_index
 from nnspec.tables.readers import from_rows
 from nnspec.tables.readers.names import folded
 from nnspec.tables.spelling import key_of, listing
@@ -245,7 +245,7 @@ def _truth(expectation: ExpectTruth, result: Result) -> tuple[bool, str]:
 
 
 def _positions(truth: ExpectTruth, schema: Schema) -> list[int]:
-    """Of each variable among the inputs: by name, by x1, x2, ... or, where the inputs have no names, in order."""
+    """Of each variable among the inputs: by name, by x1, x2, ... or, where they have no names, in order."""
     names = schema.input_names
     for column in schema.inputs:
         if column.categories and min(label_index(column, column.categories, bit) for bit in (0.0, 1.0)) < 0:

@@ -135,7 +135,7 @@ def check_function(
         raise ValueError(f"The gradient has {len(claimed)} entries but theta has {len(theta)}.")
     if not 0 < epsilon < math.inf:
         raise ValueError("epsilon must be a number above 0, such as 1e-4.")
-    # A cost near 0 may be made of terms near 1. Its values close by tell that from one that is tiny throughout.
+    # A cost near 0 may be made of terms near 1. Values close by tell that from one that is tiny all over.
     nearby = abs(cost(theta + EPSILON * np.cos(np.arange(len(theta))))) / EPSILON**2
     size = max(abs(cost(theta.copy())), min(1.0, nearby))
     return _compare(one_at_a_time(cost, theta), size, claimed, np.arange(len(theta)), epsilon)
