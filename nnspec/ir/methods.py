@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.ir.recipe import Training
+from nnspec.ir.network import Precision
+from nnspec.ir.recipe import MINI_BATCH_METHODS, OPTION_METHODS, Training
+
+STEPPED_METHODS = OPTION_METHODS["rate"]
+ADAM_BETA2 = 0.999
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "gd": {"rate": 0.1, "momentum": 0.0, "epochs": 1000},
@@ -20,6 +24,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 def with_defaults(training: Training) -> Training:
     defaults = _DEFAULTS[str(training.method)].items()
     return replace(training, **{name: value for name, value in defaults if getattr(training, name) is None})
+
+
+def default_precision(method: str | None) -> Precision:
+    return "float32" if method in MINI_BATCH_METHODS else "float64"
 
 
 def rates(training: Training, first: int, count: int, steps: int) -> np.ndarray:

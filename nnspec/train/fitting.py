@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from nnspec.ir.initial_weights import initial_thetas, seed_of_run
+from nnspec.ir.methods import ADAM_BETA2, STEPPED_METHODS, rates
 from nnspec.ir.network import Network, unroll
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.objective import Objective
@@ -14,7 +15,6 @@ from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import single_threaded_blas, stop_requested
 from nnspec.train.jobs import Fit, Job
 from nnspec.train.methods.descent import descend
-from nnspec.train.methods.settings import ADAM_BETA2, STEPPED_METHODS, rates
 from nnspec.train.stopping import Monitor
 
 Report = Callable[[float, int, float], None]  # takes the share done, the epoch and the cost

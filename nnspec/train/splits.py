@@ -12,6 +12,7 @@ from nnspec import limits
 from nnspec.dataset import Dataset, fit_pipeline, folds, hold_out, rejoin, row_weights
 from nnspec.diagnostics import error, plural
 from nnspec.features.encoder import Encoder
+from nnspec.ir.methods import default_precision
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network, Precision
 from nnspec.ir.recipe import Training
@@ -23,7 +24,6 @@ from nnspec.run import HeldOut
 from nnspec.tables.cells import tally
 from nnspec.tables.table import Table
 from nnspec.train.jobs import Job
-from nnspec.train.methods.settings import default_precision
 from nnspec.train.plans import Plan
 
 SMALL_ROWS = 3000  # below this, one share is too noisy to choose by
@@ -94,9 +94,7 @@ class Split:
         """The faults that show only once the data has decided the sizes and the loss."""
         place, counts = self.dataset.spec.place("train"), [each.network.weight_count for each in starts]
         if training.method == "lm" and max(counts) > limits.LM_WEIGHTS:
-            cause = (
-                f"`lm` suits at most {limits.LM_WEIGHTS:,} weights, but this one needs {max(counts):,}"
-            )
+            cause = f"`lm` suits at most {limits.LM_WEIGHTS:,} weights, but this one needs {max(counts):,}"
             raise error(cause, place, "train with `lbfgs` or `adam`")
         if training.method == "lm" and self.network.loss not in (SQUARED, CROSS_ENTROPY):
             raise error("`lm` cannot minimise this loss", place, "train with `lbfgs` or `adam`")

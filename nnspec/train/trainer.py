@@ -10,6 +10,7 @@ from nnspec.dataset import Dataset, fit_pipeline
 from nnspec.diagnostics import plural
 from nnspec.evaluate.cost import cost
 from nnspec.ir.initial_weights import initial_thetas
+from nnspec.ir.methods import default_precision, with_defaults
 from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Zeros
 from nnspec.ir.recipe import Training
@@ -18,7 +19,6 @@ from nnspec.kernels.threads import parallel_map
 from nnspec.run import HeldOut, Run
 from nnspec.train.finishing import finish, needs_held_out
 from nnspec.train.jobs import Fit, Sums
-from nnspec.train.methods.settings import default_precision, with_defaults
 from nnspec.train.search.candidates import Task, named_plan
 from nnspec.train.search.choosing import Choice, choose, choose_penalty, first_choice
 from nnspec.train.splits import Division, Split, held_out_of, own_validation

@@ -20,13 +20,13 @@ from training_runs import (
 )
 
 from nnspec.diagnostics import SpecError
+from nnspec.ir.methods import rates
 from nnspec.ir.network import roll, unroll
 from nnspec.ir.recipe import METHODS, Training
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.forward import Forward
 from nnspec.train import Split, train
 from nnspec.train.methods.levenberg import Curvature
-from nnspec.train.methods.settings import rates
 
 MAZUR = """
 data { 0.05 0.10 -> 0.01 0.99 }

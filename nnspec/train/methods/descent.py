@@ -11,11 +11,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nnspec.ir.methods import rates
 from nnspec.ir.network import Precision
 from nnspec.ir.recipe import Training
 from nnspec.kernels.objective import Objective
 from nnspec.train.methods.line_search import Point, search_line
-from nnspec.train.methods.settings import rates
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 
