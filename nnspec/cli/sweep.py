@@ -9,14 +9,15 @@ import typer
 
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.keeping import check_model_path, check_output, model_path, save_model
+from nnspec.cli.model_files import check_model_path, model_path, save_model
 from nnspec.cli.options import Data, Json, OneSpec, Scheduler, Threads
-from nnspec.cli.programs import files_read, with_files
-from nnspec.cli.progress import duration, progress_bar
+from nnspec.cli.output_files import check_output
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering import result_lines, status_of
-from nnspec.cli.tables import figure, title_of
-from nnspec.cli.terminal import prose, section, styled, table, tell
+from nnspec.cli.rendering.progress import duration, progress_bar
+from nnspec.cli.rendering.results import result_lines, status_of
+from nnspec.cli.rendering.tables import figure, title_of
+from nnspec.cli.rendering.terminal import prose, section, styled, table, tell
+from nnspec.cli.specs import files_read, with_files
 from nnspec.diagnostics import Span, error, plural
 from nnspec.distributed.sweeps import workers_at
 from nnspec.extras import require
@@ -83,7 +84,7 @@ def sweep(
             tell("Interrupted, and no model was saved. The same command goes on from the finished trials.")
             raise
         saved = {}
-        if done.result.outcome:  # there is none if `expect gradients` failed
+        if done.result.run:  # there is none if `expect gradients` failed
             save_model(done.result, path, done.comments)
             saved["model"] = str(path)
         if csv:
@@ -165,7 +166,9 @@ def _more(count: int) -> list[str]:
 
 
 def _csv_bytes(done: Sweep) -> bytes:
-    from nnspec.cli.csv_text import header_line  # it loads pyarrow, which a sweep of small files does without
+    from nnspec.cli.rendering.csv_text import (
+        header_line,  # it loads pyarrow, which a sweep of small files does without
+    )
 
     measures = list(dict.fromkeys(name for trial in done.trials for name in (done.measure, *trial.scores)))
     rows = [

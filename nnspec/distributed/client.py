@@ -89,7 +89,7 @@ class Cluster:
 
 
 def _digest(examples: Examples) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(repr(examples.expansion).encode())
     for array in (examples.inputs, examples.targets, examples.weights):
         if array is not None:
             digest.update(f"{array.dtype}{array.shape}".encode())

@@ -6,17 +6,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nnspec import driver
 from nnspec.dataset import prepare
 from nnspec.diagnostics import SpecError
-from nnspec.driver import evaluate, judged
 from nnspec.evaluate.result import Result
 from nnspec.extras import require
 from nnspec.ir.expectations import Expectation
 from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
 from nnspec.tables.readers import expand
-from nnspec.train import Fit, Progress, train
-from nnspec.train.session import Map, Watch
+from nnspec.train import Map, Progress, Watch, train
+from nnspec.train.jobs import Fit
 
 if TYPE_CHECKING:
     from nnspec.distributed.client import Cluster
@@ -40,10 +40,8 @@ def run_on_cluster(
         if paths:
             shards = import_module("nnspec.distributed.shards")  # it needs Dask
             return shards.run_on_shards(cluster, spec, paths, training, key, watch)
-        dataset, spread = prepare(spec), _watched(cluster.map, watch)
-        return judged(
-            dataset, lambda: evaluate(dataset, train(dataset, map=spread) if training else None), key
-        )
+        spread = _watched(cluster.map, watch)
+        return driver.run(prepare(spec), training, key, trainer=lambda rows, _: train(rows, map=spread))
 
 
 def _shard_paths(spec: Spec) -> list[Path]:

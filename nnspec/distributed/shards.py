@@ -1,30 +1,25 @@
 """A spec whose `data` is a pattern -> its result, with the shards kept on a cluster's workers."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from nnspec.dataset import Dataset
-from nnspec.diagnostics import TrainingError, error
+from nnspec.dataset import fit_pipeline
+from nnspec.diagnostics import error
 from nnspec.distributed.client import Cluster
 from nnspec.distributed.shards_learning import Sharded, learn_from_shards
 from nnspec.distributed.shards_sums import ShardSums, score_shards
 from nnspec.driver import evaluate, judged
-from nnspec.evaluate.evaluator import Evaluator
 from nnspec.evaluate.result import Result
 from nnspec.ir.expectations import Expectation
-from nnspec.ir.network import unroll
+from nnspec.ir.network import Network
 from nnspec.ir.recipe import OPTION_METHODS, Training
 from nnspec.ir.sources import Folds, Share
 from nnspec.ir.spec import Spec
-from nnspec.ir.writer import recipe_statements
-from nnspec.kernels.objective import Objective, RowSums
-from nnspec.train import Fit, Job, Progress, Run, fit, starting_spec
-from nnspec.train.search.candidates import Task, named_plan
-from nnspec.train.session import Session, Watch
-from nnspec.train.splits import Split
+from nnspec.ir.writer import train_statement
+from nnspec.train import Run, Watch, train
+from nnspec.train.finishing import needs_held_out
 
 METHODS = ("gd", "cg", "lbfgs")
 _OF_TRAINING_ROWS = "train rows: "
@@ -45,44 +40,27 @@ def run_on_shards(
     sharded = learn_from_shards(cluster, spec, paths)
 
     def scored() -> Result:
-        if recipe is None:
-            outcome, final = None, starting_spec(as_learned(sharded.dataset))
-            sums = ShardSums(cluster, sharded.shards, final)
-        else:
-            outcome, sums = _train(cluster, sharded, recipe, watch)
-            final = outcome.spec
-            if recipe.smoothing:  # the cost that is reported has none
-                sums = ShardSums(cluster, sharded.shards, final)
+        run = recipe and _train(cluster, sharded, recipe, watch)
+        result = evaluate(sharded.dataset, run)
         try:
-            return _with_all_rows(cluster, sharded, sums, evaluate(as_learned(sharded.dataset), outcome))
+            return result if result.interrupted else _with_all_rows(cluster, sharded, result)
         except KeyboardInterrupt:  # the weights are worth more than their scores
-            if outcome is None:
+            if run is None:
                 raise
-            return Result(sharded.dataset, Evaluator(final), replace(outcome, interrupted=True))
+            return replace(result, run=replace(run, interrupted=True))
 
-    return judged(as_learned(sharded.dataset), scored, key)
+    result = judged(sharded.dataset, scored, key)
+    return replace(result, scores={}, cost=None) if result.interrupted else result  # those are the sample's
 
 
-def _with_all_rows(cluster: Cluster, sharded: Sharded, sums: ShardSums, result: Result) -> Result:
+def _with_all_rows(cluster: Cluster, sharded: Sharded, result: Result) -> Result:
     """With the shards' figures in the place of the sample's."""
-    final = result.evaluator.spec
-    scores, findings = score_shards(cluster, sharded.shards, final)
+    scores, cost, findings = score_shards(cluster, sharded, result.model)
     lines = [line for line in result.columns if not line.startswith(_OF_TRAINING_ROWS)]
     if sharded.dataset.spec.trained:  # else the notes have said it
         lines += (_OF_TRAINING_ROWS + line for line in findings.lines())
-    return replace(
-        result,
-        source=sharded.dataset,
-        columns=tuple(lines),
-        scores={"train": scores} | {name: own for name, own in result.scores.items() if name != "train"},
-        cost=_objective(sums, sharded, final).cost(unroll(final.network.thetas)),
-        truth_table=None,
-    )
-
-
-def as_learned(dataset: Dataset) -> Dataset:
-    """Binding keeps a trained spec's encodings, and would learn any other's from the sample."""
-    return replace(dataset, spec=replace(dataset.spec, trained=True))
+    scored = {**result.scores, "train": scores}
+    return replace(result, columns=tuple(lines), scores=scored, cost=cost, truth_table=None)
 
 
 def _refuse_division(spec: Spec) -> None:
@@ -116,6 +94,12 @@ def _shardable(spec: Spec) -> Training:
         "`regularize auto`": ("regularize", spec.network.penalty == "auto", "give lambda as a number"),
         "`dropout`": ("dropout", spec.recipe.dropout, "use `regularize l2`"),
         "`refit`": ("train", stated.refit and sources.validate, "remove it"),
+        "`budget`": ("budget", spec.recipe.budget, "give `layers`"),
+        "finding a threshold": (
+            "decide",
+            needs_held_out(spec) and not sources.validate,
+            "add a `validate` file",
+        ),
     }
     for words, (keyword, is_asked, instead) in whole_needs.items():
         if is_asked:
@@ -124,69 +108,17 @@ def _shardable(spec: Spec) -> Training:
     return replace(stated, method=method)
 
 
-def _objective(sums: RowSums, sharded: Sharded, spec: Spec) -> Objective:
-    network, recipe = spec.network, spec.recipe
-    penalty = float(network.penalty or 0)
-    return Objective(
-        sums, sum(sharded.rows), network.shapes, penalty, recipe.frozen_layers, recipe.frozen_biases
-    )
+def _train(cluster: Cluster, sharded: Sharded, training: Training, watch: Watch | None) -> Run:
+    """Restarts and members take turns, since each uses all the workers."""
+    dataset, stated = sharded.dataset, sharded.dataset.spec
+    pipeline = fit_pipeline(dataset).pipeline
 
+    @lru_cache(maxsize=1)
+    def sums(network: Network, smoothing: float) -> tuple[ShardSums, int]:
+        return ShardSums(cluster, sharded.shards, pipeline, network, smoothing), sum(sharded.rows)
 
-def _train(
-    cluster: Cluster, sharded: Sharded, training: Training, watch: Watch | None
-) -> tuple[Run, ShardSums]:
-    started, stated = time.perf_counter(), sharded.dataset.spec
     named = replace(stated, recipe=replace(stated.recipe, train=training))
-    split = Split(as_learned(replace(sharded.dataset, spec=named)))
-    plan = named_plan(Task.of(split))
-    spec = replace(split.job(plan).spec, trained=stated.trained)
-    sums = ShardSums(cluster, sharded.shards, spec, training.smoothing or 0.0)
-    session = Session(None, _InTurn(_objective(sums, sharded, spec), watch))
-    [result] = session.run("Training", [plan], [split])[0].succeeded()
-    done = result.fit
-    choices = list(plan.layers_statements(stated.network))
-    if training != stated.recipe.train:
-        choices += [line for line in recipe_statements(named.recipe) if line.startswith("train")]
-    final = replace(spec, network=done.network)
-    if done.network.sizes != spec.network.sizes:  # averaged runs were joined
-        sums = ShardSums(cluster, sharded.shards, final)
-    outcome = Run(
-        spec=final,
-        dataset=sharded.dataset,
-        method=str(training.method),
-        epochs=done.epochs,
-        seconds=time.perf_counter() - started,
-        stop=done.stop,
-        interrupted=done.interrupted,
-        training_curve=done.training_curve,
-        validation_curve=done.validation_curve,
-        restart_costs=result.restart_costs,
-        choices=tuple(choices),
-        notes=sharded.dataset.notes,
-    )
-    return outcome, sums
-
-
-class _InTurn:
-    """A session's `map` that fits each restart on all the shards, not on the sample in its job."""
-
-    def __init__(self, objective: Objective, watch: Watch | None) -> None:
-        self._objective, self._watch = objective, watch
-
-    def __call__(self, _: Callable[[Any], Any], items: list[tuple[int, Job]]) -> list[Fit | TrainingError]:
-        fits: list[Fit | TrainingError] = []
-
-        def report(fraction: float, epoch: int, cost: float) -> None:
-            if self._watch:
-                self._watch(Progress("Training on shards", (len(fits) + fraction) / len(items), epoch, cost))
-
-        for _number, job in items:
-            try:
-                done = fit(job, report, self._objective)
-            except TrainingError as failure:
-                fits.append(failure)
-                continue
-            if done.interrupted:
-                return [done] * len(items)
-            fits.append(done)
-        return fits
+    run = train(replace(dataset, spec=named), watch, map, sums)
+    if training == stated.recipe.train:
+        return run
+    return replace(run, choices=(*run.choices, train_statement(training)))

@@ -1,26 +1,27 @@
 """Shards on the workers + weights -> the sums and the scores of all their rows, added in a fixed order."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnspec.distributed.client import Cluster
-from nnspec.distributed.shards_learning import merged
+from nnspec.distributed.shards_learning import Sharded
 from nnspec.distributed.shards_reading import Shard
-from nnspec.evaluate.evaluator import Evaluator
-from nnspec.evaluate.scores import Scores, overall
+from nnspec.evaluate.cost import cost
+from nnspec.evaluate.scores import Confusion, Scores, overall, score
+from nnspec.evaluate.scores import _of_positives as of_positives
 from nnspec.features.encoder import Encoder
 from nnspec.features.findings import Findings
-from nnspec.features.learning import Moments, moments_of
-from nnspec.features.primitives import by_role
-from nnspec.features.targets import read_targets
-from nnspec.ir.spec import Spec
+from nnspec.features.summaries import Moments
+from nnspec.features.targets import read_targets, refuse_out_of_reach
+from nnspec.ir.model import Model
+from nnspec.ir.network import Network
+from nnspec.ir.schema import Pipeline
 from nnspec.kernels.backprop import Backprop
-from nnspec.train import HeldOut
+from nnspec.predict import Predictor
 
 
 @dataclass
@@ -28,26 +29,31 @@ class _Held:
     """A shard's encoded rows. They never travel: a copy that Dask moves or spills reads the file again."""
 
     shard: Shard
-    spec: Spec  # bound
+    pipeline: Pipeline
+    network: Network
     smoothing: float
     size: int = 0  # in bytes, so that Dask can weigh moving it and knows when to spill
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Held, (self.shard, self.spec, self.smoothing, self.size)
+        return _Held, (self.shard, self.pipeline, self.network, self.smoothing, self.size)
 
     def __sizeof__(self) -> int:
         return self.size
 
     @cached_property
     def backprop(self) -> Backprop:
-        network = self.spec.network
-        examples = Encoder(self.spec).examples(self.shard.labelled(self.spec), network.precision or "float64")
+        network, table = self.network, self.shard.labelled(self.pipeline)
+        for column in self.pipeline.outputs:
+            refuse_out_of_reach(
+                table, column, network.activations[-1], self.shard.spec.place("layers", "loss")
+            )
+        examples = Encoder(self.pipeline, network.layers[-1]).examples(table, network.precision or "float64")
         self.size = examples.inputs.nbytes + examples.targets.nbytes
         return Backprop(network, examples, self.smoothing)
 
 
-def _hold(shard: Shard, spec: Spec, smoothing: float) -> _Held:
-    held = _Held(shard, spec, smoothing)
+def _hold(shard: Shard, pipeline: Pipeline, network: Network, smoothing: float) -> _Held:
+    held = _Held(shard, pipeline, network, smoothing)
     assert held.backprop
     return held
 
@@ -63,9 +69,16 @@ def _loss(held: _Held, theta: np.ndarray) -> float:
 class ShardSums:
     """A `RowSums`. Dask knows how each shard was made, so it makes a lost worker's shards again."""
 
-    def __init__(self, cluster: Cluster, shards: Sequence[Shard], spec: Spec, smoothing: float = 0.0) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        shards: Sequence[Shard],
+        pipeline: Pipeline,
+        network: Network,
+        smoothing: float = 0.0,
+    ) -> None:
         self._cluster = cluster
-        self._held = cluster.start(_hold, shards, spec=spec, smoothing=smoothing)
+        self._held = cluster.start(_hold, shards, pipeline=pipeline, network=network, smoothing=smoothing)
 
     def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         parts = self._cluster.each(_sums, self._held, theta=theta)
@@ -75,40 +88,59 @@ class ShardSums:
         return sum(self._cluster.each(_loss, self._held, theta=theta))
 
 
-def _score(shard: Shard, trained: Spec) -> tuple[Scores, dict[str, Moments], Findings]:
-    table, evaluator, findings = shard.labelled(trained), Evaluator(trained), Findings()
-    outputs = by_role(trained.columns)[1]
+class _Scored(NamedTuple):
+    scores: Scores
+    cost: float
+    moments: dict[str, Moments]  # of each output quantity
+    findings: Findings
+
+
+def _score(shard: Shard, model: Model, total: int) -> _Scored:
+    table, predictor, findings = shard.labelled(model.pipeline), Predictor(model), Findings()
+    encoder, outputs = predictor.encoder, model.pipeline.outputs
     targets = zip(outputs, read_targets(table, outputs), strict=False)
-    moments = {str(column.name): moments_of(values) for column, values in targets if not column.categories}
-    return evaluator.scores(table, evaluator.examples(table, findings)), moments, findings
+    moments = {str(column.name): Moments.of(values) for column, values in targets if not column.categories}
+    examples = encoder.examples(table, model.precision, findings)
+    values = encoder.values(predictor.from_cells.outputs(examples.inputs))
+    loss = cost(model, examples, penalised=False)
+    # J over all the rows is the mean of these, each weighed by its shard's rows.
+    own_cost = loss + (cost(model, examples) - loss) * table.rows / total
+    return _Scored(score(encoder.lowered, table, values), own_cost, moments, findings)
 
 
-def score_shards(cluster: Cluster, shards: Sequence[Shard], trained: Spec) -> tuple[Scores, Findings]:
-    """With no AUC, which would need all the rows in one order."""
-    parts, moments, findings = zip(*cluster.each(_score, shards, trained=trained), strict=True)
-    pooled, rows = HeldOut(parts).scores, [part.rows for part in parts]
-    outputs = {}
-    for name, scores in (pooled.outputs or {str(trained.columns.outputs[0]): pooled}).items():
-        outputs[name] = replace(scores, auc=None)
-        if name in moments[0]:
-            outputs[name] = _with_r2(scores, merged([own[name] for own in moments], rows))
-    return overall(outputs), _all_findings(findings)
-
-
-def _with_r2(scores: Scores, truth: Moments) -> Scores:
-    """Against the spread of all the rows, since each shard's own may be far narrower."""
-    ratio = math.inf if scores.rmse is None or not truth.deviation else scores.rmse / truth.deviation
-    r2 = 1 - ratio * ratio if truth.low < truth.high else None
-    return replace(scores, r2=r2, baseline=scores.baseline and _with_r2(scores.baseline, truth))
-
-
-def _all_findings(parts: Sequence[Findings]) -> Findings:
-    findings = Findings()
+def score_shards(cluster: Cluster, sharded: Sharded, model: Model) -> tuple[Scores, float, Findings]:
+    """The scores of all the rows, J, and what encoding them met."""
+    parts: list[_Scored] = cluster.each(_score, sharded.shards, model=model, total=sum(sharded.rows))
+    outputs, findings = {}, Findings()
+    for name in parts[0].scores.outputs or model.pipeline.output_names[:1]:
+        truths = [part.moments[name] for part in parts if name in part.moments]
+        each = [part.scores.outputs.get(name, part.scores) for part in parts]
+        outputs[name] = _pooled(each, reduce(Moments.merge, truths) if truths else None)
     for part in parts:
-        findings.filled.update(part.filled)
-        for column, values in part.unseen_values.items():
-            findings.add_unseen(column, values)
-            findings.unseen[column] += part.unseen[column] - values.total()
-        for column, far in part.far.items():
-            findings.add_far(column, far)
-    return findings
+        findings.add(part.findings)
+    return overall(outputs), float(np.average([part.cost for part in parts], weights=sharded.rows)), findings
+
+
+def _pooled(parts: Sequence[Scores], truth: Moments | None) -> Scores:
+    """Of one output. The measures that rank rows are left out, since they need all the rows in one order."""
+    rows = [part.rows for part in parts]
+    figures: dict[str, Any] = {}
+    for name, power in {"accuracy": 1, "log_loss": 1, "mae": 1, "mape": 1, "rmse": 2}.items():
+        values = [getattr(part, name) for part in parts]
+        if None not in values:
+            figures[name] = float(np.average(np.power(values, power), weights=rows) ** (1 / power))
+    if truth:
+        figures["max_error"] = max(part.max_error or 0.0 for part in parts)
+        if truth.low < truth.high:  # against the spread of all the rows, since a shard's may be far narrower
+            ratio = figures["rmse"] / truth.deviation
+            figures["r2"] = 1 - ratio * ratio
+    if first := parts[0].confusion:
+        counts = np.sum([part.confusion.counts for part in parts if part.confusion], axis=0)
+        figures["confusion"] = Confusion(first.labels, counts)
+        if positive := next((part.positive for part in parts if part.positive), None):
+            at = first.labels.index(positive)
+            figures |= of_positives(counts[at, at], counts[:, at].sum(), counts[at].sum()) | {
+                "positive": positive
+            }
+    baselines = [part.baseline for part in parts if part.baseline]
+    return Scores(sum(rows), **figures, baseline=_pooled(baselines, truth) if baselines else None)

@@ -16,7 +16,7 @@ from nnspec.diagnostics import error
 from nnspec.distributed.running import connect
 from nnspec.sweeps import Sweep, Workers, run_sweep
 from nnspec.tables.readers import from_python
-from nnspec.train.session import Watch
+from nnspec.train import Watch
 
 _MOST_WAITING = 1024
 
@@ -29,8 +29,8 @@ class SweptModel(Sweep):
     @cached_property
     def model(self) -> Model:
         """The winner, refitted."""
-        assert self.result.outcome is not None
-        return Model(self.result.outcome.spec, (*self.comments, *self.result.outcome.choices))
+        assert self.result.run is not None
+        return Model(self.result.model, (*self.comments, *self.result.run.choices))
 
 
 def sweep(

@@ -52,7 +52,7 @@ class Encoder:
 
     def cells(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
         """A cell for each input primitive. It may be the table's own matrix, so do not write to it."""
-        return self._inputs.encode(align(table, self.pipeline, with_outputs=False), precision, findings)
+        return self._inputs.encode(self._aligned(table, False, findings), precision, findings)
 
     def units(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
         """A cell for each input unit."""
@@ -62,11 +62,17 @@ class Encoder:
     def flags(self, table: Table) -> list[Flag]:
         return self._inputs.flags(align(table, self.pipeline, with_outputs=False)) if table.rows else []
 
-    def labelled(self, table: Table) -> Table:
+    def labelled(self, table: Table, findings: Findings | None = None) -> Table:
         """The rows that have targets, under the pipeline's names."""
-        table = align(table, self.pipeline, with_outputs=True)
+        table = self._aligned(table, True, findings)
         kept = with_targets(table, self.pipeline.outputs)
         return table if kept is None else table.take(kept)
+
+    def _aligned(self, table: Table, with_outputs: bool, findings: Findings | None) -> Table:
+        aligned = align(table, self.pipeline, with_outputs)
+        if findings is not None:
+            findings.matches |= dict.fromkeys(aligned.notes[len(table.notes) :])
+        return aligned
 
     def examples(
         self,

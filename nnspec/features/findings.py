@@ -29,15 +29,16 @@ class Far:
 
 @dataclass
 class Findings:
-    """Each is keyed by column."""
+    """The counts are keyed by column."""
 
     filled: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
     unseen_values: dict[str, Counter[str]] = field(default_factory=dict)
     far: dict[str, Far] = field(default_factory=dict)
+    matches: dict[str, None] = field(default_factory=dict)  # notes on columns that were matched by position
 
     def __bool__(self) -> bool:
-        return bool(self.filled or self.unseen or self.far)
+        return bool(self.filled or self.unseen or self.far or self.matches)
 
     def add_unseen(self, column: str, counts: Mapping[str, int]) -> None:
         kept = self.unseen_values.setdefault(column, Counter())
@@ -54,6 +55,7 @@ class Findings:
 
     def add(self, other: "Findings") -> None:
         self.filled.update(other.filled)
+        self.matches |= other.matches
         for column, values in other.unseen_values.items():
             self.add_unseen(column, values)
             self.unseen[column] += other.unseen[column] - values.total()
@@ -61,7 +63,7 @@ class Findings:
             self.add_far(column, far)
 
     def lines(self) -> list[str]:
-        lines = []
+        lines = list(self.matches)
         if self.filled:
             counts = [f"{write_name(column)} ({count:,})" for column, count in self.filled.most_common()]
             lines.append(f"{plural(self.filled.total(), 'missing cell')} filled: {listing(counts)}")

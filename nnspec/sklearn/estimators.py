@@ -11,10 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from nnspec.ir.columns import Kind
-from nnspec.sklearn.fitting import fit_program, program_of
+from nnspec.sklearn.fitting import fit_spec, spec_of
+from nnspec.tables.cells import label_index
 from nnspec.tables.readers.columns import text_of
 from nnspec.tables.readers.objects import table_of
-from nnspec.tables.spelling import Key, key_of, number_in
+from nnspec.tables.spelling import number_in
 from nnspec.tables.table import Table, Words
 
 
@@ -34,9 +35,9 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: Any, y: Table, kind: Kind, sample_weight: Any) -> None:
         if not isinstance(self.spec, str):
             raise TypeError(f"spec must be the text of a spec, not {type(self.spec).__name__}")
-        program = program_of(self.spec)
+        spec = spec_of(self.spec)
         if self.random_state is not None:
-            program = replace(program, recipe=replace(program.recipe, seed=self._seed()))
+            spec = replace(spec, recipe=replace(spec.recipe, seed=self._seed()))
         inputs = table_of(self._checked(X, reset=True), "X")
         if inputs.rows == 1:
             raise ValueError("a network cannot be fitted to 1 sample")
@@ -45,10 +46,10 @@ class _Estimator(BaseEstimator):
             sample_weight = _check_sample_weight(sample_weight, rows, dtype=np.float64)
             if (sample_weight < 0).any() or not sample_weight.any():
                 raise ValueError("sample weights must not be negative, nor all zero")
-        self.model_, self._layout, outcome = fit_program(program, inputs, y, kind, sample_weight)
-        self._takes_arrays = self._layout == self.model_.spec.columns.inputs
-        self.n_iter_ = outcome.epochs
-        self.notes_ = (outcome.stop, *outcome.notes)
+        self.model_, self._layout, run = fit_spec(spec, inputs, y, kind, sample_weight)
+        self._takes_arrays = self._layout == self.model_.model.pipeline.input_names
+        self.n_iter_ = run.epochs
+        self.notes_ = (run.stop, *run.notes, *run.remarks)
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)
@@ -98,14 +99,14 @@ def _output_name(y: Any) -> str | None:
 
 
 def _distinct_labels(classes: np.ndarray) -> tuple[str, ...]:
-    """nnspec reads `Yes` and `yes` as one label, where scikit-learn sees two classes."""
-    labels: dict[Key, str] = {}
+    """Classes that scikit-learn tells apart may have one text, or none."""
+    labels: dict[str, None] = {}
     for position, value in enumerate(classes, 1):
         label = text_of(value)
-        while key_of(label) in labels or not label.strip():
+        while label in labels or not label.strip():
             label = f"{label} ({position})".strip()
-        labels[key_of(label)] = label
-    return tuple(labels.values())
+        labels[label] = None
+    return tuple(labels)
 
 
 class NNClassifier(ClassifierMixin, _Estimator):
@@ -141,20 +142,21 @@ class NNClassifier(ClassifierMixin, _Estimator):
         self._fit(X, Table({name or "y": words}, len(y), "y", bool(name)), "categories", sample_weight)
 
         # The model may order its labels otherwise, have more of them, or lack one whose rows weigh nothing.
-        known = self.model_.spec.columns.described[-1].categories or ()
-        units = {key_of(label): unit for unit, label in enumerate(known)}
-        order = [units.get(key_of(label), -1) for label in labels]
+        [output] = self.model_.model.pipeline.outputs
+        known = output.categories or ()
+        order = [max(label_index(output, known, label), -1) for label in labels]
         self.classes_, self._order = classes, None if order == list(range(len(known))) else np.array(order)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)
-        if self._order is None and outputs.shape[1] > 1:
-            return self.classes_[outputs.argmax(axis=1)]
-        shares = self._shares(outputs)
-        if outputs.shape[1] == 1 and self._order is None:  # a tie goes to the second, as in the model
-            return self.classes_[(shares[:, 1] >= 0.5).view(np.uint8)]
-        return self.classes_[shares.argmax(axis=1)]
+        [(_, _, chosen)] = self.model_.predictor.encoder.columns(outputs)  # as the model decides
+        if self._order is None:
+            return self.classes_[chosen]
+        places = self._order == chosen[:, None]
+        return self.classes_[
+            np.where(places.any(axis=1), places.argmax(axis=1), self._shares(outputs).argmax(axis=1))
+        ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`. Each row adds up to 1."""
@@ -165,7 +167,7 @@ class NNClassifier(ClassifierMixin, _Estimator):
             return np.log(self.predict_proba(X))
 
     def _shares(self, outputs: np.ndarray) -> np.ndarray:
-        [(_, shares)] = self.model_.evaluator.encoder.class_scores(outputs).values()
+        [(_, shares)] = self.model_.predictor.encoder.class_scores(outputs).values()
         if self._order is None:
             return shares
         shares = np.where(self._order >= 0, shares[:, self._order], 0)
@@ -194,4 +196,4 @@ class NNRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)
-        return self.model_.evaluator.encoder.predictions(outputs)
+        return self.model_.predictor.encoder.predictions(outputs)

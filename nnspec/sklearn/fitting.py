@@ -25,46 +25,46 @@ from nnspec.train import Run, train
 class Fitted(NamedTuple):
     model: Model
     layout: tuple[str, ...]  # the model's name for each of X's columns
-    outcome: Run
+    run: Run
 
 
 @lru_cache(maxsize=16)
-def program_of(spec: str) -> Spec:
+def spec_of(text: str) -> Spec:
     """With no `test`, since every row that is given to `fit` is for training."""
-    if spec.endswith(".nn") and not {"\n", "#"} & set(spec):
+    if text.endswith(".nn") and not {"\n", "#"} & set(text):
         raise error("`spec` is a spec's text, not its path", fix="give `Path(...).read_text()`")
-    program = language.parse(spec)
-    test = program.sources.test
+    spec = language.parse(text)
+    test = spec.sources.test
     if isinstance(test, Share) and test.last:
         fix = "write `validate last 15%` to keep the rows in order, and score with TimeSeriesSplit"
-        raise error("an estimator holds out no test rows", program.place("test"), fix)
-    return replace(program, sources=replace(program.sources, test=None), expectations=())
+        raise error("an estimator holds out no test rows", spec.place("test"), fix)
+    return replace(spec, sources=replace(spec.sources, test=None), expectations=())
 
 
-def fit_program(program: Spec, X: Table, y: Table, kind: Kind, weights: np.ndarray | None) -> Fitted:
+def fit_spec(spec: Spec, X: Table, y: Table, kind: Kind, weights: np.ndarray | None) -> Fitted:
     width = len(X.columns)
-    table = paired(X, _named_by_spec(program, X, y))
-    program = _with_outputs(program, tuple(table.columns)[width:], kind)
+    table = paired(X, _named_by_spec(spec, X, y))
+    spec = _with_outputs(spec, tuple(table.columns)[width:], kind)
     weight = None
     if weights is not None and np.ptp(weights):
         weight = distinct_names([*table.columns, "sample_weight"])[-1]
-        program, table = _weighed(program, table, weight, weights)
-    dataset = prepare(program, table)
+        spec, table = _weighed(spec, table, weight, weights)
+    dataset = prepare(spec, table)
     if dataset.notes:
         warnings.warn("; ".join(dataset.notes), DataWarning, stacklevel=4)
-    outcome = train(dataset)
-    if outcome.interrupted:  # a search must not score a half-trained network and go on
+    run = train(dataset)
+    if run.interrupted:  # a search must not score a half-trained network and go on
         raise KeyboardInterrupt
-    columns = outcome.spec.columns
-    header = columns.header and tuple(name for name in columns.header if name != weight)
-    model = Model(replace(outcome.spec, columns=replace(columns, header=header)), outcome.choices)
+    pipeline = run.model.pipeline
+    pipeline = replace(pipeline, header=tuple(name for name in pipeline.header if name != weight))
+    model = Model(replace(run.model, pipeline=pipeline), run.choices)
     assert dataset.train is not None
-    return Fitted(model, tuple(dataset.train.columns)[:width], outcome)
+    return Fitted(model, tuple(dataset.train.columns)[:width], run)
 
 
-def _named_by_spec(program: Spec, X: Table, y: Table) -> Table:
+def _named_by_spec(spec: Spec, X: Table, y: Table) -> Table:
     """Where the spec names its outputs, those are the names of y's columns."""
-    outputs, place = program.columns.outputs, program.place("outputs")
+    outputs, place = spec.columns.outputs, spec.place("outputs")
     names = [name for name in outputs if isinstance(name, str)]
     if not names:
         return y
@@ -78,27 +78,27 @@ def _named_by_spec(program: Spec, X: Table, y: Table) -> Table:
     return replace(y, columns=dict(zip(names, y.columns.values(), strict=True)), named=True)
 
 
-def _with_outputs(program: Spec, names: tuple[str, ...], kind: Kind) -> Spec:
+def _with_outputs(spec: Spec, names: tuple[str, ...], kind: Kind) -> Spec:
     """The estimator's class, and not the look of the values, says which kind they are."""
-    described = {folded(str(column.name)): column for column in program.columns.described}
+    described = {folded(str(column.name)): column for column in spec.columns.described}
     for name in names:
         column = described.get(folded(name), Column(name))
         if column.kind not in (None, kind):
             other = "NNClassifier" if kind == "quantity" else "NNRegressor"
             cause = f"the spec says `column {write_name(name)} {column.kind}`"
-            raise error(cause, program.place(f"column {name}"), f"use {other}, or remove that")
+            raise error(cause, spec.place(f"column {name}"), f"use {other}, or remove that")
         described[folded(name)] = replace(column, kind=kind)
-    columns = replace(program.columns, outputs=names, described=tuple(described.values()))
-    return replace(program, columns=columns)
+    columns = replace(spec.columns, outputs=names, described=tuple(described.values()))
+    return replace(spec, columns=columns)
 
 
-def _weighed(program: Spec, table: Table, name: str, weights: np.ndarray) -> tuple[Spec, Table]:
+def _weighed(spec: Spec, table: Table, name: str, weights: np.ndarray) -> tuple[Spec, Table]:
     """Rows that weigh nothing are dropped, so that they do not shape the scaling or the classes."""
-    if program.sources.weigh:
+    if spec.sources.weigh:
         cause = "both `weigh` and sample_weight say how to weigh the rows"
-        raise error(cause, program.place("weigh"), "multiply them into sample_weight, and remove `weigh`")
+        raise error(cause, spec.place("weigh"), "multiply them into sample_weight, and remove `weigh`")
     columns = list(table.columns.items())
     columns.insert(-table.outputs, (name, Numbers(weights)))
     table = replace(table, columns=dict(columns))
-    program = replace(program, sources=replace(program.sources, weigh=Weighing(name)))
-    return program, table if weights.all() else table.take(np.flatnonzero(weights))
+    spec = replace(spec, sources=replace(spec.sources, weigh=Weighing(name)))
+    return spec, table if weights.all() else table.take(np.flatnonzero(weights))

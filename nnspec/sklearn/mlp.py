@@ -47,13 +47,13 @@ def from_estimator(estimator: Any) -> Model:
         outputs = class_columns(mlp.classes_.tolist())
     thetas = [np.column_stack([b, w.T]) for b, w in zip(mlp.intercepts_, mlp.coefs_, strict=True)]
     activations = [mlp.activation] * (len(thetas) - 1) + [mlp.out_activation_]
-    return assemble(
+    model = assemble(
         [(theta, _ACTIVATIONS[name]) for theta, name in zip(thetas, activations, strict=True)],
         quantity_columns(names, center, scale),
         outputs,
         "float32" if thetas[0].dtype == np.float32 else "float64",
-        f"Converted from scikit-learn's {type(mlp).__name__}",
     )
+    return Model(model, [f"Converted from scikit-learn's {type(mlp).__name__}"])
 
 
 def _scaling(scaler: Any) -> tuple[Any, Any]:

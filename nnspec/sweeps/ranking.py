@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnspec.dataset import Dataset
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores
 from nnspec.ir.sources import Weighing
-from nnspec.ir.spec import Spec
 from nnspec.language import Setting
 from nnspec.tables.spelling import number_in
-from nnspec.train import HeldOut
 
-_ERRORS = ("log_loss", "rmse", "mae", "max_error")  # lower is better
+_ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape")  # lower is better
 
 
 @dataclass(frozen=True)
@@ -41,23 +40,29 @@ class SettingCurve(NamedTuple):
     measure: str
 
 
-def measure_for(spec: Spec) -> str:
+def measure_for(dataset: Dataset) -> str:
     """What ranks the candidates. Their costs cannot, since losses, penalties and scalings may differ."""
-    outputs = spec.columns.described[len(spec.columns.inputs) :]
+    outputs, decision = dataset.schema.outputs, dataset.spec.columns.decision
+    if decision:  # its threshold is set afterwards, so what counts is how well the rows are ranked
+        return "average_precision"
     if all(column.categories for column in outputs):
-        return "balanced_accuracy" if spec.sources.weigh == Weighing() else "accuracy"
+        return "balanced_accuracy" if dataset.spec.sources.weigh == Weighing() else "accuracy"
     return "rmse" if len(outputs) == 1 else "mean_score"
 
 
-def summary(parts: Sequence[Scores], measure: str) -> tuple[dict[str, float], dict[str, float]]:
-    """Each measure over all the parts' rows, and its spread among them."""
-    held_out = HeldOut(tuple(parts))
-    scores, spreads = held_out.scores.measures, held_out.spread
+def figures_of(scores: Scores, measure: str) -> dict[str, float]:
+    """The finite measures, with the one that ranks."""
+    figures = scores.measures
     if derive := {"balanced_accuracy": _balanced_accuracy, "mean_score": _mean_score}.get(measure):
-        scores[measure], each = derive(held_out.scores), list(map(derive, parts))
-        if len(each) > 1 and all(map(math.isfinite, each)):
-            spreads[measure] = statistics.stdev(each)
-    return {name: value for name, value in scores.items() if math.isfinite(value)}, spreads
+        figures[measure] = derive(scores)
+    return {name: value for name, value in figures.items() if math.isfinite(value)}
+
+
+def spreads_of(folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each measure's standard deviation over the folds that have it."""
+    names = dict.fromkeys(name for fold in folds for name in fold)
+    columns = {name: [fold[name] for fold in folds if name in fold] for name in names}
+    return {name: float(np.std(column, ddof=1)) for name, column in columns.items() if len(column) > 1}
 
 
 def _balanced_accuracy(scores: Scores) -> float:

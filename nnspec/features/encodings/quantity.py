@@ -50,7 +50,7 @@ class _Quantity(Encoding):
             if is_auto and column.encodings and (formula := transform_of(column)):
                 parts = (apply_formula(formula, [part[index, None]]) for part in (lowest, highest, sample))
                 scalings[index] = learn_scaling(next(parts), next(parts), next(parts), True, may_clip)[1][0]
-        if summary.moments:
+        if settings.scale == "standard":
             scalings = list(map(_standard, summary.moments))
         ranges = zip(lowest.tolist(), highest.tolist(), strict=True)
         return list(map(with_scaling, columns, scalings, medians, ranges))

@@ -14,12 +14,12 @@ from nnspec.ir.spec import Spec
 from nnspec.kernels.threads import parallel_map
 from nnspec.language import Grid
 from nnspec.limits import SWEEP_TRIALS
-from nnspec.sweeps.ground import Ground
-from nnspec.sweeps.ledger import Ledger
+from nnspec.sweeps.cross_validation import Candidate, CrossValidation, Fault, train_to_the_end
 from nnspec.sweeps.ranking import Sweep, Trial, measure_for, ranked
-from nnspec.sweeps.trying import Attempt, Fault, Trier, train_to_the_end
+from nnspec.sweeps.shared_folds import SharedFolds
+from nnspec.sweeps.trial_cache import TrialCache
 from nnspec.tables.table import Table
-from nnspec.train.session import Map, Watch
+from nnspec.train import Map, Watch
 
 
 @dataclass(frozen=True)
@@ -44,31 +44,33 @@ def run_sweep(
     """
     started, workers = time.perf_counter(), workers or Workers()
     indices = _sample(grid, trials)
-    ground = Ground(map(amend, _valid_programs(grid, (0, *indices))), data)
-    measure, ledger = measure_for(ground.whole.spec), Ledger(ground.whole)
-    board = _Board(ledger)
+    shared = SharedFolds(map(amend, _valid_specs(grid, (0, *indices))), data)
+    measure, cache = measure_for(shared.whole), TrialCache(shared.whole)
+    finished = _Finished(cache)
 
-    def problem_of(index: int) -> Dataset:
-        return ground.dataset(amend(grid.spec(index)))
+    def dataset_of(index: int) -> Dataset:
+        return shared.dataset(amend(grid.spec(index)))
 
-    attempts = [board.enter(Trial(index, grid.values(index)), problem_of) for index in indices]
-    trier = Trier(ground, [attempt for attempt in attempts if attempt], workers.fits, board.finish, watch)
+    candidates = [finished.enter(Trial(index, grid.values(index)), dataset_of) for index in indices]
+    validation = CrossValidation(
+        shared, [candidate for candidate in candidates if candidate], workers.fits, finished.finish, watch
+    )
     try:
-        list(workers.trials(trier, trier.pieces))
+        list(workers.trials(validation, validation.tasks))
     finally:
-        ledger.prune()
+        cache.prune()
 
-    for best in ranked(board.trials.values(), measure):
+    for best in ranked(finished.trials.values(), measure):
         if not best.failure:
             try:
-                result = _refit(problem_of(best.index), workers.fits, watch)
+                result = _refit(dataset_of(best.index), workers.fits, watch)
                 break
             except TrainingError as fault:
-                board.post(Trial(best.index, best.values, failure=f"On the last fit: {fault}"))
+                finished.add(Trial(best.index, best.values, failure=f"On the last fit: {fault}"))
     else:
-        raise board.common_fault()
-    order = tuple(ranked(board.trials.values(), measure))
-    notes = (*ground.notes, *_notes(order, len(grid)))
+        raise finished.common_fault()
+    order = tuple(ranked(finished.trials.values(), measure))
+    notes = (*shared.notes, *_notes(order, len(grid)))
     return Sweep(grid.settings, order, measure, len(grid), result, time.perf_counter() - started, notes)
 
 
@@ -88,7 +90,7 @@ def _sample(grid: Grid, trials: int | None) -> list[int]:
     return sorted(chosen)
 
 
-def _valid_programs(grid: Grid, indices: Iterable[int]) -> Iterator[Spec]:
+def _valid_specs(grid: Grid, indices: Iterable[int]) -> Iterator[Spec]:
     for index in indices:
         with suppress(SpecError):  # its own trial reports it
             yield grid.spec(index)
@@ -105,40 +107,40 @@ def _notes(trials: tuple[Trial, ...], candidates: int) -> Iterator[str]:
         yield f"{plural(resumed, 'trial')} kept from an earlier sweep"
 
 
-class _Board:
+class _Finished:
     """The trials that are over. Threads may share one."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, cache: TrialCache) -> None:
+        self._cache = cache
         self._refusals: dict[int, SpecError] = {}
         self.trials: dict[int, Trial] = {}
 
-    def enter(self, trial: Trial, problem_of: Callable[[int], Dataset]) -> Attempt | None:
+    def enter(self, trial: Trial, dataset_of: Callable[[int], Dataset]) -> Candidate | None:
         """None where there is nothing to train: the candidate is invalid, or its trial is on record."""
         try:
-            dataset = problem_of(trial.index)
+            dataset = dataset_of(trial.index)
         except SpecError as fault:
             self._refuse(trial, fault)
             return None
-        key = self._ledger.key(dataset.spec)
-        if kept := self._ledger.recall(key, trial):
-            self.post(kept)
+        key = self._cache.key(dataset)
+        if kept := self._cache.recall(key, trial):
+            self.add(kept)
             return None
-        return Attempt(trial, dataset, key)
+        return Candidate(trial, dataset, key)
 
-    def finish(self, attempt: Attempt, fault: Fault | None) -> None:
+    def finish(self, candidate: Candidate, fault: Fault | None) -> None:
         if isinstance(fault, SpecError):  # not kept: it is quick to find again, or a passing lack of memory
-            self._refuse(attempt.trial, fault)
+            self._refuse(candidate.trial, fault)
             return
-        trial = replace(attempt.trial, failure=str(fault) if fault else None)
-        self._ledger.keep(attempt.key, trial)
-        self.post(trial)
+        trial = replace(candidate.trial, failure=str(fault) if fault else None)
+        self._cache.keep(candidate.key, trial)
+        self.add(trial)
 
     def _refuse(self, trial: Trial, fault: SpecError) -> None:
         self._refusals[trial.index] = fault
-        self.post(replace(trial, failure=fault.diagnostics[0].cause))
+        self.add(replace(trial, failure=fault.diagnostics[0].cause))
 
-    def post(self, trial: Trial) -> None:
+    def add(self, trial: Trial) -> None:
         self.trials[trial.index] = trial
 
     def common_fault(self) -> Fault:

@@ -10,9 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from nnspec.dataset import Dataset
-from nnspec.ir.columns import Columns
-from nnspec.ir.network import Network
-from nnspec.ir.recipe import Recipe
 from nnspec.ir.spec import Spec
 from nnspec.ir.writer import write
 from nnspec.kernels import cache as store
@@ -24,30 +21,22 @@ _KEPT = SWEEP_TRIALS  # so that the largest sweep can resume; each is a few hund
 _FOLDER = "trials"
 
 
-class Ledger:
+class TrialCache:
     """For the trials on one dataset's rows and folds. Threads may share one."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._common = hashlib.sha256(_code_digest())
-        first = dataset.spec  # every candidate has its columns and sources, and its seed draws the folds
-        self._common.update(
-            _text(
-                Spec(
-                    Network(),
-                    replace(first.columns, scale=None),
-                    first.sources,
-                    Recipe(seed=first.recipe.seed),
-                )
-            )
-        )
-        self._common.update(bytes([dataset.open_layers]))
+        # Every candidate has these columns and sources, and this seed draws the folds.
+        self._common.update(ascii((dataset.schema, dataset.spec.sources, dataset.seed)).encode())
         for table in (dataset.train, dataset.validate):
             self._common.update(b"none" if table is None else _table_digest(table))
 
-    def key(self, spec: Spec) -> str:
-        """Of a candidate whose weights files have been loaded."""
-        digest = self._common.copy()
-        digest.update(_text(Spec(spec.network, Columns(scale=spec.columns.scale), recipe=spec.recipe)))
+    def key(self, candidate: Dataset) -> str:
+        digest, spec = self._common.copy(), candidate.spec
+        digest.update(bytes([candidate.open_layers]))
+        digest.update(
+            write(Spec(candidate.network, spec.columns, recipe=spec.recipe)).encode(errors="surrogatepass")
+        )
         return f"{_FOLDER}/{digest.hexdigest()[:40]}"
 
     def recall(self, key: str, trial: Trial) -> Trial | None:
@@ -70,10 +59,6 @@ class Ledger:
             if len(files) > _KEPT:
                 for file in sorted(files, key=lambda each: each.stat().st_mtime_ns)[:-_KEPT]:
                     file.unlink()
-
-
-def _text(spec: Spec) -> bytes:
-    return write(spec).encode(errors="surrogatepass")
 
 
 @cache
