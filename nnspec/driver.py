@@ -8,6 +8,7 @@ from nnspec.evaluate.cost import cost
 from nnspec.evaluate.expectations import Verdict, refuse_unfit, verdicts
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import score, score_folds, score_weights
+from nnspec.evaluate.trust import Drift
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
 from nnspec.gradient_check import check_model
@@ -96,7 +97,9 @@ def _scored(result: Result, notes: Sequence[str]) -> Result:
             if name != "train" or dataset.spec.trained:  # else the notes have said it
                 lines += (f"{name} rows: {line}" for line in findings.lines())
     truth = truth_table(predictor, dataset.train or dataset.test)
-    return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth)
+    new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)
+    drift = Drift(model.pipeline).add(new_rows).moved() if new_rows else {}
+    return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth, drift=drift)
 
 
 def _is_slow_to_score(table: Table, model: Model) -> bool:

@@ -13,11 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnspec.dataset import suited_to
-from nnspec.diagnostics import DataWarning, error
+from nnspec.diagnostics import DataWarning, error, plural
 from nnspec.evaluate.cost import cost, objective
+from nnspec.evaluate.intervals import Intervals
 from nnspec.evaluate.scores import score
+from nnspec.evaluate.trust import FEWEST_ROWS, Drift, drift_lines, row_flags
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.explain.diagram import draw
+from nnspec.explain.importance import contributions, importance
 from nnspec.features.findings import Findings
 from nnspec.ir import model as ir
 from nnspec.ir.network import Network, roll, unroll
@@ -75,14 +78,39 @@ class Model:
             outputs, unusual = predictor.from_numbers.checked_outputs(X)
             if not unusual:
                 return outputs
-        findings = Findings()
-        outputs = predictor.outputs(self._table(X), findings)
-        _warn(findings)
-        return outputs
+        return self._outputs(self._table(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels, or quantities in the data's units: a vector for one output, else a column each."""
         return self.predictor.encoder.predictions(self.outputs(X))
+
+    def interval(self, X: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """(low, high), which hold this share of the true values: vectors for one quantity, else a column each."""
+        intervals, table = Intervals(self.predictor, level), self._table(X)
+        low, high = np.array(intervals.bounds(table, self._outputs(table))).transpose(1, 2, 0)
+        return (low[:, 0], high[:, 0]) if low.shape[1] == 1 else (low, high)
+
+    def flags(self, X: Any) -> list[str]:
+        """For each row, its filled, unknown and out-of-range cells in words, or "" if it has none."""
+        texts, indices = row_flags(self.predictor.encoder, self._table(X))
+        return [texts[index] for index in indices.tolist()]
+
+    def drift(self, X: Any) -> dict[str, str]:
+        """Each column that has moved, as a whole, from the training rows -> how."""
+        return Drift(self.model.pipeline).add(self._table(X)).moved()
+
+    def explain(self, X: Any, row: int | None = None, of: Any = None) -> dict[str, Any]:
+        """What `nnspec explain --json` gives. `row` counts from 0, and `of` names an output or a class."""
+        table, findings, name = self._table(X), Findings(), None if of is None else str(of)
+        if row is None:
+            found = importance(self.predictor, table, name, findings).as_dict()
+        elif -table.rows <= row < table.rows:
+            one = table.take(np.array([row % table.rows]))
+            found = contributions(self.predictor, one, table, name, findings).as_dict()
+        else:
+            raise error(f"there is no row {row:,} among X's {plural(table.rows, 'row')}", fix="count from 0")
+        _warn(findings.lines(), stacklevel=3)
+        return found
 
     def cost(self, X: Any, y: Any = None) -> float:
         """J, with the penalty. Leave out y where X is a table that holds the outputs."""
@@ -125,6 +153,17 @@ class Model:
             )
         return self.members[0].network
 
+    def _outputs(self, table: Table) -> np.ndarray:
+        findings = Findings()
+        outputs = self.predictor.outputs(table, findings)
+        _warn((findings.lines() if findings else []) + self._drift_lines(table), stacklevel=4)
+        return outputs
+
+    def _drift_lines(self, table: Table) -> list[str]:
+        """Arrays are spared the time that this takes."""
+        is_checked = table.named and table.rows >= FEWEST_ROWS
+        return drift_lines(Drift(self.model.pipeline).add(table).moved()) if is_checked else []
+
     @cached_property
     def _theta(self) -> np.ndarray:
         return unroll(self.weights)
@@ -158,7 +197,7 @@ class Model:
         predictor = self.predictor if suited is self.model else Predictor(suited)
         labelled = predictor.encoder.labelled(table)
         examples = predictor.encoder.examples(labelled, predictor.precision, findings)
-        _warn(findings, stacklevel)
+        _warn(findings.lines() + self._drift_lines(table), stacklevel)
         return predictor, labelled, examples
 
 
@@ -166,6 +205,6 @@ def refuse_unless_model(path: Path) -> None:
     refuse_to_replace_unless(path, _MODEL_START, "a trained model")
 
 
-def _warn(findings: Findings, stacklevel: int = 3) -> None:
-    if findings:
-        warnings.warn("; ".join(findings.lines()), DataWarning, stacklevel=stacklevel)
+def _warn(lines: list[str], stacklevel: int) -> None:
+    if lines:
+        warnings.warn("; ".join(lines), DataWarning, stacklevel=stacklevel)

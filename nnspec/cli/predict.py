@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,8 @@ from nnspec.cli.rendering.terminal import is_terminal, say, tell, warn
 from nnspec.cli.specs import files_read, finished_model, reading_for
 from nnspec.dataset import header_hints
 from nnspec.diagnostics import Span, error, plural
+from nnspec.evaluate.intervals import Intervals
+from nnspec.evaluate.trust import Drift, drift_lines
 from nnspec.features.primitives import Quantity
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
@@ -23,6 +26,7 @@ from nnspec.predict import Predictor
 from nnspec.saving import replacing
 from nnspec.tables.readers import expand, stream_table
 from nnspec.tables.readers.joining import joined_notes
+from nnspec.tables.spelling import quoted
 from nnspec.tables.table import Table
 
 _STREAM = Path("-")
@@ -42,6 +46,13 @@ def predict(
         typer.Option("--keep", metavar="COLUMN", help="Copy this column to the output. May be repeated."),
     ] = None,
     scores: Annotated[bool, typer.Option("--scores", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        str | None,
+        typer.Option("--interval", metavar="90%", help="Add the range that holds this share of true values."),
+    ] = None,
+    flags: Annotated[
+        bool, typer.Option("--flags", help="Name each row's filled, unknown and out-of-range cells.")
+    ] = False,
     reading: Reading,
     threads: Threads = None,
 ) -> None:
@@ -51,6 +62,7 @@ def predict(
     Examples:
       nnspec predict penguins.trained.nn new.csv --scores
       nnspec predict titanic.trained.nn test.csv --keep PassengerId -o submission.csv
+      nnspec predict braking.trained.nn new.csv --interval 90% --flags
       gunzip -c rows.csv.gz | nnspec predict model.nn -
     """
     spec = language.load(spec_file)
@@ -63,17 +75,32 @@ def predict(
     if scores and all(isinstance(step, Quantity) for step in predictor.encoder.lowered.outputs):
         raise error("this model predicts a quantity, which has no scores", spec.place(), "leave out --scores")
 
+    intervals = None if interval is None else Intervals(predictor, _level(interval))
     source = sys.stdin.buffer if file == _STREAM else file
     notes: list[str] = []
     batches = stream_table(
         source, reading_for(spec, reading), *header_hints(spec_of(predictor.model)), every_row=True
     )
-    predictions = Predictions(predictor, keep or (), scores)
+    predictions = Predictions(
+        predictor, keep or (), scores, intervals, flags, Drift(predictor.model.pipeline)
+    )
     _write(predictions.pieces(_noted(batches, notes)), output)
-    for line in (*notes, *predictions.findings.lines()):
+    for line in (*notes, *predictions.findings.lines(), *drift_lines(predictions.drift.moved())):
         warn(line)
     if output != _STREAM:
         tell(f"Wrote {plural(predictions.rows, 'row')} to {output}")
+
+
+def _level(text: str) -> float:
+    """90%, 90 and 0.9 are the same."""
+    with suppress(ValueError):
+        number = float(text.strip().removesuffix("%"))
+        level = number / 100 if "%" in text or number > 1 else number
+        if 0 < level < 1:
+            return level
+    raise error(
+        f"--interval takes a share between 0% and 100%, not {quoted(text)}", fix="write `--interval 90%`"
+    )
 
 
 def _noted(batches: Iterable[Table], notes: list[str]) -> Iterator[Table]:

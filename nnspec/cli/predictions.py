@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from nnspec.cli.rendering import csv_text
 from nnspec.diagnostics import Span, error, nearest
+from nnspec.evaluate.intervals import Intervals
+from nnspec.evaluate.trust import Drift, row_flags
 from nnspec.features.findings import Findings
 from nnspec.features.primitives import Argmax
 from nnspec.ir.spelling import write_name
@@ -24,7 +26,10 @@ class Predictions:
     predictor: Predictor
     keep: Sequence[str]
     scores: bool
+    intervals: Intervals | None
+    flags: bool
     # Of all the batches so far:
+    drift: Drift
     rows: int = 0
     findings: Findings = field(default_factory=Findings)
 
@@ -44,6 +49,7 @@ class Predictions:
                 yield header + csv_text.row_lines(cells)  # so a fault in the first rows leaves no output
                 header = b""
             self.rows += batch.rows
+            self.drift.add(batch)
         yield header or b""
 
     def _cells(self, table: Table) -> list:
@@ -55,6 +61,12 @@ class Predictions:
         if self.scores:
             for _, probabilities in encoder.class_scores(outputs).values():
                 cells += map(csv_text.number_cells, probabilities.astype(outputs.dtype).T)
+        if self.intervals:
+            cells += [
+                csv_text.number_cells(end) for ends in self.intervals.bounds(table, outputs) for end in ends
+            ]
+        if self.flags:
+            cells.append(csv_text.label_cells(*row_flags(encoder, table)))
         return cells
 
     def _names(self, kept: Iterable[str]) -> list[str]:
@@ -63,6 +75,9 @@ class Predictions:
             for step in self.predictor.encoder.lowered.outputs:
                 prefix = "" if isinstance(step, Argmax) and step.spread else f"{step.name}="
                 names += [f"p({prefix}{label})" for label in getattr(step, "labels", ())]
+        if self.intervals:
+            names += [f"{each.name}_{end}" for each in self.intervals.outputs for end in ("low", "high")]
+        names = list(distinct_names([*names, *["flags"] * self.flags]))
         given = [f"{name}_given" if name in names else name for name in kept]
         return [*distinct_names([*names, *given])[len(names) :], *names]
 

@@ -27,6 +27,9 @@ class Result:
     truth_table: TruthTable | None = None
     gradient_check: GradientCheck | None = None
     verdicts: tuple[Verdict, ...] = ()
+    drift: Mapping[str, str] = field(
+        default_factory=dict
+    )  # each column that has moved in the new rows -> how
 
     @property
     def model(self) -> Model:
@@ -60,6 +63,8 @@ class Result:
             result["cost"] = _finite(self.cost)
         if self.scores:
             result["metrics"] = {name: scores.as_dict() for name, scores in self.scores.items()}
+        if self.drift:
+            result["drift"] = dict(self.drift)
         if run := self.run:
             result["training"] = _run_as_dict(run)
         if table := self.truth_table:

@@ -143,7 +143,7 @@ def _commonest(lowered: Lowered, output: Threshold | Argmax) -> int | None:
 def positive_class(
     lowered: Lowered, output: Threshold | Argmax, truth: np.ndarray | None = None
 ) -> int | None:
-    """The class that `decide` names or else the rarer of two: in training if that is known, else in `truth`."""
+    """The class that `decide` names or else the rarer of two, in training or else in `truth`."""
     if decision := lowered.pipeline.decision:
         return output.labels.index(decision.label)
     if len(output.labels) != 2:

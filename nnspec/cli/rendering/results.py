@@ -9,14 +9,16 @@ from nnspec.cli.batch import Answer
 from nnspec.cli.failures import FAILED, FINE, INTERRUPTED
 from nnspec.cli.rendering.chart import curve_lines
 from nnspec.cli.rendering.progress import duration
-from nnspec.cli.rendering.tables import confusion_lines, figure, score_lines, title_of, truth_lines
+from nnspec.cli.rendering.tables import confusion_lines, score_lines, truth_lines
 from nnspec.cli.rendering.terminal import is_terminal, joined, prose, section, styled
 from nnspec.diagnostics import plural
 from nnspec.evaluate.expectations import Verdict
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores
+from nnspec.evaluate.trust import drift_lines
 from nnspec.explain.advice import advise
 from nnspec.explain.gate_names import name_gates, unit_names
+from nnspec.explain.summary import figure, headlines, leads_with_recall, title_of
 from nnspec.ir.model import Model
 from nnspec.ir.writer import expect_statement, layers_statement
 from nnspec.run import Run
@@ -48,6 +50,7 @@ def result_lines(result: Result) -> list[str]:
     if truth := result.truth_table:
         lines += section("Truth table", truth_lines(truth, unit_names(result.model)))
         lines += section("Gates", prose(name_gates(truth, result.model)))
+    lines += section("Drift", prose(drift_lines(result.drift)))
     lines += section("Advice", prose(advise(result)))
     lines += section("Expectations", list(map(verdict_line, result.verdicts)))
     return lines[:-1]
@@ -79,7 +82,11 @@ def _training_lines(run: Run) -> list[str]:
 
 
 def _scores_lines(result: Result) -> list[str]:
-    lines = score_lines(result.scores)
+    is_of_table = not result.truth_table and any(
+        each.baseline and each.rows > 1 for each in result.scores.values()
+    )
+    lines = prose(headlines(result)) if is_of_table else []
+    lines += score_lines(result.scores, leads_with_recall(result))
     if result.run and result.run.held_out and not result.dataset.validate and "validate" in result.scores:
         lines += prose(
             [_held_out_line(result.scores["validate"], len(set(result.run.held_out.folds.tolist())))]

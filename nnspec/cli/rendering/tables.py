@@ -8,33 +8,13 @@ from nnspec.cli.rendering.terminal import room, shortened, styled, table
 from nnspec.diagnostics import plural
 from nnspec.evaluate.scores import Confusion, Scores
 from nnspec.evaluate.truth_table import TruthTable
-from nnspec.ir.expectations import MEASURES
+from nnspec.explain.summary import figure, shown_measures, title_of
 
-_TITLES = {
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "max_error": "max error",
-    "r2": "R2",
-}
 _MOST_OUTPUTS, _MOST_CLASSES, _MOST_MISTAKES = 8, 12, 6
 _MOST_TRUTH_ROWS, _MOST_UNITS = 32, 12
 
 
-def title_of(measure: str) -> str:
-    return _TITLES.get(measure, measure)
-
-
-def figure(measure: str, value: float) -> str:
-    if measure == "accuracy":
-        return f"{value:.2%}"
-    if measure in ("auc", "r2") and abs(value) < 1000:
-        return f"{value:.4f}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
-
-
-def score_lines(sets: Mapping[str, Scores]) -> list[str]:
+def score_lines(sets: Mapping[str, Scores], recall_first: bool = False) -> list[str]:
     """A row for each set, and for each output where there are several."""
     if not sets:
         return []
@@ -45,10 +25,10 @@ def score_lines(sets: Mapping[str, Scores]) -> list[str]:
     # A mean over outputs that have different units would say nothing.
     entries = [(name, Scores(s.rows) if s.outputs and s.rmse is not None else s) for name, s in entries]
     columns = []
-    for measure in MEASURES:
+    for measure in shown_measures(recall_first):
         values = [getattr(scores, measure) for _, scores in entries]
         columns.append(_column(title_of(measure), measure, values))
-        if measure in ("accuracy", "rmse"):
+        if measure in ("accuracy", "rmse", "average_precision"):
             guesses = [getattr(scores.baseline, measure, None) for _, scores in entries]
             columns.append(_column("baseline", measure, guesses))
     names = ["", *(name for name, _ in entries)]

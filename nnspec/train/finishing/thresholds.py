@@ -1,4 +1,4 @@
-"""`decide LABEL recall` or `cost` + held-out predictions -> the probability from which the label is predicted."""
+"""`decide LABEL recall` or `cost` + held-out predictions -> the threshold that the model holds."""
 
 from dataclasses import replace
 
@@ -40,7 +40,8 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     [output] = lower(pipeline, run.model.last_layer).outputs
     assert not isinstance(output, Quantity)
     label = output.labels.index(decision.label)
-    even = 1 / (1 + (decision.cost or 1))  # where a true probability makes both mistakes cost the same
+    # From this true probability up, a miss is expected to cost more than a false alarm.
+    even = float(f"{1 / (1 + (decision.cost or 1)):.4g}")
     if held_out is None:  # as after Ctrl-C
         return even, "no rows were held out, so this threshold is not tested"
     is_positive = read_targets(held_out.table, pipeline.outputs)[0] == label
@@ -49,21 +50,32 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     if not count:
         return even, "no held-out row has this class, so this threshold is not tested"
     curve = trade_off(probabilities(output, held_out.values)[:, label], is_positive, weights)
-    if decision.recall is not None:
-        last = min(int(np.searchsorted(curve.recall, decision.recall - 1e-12)), len(curve.recall) - 1)
+    if decision.recall is None:
+        above = _cheapest(curve, decision.cost or 1, even)
     else:
-        last = _cheapest(curve, decision.cost or 1, even)
-    remark = (
-        f"it catches {curve.recall[last]:.0%} of the {plural(count, 'such row')} held out, "
-        f"and {curve.precision[last]:.0%} of the rows that it flags are right"
-    )
-    return _just_below(curve.thresholds, last), remark + "; so few rows make it rough" * (
-        count < _FEW_POSITIVES
-    )
+        above = _just_below(curve.thresholds, int(np.argmax(curve.recall >= decision.recall - 1e-12)))
+    last, held = np.count_nonzero(curve.thresholds >= above) - 1, plural(count, "held-out row")
+    if last < 0:
+        return above, f"flagging none of the {held} of this class costs least"
+    remark = f"recall {curve.recall[last]:.0%} and precision {curve.precision[last]:.0%}, from {held} of this class"
+    return above, remark + "; so few make it rough" * (count < _FEW_POSITIVES)
 
 
-def _cheapest(curve: TradeOff, miss: float, even: float) -> int:
-    return int(np.argmin(curve.false_alarms - miss * curve.caught))
+def _cheapest(curve: TradeOff, miss: float, even: float) -> float:
+    """Of the thresholds within a standard error of the lowest cost, the one nearest to `even`.
+
+    The lowest alone jumps about with the few rows that lie near it.
+    """
+    caught, alarms = np.append(0, curve.caught), np.append(0, curve.false_alarms)  # from flagging none
+    costs = alarms - miss * caught
+    best = int(costs.argmin())
+    variances = np.abs(alarms - alarms[best]) + miss**2 * np.abs(caught - caught[best])
+    plausible = np.flatnonzero(costs - costs[best] <= np.sqrt(variances))
+    at_even = np.count_nonzero(curve.thresholds >= even)
+    nearest = int(plausible[np.abs(plausible - at_even).argmin()])
+    if nearest == at_even:
+        return even
+    return _just_below(np.append(1.0, curve.thresholds), nearest)
 
 
 def _just_below(thresholds: np.ndarray, last: int) -> float:

@@ -1,0 +1,71 @@
+"""`nnspec explain`: a model + rows -> which columns matter, or why one row is predicted as it is."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnspec import language
+from nnspec.cli.batch import Answer, each_spec
+from nnspec.cli.options import Json, OneModel, Threads
+from nnspec.cli.reading import with_reading
+from nnspec.cli.rendering.explanations import contribution_lines, importance_lines
+from nnspec.cli.rendering.terminal import warn
+from nnspec.cli.specs import finished_model, reading_for
+from nnspec.dataset import header_hints
+from nnspec.diagnostics import Span, error, plural
+from nnspec.explain.importance import contributions, importance
+from nnspec.features.findings import Findings
+from nnspec.ir.sources import Reading
+from nnspec.ir.writer import spec_of
+from nnspec.predict import Predictor
+from nnspec.tables.readers import read_table
+
+
+@with_reading
+def explain(
+    spec_file: OneModel,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Rows like those that it will be used on.")],
+    *,
+    row: Annotated[
+        int | None,
+        typer.Option("--row", min=1, metavar="N", help="Explain this row's prediction. The first is 1."),
+    ] = None,
+    of: Annotated[
+        str | None, typer.Option("--of", metavar="NAME", help="The output or the class to explain.")
+    ] = None,
+    reading: Reading,
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Rank the columns by how much they move the predictions, and show each one's effect.
+
+    With --row, share one prediction out among its columns.
+
+    \b
+    Examples:
+      nnspec explain penguins.trained.nn penguins.csv
+      nnspec explain penguins.trained.nn penguins.csv --row 3
+    """
+
+    def explain_one(path: Path) -> Answer:
+        spec = language.load(path)
+        predictor, findings = Predictor(finished_model(spec, path)), Findings()
+        source = file, reading_for(spec, reading), *header_hints(spec_of(predictor.model))
+        table = read_table(*source)
+        if row is None:
+            ranked = importance(predictor, table, of, findings)
+            answer = Answer(lambda: importance_lines(ranked), lambda: {"ok": True} | ranked.as_dict())
+        else:
+            numbered = read_table(*source, every_row=True)  # as `predict` counts them
+            if row > numbered.rows:
+                raise error(
+                    f"there is no row {row:,} among its {plural(numbered.rows, 'row')}", Span(table.origin)
+                )
+            why = contributions(predictor, numbered.take(slice(row - 1, row)), table, of, findings)
+            answer = Answer(lambda: contribution_lines(why, row), lambda: {"ok": True} | why.as_dict())
+        for line in findings.lines():
+            warn(line)
+        return answer
+
+    each_spec([spec_file], explain_one, as_json)

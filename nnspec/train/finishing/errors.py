@@ -1,0 +1,134 @@
+"""Held-out predictions of a quantity -> how large its errors are, and where they are larger.
+
+An error's expected size is a product of factors: one for the prediction, and one for each column that it
+clearly depends on. The errors divided by that size give the quantiles of normalised conformal prediction.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.evaluate.columns import column_values, sampled_rows
+from nnspec.features.pipeline import lower_outputs
+from nnspec.features.primitives import Quantity
+from nnspec.features.transforms import apply_formula, transform_of
+from nnspec.ir.columns import Column
+from nnspec.ir.model import Errors, Factor
+from nnspec.run import Run
+from nnspec.tables.table import Table
+
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 9, 20_000, 2_000_000
+_MOST_QUANTILES = 199  # steps of half a percent
+_MOST_CANDIDATES, _MOST_FACTORS = 12, 6
+_ROWS_PER_POINT, _MOST_POINTS = 60, 9
+_PRIOR_ROWS = 8  # of the usual size, added at each point so that a few rows cannot move it far
+_LARGEST_RATIO = 8  # one wild error counts as no more than this many usual ones
+_CLEAR_GAIN = 6  # in chi-squared, beyond 2 for each point
+
+
+def with_errors(run: Run) -> Run:
+    model, held_out, found = run.model, run.held_out, []
+    pipeline = model.pipeline
+    is_wanted = held_out is not None and run.dataset.spec.recipe.budget is None
+    if held_out and is_wanted and any(column.categories is None for column in pipeline.outputs):
+        rows = sampled_rows(
+            held_out.table.rows, min(_MOST_ROWS, max(_MOST_CELLS // len(pipeline.inputs), 2000))
+        )
+        table = held_out.table if len(rows) == held_out.table.rows else held_out.table.take(rows)
+        for output, column in zip(lower_outputs(pipeline, model.last_layer), pipeline.outputs, strict=True):
+            if isinstance(output, Quantity):
+                found.append(_errors(column, pipeline.inputs, table, held_out.values[rows, output.unit]))
+    return replace(run, model=replace(model, errors=tuple(filter(None, found))))
+
+
+def _errors(output: Column, inputs: tuple[Column, ...], table: Table, predicted: np.ndarray) -> Errors | None:
+    truth, given = column_values(table, output), predicted
+    if formula := transform_of(output):
+        truth, given = apply_formula(formula, [truth]), apply_formula(formula, [given])
+    errors = (truth - given) / (output.scale or 1.0)
+    if len(errors) < _FEWEST_ROWS or not np.isfinite(errors).all():
+        return None
+    factors: list[Factor] = []
+    if len(errors) >= _ROWS_PER_POINT and errors.any():
+        curves = [_Curve(output, predicted), *(_Curve(each, column_values(table, each)) for each in inputs)]
+        errors, factors = _normalised(errors, [curve for curve in curves if len(curve.points) > 1])
+    count = min(len(errors), _MOST_QUANTILES)
+    quantiles = np.quantile(errors, np.arange(1, count + 1) / (count + 1), method="weibull")
+    return Errors(str(output.name), _brief(quantiles, 3), tuple(factors))
+
+
+def _normalised(errors: np.ndarray, curves: list["_Curve"]) -> tuple[np.ndarray, list[Factor]]:
+    """Takes the column that explains most of the sizes, for as long as one clearly does."""
+    chosen: list[_Curve] = []
+    while curves and len(chosen) < _MOST_FACTORS:
+        ratios = _ratios(errors)
+        gains = {curve: curve.gain(ratios) for curve in curves}
+        best, *curves = sorted(curves, key=gains.__getitem__, reverse=True)[:_MOST_CANDIDATES]
+        if gains[best] < _CLEAR_GAIN:
+            break
+        chosen.append(best)
+        errors = errors / best.fit(ratios)
+    for curve in chosen * 2:  # an average around each point flattens a slope, and the factors overlap
+        errors = errors / curve.fit(_ratios(errors))
+    return errors, [curve.factor() for curve in chosen]
+
+
+def _ratios(errors: np.ndarray) -> np.ndarray:
+    sizes = np.minimum(np.abs(errors) / np.abs(errors).mean(), _LARGEST_RATIO)
+    return sizes / sizes.mean()
+
+
+class _Curve:
+    """A factor being fitted. Each row is shared between the two points on either side of its value."""
+
+    def __init__(self, column: Column, values: np.ndarray) -> None:
+        self._column, present = column, ~np.isnan(values)
+        self.points = _points(column, values[present])
+        self._logarithms = np.zeros(len(self.points))
+        if len(self.points) > 1:
+            places = np.interp(values[present], self.points, np.arange(len(self.points)))
+            below = np.minimum(places.astype(np.intp), len(self.points) - 2)
+            self._rows, self._sides = np.flatnonzero(present), np.array([below, below + 1])
+            self._shares = np.array([below + 1 - places, places - below])
+            self._counts = self._sums(np.ones(len(values)))
+
+    def _sums(self, ratios: np.ndarray) -> np.ndarray:
+        return np.bincount(self._sides.ravel(), (self._shares * ratios[self._rows]).ravel(), len(self.points))
+
+    def gain(self, ratios: np.ndarray) -> float:
+        excess = np.square(self._sums(ratios) - self._counts) / (self._counts + _PRIOR_ROWS)
+        freedom = float((self._counts / (self._counts + _PRIOR_ROWS)).sum()) - 1
+        return float(excess.sum() / (ratios.var() + 1e-9)) - 2 * freedom
+
+    def fit(self, ratios: np.ndarray) -> np.ndarray:
+        """Each row's factor comes from the other rows alone, as a new row's will."""
+        sums, counts = self._sums(ratios) + _PRIOR_ROWS, self._counts + _PRIOR_ROWS
+        self._logarithms += np.log(sums / counts)
+        others = (sums[self._sides] - self._shares * ratios[self._rows]) / (
+            counts[self._sides] - self._shares
+        )
+        sizes = np.ones(len(ratios))
+        sizes[self._rows] = np.exp((self._shares * np.log(others)).sum(axis=0))
+        return sizes
+
+    def factor(self) -> Factor:
+        column = self._column
+        return Factor(
+            str(column.name),
+            column.categories or tuple(self.points.tolist()),
+            _brief(np.exp(self._logarithms), 3),
+        )
+
+
+def _points(column: Column, values: np.ndarray) -> np.ndarray:
+    if column.categories is not None:
+        return np.arange(len(column.categories))
+    if not len(values):
+        return values
+    count = min(max(len(values) // _ROWS_PER_POINT, 3), _MOST_POINTS)
+    ranks = (np.linspace(0.02, 0.98, count) * len(values)).astype(np.intp)
+    return np.unique(_brief(np.sort(values)[ranks], 7))
+
+
+def _brief(values: np.ndarray, digits: int) -> tuple[float, ...]:
+    return tuple(float(f"{value:.{digits}g}") for value in values.tolist())
