@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
 from nnspec.evaluate.cost import cost
-from nnspec.evaluate.expectations import Verdict, refuse_unfit, verdicts
+from nnspec.evaluate.expectations import refuse_unfit, verdicts
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import score, score_folds, score_weights
 from nnspec.evaluate.trust import Drift
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
-from nnspec.gradient_check import check_model
+from nnspec.gradient_check.check import check_model
 from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
@@ -43,7 +43,8 @@ def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expecta
         start = starting_model(dataset)
         check = check_model(start, dataset)
         if not check.ok:
-            return _stopped(Result(dataset, Predictor(start), gradient_check=check), (*own, *key))
+            stopped = Result(dataset, Predictor(start), gradient_check=check)
+            return replace(stopped, verdicts=verdicts(stopped, (*own, *key), lenient=True))
     result = replace(scored(), gradient_check=check)
     if result.interrupted:
         return result
@@ -52,20 +53,10 @@ def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expecta
     return replace(result, verdicts=found)
 
 
-def _stopped(result: Result, expectations: Sequence[Expectation]) -> Result:
-    found = (
-        verdicts(result, [each], lenient=False)[0]
-        if isinstance(each, ExpectGradients)
-        else Verdict(each, False, "not checked, since the gradient check failed")
-        for each in expectations
-    )
-    return replace(result, verdicts=tuple(found))
-
-
 def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
     """Score the trained weights or, with no run, the weights as they are written."""
     if run is None:
-        notes = fit_pipeline(dataset).notes if dataset.train else ()
+        notes = fit_pipeline(dataset).notes if dataset.train else dataset.notes
         return _scored(Result(dataset, Predictor(starting_model(dataset))), notes)
     result = Result(dataset, Predictor(run.model), run)
     try:
@@ -78,7 +69,6 @@ def _scored(result: Result, notes: Sequence[str]) -> Result:
     predictor, model, dataset = result.predictor, result.model, result.dataset
     encoder, held_out = predictor.encoder, result.run and result.run.held_out
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
-    notes = tuple(dict.fromkeys([*result.source.notes, *notes]))
     lines = describe(model.pipeline, notes) if any(tables.values()) else []
     scores, total = {}, None
     for name, table in tables.items():

@@ -85,7 +85,7 @@ class Model:
         return self.predictor.encoder.predictions(self.outputs(X))
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """(low, high), which hold this share of the true values: vectors for one quantity, else a column each."""
+        """(low, high), around this share of the true values: vectors for one quantity, else a column each."""
         intervals, table = Intervals(self.predictor, level), self._table(X)
         low, high = np.array(intervals.bounds(table, self._outputs(table))).transpose(1, 2, 0)
         return (low[:, 0], high[:, 0]) if low.shape[1] == 1 else (low, high)
@@ -195,7 +195,7 @@ class Model:
         """The predictor that suits these targets, the rows that have them, and those rows encoded."""
         suited, findings = suited_to(self.model, table), Findings()
         predictor = self.predictor if suited is self.model else Predictor(suited)
-        labelled = predictor.encoder.labelled(table)
+        labelled = predictor.encoder.labelled(table, findings)
         examples = predictor.encoder.examples(labelled, predictor.precision, findings)
         _warn(findings.lines() + self._drift_lines(table), stacklevel)
         return predictor, labelled, examples

@@ -15,7 +15,7 @@ from nnspec.dataset import Dataset, model_of, prepare
 from nnspec.diagnostics import error
 from nnspec.driver import run
 from nnspec.evaluate.result import Result
-from nnspec.gradient_check import GradientCheck, check_function, check_model
+from nnspec.gradient_check.check import GradientCheck, check_function, check_model
 from nnspec.ir import spec as ir
 from nnspec.ir.writer import write
 from nnspec.run import Progress

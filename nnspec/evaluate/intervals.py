@@ -30,7 +30,7 @@ class Intervals:
             raise error("this model predicts classes, which have no interval", fix=fix)
         known = {errors.output: errors for errors in predictor.model.errors}
         if not all(output.name in known for output in self.outputs):
-            fix = "train it again with `validate 5 folds` or a bare `train`, on 20 rows or more, with no `budget`"
+            fix = "train it on 20 rows or more with `validate 5 folds` or a bare `train`, and no `budget`"
             raise error("this model holds no held-out errors, so it has no intervals", fix=fix)
         self._errors = [known[output.name] for output in self.outputs]
         self._reaches = [_reach(errors, level) for errors in self._errors]

@@ -104,8 +104,7 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
 def score_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
     """Those of `weigh by`, where these rows have its column. `weigh classes` steers the training alone."""
     weigh = dataset.spec.sources.weigh
-    is_weighed = weigh is not None and weigh.column is not None and str(weigh.column) in table.columns
-    return row_weights(dataset, table) if is_weighed else None
+    return row_weights(dataset, table) if weigh and weigh.column is not None else None
 
 
 def score_folds(
@@ -189,17 +188,17 @@ def score_classes(
             scores,
             positive=labels[positive],
             average_precision=curves[positive].average_precision if positive in curves else 1.0,
-            **_of_positives(mass[positive, positive], mass[:, positive].sum(), sizes[positive]),
+            **of_positives(mass[positive, positive], mass[:, positive].sum(), sizes[positive]),
         )
         baseline = baseline and replace(
             baseline,
             average_precision=float(sizes[positive] / total),
-            **_of_positives(sizes[positive] * (guess == positive), total, sizes[positive]),
+            **of_positives(sizes[positive] * (guess == positive), total, sizes[positive]),
         )
     return replace(scores, baseline=baseline)
 
 
-def _of_positives(caught: float, flagged: float, actual: float) -> dict[str, Any]:
+def of_positives(caught: float, flagged: float, actual: float) -> dict[str, Any]:
     return {
         "precision": float(caught / flagged) if flagged else 0.0,
         "recall": float(caught / actual),

@@ -3,29 +3,33 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from nnspec.evaluate.result import Result
-from nnspec.evaluate.scores import Scores
+from nnspec.evaluate.scores import Scores, score
 from nnspec.explain.rows import SETS, sample, scales_inputs
+from nnspec.features.primitives import OneHot, Ramps
+from nnspec.ir.columns import Decision
+from nnspec.ir.methods import with_defaults
 from nnspec.ir.network import Matrix, Random, Zeros
 from nnspec.ir.recipe import Training
-from nnspec.ir.writer import layers_statement, regularize_statement, train_statement
+from nnspec.ir.writer import decide_statement, layers_statement, regularize_statement, train_statement
 from nnspec.kernels.forward import layer_values
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
-from nnspec.train.methods.settings import with_defaults
 
 _SAMPLED_ROWS = 1000
 _NEIGHBOURS = 5
 _FEWEST_HELD_OUT = 10
 _GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
+_FAIR_RECALL = 0.7
 _NO_BETTER = 0.98  # and one above this share is no better
 
 
 def advise(result: Result) -> list[str]:
     """Nothing where there was no training, or where the numbers show no fault."""
-    if result.outcome is None or result.outcome.interrupted or "train" not in result.scores:
+    if result.run is None or result.run.interrupted or "train" not in result.scores:
         return []
     adviser = _Adviser(result)
     causes = list(adviser.broken_units())
@@ -47,6 +51,13 @@ def _share(scores: Scores) -> float | None:
     return own / constant if own is not None and constant and constant > 1e-24 else None
 
 
+def _ranks_well(scores: Scores) -> bool:
+    """Its AUC is two standard errors above chance, and enough to be of use."""
+    assert scores.confusion
+    fewest = max(int(scores.confusion.counts.sum(axis=1).min()), 1)
+    return (scores.auc or 0) > max(0.5 + 2 / math.sqrt(12 * fewest), 0.6)
+
+
 def _round(value: float) -> float:
     return float(f"{value:.3g}")
 
@@ -58,26 +69,27 @@ def _figure(scores: Scores | None) -> str:
 
 class _Adviser:
     def __init__(self, result: Result) -> None:
-        assert result.outcome and result.dataset.train
-        self.result, self.outcome, self.network = result, result.outcome, result.evaluator.network
+        assert result.run and result.dataset.train
+        self.result, self.run, self.network = result, result.run, result.model.members[0].network
         self.stated, self.train = result.source.spec, result.scores["train"]
-        self.training = with_defaults(self.outcome.spec.recipe.train or Training(self.outcome.method))
+        self.training = with_defaults(self.run.recipe.train or Training(self.run.method))
         self.is_chosen = not (self.stated.recipe.train and self.stated.recipe.train.method)
         self.is_poor = (_share(self.train) or 0) > _GOOD_FIT
         self.table = sample(result.dataset.train, _SAMPLED_ROWS)
-        self.sample = result.evaluator.examples(self.table)
+        self.encoder = result.predictor.encoder
+        self.sample = self.encoder.examples(self.table, result.model.precision)
 
     def broken_units(self) -> Iterator[str]:
         if self.result.source.open_layers and self.is_chosen:  # nnspec picked these layers by their scores
             return
-        values = layer_values(self.network, self.network.thetas, self.sample.inputs)
+        values = layer_values(self.network, self.network.thetas, self.sample.expanded().inputs)
         for index, a in enumerate(values[:-1]):
             if found := self._identical(index) or self._dead(index, a) or self._saturated(index, a):
                 yield found
 
     def _identical(self, index: int) -> str | None:
         theta = self.network.thetas[index]
-        start = self.outcome.dataset.spec.network.layers[:-1][index : index + 1]
+        start = self.run.dataset.network.layers[:-1][index : index + 1]
         # Only units that start alike are stuck; a penalty may also draw spare ones together, harmlessly.
         if not start or not isinstance(start[0].weights, Matrix) or self.stated.trained:
             return None
@@ -120,7 +132,7 @@ class _Adviser:
 
     def _gentler(self) -> str | None:
         """The statement that would most likely keep z small."""
-        if not scales_inputs(self.result.evaluator.encoder.steps) and np.abs(self.sample.inputs).max() > 10:
+        if not scales_inputs(self.encoder.lowered) and np.abs(self.sample.expanded().inputs).max() > 10:
             return "`scale auto`"
         starts = [layer.weights for layer in self.stated.network.layers]
         if any(
@@ -133,7 +145,7 @@ class _Adviser:
         return None
 
     def _noted(self, words: str) -> bool:
-        return any(words in note for note in self.outcome.notes)
+        return any(words in note for note in self.run.remarks)
 
     def _train(self, **options: float) -> str:
         stated = self.stated.recipe.train
@@ -151,6 +163,8 @@ class _Adviser:
             yield fault
         elif explained:
             return
+        elif scores[held].has_rare_class and not self.result.truth_table and _ranks_well(scores[held]):
+            yield from self._missed_class(held)
         elif fault := self._constant("train"):
             yield f"{fault}; {self._cure_for_constant()}"
         elif self.is_poor and not self.is_chosen and (fault := self._underfitting()):
@@ -158,10 +172,26 @@ class _Adviser:
         elif fault := self._constant(held):
             yield f"{fault}; {self._cure_for_constant(fits=True)}"
 
+    def _missed_class(self, key: str) -> Iterator[str]:
+        scores = self.result.scores[key]
+        if (
+            self.result.model.pipeline.decision
+            or scores.positive is None
+            or (scores.recall or 0) >= _FAIR_RECALL
+        ):
+            return
+        recall, cost = (
+            decide_statement(Decision(scores.positive, **how)) for how in ({"recall": 0.8}, {"cost": 10.0})
+        )
+        yield (
+            f"it catches only {scores.recall:.0%} of the rare class on the {SETS[key]} rows, yet it ranks them well "
+            f"(AUC {scores.auc:.2f}); try `{recall}`, or `{cost}` if a miss costs ten false alarms"
+        )
+
     def _constant(self, key: str) -> str | None:
         scores = self.result.scores[key]
-        # Weighed rows give up plain accuracy on purpose.
-        if (_share(scores) or 0) <= _NO_BETTER or self.stated.sources.weigh:
+        # Weighed rows and a threshold give up plain accuracy on purpose.
+        if (_share(scores) or 0) <= _NO_BETTER or self.stated.sources.weigh or self.stated.columns.decision:
             return None
         constant = "the mean" if scores.accuracy is None else "the commonest class"
         return (
@@ -171,12 +201,43 @@ class _Adviser:
 
     def _cure_for_constant(self, fits: bool = False) -> str:
         """`fits` says that it does do better on the training rows."""
-        rare = self.train.baseline and (self.train.baseline.accuracy or 0) > 0.8
-        if rare and (self.train.auc or 0) > 0.7:
-            return f"yet it ranks the training rows well (AUC {self.train.auc:.2f}), so try `weigh classes`"
         if self.is_chosen and self.result.source.open_layers:
-            return "these columns may say nothing about the output, so try others with `inputs`"
+            return self._blame()
         return f"try {self._more_penalty() if fits else self._more_power()}"
+
+    def _blame(self) -> str:
+        """The columns are blamed only once a simple rival has failed on them too."""
+        rival = self._neighbours
+        if rival is None:
+            return "there are too few rows to say why"
+        share, margin = _share(rival), 2.5 / math.sqrt(rival.rows)
+        if share is not None and share < 1 - margin:
+            return (
+                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}, so there is a pattern; "
+                "try `layers auto -> 256 relu -> 256 relu -> auto` with `train adam epochs 1000`"
+            )
+        return (
+            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({_figure(rival)}), so these columns may say "
+            "nothing about the output; try others with `inputs`"
+        )
+
+    @cached_property
+    def _neighbours(self) -> Scores | None:
+        """The scores of copying each sampled row's nearest neighbours."""
+        if len(self.sample) < 4 * _NEIGHBOURS:
+            return None
+        primitives, parts = self.encoder.lowered.inputs, []
+        for primitive, cell in zip(primitives, self.sample.inputs.T.astype(np.float64), strict=True):
+            if isinstance(primitive, OneHot):
+                parts.append(cell[:, None] == np.unique(cell))
+            elif not isinstance(primitive, Ramps):  # bins repeat their column
+                parts.append((cell[:, None] - cell.mean()) / (cell.std() + 1e-12))
+        x = np.hstack(parts, dtype=np.float64)
+        distances = (x * x).sum(axis=1) - 2 * x @ x.T
+        np.fill_diagonal(distances, np.inf)
+        nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        outputs = self.sample.dense_targets(self.network.sizes[-1])[nearest].mean(axis=1)
+        return score(self.encoder.lowered, self.table, self.encoder.values(outputs))
 
     def _more_penalty(self) -> str:
         penalty = self.network.penalty
@@ -198,8 +259,7 @@ class _Adviser:
 
     def _underfitting(self) -> str | None:
         """A poor fit may be noise, so it counts only where something else does better."""
-        evaluator, x = self.result.evaluator, self.sample.inputs.astype(np.float64)
-        y = self.sample.dense_targets(self.network.sizes[-1])
+        x = self.sample.inputs
         if (
             self.result.truth_table
             and self.train.accuracy is not None
@@ -208,13 +268,7 @@ class _Adviser:
             return (
                 f"the network underfits: {_figure(self.train)} on a truth table that could be learned exactly"
             )
-        if len(x) < 4 * _NEIGHBOURS:
-            return None
-        x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12)
-        distances = (x * x).sum(axis=1) - 2 * x @ x.T
-        np.fill_diagonal(distances, np.inf)
-        nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
-        rival = evaluator.encoder.score(self.table, y[nearest].mean(axis=1))
+        rival = self._neighbours
         own, theirs, constant = _error(self.train), _error(rival), _error(self.train.baseline)
         if own is None or theirs is None or not constant or own < 1.5 * theirs + 0.1 * constant:
             return None
@@ -233,11 +287,11 @@ class _Adviser:
         if penalty and penalty != "auto" and penalty > 1e-3 * self.train.rows:
             return f"`{regularize_statement(_round(penalty / 100))}`"
         *hidden, last = network.layers
-        costs = self.outcome.training_curve.costs
+        costs = self.run.training_curve.costs
         # A method with a rate can crawl over a plateau; the others would have left it.
         is_unfinished = training.rate or (costs and costs[-1] < 0.95 * costs[len(costs) // 2])
-        if self.outcome.epochs == training.epochs and is_unfinished and not self.is_chosen:
-            return f"{self._train(epochs=10 * self.outcome.epochs)}, or a bare `train`"
+        if self.run.epochs == training.epochs and is_unfinished and not self.is_chosen:
+            return f"{self._train(epochs=10 * self.run.epochs)}, or a bare `train`"
         wider = [replace(each, size=max(4 * (each.size or 0), 8)) for each in hidden]
         layers = (*(wider or [replace(last, size=16, activation=TANH)]), last)
         return f"`{layers_statement(replace(network, layers=layers))}`"

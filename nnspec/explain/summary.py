@@ -1,5 +1,6 @@
 """Scores -> their figures as text, and the sentence that says how good a model is."""
 
+from nnspec.diagnostics import plural
 from nnspec.evaluate.columns import amount
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores
@@ -88,10 +89,10 @@ def _of_rare_class(scores: Scores) -> str:
     assert scores.confusion and scores.positive is not None
     index, counts = scores.confusion.labels.index(scores.positive), scores.confusion.counts
     caught, actual, flagged = counts[index, index], counts[index].sum(), counts[:, index].sum()
-    alarms = flagged - caught
     words = (
-        f"it catches {caught:,} of the {actual:,} that are {quoted(scores.positive)} (recall {scores.recall:.1%}), "
-        f"with {alarms:,} false alarm{'s' * int(alarms != 1)}. Its average precision is {scores.average_precision:.3f}"
+        f"it catches {caught:,} of the {actual:,} that are {quoted(scores.positive)} "
+        f"(recall {scores.recall:.1%}), with {plural(int(flagged - caught), 'false alarm')}. "
+        f"Its average precision is {scores.average_precision:.3f}"
     )
     guess = scores.baseline and scores.baseline.average_precision
     return words + (f", where guessing scores {guess:.3f}." if guess else ".")
