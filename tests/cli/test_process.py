@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import nnspec as library
-from nnspec.cli.progress import bar_line
+from nnspec.cli.rendering.progress import bar_line
 from nnspec.train import Progress
 
 COMMAND = [sys.executable, "-m", "nnspec"]
