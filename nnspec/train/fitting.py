@@ -14,7 +14,7 @@ from nnspec.kernels.objective import Objective
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import single_threaded_blas, stop_requested
 from nnspec.train.jobs import Fit, Job
-from nnspec.train.methods.descent import descend
+from nnspec.train.methods.descent import Epochs, descend
 from nnspec.train.stopping import Monitor
 
 Report = Callable[[float, int, float], None]  # takes the share done, the epoch and the cost
@@ -51,21 +51,25 @@ def _keeps_biases(job: Job) -> bool:
     return job.recipe.frozen_biases or not job.network.biases
 
 
-def _fit_by_descent(job: Job, theta: np.ndarray, report: Report | None) -> Fit:
-    network, examples, monitor = job.network, job.examples, Monitor(job)
-    if job.training.method == "lm":  # J'J squares the rounding, so float32 only holds the finished weights
-        network = replace(network, precision="float64")
-        examples = replace(examples, inputs=examples.inputs.astype(np.float64, copy=False))
+def epochs_of(job: Job, theta: np.ndarray) -> tuple[Objective, Epochs]:
+    """For a method that takes all the rows at once: J, and the weights and cost after each epoch."""
+    if job.training.method != "lm":
+        objective = objective_of(job, job.network)
+        return objective, descend(objective, theta, job.training, job.network.precision or "float64")
+    # J'J squares the rounding, so float32 only holds the finished weights.
+    network = replace(job.network, precision="float64")
+    examples = replace(job.examples, inputs=job.examples.inputs.astype(np.float64, copy=False))
     objective = objective_of(job, network)
+    # Only lm needs SciPy, which is slow to import; its BLAS must be loaded before it can be held.
+    levenberg = import_module("nnspec.train.methods.levenberg")
+    curvature = levenberg.Curvature(network, examples, objective.source)
+    return objective, levenberg.levenberg_marquardt(objective, curvature, theta, network)
+
+
+def _fit_by_descent(job: Job, theta: np.ndarray, report: Report | None) -> Fit:
+    (objective, epochs), monitor = epochs_of(job, theta), Monitor(job)
     if job.training.method == "gd":  # the one that can go uphill
         monitor.begin(objective.cost(theta))
-    if job.training.method == "lm":
-        # Only lm needs SciPy, which is slow to import; its BLAS must be loaded before it can be held.
-        levenberg = import_module("nnspec.train.methods.levenberg")
-        curvature = levenberg.Curvature(network, examples, objective.source)
-        epochs = levenberg.levenberg_marquardt(objective, curvature, theta, network)
-    else:
-        epochs = descend(objective, theta, job.training, network.precision or "float64")
     try:
         with single_threaded_blas(), np.errstate(all="ignore"):
             for theta, cost in epochs:
@@ -92,7 +96,7 @@ def _fit_by_descent(job: Job, theta: np.ndarray, report: Report | None) -> Fit:
 
 def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None) -> Fit:
     network, training, rows = job.network, job.training, len(job.examples)
-    update = _update(job, seed)
+    update = update_of(job, seed)
     stepper, monitor = Stepper(network, job.examples, theta, update), Monitor(job)
     per_epoch = stepper.steps_per_epoch
     per_call = max(
@@ -136,7 +140,7 @@ def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None)
     return result
 
 
-def _update(job: Job, seed: int) -> Update:
+def update_of(job: Job, seed: int) -> Update:
     training, recipe, rows = job.training, job.recipe, len(job.examples)
     return Update(
         method="adam" if training.method == "adam" else "sgd",
