@@ -4,9 +4,9 @@ from nnspec.dataset.dataset import Dataset, row_weights
 from nnspec.dataset.describing import describe
 from nnspec.dataset.fitting import Fitted, fit_pipeline, settings_of, stated_pipeline
 from nnspec.dataset.loading import header_hints, load_rows
-from nnspec.dataset.preparing import prepare
+from nnspec.dataset.models import model_of, suited_to
+from nnspec.dataset.preparing import prepare, with_candidate
 from nnspec.dataset.splits import folds, hold_out, rejoin
-from nnspec.dataset.stated import model_of, suited_to
 
 __all__ = [
     "Dataset",
@@ -24,4 +24,5 @@ __all__ = [
     "settings_of",
     "stated_pipeline",
     "suited_to",
+    "with_candidate",
 ]

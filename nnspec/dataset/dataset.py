@@ -8,7 +8,7 @@ from nnspec.diagnostics import Span, error
 from nnspec.features.targets import read_targets
 from nnspec.ir.columns import Column
 from nnspec.ir.network import Network, WeightsFile
-from nnspec.ir.schema import Schema
+from nnspec.ir.schema import Pipeline, Schema
 from nnspec.ir.sources import File, Folds, Share
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
@@ -32,6 +32,8 @@ class Dataset:
     groups: tuple[Column, ...] = ()  # rows that agree in one of these stay on one side of every split
     order: Column | None = None  # of `order by`
     seed: int | None = None  # draws the validation rows in place of the spec's, so that specs can share them
+    pipeline: Pipeline | None = None  # already fitted elsewhere, as over shards
+    any_target: bool = False  # as in a trace, which may show a target that the last layer cannot reach
 
     @property
     def open_layers(self) -> bool:

@@ -13,6 +13,7 @@ from nnspec.ir.network import Matrix, Network, Random
 from nnspec.ir.schema import Pipeline
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
+from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.tables.spelling import listing
 
 
@@ -41,7 +42,9 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
     """Learns from the training rows alone. A trained model's pipeline stays as it is."""
     spec, table, pipeline = dataset.spec, dataset.train, stated_pipeline(dataset)
     notes: list[str] = []
-    if table is None or spec.trained:
+    if dataset.pipeline:
+        pipeline = dataset.pipeline
+    elif table is None or spec.trained:
         _require_categories(spec, pipeline)
     else:
         try:
@@ -49,7 +52,7 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
     activation = dataset.network.layers[-1].activation
-    if table is not None and activation:
+    if table is not None and activation and (not dataset.any_target or dataset.network.loss == CROSS_ENTROPY):
         for column in pipeline.outputs:
             refuse_out_of_reach(table, column, activation, spec.place("layers", "loss"))
     return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.notes, *notes))

@@ -62,6 +62,15 @@ def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) ->
     return dataset
 
 
+def with_candidate(dataset: Dataset, spec: Spec) -> Dataset:
+    """The same rows, columns and splits under another spec. Raises SpecError if its network does not suit."""
+    assert dataset.train is not None
+    loaded = replace(spec, network=load_weights(spec, spec.network))
+    _, network = typed_outputs(loaded, dataset.train, dataset.schema.outputs)
+    seed = dataset.spec.recipe.seed if dataset.seed is None else dataset.seed
+    return replace(dataset, spec=spec, network=network, seed=seed)
+
+
 def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> Dataset:
     """The test rows are taken out first, so that they decide nothing."""
     table = name_columns(spec, table)

@@ -1,64 +1,23 @@
-"""A spec with no rows -> its schema and last layer, from what it states and from defaults; and its model."""
+"""A spec with no rows -> its schema and last layer, from what it states and from defaults."""
 
 import math
 from bisect import bisect_left
-from contextlib import suppress
 from dataclasses import replace
 
-from nnspec.dataset.dataset import Dataset
-from nnspec.dataset.fitting import fit_pipeline, sized, stated_width
+from nnspec.dataset.fitting import stated_width
 from nnspec.dataset.inputs import as_quantity
-from nnspec.dataset.loading import load_weights
-from nnspec.dataset.outputs import last_layer, typed_outputs, with_last_layer
+from nnspec.dataset.outputs import last_layer, with_last_layer
 from nnspec.dataset.roles import as_named
-from nnspec.diagnostics import SpecError, error, plural
+from nnspec.diagnostics import error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
-from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.columns import Column, Reference
 from nnspec.ir.expectations import ExpectRow, ExpectTruth
-from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Matrix, Network
 from nnspec.ir.schema import Schema
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
-from nnspec.tables.matching import align, made_up
 from nnspec.tables.readers.names import folded
-from nnspec.tables.table import Table
-
-
-def model_of(spec: Spec) -> Model:
-    """Of a saved model, or of a spec whose weights are all written. It reads no rows."""
-    loaded = replace(spec, network=load_weights(spec, spec.network))
-    pipeline, first, _ = fit_pipeline(Dataset(spec, *stated_schema(loaded), None))
-    last = first.layers[-1]
-    assert last.size and last.activation
-    members = [Member(first, spec.members[0].share if spec.members else 1.0)]
-    for member in spec.members[1:]:
-        network = with_last_layer(load_weights(spec, member.network), last.size, last.activation)
-        members.append(Member(sized(spec, network, pipeline), member.share))
-    if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
-        raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
-    return Model(pipeline, tuple(members), spec.errors)
-
-
-def suited_to(model: Model, table: Table) -> Model:
-    """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
-    pipeline = model.pipeline
-    has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
-    if has_learned or not table.outputs or not made_up(pipeline.output_names):
-        return model
-    with suppress(SpecError):
-        read_targets(_labelled(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs)
-        return model
-    marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
-    outputs, _ = typed_outputs(Spec(model.members[0].network), _labelled(table, marked), marked)
-    return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))
-
-
-def _labelled(table: Table, outputs: tuple[Column, ...]) -> Table:
-    kept = with_targets(table, outputs)
-    return table if kept is None else table.take(kept)
 
 
 def stated_schema(spec: Spec) -> tuple[Schema, Network]:

@@ -1,0 +1,57 @@
+"""A spec whose weights are all written -> its model."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.fitting import fit_pipeline, sized
+from nnspec.dataset.loading import load_weights
+from nnspec.dataset.outputs import typed_outputs, with_last_layer
+from nnspec.dataset.preparing import prepare
+from nnspec.dataset.stated import stated_schema
+from nnspec.diagnostics import SpecError, error
+from nnspec.features.targets import read_targets, with_targets
+from nnspec.ir.columns import Column
+from nnspec.ir.model import Member, Model
+from nnspec.ir.network import Matrix
+from nnspec.ir.spec import Spec
+from nnspec.tables.matching import align, made_up
+from nnspec.tables.table import Table
+
+
+def model_of(spec: Spec) -> Model:
+    """Of a saved model, or of a spec whose weights are all written. Any `data` gives the latter its columns."""
+    if spec.trained:
+        loaded = replace(spec, network=load_weights(spec, spec.network))
+        dataset = Dataset(spec, *stated_schema(loaded), None)
+    else:
+        dataset = prepare(spec)
+    pipeline, first, _ = fit_pipeline(dataset)
+    last = first.layers[-1]
+    assert last.size and last.activation
+    members = [Member(first, spec.members[0].share if spec.members else 1.0)]
+    for member in spec.members[1:]:
+        network = with_last_layer(load_weights(spec, member.network), last.size, last.activation)
+        members.append(Member(sized(spec, network, pipeline), member.share))
+    if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
+        raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
+    return Model(pipeline, tuple(members), spec.errors)
+
+
+def suited_to(model: Model, table: Table) -> Model:
+    """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
+    pipeline = model.pipeline
+    has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
+    if has_learned or not table.outputs or not made_up(pipeline.output_names):
+        return model
+    with suppress(SpecError):
+        read_targets(_labelled(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs)
+        return model
+    marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
+    outputs, _ = typed_outputs(Spec(model.members[0].network), _labelled(table, marked), marked)
+    return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))
+
+
+def _labelled(table: Table, outputs: tuple[Column, ...]) -> Table:
+    kept = with_targets(table, outputs)
+    return table if kept is None else table.take(kept)
