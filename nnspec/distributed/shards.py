@@ -40,7 +40,7 @@ def run_on_shards(
     sharded = learn_from_shards(cluster, spec, paths)
 
     def scored() -> Result:
-        run = recipe and _train(cluster, sharded, recipe, watch)
+        run = _train(cluster, sharded, recipe, watch) if recipe else None
         result = evaluate(sharded.dataset, run)
         try:
             return result if result.interrupted else _with_all_rows(cluster, sharded, result)

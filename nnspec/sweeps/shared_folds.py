@@ -7,13 +7,13 @@ from dataclasses import replace
 from nnspec.dataset import Dataset, folds, hold_out, load_rows, prepare, settings_of, with_candidate
 from nnspec.dataset.outputs import last_layer
 from nnspec.diagnostics import SpecError, error
+from nnspec.ir.methods import default_precision
 from nnspec.ir.recipe import Training
 from nnspec.ir.sources import File, Folds, Share
 from nnspec.ir.spec import Spec
 from nnspec.ir.writer import source_statement
 from nnspec.tables.table import Table
 from nnspec.train import Split, own_validation
-from nnspec.train.methods.settings import default_precision
 
 
 class SharedFolds:

@@ -53,7 +53,8 @@ class _Calendar(Encoding):
                     "weekday": len({hour // 24 for hour in hours}) > 1 and last - first >= 13,
                     "year": last - first >= 364,
                 }
-                column = column.with_clause(replace(clause, learned=tuple(filter(shown.__getitem__, shown))))
+                cycles = tuple(cycle for cycle in shown if shown[cycle])
+                column = column.with_clause(replace(clause, learned=cycles))
             learned.append(column)
         return learned
 
