@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.dataset import suited_to
+from nnspec.dataset import prepare, suited_to
 from nnspec.diagnostics import DataWarning, error, plural
 from nnspec.evaluate.cost import cost, objective
 from nnspec.evaluate.intervals import Intervals
@@ -24,7 +24,7 @@ from nnspec.explain.importance import contributions, importance
 from nnspec.features.findings import Findings
 from nnspec.ir import model as ir
 from nnspec.ir.network import Network, roll, unroll
-from nnspec.ir.writer import layers_statement, write_model
+from nnspec.ir.writer import layers_statement, spec_of, write_model
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
@@ -134,6 +134,16 @@ class Model:
         predictor, labelled, examples = self._examples(self._table(X, y), stacklevel=4)
         values = predictor.encoder.values(predictor.from_cells.outputs(examples.inputs))
         return score(predictor.encoder.lowered, labelled, values).as_dict()
+
+    def report(self, path: str | PathLike[str], X: Any, y: Any = None) -> None:
+        """Writes the page of `nnspec report`, with these as the test rows."""
+        from nnspec.api.spec import write_report  # a spec trains, which predicting has no need of
+
+        write_report(
+            path,
+            prepare(spec_of(self.model), test=self._table(X, y)),
+            "\n".join(f"# {line}" for line in self.comments),
+        )
 
     def text(self) -> str:
         return write_model(self.model, self.comments)

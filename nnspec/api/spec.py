@@ -19,6 +19,7 @@ from nnspec.gradient_check.check import GradientCheck, check_function, check_mod
 from nnspec.ir import spec as ir
 from nnspec.ir.writer import write
 from nnspec.run import Progress
+from nnspec.saving import replacing
 from nnspec.tables.readers import from_python
 from nnspec.train import starting_model, train
 
@@ -61,12 +62,28 @@ class Spec:
         """What `nnspec run` does."""
         return run(self.dataset(X, y), training=self.spec.recipe.train is not None)
 
+    def report(self, path: str | PathLike[str], X: Any = None, y: Any = None) -> None:
+        """Runs the spec, and writes the page of `nnspec report`."""
+        write_report(path, self.dataset(X, y), self.text())
+
     def gradcheck(
         self, X: Any = None, y: Any = None, epsilon: float = 1e-4, everything: bool = False
     ) -> GradientCheck:
         """Big networks and tables are sampled unless `everything` is set."""
         dataset = self.dataset(X, y)
         return check_model(starting_model(dataset), dataset, epsilon, everything)
+
+
+def write_report(path: str | PathLike[str], dataset: Dataset, text: str) -> None:
+    from nnspec.explain.report import checked_suffix, render  # slow to import
+
+    file = Path(path)
+    checked_suffix(file.suffix)
+    content = render(
+        run(dataset, training=dataset.spec.recipe.train is not None), text, file.stem, file.suffix
+    )
+    with replacing(file) as stream:
+        stream.write(content)
 
 
 def load(path: str | PathLike[str]) -> Spec:

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnspec.evaluate.columns import sampled_rows
 from nnspec.evaluate.result import Result
+from nnspec.evaluate.scores import TradeOff
 from nnspec.explain.canvas import MOST_POINTS, Plot, described, matplotlib, new_axes, saved
 from nnspec.explain.diagram import FAINT, NEGATIVE, POSITIVE
 from nnspec.explain.documents import shortened
 from nnspec.explain.rows import SETS, sample
+from nnspec.explain.summary import ScoredRows
 from nnspec.features.primitives import Quantity
+from nnspec.features.targets import read_targets
 from nnspec.ir.sources import File
 
 _MOST_PICTURES = 36
@@ -34,24 +38,24 @@ def _logarithmic(axes: Any, which: str) -> None:
 
 
 def cost_curves(result: Result) -> Iterator[Plot]:
-    if not (outcome := result.outcome) or len(outcome.training_curve.costs) < 2:
+    if not (run := result.run) or len(run.training_curve.costs) < 2:
         return
     axes = new_axes("epoch", "cost")
     curves = (
-        ("training", outcome.training_curve, POSITIVE),
-        ("validation", outcome.validation_curve, NEGATIVE),
+        ("training", run.training_curve, POSITIVE),
+        ("validation", run.validation_curve, NEGATIVE),
     )
     for name, (epochs, costs), colour in curves:
         if costs:
             axes.plot(epochs, costs, color=colour, label=name, linewidth=2, marker="o" * (len(costs) < 20))
-    costs = (*outcome.training_curve.costs, *outcome.validation_curve.costs)
+    costs = (*run.training_curve.costs, *run.validation_curve.costs)
     if 0 < 30 * min(costs) < max(costs):
         _logarithmic(axes, "y")
     axes.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.grid(alpha=0.25)
     axes.legend()
     earlier = " The validation curve is that of an earlier fit, which held rows out."
-    caption = outcome.stop + earlier * bool(outcome.held_out and outcome.validation_curve.costs)
+    caption = run.stop + earlier * bool(run.held_out and run.validation_curve.costs)
     yield Plot("Cost during training", caption, saved(axes.figure))
 
 
@@ -88,33 +92,74 @@ def sweep_curve(curve: SweepCurve) -> Plot:
     return Plot(f"Sweep of {shortened(curve.label, 40)}", caption, saved(axes.figure))
 
 
-def predicted_against_actual(result: Result) -> Iterator[Plot]:
-    dataset, evaluator = result.dataset, result.evaluator
-    sets = [(kind, getattr(dataset, key)) for key, kind in SETS.items()]
-    steps = [step for step in evaluator.encoder.steps.outputs if isinstance(step, Quantity)][:4]
-    kind, table = next(((kind, table) for kind, table in sets if table), ("", None))
-    if table is None or table.rows < 2 or not steps:
-        return
-    actual = evaluator.encoder.quantities(evaluator.examples(sample(table, MOST_POINTS)).targets)
-    predicted = evaluator.encoder.quantities(evaluator.outputs(sample(table, MOST_POINTS)))
-    for step in steps:
-        axes, x = new_axes(f"actual {step.name}", f"predicted {step.name}"), actual[:, step.unit]
-        axes.axline((x[0], x[0]), slope=1, color=FAINT, linewidth=1, linestyle="--")
-        axes.scatter(
-            x, predicted[:, step.unit], 18, POSITIVE, alpha=0.6, linewidths=0, rasterized=len(x) > 500
-        )
-        caption = f"On {described(kind, table)}. An exact prediction lies on the dashed line."
+def predicted_against_actual(result: Result, rows: ScoredRows) -> Iterator[Plot]:
+    lowered, shown = result.predictor.encoder.lowered, sampled_rows(rows.table.rows, MOST_POINTS)
+    pairs = zip(lowered.outputs, read_targets(rows.table, lowered.pipeline.outputs), strict=True)
+    for output, truth in [pair for pair in pairs if isinstance(pair[0], Quantity) and len(shown) > 1][:4]:
+        axes, x = new_axes(f"actual {output.name}", f"predicted {output.name}"), truth[shown]
+        _diagonal(axes, x[0])
+        y = rows.values[shown, output.unit]
+        axes.scatter(x, y, 18, POSITIVE, alpha=0.6, linewidths=0, rasterized=len(x) > 500)
+        caption = f"On {described(SETS[rows.key], rows.table)}. An exact prediction lies on the dashed line."
         yield Plot("Predicted against actual", caption, saved(axes.figure))
 
 
+def _diagonal(axes: Any, through: float) -> None:
+    """With few ticks, since amounts may be long."""
+    axes.axline((through, through), slope=1, color=FAINT, linewidth=1, linestyle="--")
+    axes.locator_params(nbins=4)
+
+
+def _as_percent(axes: Any) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
+    axes.grid(alpha=0.25)
+
+
+def trade_off_curve(curve: TradeOff, threshold: float, label: str) -> Plot:
+    axes, shown = new_axes("recall", "precision"), sampled_rows(len(curve.thresholds), MOST_POINTS)
+    axes.plot(curve.recall[shown], curve.precision[shown], color=POSITIVE, linewidth=2)
+    axes.axhline(curve.precision[-1], color=FAINT, linewidth=1, linestyle="--")
+    caption = f"Catching more of {label} brings more false alarms. Guessing lies on the dashed line."
+    if flagged := np.count_nonzero(curve.thresholds >= threshold):
+        axes.plot(curve.recall[flagged - 1], curve.precision[flagged - 1], "o", color=NEGATIVE, markersize=10)
+        caption += " The dot is the model's threshold."
+    axes.set(xlim=(-0.02, 1.02), ylim=(0, 1.03))
+    _as_percent(axes)
+    return Plot("The trade-off", caption, saved(axes.figure))
+
+
+def calibration(
+    given: np.ndarray, truth: np.ndarray, name: str, rows: ScoredRows, is_probability: bool
+) -> Plot:
+    """The mean prediction against the mean outcome, in groups of equal size."""
+    groups = np.array_split(given.argsort(kind="stable"), min(max(len(given) // 25, 2), 10, len(given)))
+    weights = np.ones(len(given)) if rows.weights is None else rows.weights + 1e-12
+    x, y = (
+        np.array([np.average(each[group], weights=weights[group]) for group in groups])
+        for each in (given, truth)
+    )
+    margins = [2 * np.std(truth[group] - given[group]) / math.sqrt(len(group)) for group in groups]
+    if is_probability:
+        axes = new_axes(f"probability of {name}", "how often it was so")
+        _as_percent(axes)
+    else:
+        axes = new_axes(f"predicted {name}", "mean of the actual values")
+    _diagonal(axes, x[0])
+    reach = (np.minimum(margins, y), np.minimum(margins, np.abs(1 - y))) if is_probability else margins
+    axes.errorbar(x, y, reach, fmt="o-", color=POSITIVE, capsize=3)
+    caption = (
+        f"Each dot is one of {len(groups)} equal groups of {rows.words}, with two standard errors. "
+        "On the dashed line, the predictions can be taken at face value."
+    )
+    return Plot("Calibration", caption, saved(axes.figure))
+
+
 def first_layer(result: Result) -> Iterator[Plot]:
-    """Where the inputs are a square number of like-named numbers, such as pixel0 to pixel783."""
-    spec, steps = result.evaluator.spec, result.evaluator.encoder.steps
-    weights, side = spec.network.thetas[0][:_MOST_PICTURES, 1:], math.isqrt(len(steps.inputs))
-    stems = {re.sub(r"\d+", "", name) for name in steps.input_units}
-    if side < 5 or side * side != weights.shape[1] or len(stems) > 1 or not _is_picture(result, side):
+    if not (side := picture_side(result)):
         return
-    data = result.source.spec.sources.data
+    network, data = result.model.members[0].network, result.source.spec.sources.data
+    weights = network.thetas[0][:_MOST_PICTURES, 1:]
     by_columns = isinstance(data, File) and data.path.lower().endswith(".mat")  # as MATLAB unrolls a picture
     across = math.ceil(math.sqrt(len(weights)))
     sheet = np.full((math.ceil(len(weights) / across), side + 1, across, side + 1), np.nan)
@@ -131,17 +176,22 @@ def first_layer(result: Result) -> Iterator[Plot]:
         interpolation="none",
     )
     axes.set_axis_off()
-    size = spec.network.sizes[1]
+    size = network.sizes[1]
     units = "each unit" if size == len(weights) else f"the first {len(weights)} of the {size:,} units"
     caption = f"The weights into {units} of layer 2, as pictures. Blue is positive and red negative."
     yield Plot("What the first layer looks for", caption, saved(figure))
 
 
-def _is_picture(result: Result, side: int) -> bool:
-    """In a picture, a pixel resembles the one in the next line more than it does any other."""
-    table = result.dataset.train or result.dataset.test
+def picture_side(result: Result) -> int:
+    """Where the inputs are a square number of like-named numbers, such as pixel0 to pixel783; or else 0."""
+    encoder, table = result.predictor.encoder, result.dataset.train or result.dataset.test
+    names = encoder.lowered.input_units
+    side = math.isqrt(len(names))
+    if side < 5 or side * side != len(names) or len({re.sub(r"\d+", "", name) for name in names}) > 1:
+        return 0
     if table is None:
-        return side >= 8
-    x = result.evaluator.encoder.inputs(sample(table, MOST_POINTS), "float64")
+        return side if side >= 8 else 0
+    # In a picture, a pixel resembles the one in the next line more than it does any other.
+    x = encoder.units(sample(table, MOST_POINTS), "float64")
     x = x - x.mean(axis=0)
-    return bool((x[:, side:] * x[:, :-side]).mean() > 0.25 * (x * x).mean())
+    return side if (x[:, side:] * x[:, :-side]).mean() > 0.25 * (x * x).mean() else 0

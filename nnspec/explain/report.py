@@ -11,29 +11,33 @@ import numpy as np
 from nnspec.diagnostics import error
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores
-from nnspec.explain import canvas, plots
+from nnspec.evaluate.trust import drift_lines
+from nnspec.evaluate.truth_table import unit_names
+from nnspec.explain import canvas, plots, report_decision
 from nnspec.explain.advice import advise
 from nnspec.explain.diagram import Diagram, draw
 from nnspec.explain.documents import HTML_FRAGMENT, outline, printable, shortened
-from nnspec.explain.gate_names import name_gates, unit_names
+from nnspec.explain.gate_names import name_gates
 from nnspec.explain.input_space import input_space
 from nnspec.explain.rows import SETS
+from nnspec.explain.summary import (
+    best_rows,
+    figure,
+    headlines,
+    leads_with_recall,
+    scored_rows,
+    shown_measures,
+    title_of,
+)
 from nnspec.explain.trace import trace_blocks
 from nnspec.extras import require
+from nnspec.ir.initial_weights import initial_thetas
+from nnspec.ir.model import Member, Model
 from nnspec.ir.writer import expect_statement
-from nnspec.train import starting_spec
 from nnspec.version import VERSION
 
 _PACKAGES = {".html": ("jinja2", "matplotlib"), ".svg": (), ".png": ("matplotlib",)}
-_MEASURES = {
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "max_error": "largest error",
-    "r2": "R²",
-}
+_SEEN = "No rows were held out, so these scores flatter the model. Add `test 20%` for an honest one."
 _MOST_CLASSES, _MOST_TRUTH_ROWS, _MOST_TRUTH_UNITS = 26, 32, 8
 _MOST_LINES, _LONGEST_LINE = 200, 300  # of the spec
 _TRACE_DIGITS = 5
@@ -60,59 +64,85 @@ def render(
 ) -> bytes:
     """Each of `curves` holds a swept setting's label, values, mean scores, spreads and measure."""
     suffix = checked_suffix(suffix)
-    diagram = draw(result.evaluator.spec, result.truth_table)
+    diagram = draw(result.model, result.truth_table, result.source.spec)
     if suffix == ".svg":
         return diagram.svg().encode()
     with canvas.styled():
         if suffix == ".png":
             return canvas.diagram_png(diagram)
-        pictures = [
-            *input_space(result),
-            *plots.cost_curves(result),
-            *plots.predicted_against_actual(result),
-            *plots.first_layer(result),
-            *(plots.sweep_curve(plots.SweepCurve(*curve)) for curve in curves),
-        ]
-    return _page(result, spec_text, name, diagram, pictures).encode(errors="replace")
+        sweeps = [plots.sweep_curve(plots.SweepCurve(*curve)) for curve in curves]
+        return _page(result, spec_text, name, diagram, sweeps).encode(errors="replace")
 
 
-def _page(result: Result, spec_text: str, name: str, diagram: Diagram, pictures: list[canvas.Plot]) -> str:
+def _parts(result: Result, is_of_table: bool) -> tuple[list[Any], list[Any]]:
+    """Those for the person who decides, and those on the network."""
+    rows, training = scored_rows(result), [*input_space(result), *plots.cost_curves(result)]
+    errors = [*(plots.predicted_against_actual(result, rows) if rows else ()), *_confusions(result)]
+    if not (is_of_table and rows and np.isfinite(rows.values).all()):
+        return [], [*training, *errors, *plots.first_layer(result)]
+    deciding = [
+        *report_decision.accuracy_parts(result, rows),
+        *errors,
+        *report_decision.calibration_parts(result, rows),
+        *report_decision.importance_parts(result, rows),
+        *report_decision.worst_parts(result, rows),
+    ]
+    return deciding, training
+
+
+def _page(result: Result, spec_text: str, name: str, diagram: Diagram, sweeps: list[canvas.Plot]) -> str:
     jinja2, folder = require("jinja2", "report", "writing a report"), files("nnspec.explain")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_visible
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    program, outcome, table = result.evaluator.spec, result.outcome, result.truth_table
-    # The first step of training is the one to show, unless nnspec went on to pick another network.
-    from_start = outcome is not None and not outcome.choices
-    traced = starting_spec(result.source) if from_start else program
-    notation = replace(HTML_FRAGMENT.notation, digits=_TRACE_DIGITS)
+    model, run, table = result.model, result.run, result.truth_table
+    deciding, network_parts = _parts(result, report_decision.is_of_table(result))
+    start, notation = _start(result), replace(HTML_FRAGMENT.notation, digits=_TRACE_DIGITS)
+    is_flattered = bool(deciding and run) and best_rows(result) == "train"
     return environment.from_string((folder / "report.html.jinja").read_text("utf-8")).render(
         name=name,
         version=VERSION,
         style=(folder / "report.css").read_text("utf-8"),
-        layers=outline(program.network),
-        figures=list(_headlines(result)),
-        advice=[*(outcome.remarks if outcome else ()), *advise(result)],
+        purpose=report_decision.purpose(result),
+        headlines=headlines(result),
+        layers=outline(model.members[0].network),
+        members=len(model.members),
+        figures=list(_decision_figures(result) if deciding else _network_figures(result)),
+        advice=[
+            *[_SEEN] * is_flattered,
+            *drift_lines(result.drift),
+            *(run.remarks if run and not deciding else ()),
+            *advise(result),
+        ],
+        remarks=run.remarks if run and deciding else (),
+        deciding=deciding,
         spec=_excerpt(spec_text),
-        choices=outcome.choices if outcome else (),
+        choices=run.choices if run else (),
         columns=result.columns,
         diagram=diagram.svg(),
         diagram_width=round(diagram.box[2]),
-        gates=name_gates(table, program) if table else [],
+        gates=name_gates(table, model, result.source.spec) if table else [],
         truth=_truth_rows(result),
-        plots=pictures,
-        confusions=list(_confusions(result)),
+        network_parts=[*network_parts, *sweeps],
         scores=_score_rows(result),
         verdicts=[
             (each.ok, shortened(expect_statement(each.expectation), 200), each.found)
             for each in result.verdicts
         ],
-        trace=HTML_FRAGMENT.write(
-            trace_blocks(result.source if from_start else result.dataset, traced, notation)
-        ),
-        from_start=from_start,
+        trace=HTML_FRAGMENT.write(trace_blocks(result.dataset, start or model, notation)),
+        from_start=start is not None,
     )
+
+
+def _start(result: Result) -> Model | None:
+    """The first step of training is the one to show, unless nnspec went on to pick another network."""
+    if result.run is None or result.run.choices or result.source.open_layers:
+        return None
+    trained = result.model.members[0].network
+    stated = replace(trained, layers=result.source.network.layers)
+    start = trained.with_thetas(initial_thetas(stated, result.source.spec.recipe.seed))
+    return Model(result.model.pipeline, (Member(start),))
 
 
 def _visible(value: Any) -> Any:
@@ -128,32 +158,33 @@ def _excerpt(text: str) -> list[tuple[str, bool]]:
     return [(shortened(line, _LONGEST_LINE), line.lstrip().startswith("#")) for line in lines]
 
 
-def _figure(measure: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    if measure == "accuracy":
-        return "100%" if value == 1 else f"{value:.{1 if value < 0.999 else 3}%}"
-    if measure in ("auc", "r2") and abs(value) < 100:
-        return f"{value:.4f}"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
 def _best_set(result: Result) -> tuple[str, Scores] | None:
-    """The scores that say most about new rows."""
-    return next(((SETS[key], result.scores[key]) for key in SETS if key in result.scores), None)
+    return (SETS[key], result.scores[key]) if (key := best_rows(result)) else None
 
 
-def _headlines(result: Result) -> Iterator[tuple[str, str]]:
+def _decision_figures(result: Result) -> Iterator[tuple[str, str]]:
+    _, scores = _best_set(result) or ("", Scores(0))
+    if scores.outputs:  # they differ in their units, so each has its own sentence
+        return
+    rare = ("recall", "precision", "average_precision")
+    for measure in rare if leads_with_recall(result) else ("accuracy", "auc", "mae", "rmse", "r2"):
+        if measure in scores.measures:
+            guess = scores.baseline and scores.baseline.measures.get(measure)
+            against = f", against {figure(measure, guess)} by guessing" if guess and measure != "r2" else ""
+            yield figure(measure, scores.measures[measure]), title_of(measure) + against
+
+
+def _network_figures(result: Result) -> Iterator[tuple[str, str]]:
     if best := _best_set(result):
         kind, scores = best
         for measure in ("accuracy", "rmse", "r2"):
             if measure in scores.measures:
-                yield _figure(measure, scores.measures[measure]), f"{kind} {_MEASURES[measure]}"
+                yield figure(measure, scores.measures[measure]), f"{kind} {title_of(measure)}"
     if result.cost is not None:
         yield f"{result.cost:.4g}", "cost J"
-    yield f"{result.evaluator.network.weight_count:,}", "weights"
-    if outcome := result.outcome:
-        yield f"{outcome.epochs:,}", f"epoch{'s' * (outcome.epochs != 1)} of {outcome.method}"
+    yield f"{result.model.weight_count:,}", "weights"
+    if run := result.run:
+        yield f"{run.epochs:,}", f"epoch{'s' * (run.epochs != 1)} of {run.method}"
     if verdicts := result.verdicts:
         yield f"{sum(each.ok for each in verdicts)} of {len(verdicts)}", "expectations met"
 
@@ -166,8 +197,11 @@ def _score_rows(result: Result) -> list[list[str]]:
     if best[1].baseline and best[1].rows > 1:
         sets["constant guess"] = best[1].baseline
     rows = [
-        [label, *(_figure(measure, scores.measures.get(measure)) for scores in sets.values())]
-        for measure, label in _MEASURES.items()
+        [
+            title_of(name),
+            *(figure(name, each.measures[name]) if name in each.measures else "" for each in sets.values()),
+        ]
+        for name in shown_measures(leads_with_recall(result))
     ]
     counts = ["rows", *(f"{scores.rows:,}" for scores in sets.values())]
     return [["", *sets], counts, *(row for row in rows if any(row[1:]))]
@@ -194,7 +228,7 @@ def _truth_rows(result: Result) -> list[list[str]]:
     table = result.truth_table
     if table is None or len(table.inputs) > _MOST_TRUTH_ROWS:
         return []
-    names, layers = unit_names(result.evaluator.spec), [*table.hidden, table.outputs]
+    names, layers = unit_names(result.model, result.source.spec), [*table.hidden, table.outputs]
     if sum(map(len, names)) > _MOST_TRUTH_UNITS:
         names, layers = names[-1:], layers[-1:]
     header = [shortened(name, 16) for group in (table.names, *names) for name in group]

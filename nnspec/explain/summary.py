@@ -1,12 +1,17 @@
 """Scores -> their figures as text, and the sentence that says how good a model is."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from nnspec.diagnostics import plural
 from nnspec.evaluate.columns import amount
 from nnspec.evaluate.result import Result
-from nnspec.evaluate.scores import Scores
+from nnspec.evaluate.scores import Scores, score_weights
 from nnspec.explain.rows import SETS
 from nnspec.ir.expectations import QUANTITY_MEASURES
 from nnspec.tables.spelling import quoted
+from nnspec.tables.table import Table
 
 _TITLES = {
     "log_loss": "log loss",
@@ -53,6 +58,27 @@ def best_rows(result: Result) -> str | None:
     return next((key for key in SETS if key in result.scores), None)
 
 
+class ScoredRows(NamedTuple):
+    key: str
+    table: Table
+    values: np.ndarray  # as `Predictor.values` gives them
+    weights: np.ndarray | None
+
+    @property
+    def words(self) -> str:
+        return "the " + plural(self.table.rows, f"{SETS[self.key]} row")
+
+
+def scored_rows(result: Result) -> ScoredRows | None:
+    """The rows that say most about new ones, with their predictions."""
+    key, held_out = best_rows(result), result.run and result.run.held_out
+    if key and (table := getattr(result.dataset, key)):
+        return ScoredRows(key, table, result.predictor.values(table), score_weights(result.dataset, table))
+    if key == "validate" and held_out:
+        return ScoredRows(key, held_out.table, held_out.values, score_weights(result.dataset, held_out.table))
+    return None
+
+
 def leads_with_recall(result: Result) -> bool:
     """Where a class is rare or `decide` names it, what counts is how much of it is caught."""
     key = best_rows(result)
@@ -67,7 +93,7 @@ def headlines(result: Result) -> list[str]:
     if (key := best_rows(result)) is None:
         return []
     scores, pipeline = result.scores[key], result.model.pipeline
-    rows = f"On {scores.rows:,} {SETS[key]} row{'s' * (scores.rows != 1)}"
+    rows = "On " + plural(scores.rows, f"{SETS[key]} row")
     if leads_with_recall(result):
         return [f"{rows}, {_of_rare_class(scores)}"]
     units = {column.name: column.unit for column in pipeline.outputs}
