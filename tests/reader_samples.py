@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 from scipy.io import savemat
 
 from nnspec.diagnostics import SpecError
+from nnspec.ir.columns import Column
+from nnspec.tables.cells import cells_of
 from nnspec.tables.readers import read_arrays, read_table, stream_table, verbatim
 from nnspec.tables.table import Words
 
@@ -45,11 +47,12 @@ OCTAVE = """# Created by Octave 9.2.0
 
 def cells(table):
     """Each column as a list of floats or words, with None for a missing cell."""
+    columns = {name: cells_of(table, Column(name)) for name in table.columns}
     return {
         name: [column.words[code] if code >= 0 else None for code in column.codes]
         if isinstance(column, Words)
         else [None if value != value else value for value in column.values.tolist()]
-        for name, column in table.columns.items()
+        for name, column in columns.items()
     }
 
 
@@ -95,6 +98,10 @@ def samples():
         "new.mat": mat_73(X=X, y=y),
         "pair.npz": saved(lambda stream: np.savez(stream, X=X, y=np.array(list("abab")))),
         "one.npy": saved(lambda stream: np.save(stream, X)),
+        "cells.mat": saved(lambda stream: savemat(stream, {"X": X, "y": np.array(list("abab"), object)})),
+        "rows.jsonl": b'{"a": 1.5, "b": {"c": "x"}}\n{"a": null, "d": [1, 2]}\n',
+        "rows.arff": b"@relation r\n@attribute a real\n@attribute b {x,'y z'}\n@data\n1,x\n?,'y z'\n",
+        "rows.svm": b"+1 1:0.5 3:2\n-1 2:1.5\n",
         "frame.parquet": saved(lambda stream: pq.write_table(frame, stream)),
         "book.xlsx": workbook(Data=[["Title"], [], ["a", "b"], [1.5, "x"], ["#N/A", True]]),
     }

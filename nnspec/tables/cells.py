@@ -147,7 +147,7 @@ def _meanings(cells: Words, column: Column) -> dict[int, str | None]:
 
 
 def word_counts(words: Words) -> np.ndarray:
-    return np.bincount(words.codes + 1, minlength=len(words.words) + 1)[1:]
+    return words.counts()
 
 
 def absent_rows(cells: Numbers | Words) -> np.ndarray:
@@ -268,8 +268,7 @@ def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[n
     """Each row's index into the categories, or MISSING or UNSEEN; and the cells, for messages."""
     cells, labels = table.columns[str(column.name)], labels_for(column, tuple(categories))
     if isinstance(cells, Numbers) and cells.written:
-        is_bare = cells.notation.units <= {""} and not cells.notation.groupings
-        by_value = labels.go_by_value and is_bare and column.decimal != ","
+        by_value = labels.go_by_value and cells.notation.bare and column.decimal != ","
         cells = cells if by_value else cells.written()
     words = _by_value(cells)
     # A batch may use few of a large file's words.

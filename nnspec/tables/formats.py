@@ -24,7 +24,7 @@ def first_row(cells: Words, index: int) -> int:
 
 
 def _used(cells: Words) -> list[int]:
-    return np.flatnonzero(np.bincount(cells.codes + 1, minlength=len(cells.words) + 1)[1:]).tolist()
+    return np.flatnonzero(cells.counts()).tolist()
 
 
 def is_plain(notation: Notation, column: Column) -> bool:
@@ -94,8 +94,9 @@ def _refuse_contradictions(table: Table, column: Column, cells: Words, figures: 
             ("grouping", column.grouping, found.grouping),
         ):
             if stated is not None and shown and shown != stated:
+                cell = quoted(cells.words[index])
                 raise error(
-                    f"`column {name}` says {clause} {quoted(stated)}, but this row has {quoted(cells.words[index])}",
+                    f"`column {name}` says {clause} {quoted(stated)}, but this row has {cell}",
                     table.place(first_row(cells, index)),
                     f"correct the cell, or take `{clause}` out of that line",
                 )
@@ -149,43 +150,32 @@ def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Wor
 
 
 def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.ndarray) -> None:
-    """Refuses a cell in another unit, and one such as 1,250 where the file casts doubt on the model's mark."""
-    notation, name = cells.notation, write_name(column.name)
+    """Refuses a cell in another unit, and one such as 1,250 where the file casts doubt on the mark."""
+    notation, unit = cells.notation, column.unit
     decimal = _decimal(notation, column)
     in_doubt = not notation.certain and bool(
         notation.shown - {decimal or "."} or (notation.unclear and not notation.shown and decimal is None)
     )
-    units = {column.unit} if column.unit is not None else None
     for index in np.flatnonzero(which).tolist():
         word = cells.words[index]
         if (found := _figure(word, column)) is None:
             continue
         if in_doubt and found.is_unclear:
             raise _unclear(table, column, first_row(cells, index), word)
-        if units is None and found.unit:
-            units = {found.unit}
-        if found.unit and units and not _is_unit_of(found.unit, min(units), str(column.name)):
-            unit = min(units)
-            cause = f"{name} is in {unit}" if unit else f"{name} had no unit in training"
-            fix = (
-                f"convert the cell to {unit}"
-                if unit
-                else f"leave the unit out if it is the same, or write `column {name} unit {quoted(found.unit)}`"
-            )
-            raise error(
-                f"{cause}, but {quoted(word)} is in {found.unit}", table.place(first_row(cells, index)), fix
-            )
-    if (
-        column.unit is not None
-        and cells.notation.certain
-        and notation.units == {DURATION}
-        and column.unit not in (DURATION, "s")
-    ):
-        raise error(
-            f"{name} is {f'in {column.unit}' if column.unit else 'a plain number'}, but these cells are durations",
-            table.place(0),
-            "give them as numbers in the unit of the training rows",
-        )
+        # Stored durations have no text to carry their unit.
+        own = found.unit or (DURATION if notation.units == {DURATION} else "")
+        unit = own if unit is None and own else unit
+        if own and not _is_unit_of(own, unit or "", str(column.name)):
+            raise _other_unit(table, column, first_row(cells, index), word, own, unit)
+
+
+def _other_unit(table: Table, column: Column, row: int, word: str, own: str, unit: str | None) -> SpecError:
+    name = write_name(column.name)
+    cause, fix = f"{name} is in {unit}", f"convert the cell to {unit}"
+    if not unit:
+        cause = f"{name} had no unit in training"
+        fix = f"if that was {own} too, leave it out or write `column {name} unit {quoted(own)}` in the model"
+    return error(f"{cause}, but {quoted(word)} is in {own}", table.place(row), fix)
 
 
 def _is_unit_of(found: str, unit: str, name: str) -> bool:
@@ -203,8 +193,8 @@ def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
         cause += (
             f": {write_name(column.name)} has a decimal {_MARKS[column.decimal]}, but other cells here do not"
         )
-    fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" if thousands'
-    return error(cause, table.place(row), fix + " (on the command line, --decimal)")
+    fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" '
+    return error(cause, table.place(row), fix + "if thousands (on the command line, --decimal)")
 
 
 def checked_shares(table: Table, column: Column, values: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
 def _by_position(
     table: Table, inputs: list[str], outputs: list[str], header: Sequence[str], with_outputs: bool
 ) -> Table:
-    """A table that has names, for a model that has none. With any column to spare, there is no telling which."""
+    """For a model whose columns have no names. With a column to spare, there is no telling which it is."""
     names = list(table.columns)
     layout = [name for name in header or inputs + outputs if with_outputs or name not in outputs]
     if table.outputs:
@@ -111,7 +111,7 @@ def _by_position(
         raise error(
             f"the model's columns have no names, so these cannot be matched to them: {theirs}",
             Span(table.origin),
-            f"give just {plural(len(layout), 'column')} in the training order, or name them {listing(layout)}",
+            f"give just {plural(len(layout), 'column')} in training order, or name them {listing(layout)}",
         )
     aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)))
     _require(inputs + outputs if with_outputs else inputs, aligned.columns, table, outputs)

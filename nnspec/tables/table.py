@@ -23,6 +23,7 @@ class Notation:
     unclear: bool = False  # a cell could be read either way, and nothing shows which
     units: frozenset[str] = frozenset()  # with "" for numbers written without one
     groupings: frozenset[str] = frozenset()
+    bare: bool = True  # digits, a sign and a decimal point are all that the cells have
     padded: bool = False  # a whole number has a leading zero
 
     def __or__(self, other: Notation) -> Notation:
@@ -35,6 +36,7 @@ class Notation:
             self.unclear or other.unclear,
             self.units | other.units,
             self.groupings | other.groupings,
+            self.bare and other.bare,
             self.padded or other.padded,
         )
 
@@ -57,6 +59,10 @@ class Words:
 
     def take(self, rows: Selection) -> Words:
         return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> np.ndarray:
+        """How many rows have each word."""
+        return np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:]
 
 
 @dataclass(frozen=True)

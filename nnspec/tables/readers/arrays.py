@@ -16,7 +16,7 @@ from nnspec.tables.readers.cell_text import Spelling
 from nnspec.tables.readers.objects import paired, table_of
 from nnspec.tables.table import Table
 
-_WIDEST = 1_000_000
+WIDEST = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,17 @@ class Stored:
 
     size: int  # in bytes
     load: Callable[[], np.ndarray]
+    is_array: bool = True  # False for a cell array or an object, which only counts if it is asked for
+
+
+def unreadable(name: str, kind: str) -> Stored:
+    """Listed all the same, so that a `y` that cannot be read is an error and is not taken for absent."""
+
+    def load() -> np.ndarray:
+        fix = f"save numbers or text, as with {name} = double({name}) or {name} = cellstr({name})"
+        raise error(f"{name} is a {kind}, which cannot be read as rows", fix=fix)
+
+    return Stored(0, load, False)
 
 
 def stored_in_npz(stream: BinaryIO, origin: str) -> dict[str, Stored]:
@@ -61,11 +72,18 @@ def load_arrays(stored: dict[str, Stored], names: Iterable[str], origin: str) ->
 
 
 def table_of_arrays(stored: dict[str, Stored], origin: str, reading: Reading) -> Table:
-    names = [_find(name, stored, origin) for name in reading.arrays] or _usual_pair(list(stored), origin)
+    names = [_find(name, stored, origin) for name in reading.arrays] or _usual_pair(stored, origin)
     arrays = load_arrays(stored, names, origin)
     X, *outputs = (arrays[name] for name in names)
     # MATLAB has no 1-D arrays: a vector is a matrix with one row or one column.
     outputs = [y.T if y.ndim == 2 and len(y) == 1 and y.size == len(X) else y for y in outputs]
+    if (
+        outputs
+        and outputs[0].dtype.kind == "U"
+        and X.ndim
+        and outputs[0].size == 1 < len(X) == len(outputs[0].item())
+    ):
+        outputs = [np.array(list(outputs[0].item()))]  # a row of letters
     if (
         outputs
         and X.ndim == outputs[0].ndim == 2
@@ -74,8 +92,8 @@ def table_of_arrays(stored: dict[str, Stored], origin: str, reading: Reading) ->
         X, outputs = X.T, [y.T for y in outputs]
     spelling = Spelling.of(reading)
     for name, array in zip(names, [X, *outputs], strict=True):
-        if array.ndim and math.prod(array.shape[1:]) > _WIDEST:
-            raise error(f"{name} has more than the limit of {_WIDEST:,} columns", Span(origin))
+        if array.ndim and math.prod(array.shape[1:]) > WIDEST:
+            raise error(f"{name} has more than the limit of {WIDEST:,} columns", Span(origin))
         if array.ndim and X.ndim and len(array) != len(X):
             raise error(
                 f"{names[0]} has the shape {X.shape}, but {name} has {array.shape}",
@@ -101,8 +119,11 @@ def _find(name: str, stored: dict[str, Stored], origin: str) -> str:
     return matches[0]
 
 
-def _usual_pair(names: list[str], origin: str) -> list[str]:
+def _usual_pair(stored: dict[str, Stored], origin: str) -> list[str]:
     """X and y; or the only two names that differ as they do; or the only array that can be X."""
+    names = [
+        name for name, own in stored.items() if own.is_array or re.search("^[xy]|[xy]$", name, re.I)
+    ] or list(stored)
     inputs = [name for name in names if re.search(r"^x|[_.]x$", name, re.I) or name.endswith("X")]
     pairs = [[x, y] for x in inputs for y in names if re.sub(r"^x|x$", "y", x.lower(), count=1) == y.lower()]
     plain = [pair for pair in pairs if len(pair[0]) == 1] or [[x] for x in inputs if len(x) == 1]

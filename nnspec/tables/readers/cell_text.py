@@ -121,7 +121,9 @@ class Spelling:
         """Of cells that have no more than this decimal mark."""
         shown = frozenset(self.decimal or "")
         assumed = frozenset("" if self.certain else self.decimal or ".")
-        return Notation(shown, assumed, self.certain, self.doubtful, frozenset([""]))
+        return Notation(
+            shown, assumed, self.certain, self.doubtful, frozenset([""]), bare=self.decimal != ","
+        )
 
 
 def tidy(cell: str) -> str:

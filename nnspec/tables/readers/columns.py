@@ -87,6 +87,14 @@ def as_words(column: Numbers | Words) -> Words:
     return _finite(Words(codes, words, distinct.astype(np.float64), notation=column.notation))
 
 
+def without_unused_words(column: Words) -> Words:
+    used = column.counts() > 0
+    codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.codes]
+    return replace(
+        column, codes=codes, words=tuple(compress(column.words, used.tolist())), numbers=column.numbers[used]
+    )
+
+
 def is_missing(column: Numbers | Words, rows: np.ndarray | slice) -> np.ndarray:
     return column.codes[rows] < 0 if isinstance(column, Words) else np.isnan(column.values[rows])
 
@@ -174,14 +182,16 @@ def _notation(figures: dict[int, Figure], words: list[str], spelling: Spelling) 
     units = frozenset(found.unit for found in figures.values() if found.unit or found.point)
     groupings = frozenset(found.grouping for found in figures.values()) - {""}
     if spelling.certain:
-        return replace(spelling.plain, units=units, groupings=groupings)
+        return replace(spelling.plain, units=units, groupings=groupings, bare=False)
     shown = marks_shown(figures.values()) | spelling.plain.shown
     either_way = "".join(words[position] for position, found in figures.items() if found.is_unclear)
     decimal = min(shown) if len(shown) == 1 else spelling.decimal or "."
     grouping = "." if decimal == "," else ","
     unclear = bool(either_way) and not shown and (spelling.doubtful or "," in either_way)
     groupings |= {grouping} if grouping in either_way else set()
-    return Notation(shown, frozenset(decimal if either_way else ""), False, unclear, units, groupings)
+    return Notation(
+        shown, frozenset(decimal if either_way else ""), False, unclear, units, groupings, bare=False
+    )
 
 
 def _are_ratios(words: list[str]) -> bool:

@@ -30,7 +30,8 @@ _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "ps
 _ISO = re.compile(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
 _TIME = re.compile(
     r"(?:^|(?<=\d)t|(?<=\d{4}):|,? (?:at |- )?)(?P<hour>\d\d?)"
-    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))(?: ?(?P<half>[ap])\.?m\.?)?"
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?"
     rf"(?: ?(?P<zone>{'|'.join(_ZONES)}))?(?: ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?"
     r"(?= \d{4}$|$)",
     re.A,
@@ -68,7 +69,7 @@ def days_of(word: str, order: str | None = None) -> float:
 
 def is_date(word: str) -> bool:
     """A bare 1:10 or 01:30:00 may be a ratio or a duration, so it is none."""
-    if word.isalpha() or not word.strip("0123456789:.,").strip("-+"):
+    if word.isalpha() or not word.lstrip("-+").strip("0123456789:.,"):
         return word.count(".") == 2 and _fits_an_order(word)
     return _fits_an_order(word)
 

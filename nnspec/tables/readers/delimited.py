@@ -52,7 +52,10 @@ def read_delimited(
     if "\0" in text[:4] or text.count("\0") > len(text) // 3:
         raise not_text(reading.encoding or "UTF-8", Span(origin))
     lines = [unix_lines(line).decode() for line in raw_lines]
-    _refuse_other_languages(text, origin)
+    if re.match(r"\s*(?:<\?xml|<!doctype|<html)", text, re.I):
+        raise error(
+            "the file holds XML or a web page, not a table", Span(origin), "save the table as CSV or Parquet"
+        )
 
     declared = declared_separator(lines[0]) if lines else None
     if declared:
@@ -132,12 +135,6 @@ def _read_head(stream: BinaryIO, skip: int, origin: str) -> tuple[bytes, int, bo
                 raise too_long(Span(origin))
             break
     return data, offset, ended
-
-
-def _refuse_other_languages(text: str, origin: str) -> None:
-    if found := re.match(r'\s*(?:(\[\s*)?\{\s*"[^"\n]*"\s*:|(<\?xml|<!doctype|<html))', text, re.I):
-        kind = "XML or a web page" if found[2] else "JSON"
-        raise error(f"the file holds {kind}, not a table", Span(origin), "save the table as CSV or Parquet")
 
 
 def _has_unclear_points(heading: Heading) -> bool:

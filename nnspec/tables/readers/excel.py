@@ -1,32 +1,29 @@
 """An Excel workbook goes in; the table on one of its sheets comes out."""
 
-import io
 import re
-import subprocess
-import sys
-import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import reduce
+from datetime import date
+from functools import cache, reduce
+from html import unescape
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nnspec.diagnostics import Span, error, nearest
+from nnspec.diagnostics import Span, SpecError, error, nearest, plural
 from nnspec.extras import require
 from nnspec.ir.sources import Reading
-from nnspec.tables.memory import available_memory, require_memory
 from nnspec.tables.readers import arrow
 from nnspec.tables.readers.cell_text import Spelling, tidy
 from nnspec.tables.readers.head import HEAD_ROWS, Row
 from nnspec.tables.readers.heading import Heading, find_heading
 from nnspec.tables.readers.joining import blank_rows_note, repeated_header_note
 from nnspec.tables.readers.names import folded
-from nnspec.tables.table import Table
+from nnspec.tables.readers.workbook import Formula, Range, read_markup
+from nnspec.tables.table import Numbers, Table, Words
 
-_BYTES_PER_CELL = 64  # the reader holds a sheet as a dense grid, and we hold its text
 _TABLE_CELLS = 100  # more than a cover sheet or a page of notes has
 _ERRORS = {
     "Div0": "#DIV/0!",
@@ -36,13 +33,7 @@ _ERRORS = {
     "Num": "#NUM!",
     "Ref": "#REF!",
 }
-_TRIAL = """
-import sys, fastexcel
-if sys.platform == "linux":
-    import resource
-    resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]), resource.getrlimit(resource.RLIMIT_DATA)[1]))
-fastexcel.read_excel(sys.stdin.buffer.read())
-"""
+_EITHER_WAY = r"(^|[^0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}($|[^0-9.,])"
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,8 @@ class _Sheet:
     columns: list[pa.Array]  # text, from the sheet's first row
     rows: np.ndarray  # those that are not blank
     used: list[int]  # the columns that are not
+    left: int = 0  # the first column's place in the sheet, from 0
+    empty: int = 0  # how many of the library's columns come before it
 
     @property
     def size(self) -> float:
@@ -66,30 +59,57 @@ class _Sheet:
 
 
 def read_excel(
-    data: bytes, origin: str, reading: Reading, header: tuple[str, ...] | None, known: Collection[str]
+    data: bytes,
+    origin: str,
+    reading: Reading,
+    header: tuple[str, ...] | None,
+    known: Collection[str],
+    every_row: bool,
 ) -> Table:
     fastexcel = require("fastexcel", "excel", "reading an Excel file")
-    if data.startswith(b"PK"):
-        _require_room(data, origin)
-    else:
-        _try_apart(data)
+    markup = read_markup(data, origin)
     book = fastexcel.read_excel(data)
     sheet = _choose(book, origin, reading, header or known)
     spelling = Spelling.of(reading)
     heading = find_heading(sheet.head(), origin, spelling, header, known, _used_below_head(sheet))
-    rows = sheet.rows[sheet.rows >= (heading.above.line if heading.above else 0)]
+    top = heading.above.line if heading.above else 0
+    rows = sheet.rows[sheet.rows >= top]
+    if every_row and len(rows):
+        rows = np.arange(top if heading.above else rows[0], rows[-1] + 1)
     blank = int(rows[-1] - rows[0]) + 1 - len(rows) if len(rows) else 0
     repeats = _repeats_of_header(sheet, heading, rows)
-    rows = np.setdiff1d(rows, repeats, assume_unique=True)
-    texts = {name: sheet.columns[p].take(arrow.from_numpy(rows)) for p, name in heading.names.items()}
+    formulas = [formula for formula in markup.never_run.get(sheet.name, ()) if formula.row >= top]
+    totals = [] if every_row else sorted({formula.row for formula in formulas if formula.is_summary})
+    rows = np.setdiff1d(rows, np.append(repeats, np.array(totals, np.intp)))
+    for formula in formulas:
+        name = heading.names.get(formula.column - sheet.left)
+        is_unused = every_row and heading.named and folded(name or "") not in set(map(folded, known))
+        if formula.row not in totals and not is_unused:
+            raise _never_run(formula, name, origin)
+    merges = [own for own in markup.merges.get(sheet.name, ()) if own[0] >= top]
+    columns = _unmerged(sheet, merges, len(heading.names))
+    texts = {name: columns[p].take(arrow.from_numpy(rows)) for p, name in heading.names.items()}
     spellings = heading.spellings(spelling, stored=True)
-    spellings = {p: _as_stored(texts[name], spellings[p]) for p, name in heading.names.items()}
-    columns = {name: arrow.column_of_text(texts[name], spellings[p]) for p, name in heading.names.items()}
+
+    @cache
+    def truths() -> list[pa.Array]:
+        """Text has no truth value, so these show which cells are real numbers."""
+        loaded = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="boolean")
+        return [column.take(arrow.from_numpy(rows)) for column in loaded.to_arrow().columns[sheet.empty :]]
+
+    cells = {
+        name: _column(
+            texts[name], spellings[p], (lambda p=p: truths()[p]) if markup.has_unclear_text else None
+        )
+        for p, name in heading.names.items()
+    }
     notes = heading.notes + blank_rows_note(blank) + repeated_header_note(len(repeats))
+    if totals:
+        notes += (f"{plural(len(totals), 'row')} of totals dropped",)
     if reading.sheet is None and sheet.name != book.sheet_names[0]:
         notes = (f'read the sheet "{sheet.name}"', *notes)
     return Table(
-        columns,
+        cells,
         len(rows),
         origin,
         heading.named,
@@ -97,6 +117,53 @@ def read_excel(
         notes=notes,
         text_of=texts.__getitem__,
     )
+
+
+def _column(text: pa.Array, spelling: Spelling, truths: Callable[..., pa.Array] | None) -> Numbers | Words:
+    """The text 1.250 may be over a thousand. A real 1.125 may not, so beside such text it gains a 0."""
+    unclear = _matches(text, _EITHER_WAY)
+    is_real = unclear & _matches(text, r"^-?[0-9]+\.[0-9]+$") if unclear.any() else unclear
+    if truths and is_real.any():
+        is_real &= arrow.to_numpy(truths().is_valid().cast(pa.int8())) > 0
+    if not (unclear & ~is_real).any():
+        return arrow.column_of_text(text, spelling.stored())
+    cells = zip(text.to_pylist(), is_real.tolist(), strict=True)
+    return arrow.column_of_text(
+        arrow.from_strings([(cell or "") + "0" * real for cell, real in cells]), spelling
+    )
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return arrow.to_numpy(pc.match_substring_regex(text, pattern).cast(pa.int8()), 0) > 0
+
+
+def _never_run(formula: Formula, name: str | None, origin: str) -> SpecError:
+    where = f'the column "{name}"' if name else "the sheet"
+    example = f"{formula.cell} (={unescape(formula.text)[:60]})" if formula.text else formula.cell
+    return error(
+        f"{where} has formulas with no stored values, such as {example}",
+        Span(origin, formula.row + 1),
+        "open the workbook in Excel or LibreOffice and save it, which stores their values",
+    )
+
+
+def _unmerged(sheet: _Sheet, merges: list[Range], width: int) -> list[pa.Array]:
+    """A workbook stores a merged cell's value in its top left corner. It belongs to every cell covered."""
+    changed: dict[int, list[str]] = {}
+
+    def cells_at(position: int) -> list[str]:
+        if position not in changed:
+            changed[position] = [cell or "" for cell in sheet.columns[position].to_pylist()]
+        return changed[position]
+
+    for top, left, bottom, right in merges:
+        left, right = left - sheet.left, min(right - sheet.left, len(sheet.columns) - 1)
+        is_banner = right - left + 1 >= width > 1
+        if 0 <= left <= right and top < len(sheet.columns[left]) and not is_banner:
+            value = cells_at(left)[top]
+            for cells in map(cells_at, range(left, right + 1)):
+                cells[top : bottom + 1] = [value] * len(cells[top : bottom + 1])
+    return [arrow.from_strings(changed[p]) if p in changed else own for p, own in enumerate(sheet.columns)]
 
 
 def _repeats_of_header(sheet: _Sheet, heading: Heading, rows: np.ndarray) -> np.ndarray:
@@ -109,12 +176,6 @@ def _repeats_of_header(sheet: _Sheet, heading: Heading, rows: np.ndarray) -> np.
             same = pc.equal(column.take(arrow.from_numpy(rows)), column[heading.header.line - 1])
             rows = rows[arrow.to_numpy(same.cast(pa.int8()), 0) > 0]
     return rows
-
-
-def _as_stored(text: pa.Array, spelling: Spelling) -> Spelling:
-    """No stored number reads as 3.750, so beside decimal commas such a column is text with thousands."""
-    is_text = spelling.decimal == "," and pc.match_substring_regex(text, r"\d\.\d\d0$").true_count
-    return spelling if is_text else spelling.stored()
 
 
 def _used_below_head(sheet: _Sheet) -> list[int]:
@@ -162,9 +223,9 @@ def _load(book: Any, name: str, skip: int) -> _Sheet:
     if not used:
         return _Sheet(name, visible, [], np.empty(0, np.intp), [])
     rows = np.flatnonzero(reduce(np.logical_or, filled))
-    return _Sheet(
-        name, visible, columns[used[0] : used[-1] + 1], rows[rows >= skip], [p - used[0] for p in used]
-    )
+    left = sheet.available_columns()[used[0]].absolute_index
+    columns = columns[used[0] : used[-1] + 1]
+    return _Sheet(name, visible, columns, rows[rows >= skip], [p - used[0] for p in used], left, used[0])
 
 
 def _filled(column: pa.Array) -> np.ndarray:
@@ -178,7 +239,22 @@ def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
     text = pc.coalesce(pc.if_else(pc.not_equal(shown, numbers), numbers.cast(pa.string()), text), text)
     boolean = pc.and_(pc.match_substring_regex(text, "^(true|false)$"), numbers.is_valid())
     text = pc.if_else(boolean, pc.ascii_upper(text), text)
-    return pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
+    return pc.replace_substring_regex(_with_durations(text), r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
+
+
+def _with_durations(text: pa.Array) -> pa.Array:
+    """A duration or a time of day comes as a date just after the start of Excel's calendar."""
+    early = _matches(text, r"^(1899-12-3[01]|190\d-\d\d-\d\d) \d\d:\d\d:\d\d")
+    if not early.any() or early.sum() < _matches(text, r"^\d{4}-\d\d-\d\d \d\d:").sum():
+        return text
+    if not _matches(text, r"^1899-|^1900-\d\d-\d\d .*[1-9]").any():
+        return text
+    cells = [cell or "" for cell in text.to_pylist()]
+    for row in np.flatnonzero(early).tolist():
+        days = max(0, (date.fromisoformat(cells[row][:10]) - date(1899, 12, 31)).days)
+        days += days > 59  # Excel counts a 29 February in 1900
+        cells[row] = f"{24 * days + int(cells[row][11:13]):02}{cells[row][13:]}"
+    return arrow.from_strings(cells)
 
 
 def _show_errors(columns: list[pa.Array], faults: list[Any]) -> None:
@@ -192,32 +268,3 @@ def _show_errors(columns: list[pa.Array], faults: list[Any]) -> None:
         changed[position][row] = _ERRORS.get(kind[1] if kind else "", "#VALUE!")
     for position, cells in changed.items():
         columns[position] = arrow.from_strings(cells)
-
-
-def _try_apart(data: bytes) -> None:
-    """A damaged .xls file can make the library abort or fill memory, so another process opens it first."""
-    room = min(available_memory(), 2**30 + 100 * len(data))
-    command = [sys.executable, "-P", "-c", _TRIAL, str(room)]
-    if subprocess.run(command, input=data, capture_output=True, check=False).returncode:
-        raise ValueError("it cannot be opened (a workbook with a password cannot be, either)")
-
-
-def _require_room(data: bytes, origin: str) -> None:
-    """One stray cell in a far corner makes the grid huge, however small the file is."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        require_memory(4 * sum(entry.file_size for entry in archive.infolist()), "the workbook", Span(origin))
-        for name in archive.namelist():
-            if "worksheets/" not in name or not name.endswith(".xml"):
-                continue
-            xml = archive.read(name)
-            # A cell that closes itself is only formatted, and takes no room.
-            cells = re.findall(rb' r="([A-Z]+)(\d{1,12})"[^>]*+(?<!/)>', xml)
-            letters = max({cell[0] for cell in cells}, key=lambda own: (len(own), own), default=b"")
-            width = reduce(lambda total, letter: 26 * total + letter - 64, letters[:12], 0)
-            height = max(map(int, {cell[1] for cell in cells}), default=0)
-            require_memory(
-                _BYTES_PER_CELL * width * height,
-                f"a sheet that reaches column {letters[:12].decode()} and row {height:,}",
-                Span(origin),
-                "delete any stray cells far from the table, or save it as CSV",
-            )

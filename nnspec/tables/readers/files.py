@@ -13,7 +13,7 @@ import numpy as np
 from nnspec.diagnostics import Span, error
 from nnspec.ir.sources import Reading
 from nnspec.tables.memory import require_memory
-from nnspec.tables.readers import matlab
+from nnspec.tables.readers import matlab, records
 from nnspec.tables.readers.arrays import Stored, load_arrays, stored_in_npy, stored_in_npz, table_of_arrays
 from nnspec.tables.readers.cell_text import Spelling
 from nnspec.tables.readers.columns import as_words
@@ -88,10 +88,10 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     with opened(path, None) as file:
         if file.format in ("text", "FANN"):
             return {path.stem: read_matrix(file.text(), file.origin)}
-        if file.format in ("Parquet", "Excel"):
+        if file.format in ("Parquet", "Excel", "JSON", "ARFF", "LIBSVM"):
             raise error(f"{file.format} files hold tables, not arrays", fix="use a .mat, .npz or text file")
         stored = _stored(file)
-        return load_arrays(stored, stored, file.origin)
+        return load_arrays(stored, (name for name, own in stored.items() if own.is_array), file.origin)
 
 
 def expand(path: Path) -> list[Path]:
@@ -136,11 +136,16 @@ def _batches(
         elif file.format == "Excel":
             from nnspec.tables.readers.excel import read_excel
 
-            yield read_excel(file.stream.read(), file.origin, reading, header, known)
+            yield read_excel(file.stream.read(), file.origin, reading, header, known, every_row)
         elif file.format == "Parquet":
             from nnspec.tables.readers.parquet import read_parquet
 
             yield from read_parquet(file.stream, file.origin, reading, held)
+        elif file.format in ("JSON", "ARFF"):
+            read = records.read_json if file.format == "JSON" else records.read_arff
+            yield read(file.text(), file.origin, Spelling.of(reading))
+        elif file.format == "LIBSVM":
+            yield _named(records.read_libsvm(file.text(), file.origin, Spelling.of(reading), known), header)
         elif file.format == "FANN":
             yield _named(read_fann(file.text(), file.origin, Spelling.of(reading)), header)
         else:

@@ -76,8 +76,8 @@ class Head:
             )
             if sure and len(held) > most and (self._full(row) or 2 * len(held) >= len(row.filled) > 1):
                 best, most = index, len(held)
-        if best is not None and most == 1 and (words := self.row_of_words()) is not None:
-            return max(best, words) if words != best + 1 else best
+        if best is not None and most == 1 and (other := self.row_of_words()) is not None:
+            return max(best, other) if other != best + 1 else best
         return best
 
     def row_of_words(self) -> int | None:
@@ -205,11 +205,12 @@ class Head:
 
     def _recurs(self, row: Row, position: int) -> bool:
         cell = row.cells[position] if position < len(row.cells) else ""
-        others = (other for other in self.regular if other.line > row.line and other.cells != row.cells)
-        return bool(cell) and any(other.cells[position] == cell for other in others)
+        return bool(cell) and any(cells[position] == cell for cells in self._below(row))
 
     def _below(self, row: Row) -> list[list[str]]:
-        return [other.cells for other in self.regular if other.line > row.line and other.cells != row.cells]
+        """Files that were joined repeat their header, but seldom."""
+        below = [other.cells for other in self.regular if other.line > row.line]
+        return below if below.count(row.cells) > 2 + len(below) // 8 else [c for c in below if c != row.cells]
 
     def _is_unlike_labels_below(self, row: Row) -> bool:
         """A name may also be a label, as `smoker` is. Each that is none weighs by how rare new labels are."""

@@ -111,7 +111,7 @@ def find_heading(
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
     """A name that stands over several columns, as `sales` does over 2022 and 2023, takes each one's own."""
-    spread = list(accumulate(upper, lambda left, name: name or left))
+    spread: list[str] = list(accumulate(upper, lambda left, name: name or left))
     return [
         f"{wide} {own}".strip() if own and (not name or spread.count(wide) > 1) else name
         for name, wide, own in zip(upper, spread, lower, strict=True)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from nnspec.diagnostics import Span, error, plural
-from nnspec.tables.readers.columns import as_words
+from nnspec.tables.readers.columns import as_words, without_unused_words
 from nnspec.tables.readers.dates import are_dates
 from nnspec.tables.readers.names import folded
 from nnspec.tables.table import STORED, Numbers, Table, Words
@@ -54,6 +54,31 @@ def join(tables: Iterable[Table]) -> Table:
         notes=joined_notes([note for shell in shells for note in shell.notes]),
         place_of=place_of,
     )
+
+
+def portable(table: Table, rows: np.ndarray, labels: Collection[str] = ()) -> Table:
+    """These rows, with no tie to the others or to the file, so that they can be pickled.
+
+    Fetching the text of bare numbers takes a pass over the file, so it is left out, but for `labels`
+    and the last column.
+    """
+    columns: dict[str, Numbers | Words] = {}
+    for name, cells in table.take(rows).columns.items():
+        if isinstance(cells, Words):
+            columns[name] = without_unused_words(cells)
+        elif cells.written and (
+            name in labels or not _is_bare(cells) or name == next(reversed(table.columns))
+        ):
+            columns[name] = replace(cells, written=partial(as_words, without_unused_words(cells.written())))
+        else:
+            columns[name] = replace(cells, written=None)
+    return Table(
+        columns, len(rows), table.origin, table.named, table.outputs, source_rows=rows, notes=table.notes
+    )
+
+
+def _is_bare(cells: Numbers) -> bool:
+    return cells.notation.bare and not (cells.notation.padded or cells.notation.unclear)
 
 
 def joined_notes(notes: list[str]) -> tuple[str, ...]:

@@ -16,8 +16,11 @@ from nnspec.diagnostics import Span, SpecError, error
 from nnspec.tables.memory import TOO_LARGE_FIX, require_memory
 from nnspec.tables.readers.blocks import decoded, not_text, unix_lines
 from nnspec.tables.readers.numeric_text import is_fann
+from nnspec.tables.readers.records import is_libsvm
 
-Format = Literal["text", "FANN", "Octave", "Parquet", "Excel", "npz", "npy", "MATLAB", "HDF5"]
+Format = Literal[
+    "text", "FANN", "JSON", "ARFF", "LIBSVM", "Octave", "Parquet", "Excel", "npz", "npy", "MATLAB", "HDF5"
+]
 _HEAD_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
 _SIGNATURES: dict[bytes, Format] = {
@@ -123,6 +126,12 @@ def _open(source: Path | BinaryIO, origin: str, encoding: str | None, stack: Exi
     kind = "FANN" if is_fann(head, len(head) < _HEAD_BYTES) else "text"
     if re.match(rb"(?:\xef\xbb\xbf)?(?:#.*\n|\r?\n)*?# name: .*\n# type: ", head):
         kind = "Octave"
+    elif re.match(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\b", head):
+        kind = "ARFF"
+    elif re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', head):
+        kind = "JSON"
+    elif is_libsvm(head, len(head) < _HEAD_BYTES):
+        kind = "LIBSVM"
     return Opened(origin, kind, stream, head, size, direct and encoding is None)
 
 

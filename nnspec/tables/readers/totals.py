@@ -8,18 +8,17 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from nnspec.diagnostics import error
 from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
-from nnspec.tables.readers.columns import as_numbers_if_all_are, is_missing
+from nnspec.tables.readers.columns import as_numbers_if_all_are, is_missing, without_unused_words
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import Numbers, Table, Words
 
-Statistic = Callable[..., np.ndarray]
+Statistic = Callable[..., Any]
 
 _LABELS: dict[Statistic, str] = {
     np.nanmean: r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|平均值?|среднее",
@@ -67,7 +66,7 @@ def _holds_numbers(column: Numbers | Words) -> bool:
         return True
     sample = column.codes[:: len(column.codes) // 200 + 1]
     sample = column.numbers[sample[sample >= 0]]
-    return 2 * np.count_nonzero(sample == sample) > len(sample)
+    return bool(2 * np.count_nonzero(sample == sample) > len(sample))
 
 
 def _numbers(column: Numbers | Words) -> np.ndarray:
@@ -198,8 +197,9 @@ def _unlabelled(columns: list[Numbers | Words], numbers: list[np.ndarray], rows:
                 return closing + [count - 1 - row for row in found]
         last = np.array([values[-1] for values in numbers], float)
         sums = np.array([_sum(values[:-1]) for values in numbers])
-        exact = np.isclose(last, sums, 1e-10, 0) & (last != 0)  # where signs differ, a sum may be small
-        if (exact & (last % 1 != 0)).any() or exact.sum() >= max(2, np.count_nonzero(np.nan_to_num(last))):
+        exact = np.isclose(last, sums, 1e-10, 0)  # where signs differ, a sum may be small
+        all_add_up = exact.sum() == np.isfinite(last).sum() and np.count_nonzero(last[exact]) > 1
+        if all_add_up or (last[exact] % 1 != 0).any():
             return [*closing, count - 1]
     return closing
 
@@ -260,7 +260,9 @@ def _subtotals(values: np.ndarray) -> list[int]:
         if row == -1 and 4 * len(sums) <= len(values):
             found = sums + [len(values) - 1] * has_grand_total
             doubles = _is_close(values[-2], before[-3]) and not has_grand_total
-            if np.median(values[sums]) > 1.5 * np.delete(values, found).max() and not doubles:
+            data = np.delete(values, found)
+            is_coarse = abs(data.mean()) < 10 and not (data % 1).any()  # small counts often add up
+            if np.median(values[sums]) > (3.5 if is_coarse else 1.5) * data.max() and not doubles:
                 return found
     return []
 
@@ -287,12 +289,7 @@ def _without(table: Table, rows: list[int], notes: list[str]) -> Table:
 
 
 def _without_unused_words(column: Numbers | Words) -> Numbers | Words:
-    if isinstance(column, Numbers):
-        return column
-    used = np.bincount(column.codes + 1, minlength=len(column.words) + 1)[1:] > 0
-    codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.codes]
-    words = tuple(compress(column.words, used.tolist()))
-    return as_numbers_if_all_are(replace(column, codes=codes, words=words, numbers=column.numbers[used]))
+    return column if isinstance(column, Numbers) else as_numbers_if_all_are(without_unused_words(column))
 
 
 def _refuse_second_table(table: Table) -> None:
@@ -303,7 +300,7 @@ def _refuse_second_table(table: Table) -> None:
         if isinstance(column, Words) and (
             (is_numeric := _holds_numbers(column)) or 4 * len(column.words) < table.rows
         ):
-            once = np.bincount(column.codes + 1, minlength=len(column.words) + 1)[1:] == 1
+            once = column.counts() == 1
             once &= np.isnan(column.numbers)
             for row in (
                 np.flatnonzero(np.append(once, False)[column.codes])[:200].tolist() if once.any() else ()
@@ -322,5 +319,5 @@ def _refuse_second_table(table: Table) -> None:
             raise error(
                 f"a second table seems to start here: the row holds names such as {names}, not data",
                 table.place(row),
-                "give each table a file or sheet of its own, or delete this row if the table goes on below it",
+                "give each table a file or sheet of its own, or delete this row if the table goes on",
             )

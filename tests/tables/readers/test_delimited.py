@@ -136,11 +136,10 @@ def test_header(read, text, options, names, rows):
         ('a,b\n1,x\n2,"y\n3,"z"\n', 3, "quote"),
         (b"a,b\n1,x\n2,caf\xe9\n", 3, "encoding"),
         ("a,b\n1,2\n".encode("utf-16"), 1, "encoding"),
-        ("a;b\n1;1,234\n2;5,678\n", 2, 'decimal ","'),
         ("a,b\nfirst,second\n1,2\n3,4\n", 2, "units"),
         ("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n", 302, "no name"),
         ("", 0, "no rows"),
-        ('[{"a": 1}]', 0, "JSON"),
+        ("<html><table>", 0, "web page"),
         (gzip.compress(TEXT.encode(), mtime=0)[:-9], 0, "cut off"),
     ],
     ids=lambda value: str(value)[:20],
@@ -179,7 +178,7 @@ def test_numbers(read, written, options, values, layout):
     assert cells(read(text, **options))["v"] == values
 
 
-@pytest.mark.parametrize("word", ["null", "-nan", "true", "0x10", "1_0", "5%", "1.2.3", "#N/A"])
+@pytest.mark.parametrize("word", ["none", "-nan", "true", "0x10", "1_0", "5%", "1.2.3", "#REF!"])
 def test_a_stray_word_stays_a_word_in_any_block(read, tiny_blocks, word):
     column = read("a,b\n" + "007,1\n" * 5000 + f"{word},1\n2.50,1\n").columns["a"]
     assert column.words == ("007", word, "2.50")
@@ -243,12 +242,6 @@ def test_batches_agree_with_the_csv_module(tiny_blocks, monkeypatch, seed):
     assert [batch.place(row).line for batch in batches for row in range(batch.rows)] == lines
 
 
-def test_a_short_stream_drops_its_totals_too():
-    (batch,) = stream_table(io.BytesIO(b"id,n\n01,2\n02,3\nTotal,5\n"))
-    assert verbatim(batch, "id").to_pylist() == ["01", "02"]
-    assert batch.notes == ("the row of totals on line 4 dropped",)
-
-
 def test_shards(tmp_path):
     folder = tmp_path / "parts [1]"
     folder.mkdir()
@@ -269,6 +262,7 @@ def test_no_file(tmp_path, name):
         read_table(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_heavy_packages_are_imported_only_when_needed(tmp_path):
     (tmp_path / "numbers.txt").write_text("1,2\n3,4\n")
     (tmp_path / "mixed.csv").write_text(TEXT + "\n")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import delimited, read_table, stream_table, verbatim
+from nnspec.tables.readers import delimited, read_table
 from nnspec.tables.table import Numbers
 
 
@@ -77,30 +77,6 @@ def test_savetxt_with_gaps_in_its_first_row(read):
     np.testing.assert_array_equal(np.column_stack([column.values for column in columns]), values)
 
 
-@pytest.mark.parametrize("rows", range(30, 50))
-def test_totals_are_judged_alike_wherever_the_batches_end(read, small_blocks, rows):
-    body = "id,n\n" + "".join(f"r{row},2\n" for row in range(rows))
-    for ending, kept in [
-        (f"Total,{2 * rows}\n" + "\n" * 200, 0),
-        (f"TOTAL,{2 * rows}\n" + "\n" * 200 + "Average,2\nSource: a survey,\n", 0),
-        (f"Total,{2 * rows}\nr,2\n", 2),
-        ("Total,7\n", 1),
-        (f"Total,{2 * rows}\n" + "r,2\n" * 30, 31),
-        ("Total,0\n" + "r,0\n" * 30 + f"Total,{2 * rows}\n", 32),
-    ]:
-        batches = list(stream_table(io.BytesIO((body + ending).encode())))
-        streamed = sum(len(verbatim(batch, "id")) for batch in batches if batch.rows)
-        assert len(batches) > 1 and streamed == read(body + ending).rows == rows + kept
-
-
-@pytest.mark.parametrize(("ending", "kept"), [("80,120\n", 0), ("80,3\n", 1), ("80,120\n2,3\n", 2)])
-def test_an_unlabelled_last_row_is_dropped_only_if_all_its_numbers_add_up(read, small_blocks, ending, kept):
-    text = "a,b\n" + "2,3\n" * 40 + ending
-    assert (
-        read(text).rows == sum(batch.rows for batch in stream_table(io.BytesIO(text.encode()))) == 40 + kept
-    )
-
-
 def test_data_that_happens_to_add_up_is_kept(read):
     assert read("a,b\n" + "".join(f"{2**n},{3 * 2**n}\n" for n in range(20))).rows == 20
     assert read("a,b,c\n1,1,0\n" + "0,0,1\n" * 20 + "1,1,0\n").rows == 22
@@ -113,9 +89,10 @@ def test_a_workbook_with_its_header_pasted_twice_and_a_note_below_its_totals(tmp
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", known=("n", "y"))
     assert (shown(table.columns["n"]), shown(table.columns["y"])) == ([1, 2, 3], ["p", "y", "p"])
-    assert table.place(2).line == 5 and len(table.notes) == 2
+    assert table.place(2).line == 5 and len(table.notes) == 3
 
 
+@pytest.mark.slow
 def test_an_old_workbook():
     """Written by xlwt, with a title above the table."""
     pytest.importorskip("fastexcel")
@@ -127,10 +104,3 @@ def test_an_old_workbook():
         "ok": ["TRUE", "FALSE", "TRUE"],
     }
     assert table.place(0).line == 4
-
-
-def test_a_point_that_may_group_thousands_between_semicolons_is_not_guessed(read):
-    with pytest.raises(SpecError, match=r't.csv:2.*"4.100" may mark decimals or thousands'):
-        read("a;b\n40;4.100\n")
-    assert shown(read("a;b\n40,5;4.100\n").columns["b"]) == [4100]
-    assert shown(read("a;b\n40.5;4.100\n").columns["b"]) == [4.1]

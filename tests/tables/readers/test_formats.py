@@ -49,6 +49,7 @@ def test_mat_with_a_sparse_matrix_and_a_row_of_labels(file):
     assert cells(table) == {"x1": [1, 0, 0], "x2": [0, 1, 0], "x3": [0, 0, 1], "y": [1, 2, 3]}
 
 
+@pytest.mark.slow
 def test_damage_that_would_crash_a_library_is_caught_first(file):
     mat = SAMPLES["plain.mat"]
     for data in (mat.replace(b"X\0\0\0\x09", b"X\0\0\0\xf9"), b"\xd0\xcf\x11\xe0" + mat):
@@ -190,6 +191,7 @@ def promised_npz():
         lambda: saved(lambda s: pq.write_table(pa.table({"a": np.zeros(3_000_000)}), s)),
     ],
 )
+@pytest.mark.slow
 def test_what_would_not_fit_in_memory_is_refused(file, monkeypatch, make):
     monkeypatch.setattr(memory, "available_memory", lambda: 20 * 2**20)
     with pytest.raises(SpecError, match=r"(?s)needs about .*(--scheduler|stray cells)"):
@@ -207,6 +209,7 @@ def test_the_tightest_cgroup_cap_counts(tmp_path):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_table_or_a_spec_error(file, name):
     chance = random.Random(name)
     assert read_table(file(SAMPLES[name], name)).rows
@@ -228,6 +231,7 @@ def test_a_damaged_file_gives_a_table_or_a_spec_error(file, name):
         ("raw/ENB2012_data.xlsx", None),
     ],
 )
+@pytest.mark.slow
 def test_real_tables_agree_with_pandas(shared_data, name, options):
     path = shared_data / name
     if options is None:

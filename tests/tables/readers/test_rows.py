@@ -1,0 +1,161 @@
+"""Rows that are not data are left out, and every real row is kept."""
+
+import io
+
+import numpy as np
+import pytest
+from reader_samples import cells, workbook
+
+from nnspec.diagnostics import SpecError
+from nnspec.tables.readers import stream_table
+
+CHANCE = np.random.default_rng(0)
+HEADER = ["region", "units", "sales"]
+GROUPS = {
+    region: [[region, int(CHANCE.integers(5, 50)), round(CHANCE.uniform(20, 150), 2)] for _ in range(8)]
+    for region in ("North", "South", "East")
+}
+ROWS = [row for rows in GROUPS.values() for row in rows]
+
+
+def text_of(rows):
+    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows)
+
+
+def summary(label, rows=ROWS, statistic=np.sum, blank=()):
+    figures = [round(float(statistic([row[n] for row in rows])), 2) for n in (1, 2)]
+    return [label, *(None if n in blank else figure for n, figure in enumerate(figures, 1))]
+
+
+def below_each(label, **options):
+    return [row for name, rows in GROUPS.items() for row in (*rows, summary(label(name), rows, **options))]
+
+
+def above_each(label):
+    return [row for name, rows in GROUPS.items() for row in (summary(label(name), rows), *rows)]
+
+
+LAYOUTS = {
+    "Excel's subtotals": [*below_each("{} Total".format), summary("Grand Total")],
+    "one label": below_each(lambda _: "Subtotal"),
+    "no label": [*below_each(lambda _: None), summary(None)],
+    "the group's own name": below_each(str),
+    "another language": below_each("{} yhteensä".format),
+    "one column summed": below_each(lambda _: None, blank=[1]),
+    "averages of groups": below_each("{} Average".format, statistic=np.mean),
+    "above their groups": [summary("Total"), *above_each("Total {}".format)],
+    "a pivot table": [*above_each(str), summary("Grand Total")],
+    "on top": [summary("All regions"), *ROWS],
+    "AutoSum": [*ROWS, summary(None, blank=[1])],
+    "an average with no label": [*ROWS, summary(None, statistic=np.mean, blank=[1])],
+    "both with no label": [*ROWS, summary(None), summary(None, statistic=np.mean)],
+    "an average alone": [*ROWS, summary("Mean", statistic=np.mean)],
+    "statistics": [
+        *ROWS,
+        [],
+        *(summary(f.__name__, statistic=f) for f in (np.min, np.max, np.median, np.std)),
+    ],
+    "out of date": [*ROWS, summary("TOTAL:", ROWS[3:])],
+    "notes": [*ROWS, summary("Total"), [], ["Source: a survey", None, None]],
+    "mid-way": [*ROWS[:10], summary("Total", ROWS[:10]), *ROWS[10:]],
+    "numbered columns": [["(1)", "(2)", "(3)"], *ROWS],
+    "years": [[None, 2022, 2023], *ROWS],
+}
+
+
+@pytest.mark.parametrize("save", [text_of, lambda rows: workbook(Data=rows)], ids=["CSV", "Excel"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_rows_that_are_not_data_are_dropped_and_reported(table_from, layout, save):
+    table = table_from(save([HEADER, *LAYOUTS[layout]]))
+    assert cells(table) == dict(zip(HEADER, map(list, zip(*ROWS, strict=True)), strict=True))
+    assert table.notes and table.place(table.rows - 1).line == LAYOUTS[layout].index(ROWS[-1]) + 2
+
+
+@pytest.mark.parametrize("label", ["Total", "Total Care", "Average", "Max", "All", None])
+@pytest.mark.parametrize("places", [[0], [2], [23], range(0, 24, 3)])
+def test_a_real_row_is_kept_whatever_it_is_called(table_from, label, places):
+    rows = [[label, *row[1:]] if n in places else row for n, row in enumerate(ROWS)]
+    assert table_from(text_of([HEADER, *rows])).rows == len(ROWS)
+
+
+@pytest.mark.slow
+def test_chance_does_not_make_totals_or_headers(table_from):
+    chance = np.random.default_rng(1)
+    draws = [chance.poisson, chance.exponential, chance.pareto, lambda mean, n: chance.integers(-3, 4, n)]
+    for _ in range(300):
+        rows, width = chance.integers(4, 60), chance.integers(2, 6)
+        values = np.column_stack([draws[chance.integers(4)](1.0, rows).round(2) for _ in range(width)])
+        assert table_from(text_of(values.tolist())).rows == rows
+
+
+def test_a_label_among_numbers_goes_with_its_row(table_from):
+    table = table_from("year,n\n2021,5\n2022,6\n2023,9\nTotal,20\n")
+    assert table.columns["year"].values.tolist() == [2021, 2022, 2023]
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("sales,sales,profit\n2022,2023,2023\n", ["sales 2022", "sales 2023", "profit"]),
+        ("a,b,c\n2021,2022,2023\n", ["a", "b", "c"]),
+        ("2019,2021,2023\n", ["2019", "2021", "2023"]),
+        ("400,450,500\n", ["400", "450", "500"]),
+        ("30,20,10\n", ["30", "20", "10"]),
+    ],
+)
+def test_a_header_of_numbers(table_from, top, names):
+    table = table_from(top + text_of(np.random.default_rng(0).random((20, 3)).round(2).tolist()))
+    assert (list(table.columns), table.rows) == (names, 20)
+
+
+def test_years_may_be_data(table_from):
+    assert table_from("built,sold\n" + "".join(f"{1990 + n},{2000 + n}\n" for n in range(9))).rows == 9
+
+
+@pytest.mark.parametrize("top", ["smoker,sex,outcome", "smoker,gender,ill?"])
+def test_a_name_may_also_be_a_label(table_from, top):
+    body = "smoker,f,ill\nnon-smoker,m,well\n" * 150
+    assert list(table_from(f"{top}\n{body}").columns) == top.split(",")
+    assert table_from(body).rows == 300
+    assert table_from("smoker\nsmoker\nno\n", known=("smoker", "y")).rows == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        text_of([HEADER, *ROWS, [], ["city", "staff", "rent"], *ROWS[:3]]),
+        text_of([HEADER, *ROWS, ["city", "staff", "rent"], *ROWS]),
+        text_of([HEADER, *ROWS, [], ["region", "share", None], ["North", 0.4, None]]),
+        "a,b\n" + "p,q\nr,s\n" * 12 + "\nc,d\np,q\n",
+        text_of(
+            [
+                [*HEADER, None, "k", "v"],
+                *([*row, None, *[n if n < 3 else None] * 2] for n, row in enumerate(ROWS)),
+            ]
+        ),
+    ],
+    ids=["below", "touching", "narrower", "of text", "beside"],
+)
+def test_a_second_table_is_refused(table_from, text):
+    with pytest.raises(SpecError, match="second table"):
+        table_from(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("a,b\n,\n1,2\n,\n2,3\nTotal,5\n,\n", 6),
+        ("a,b\n1,2\n\n3,4\n\n", 2),
+        ("a,b\n,\n", 1),
+        ("a\n\n1\n\n2\n\n\n", 4),
+        ("a\r\n1\r\n\r\n2\r\n", 3),
+    ],
+)
+def test_predictions_get_every_row(text, rows):
+    batches = stream_table(io.BytesIO(text.encode()), known=("a", "b"), every_row=True)
+    assert sum(batch.rows for batch in batches) == rows
+
+
+def test_predictions_get_every_row_of_a_sheet(table_from):
+    table = table_from(workbook(A=[["a", "b"], ["p", 2], [], ["q", 3], ["Total", 5]]), every_row=True)
+    assert cells(table) == {"a": ["p", None, "q", "Total"], "b": [2, None, 3, 5]}
