@@ -15,7 +15,6 @@ import numpy as np
 from nnspec.diagnostics import error
 from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
 from nnspec.tables.readers.columns import as_numbers_if_all_are, is_missing, without_unused_words
-from nnspec.tables.spelling import listing
 from nnspec.tables.table import Numbers, Table, Words
 
 Statistic = Callable[..., Any]
@@ -270,9 +269,10 @@ def _subtotals(values: np.ndarray) -> list[int]:
 def _note(table: Table, rows: list[int], what: str) -> list[str]:
     if not rows:
         return []
-    lines = [str(table.place(row).line) for row in rows[:6]] + [""] * (len(rows) - 6)
+    lines = ", ".join(str(table.place(row).line) for row in rows[:6])
+    lines += f" and {len(rows) - 6:,} more" if rows[6:] else ""
     what = re.sub(r"^\w+", r"\g<0>s", what) + " on lines" if len(rows) > 1 else what + " on line"
-    return [f"the {what} {listing(lines)} dropped"]
+    return [f"the {what} {lines} dropped"]
 
 
 def _without(table: Table, rows: list[int], notes: list[str]) -> Table:
@@ -315,7 +315,7 @@ def _refuse_second_table(table: Table) -> None:
         filled = sum(not is_missing(cell, slice(None))[0] for cell in cells)
         is_apart = table.place(row).line > table.place(row - 1).line + 1 and filled > 1
         if over_numbers > 1 or (is_apart and (over_numbers or len(words) == filled)):
-            names = listing([f'"{word}"' for word, _ in words], 3)
+            names = ", ".join(f'"{word[:40]}"' for word, _ in words[:3])
             raise error(
                 f"a second table seems to start here: the row holds names such as {names}, not data",
                 table.place(row),
