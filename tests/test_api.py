@@ -120,3 +120,14 @@ def test_cost_of_a_plain_matrix_reports_what_it_fills_and_drops():
     X[3, 1] = np.inf
     with pytest.raises(nnspec.SpecError, match="row 4"):
         model.gradient(X, y)
+
+
+def test_a_blend_lists_its_members_and_has_the_cost_of_its_outputs():
+    blend = nnspec.parse(f"regularize l2 3; {SMALL} average 3").train(X, LABELS)
+    assert [each.share for each in blend.members] == pytest.approx([1 / 3] * 3)
+    h, y = blend.outputs(X)[:, 0], LABELS == "yes"
+    squares = sum(each.share * (theta[:, 1:] ** 2).sum() for each in blend.members for theta in each.weights)
+    assert blend.cost(X, LABELS) == pytest.approx(-np.log(np.where(y, h, 1 - h)).mean() + 3 * squares / 240)
+    for call in (lambda: blend.weights, lambda: blend.gradient(X, LABELS)):
+        with pytest.raises(nnspec.SpecError, match=r"(?s)members.*layers"):
+            call()

@@ -113,7 +113,8 @@ def _thresholds(
             ]
         )
     caption = (
-        f"Of {rows.words}, {np.count_nonzero(actual):,} are {label}. Recall is the share of those that is caught. "
+        f"Of {rows.words}, {np.count_nonzero(actual):,} are {label}. "
+        "Recall is the share of those that is caught. "
         "Precision is the share of the flagged rows that is right. `decide` sets the threshold."
     )
     yield Card("Choosing the threshold", caption, grid)
@@ -186,7 +187,7 @@ def importance_parts(result: Result, rows: ScoredRows) -> Iterator[Card]:
         caption += f" The other {rest:,} matter less."
     yield Card("What matters", caption, bars=[("", bars)])
     caption = (
-        "The mean prediction if every row had that value. Bars start from the mean of the rows as they are. "
+        "The mean prediction if every row had that value. Bars start from the rows' own mean. "
         "This describes the model, and need not be a cause."
     )
     if effects := list(_effect_bars(found)):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nnspec
-from nnspec.evaluate.evaluator import Evaluator
+from nnspec import driver
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 2))
@@ -53,7 +53,7 @@ def test_ctrl_c_while_scoring_keeps_the_weights(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Evaluator, "scores", interrupt)
+    monkeypatch.setattr(driver, "score", interrupt)
     result = spec.run(X, Y)
     assert result.interrupted and not result.ok and not result.verdicts
-    np.testing.assert_array_equal(result.evaluator.network.thetas[0], wanted)
+    np.testing.assert_array_equal(result.model.members[0].weights[0], wanted)

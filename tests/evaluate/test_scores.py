@@ -43,8 +43,35 @@ def test_quantity_scores_agree_with_scikit_learn_per_output_and_overall():
                     "mae": metrics.mean_absolute_error(*pair),
                     "max_error": np.abs(np.subtract(*pair)).max(),
                     "r2": metrics.r2_score(*pair),
+                    "mape": metrics.mean_absolute_percentage_error(*pair),
                 }
             )
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("weights", [None, np.arange(300) % 5 / 2])
+def test_scores_of_a_positive_class_and_of_weighed_rows_agree_with_scikit_learn(positive, weights):
+    random = np.random.default_rng(0)
+    truth = (random.random(300) < 0.15).astype(int)
+    second = np.round(0.1 + 0.3 * truth + 0.5 * random.random(300), 1)
+    chances, predicted = np.c_[1 - second, second], (second > 0.5).astype(int)
+    scores = score_classes(truth, predicted, chances, ("a", "b"), 0, positive, weights)
+    options = {"sample_weight": weights, "pos_label": positive}
+    assert scores.measures == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(truth, predicted, sample_weight=weights),
+            "log_loss": metrics.log_loss(truth, chances, sample_weight=weights),
+            "auc": metrics.roc_auc_score(truth, second, sample_weight=weights),
+            "precision": metrics.precision_score(truth, predicted, **options),
+            "recall": metrics.recall_score(truth, predicted, **options),
+            "f1": metrics.f1_score(truth, predicted, **options),
+            "average_precision": metrics.average_precision_score(truth, chances[:, positive], **options),
+        }
+    )
+    assert scores.baseline.average_precision == pytest.approx(np.average(truth == positive, weights=weights))
+    quantity = score_quantity(second, truth, None, weights)
+    assert quantity.r2 == pytest.approx(metrics.r2_score(second, truth, sample_weight=weights))
+    assert quantity.mae == pytest.approx(metrics.mean_absolute_error(second, truth, sample_weight=weights))
 
 
 def test_undefined_scores_are_absent_and_json_stays_valid():

@@ -55,13 +55,22 @@ def test_noise_is_not_called_underfitting():
     )
 
 
+@pytest.mark.slow
+def test_the_columns_are_blamed_only_once_neighbours_fail_too():
+    noise = np.random.default_rng(1).normal(size=400)
+    [advice] = advise(nnspec.parse("test 25%; train").run(X, noise))
+    assert "neighbours fail too" in advice and "`inputs`" in advice
+    [advice] = advise(nnspec.parse("regularize l2 1e9; train").run(X, RING))
+    assert "there is a pattern" in advice and "`inputs`" not in advice
+
+
 def test_untrained_weights_get_no_advice():
     assert advise(nnspec.parse("layers 2 -> 2 -> 1; weights zeros").run(X, RING)) == []
 
 
 def test_a_note_from_training_is_not_repeated(specs):
     result = nnspec.load(specs / "zero_weights.nn").run()
-    assert any("identical" in note for note in result.outcome.notes)
+    assert any("identical" in note for note in result.run.remarks)
     assert advise(result) == []
 
 
