@@ -14,16 +14,22 @@ _HEADER = b"MATLAB 5.0 MAT-file, written by nnspec".ljust(116) + bytes(8) + b"\x
 
 
 def mat_bytes(arrays: dict[str, np.ndarray]) -> bytes:
-    """A vector becomes a row, numbers become doubles, and text becomes a cell array."""
-    return _HEADER + b"".join(_variable(name, np.atleast_2d(array)) for name, array in arrays.items())
+    """A vector becomes a row, numbers become doubles, one text a char array, and several a cell array."""
+    return _HEADER + b"".join(_variable(name, array) for name, array in arrays.items())
 
 
 def _variable(name: str, array: np.ndarray) -> bytes:
+    if array.dtype.kind == "U" and not array.ndim:
+        return _text(name, str(array))
+    array = np.atleast_2d(array)
     if array.dtype.kind != "U":
         return _matrix(name, _DOUBLE_CLASS, array.shape, _element(_DOUBLE, array.astype("<f8").tobytes("F")))
-    texts = (text.encode("utf-16-le") for text in array.ravel("F").tolist())
-    cells = (_matrix("", _CHAR_CLASS, (1, len(text) // 2), _element(_UTF16, text)) for text in texts)
-    return _matrix(name, _CELL_CLASS, array.shape, b"".join(cells))
+    return _matrix(name, _CELL_CLASS, array.shape, b"".join(_text("", text) for text in array.ravel("F").tolist()))
+
+
+def _text(name: str, text: str) -> bytes:
+    encoded = text.encode("utf-16-le")
+    return _matrix(name, _CHAR_CLASS, (1, len(encoded) // 2), _element(_UTF16, encoded))
 
 
 def _matrix(name: str, kind: int, shape: tuple[int, ...], content: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """Operators and constants -> an ONNX graph; and an activation as such operators."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -53,6 +53,12 @@ class Graph:
         start_stop_axis = (self.constant([each], np.int64) for each in (start, start + count, 1))
         return self.apply("Slice", value, *start_stop_axis)
 
+    def picked(self, value: str, width: int, indices: Sequence[int]) -> str:
+        """These columns, in this order."""
+        if list(indices) == list(range(indices[0], indices[0] + len(indices))):
+            return self.columns(value, width, indices[0], len(indices))
+        return self.apply("Gather", value, self.constant(indices, np.int64), axis=1)
+
     def joined(self, values: list[str]) -> str:
         return values[0] if len(values) == 1 else self.apply("Concat", *values, axis=1)
 
@@ -79,10 +85,11 @@ def activate(graph: Graph, activation: Activation, z: str, precision: str) -> st
         return graph.apply("Relu", z)
     if activation.built_in and activation.name == "leaky_relu" and precision == "float32":
         return graph.apply("LeakyRelu", z, alpha=LEAK)
-    return activation.formula.fold(_primitives(graph, precision), z=z)
+    return activation.formula.fold(primitives(graph, precision), z=z)
 
 
-def _primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
+def primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
+    """A table for `Formula.fold`."""
     apply, number = graph.apply, partial(graph.constant, dtype=precision)
     table: dict[str, Callable[..., str]] = {
         **{name: partial(apply, name.capitalize()) for name in _SAME_NAMES.split()},

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from nnspec import language, limits
-from nnspec.api.model import Model
-from nnspec.dataset.defaults import settle_without_rows
 from nnspec.diagnostics import SpecError, error
-from nnspec.exporters.onnx.writing import SPEC_KEY, onnx_model
 from nnspec.importers.assembling import (
     assemble,
     class_columns,
@@ -26,8 +22,11 @@ from nnspec.importers.assembling import (
 )
 from nnspec.importers.onnx.flow import Flow, Pair, Result, Unfit, Value, demand
 from nnspec.importers.onnx.operators import ANY_ROWS, OPERATORS, Use
+from nnspec.importers.onnx.own_exports import own_export
 from nnspec.ir.columns import Column
+from nnspec.ir.model import Model
 from nnspec.ir.network import Precision
+from nnspec.ir.writer import write_model
 from nnspec.maths.activations import SIGMOID, SOFTMAX
 from nnspec.tables.readers.names import input_names, output_names
 from nnspec.tables.spelling import quoted
@@ -39,19 +38,18 @@ _PLAIN = "nnspec imports one chain of dense layers and their activations"
 
 def read_model(path: Path) -> Model:
     model = _load(path)
-    comment = f"Imported from {path.name}"
-    with suppress(SpecError):
-        if own := _own_export(model, path.parent, comment):
+    with suppress(KeyError, ValueError, TypeError), np.errstate(all="ignore"):  # then its operators are read
+        if own := own_export(model, lambda tensor: _array(tensor, path.parent)):
             return own
     with np.errstate(all="ignore"):  # weights that are not finite are refused at the end
-        flow, labels = _outcome(model.graph, _values(model, path.parent))
+        flow, labels = _network(model.graph, _values(model, path.parent))
     assert flow.input_scaling is not None
     inputs = quantity_columns(input_names(len(flow.input_scaling[0])), *flow.input_scaling)
     is_double = any(tensor.data_type == TensorProto.DOUBLE for tensor in _tensors(model.graph))
     precision: Precision = "float64" if is_double else "float32"
-    imported = assemble(flow.layers(), inputs, _output_columns(flow, labels), precision, comment)
-    if not all(activation.built_in for activation in imported.spec.network.activations):
-        language.parse(imported.text(), str(path))  # a formula may be past the language's limits
+    imported = assemble(flow.layers(), inputs, _output_columns(flow, labels), precision)
+    if not all(activation.built_in for activation in imported.members[0].network.activations):
+        language.parse(write_model(imported), str(path))  # a formula may be past the language's limits
     return imported
 
 
@@ -89,23 +87,6 @@ def _array(tensor: TensorProto, folder: Path) -> np.ndarray:
     except (onnx.checker.ValidationError, OSError, ValueError, TypeError, KeyError) as failure:
         fix = "keep its data file beside it" if tensor.external_data else "export it again"
         raise error(f"cannot read the tensor {quoted(tensor.name)}: {failure}", fix=fix) from None
-
-
-def _own_export(model: ModelProto, folder: Path, comment: str) -> Model | None:
-    """The model that the metadata describes, but only if exporting that gives this very graph."""
-    outline = next((entry.value for entry in model.metadata_props if entry.key == SPEC_KEY), None)
-    if outline is None:
-        return None
-    spec = settle_without_rows(language.parse(outline))
-    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    layers = [node.input[1:] for node in model.graph.node if node.op_type == "Gemm"]
-    parts = [[_array(tensors[name], folder) for name in names if name in tensors] for names in layers]
-    shapes = [[(units, width - 1), (units,)] for units, width in spec.network.shapes]
-    if [[array.shape for array in part] for part in parts] != shapes:
-        return None
-    network = spec.network.with_thetas([np.column_stack(part[::-1]) for part in parts])
-    candidate = Model(replace(spec, network=network), [comment])
-    return candidate if onnx_model(candidate.spec).graph == model.graph else None
 
 
 def _input(graph: GraphProto) -> tuple[str, Flow, int]:
@@ -162,7 +143,7 @@ def _values(model: ModelProto, folder: Path) -> dict[str, Value]:
     return values
 
 
-def _outcome(graph: GraphProto, values: dict[str, Value]) -> tuple[Flow, tuple[object, ...] | None]:
+def _network(graph: GraphProto, values: dict[str, Value]) -> tuple[Flow, tuple[object, ...] | None]:
     """The one network that all the outputs come from, and its labels if it has any."""
     given = [values.get(output.name) for output in graph.output]
     results = [Result(each) if isinstance(each, Flow) else each for each in given]

@@ -1,0 +1,106 @@
+"""Rows on which an export is checked: made up from what a model knows of its columns, or given.
+
+A sample is an array for each input column: a quantity's numbers with NaN for missing, or codes of categories.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.exporters.lookups import number_swaps
+from nnspec.features.primitives import Blank, Lowered, Ramps
+from nnspec.features.transforms import apply_formula, restoring_formula
+from nnspec.ir.columns import Column
+from nnspec.ir.model import Model
+from nnspec.predict import Predictor
+from nnspec.tables.cells import MISSING, UNSEEN, codes_of, numbers_of
+from nnspec.tables.matching import align
+from nnspec.tables.table import Numbers, Table, Words
+
+Sample = list[np.ndarray]
+
+_ASSUMED_SPREADS = 4
+
+
+def known_range(column: Column) -> tuple[float, float]:
+    """A quantity's range in training. Failing that its scaling hints at one, and failing that it is -1 to 1."""
+    if column.range:
+        return column.range
+    center, reach = column.center or 0.0, _ASSUMED_SPREADS * abs(column.scale) if column.scale else 1.0
+    ends = np.array([center - reach, center + reach])
+    formula = restoring_formula(column)  # the scaling is that of the transformed values
+    low, high = apply_formula(formula, [ends]) if formula else ends
+    return float(low), float(high)
+
+
+def made_up(lowered: Lowered, rows: int, seed: int = 0) -> Sample:
+    """Each column is drawn on its own: by its quantiles where the model has them, or about its median."""
+    random = np.random.default_rng(seed)
+    edges = {each.columns[0]: each.edges for each in lowered.inputs if isinstance(each, Ramps)}
+    often_blank = {each.columns[0] for each in lowered.inputs if isinstance(each, Blank)}
+    sample = []
+    for index, column in enumerate(lowered.pipeline.inputs):
+        if column.kind == "categories":
+            named = [code for code, label in enumerate(column.categories or ()) if label != "?"]
+            cells = random.choice(named or [UNSEEN], rows)
+        else:
+            cells = _numbers(column, edges.get(index), rows, random)
+        if column.fill is not None:
+            missing = random.random(rows) < (0.2 if index in often_blank else 0.02)
+            missing[-1] = True
+            cells[missing] = MISSING if column.kind == "categories" else np.nan
+        sample.append(cells)
+    return sample
+
+
+def _numbers(
+    column: Column, edges: tuple[float, ...] | None, rows: int, random: np.random.Generator
+) -> np.ndarray:
+    low, high = known_range(column)
+    if edges is None:
+        middle = min(max(float(column.fill if column.fill is not None else low / 2 + high / 2), low), high)
+        spread = abs(column.scale) if column.scale and not column.encodings else (high - low) / 4
+        shares = np.array([0, 0.02, 0.125, 0.375, 0.625, 0.875, 0.98, 1])  # of a bell curve with long tails
+        inner = np.clip(middle + spread * np.array([-2, -1.15, -0.32, 0.32, 1.15, 2]), low, high)
+        points = np.array([low, *inner, high])
+    else:
+        shares, points = np.linspace(0, 1, len(edges)), np.array(edges)
+    cells = np.interp(random.random(rows), shares, points)
+    if low % 1 == high % 1 == 0:  # years and counts are whole, and so are a gate's inputs
+        whole = slice(None) if abs(low) > 16 * (high - low) else slice(6, None, 8)
+        cells[whole] = np.rint(cells[whole])
+    return np.where(np.isin(cells, list(number_swaps(column))), np.nextafter(cells, np.inf), cells)
+
+
+def given(model: Model, table: Table, most: int) -> Sample:
+    """At most this many of the rows, evenly spread. What `predict` refuses is refused."""
+    if table.rows > most:
+        table = table.take(np.arange(most) * table.rows // most)
+    Predictor(model).encoder.cells(table, "float64")
+    table = align(table, model.pipeline, with_outputs=False)
+    return [
+        codes_of(table, column, column.categories or ())[0].astype(np.int64)
+        if column.kind == "categories"
+        else numbers_of(table, column).astype(np.float64)
+        for column in model.pipeline.inputs
+    ]
+
+
+def outputs_for(model: Model, sample: Sample) -> np.ndarray:
+    """The last layer's values, as `predict` computes them."""
+    columns, cells = [], {}
+    for column, values in zip(model.pipeline.inputs, sample, strict=True):
+        # The cells have been read already, so their formats no longer apply.
+        columns.append(replace(column, aliases=(), missing=(), dates=None, decimal=None, grouping=None, unit=""))
+        cells[str(column.name)] = _as_cells(column, values)
+    pipeline = replace(model.pipeline, inputs=tuple(columns), header=())
+    table = Table(cells, len(sample[0]), "the rows that check the export")
+    return Predictor(replace(model, pipeline=pipeline)).outputs(table)
+
+
+def _as_cells(column: Column, values: np.ndarray) -> Numbers | Words:
+    if column.kind != "categories":
+        return Numbers(values)
+    words = (*(column.categories or ()), "a label that no column has")
+    codes = np.where(values == UNSEEN, len(words) - 1, values).astype(np.int32)
+    return Words(codes, words, np.full(len(words), np.nan))
