@@ -90,7 +90,7 @@ def _fit_by_descent(job: Job, theta: np.ndarray, report: Report | None) -> Fit:
         monitor.cost = objective.cost(theta)
         monitor.begin(monitor.cost)
     if monitor.epoch != monitor.last_look:
-        monitor.look(theta, objective.penalty)
+        monitor.look(theta, objective.penalty, is_last=True)
     return monitor.result()
 
 

@@ -88,7 +88,7 @@ class Monitor:
         self._costs.extend(self.epoch + len(costs), costs)
         self.epoch, self.cost = self.epoch + len(costs), costs[-1]
 
-    def look(self, theta: np.ndarray, penalty: float) -> None:
+    def look(self, theta: np.ndarray, penalty: float, is_last: bool = False) -> None:
         """Take the weights after the epochs recorded so far."""
         # A rectifier turns NaN into 0, so a finite cost does not vouch for the weights.
         if not np.isfinite(theta).all():
@@ -99,7 +99,7 @@ class Monitor:
             validation_cost = self._validation_loss(theta)
             validation_cost = math.inf if math.isnan(validation_cost) else validation_cost
             self._validation_losses.extend(self.epoch, [validation_cost])
-        if self._training_loss and (self.epoch >= self._next_point or self.finished):
+        if self._training_loss and (self.epoch >= self._next_point or self.finished or is_last):
             self._training_losses.extend(self.epoch, [self._training_loss(theta)])
             self._next_point = self.epoch + max(self.epoch // _CURVE_SPACING, 1)
         state = _State(self.epoch, theta, self.cost, validation_cost, penalty)

@@ -72,7 +72,7 @@ def test_the_courses_logistic_regression(shared_data, method):
     path = shared_data / "course" / "ex2data1.txt"
     run = trained(f'data "{path}"; layers 2 -> 1; weights zeros; train {method}')
     assert network_in(run).thetas[0].round(3).tolist() == [[-25.161, 0.206, 0.201]]
-    assert round(run.training_curve.costs[-1], 3) == 0.203
+    assert round(scores_of(run).log_loss, 3) == 0.203
     assert scores_of(run).accuracy == 0.89
 
 

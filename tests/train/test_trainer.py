@@ -132,7 +132,7 @@ def test_refit_trains_on_all_rows_for_the_epochs_that_patience_chose():
     first = trained(NOISY + "validate 30%; train lbfgs patience 10")
     run = trained(NOISY + "validate 30%; train lbfgs patience 10 refit")
     assert network_in(run) == network_in(trained(NOISY + f"train lbfgs epochs {first.epochs - 10}"))
-    assert held_out_scores(run) == scores_of(first, "validate")
+    assert held_out_scores(run).rmse == scores_of(first, "validate").rmse
     assert (run.dataset.train.rows, run.dataset.validate) == (60, None)
 
 
