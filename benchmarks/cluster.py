@@ -17,15 +17,18 @@ import numpy as np
 from distributed import LocalCluster
 
 import nnspec
+from nnspec.dataset import prepare
 from nnspec.distributed.running import connect
-from nnspec.distributed.shards import as_learned
 from nnspec.distributed.shards_learning import learn_from_shards
 from nnspec.distributed.shards_sums import ShardSums
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
-from nnspec.train import fit, job_of, starting_spec
+from nnspec.tables.readers import from_python
+from nnspec.train import Split, starting_model
+from nnspec.train.fitting import fit
+from nnspec.train.plans import Plan
 
 WORKERS, INPUTS, HIDDEN = 100, 50, 64
 LAYERS = f"layers {INPUTS} -> {HIDDEN} tanh -> 1"
@@ -45,7 +48,8 @@ def median_seconds(function, repeats):
 def task_seconds(cluster, count=200):
     """Of a fit so small that sending it, scheduling it and fetching its weights are all that it costs."""
     rows = RANDOM.normal(size=(16, INPUTS + 1))
-    job = job_of(nnspec.parse(f"{LAYERS}; train gd epochs 1").dataset(rows[:, :-1], rows[:, -1]))
+    spec = nnspec.parse(f"{LAYERS}; train gd epochs 1").spec
+    [job] = Split(prepare(spec, from_python(rows[:, :-1], rows[:, -1]))).jobs(Plan(spec.recipe.train))
     return median_seconds(lambda: list(cluster.map(fit, [job] * count)), 3) / count
 
 
@@ -55,15 +59,16 @@ def step_seconds(cluster, folder, count):
     for path in paths:
         np.savetxt(path, RANDOM.normal(size=(16, INPUTS + 1)), delimiter=",")
     sharded = learn_from_shards(cluster, nnspec.parse(f'data "{count}-*.csv"; {LAYERS}', folder).spec, paths)
-    spec = starting_spec(as_learned(sharded.dataset))
-    sums, theta = ShardSums(cluster, sharded.shards, spec), unroll(spec.network.thetas)
+    model = starting_model(sharded.dataset)
+    network = model.members[0].network
+    sums, theta = ShardSums(cluster, sharded.shards, model.pipeline, network), unroll(network.thetas)
     return median_seconds(lambda: sums.sums(theta), 15)
 
 
 def rows_per_second(rows=100_000):
     """Of cost and gradient, on one core."""
     threads.set_limit(1)
-    network = nnspec.parse(LAYERS).model().spec.network
+    network = nnspec.parse(LAYERS).model().members[0].network
     backprop = Backprop(network, Examples(RANDOM.normal(size=(rows, INPUTS)), RANDOM.random((rows, 1))))
     return rows / median_seconds(lambda: backprop.sums(unroll(network.thetas)), 5)
 

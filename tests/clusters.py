@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nnspec.sweeps import ledger
+from nnspec.sweeps import trial_cache
 
 _PRIVATE = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -84,5 +84,5 @@ def cluster(processes):
 @pytest.fixture
 def trials_folder(tmp_path, monkeypatch):
     """Compiled kernels stay in the usual cache, so that no test compiles them again."""
-    monkeypatch.setattr(ledger, "_FOLDER", str(tmp_path / "trials"))
+    monkeypatch.setattr(trial_cache, "_FOLDER", str(tmp_path / "trials"))
     return tmp_path / "trials"

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ import pytest
 import nnspec
 from nnspec.ir.network import WeightsFile
 from nnspec.ir.sources import File
-from nnspec.language import candidates
+from nnspec.ir.writer import write
+from nnspec.language import candidates, parse
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,27 +44,36 @@ def examples(specs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(specs, tmp_path / "specs"))
 
 
-@pytest.mark.parametrize("text", cases("nn"))
-def test_specs_check_and_run(text, examples):
+def can_run(text):
+    """Not a sweep, nor a spec whose rows or weights come from the reader's own files."""
     grid = candidates(text)
     spec = grid.spec(0)
-    named = [
-        *vars(spec.sources).values(),
-        spec.network.start,
-        *(x.weights for x in spec.network.layers),
-    ]
-    has_files = all(Path(each.path).exists() for each in named if isinstance(each, File | WeightsFile))
+    named = [*vars(spec.sources).values(), spec.network.start, *(x.weights for x in spec.network.layers)]
+    paths = [ROOT / "specs" / each.path for each in named if isinstance(each, File | WeightsFile)]
     has_rows = spec.sources.data or not (spec.recipe.train or spec.network.inputs is None)
-    if has_files and has_rows and not grid.settings:
-        assert nnspec.parse(text).run().ok
+    return has_rows and all(map(Path.exists, paths)) and not grid.settings
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("text", [case for case in cases("nn") if can_run(*case.values)])
+def test_specs_run(text, examples):
+    assert nnspec.parse(text).run().ok
+
+
+@pytest.mark.parametrize("text", [case for case in cases("nn") if not can_run(*case.values)])
+def test_the_other_specs_read_back_as_they_are(text):
+    spec = candidates(text).spec(0)
+    assert parse(write(spec)) == spec
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("code", cases("python", joined=True))
 def test_python_runs(code, examples):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WALKED)
 def test_commands_run(name, examples):
     page = ROOT / "docs" / name
@@ -89,3 +100,9 @@ def test_links_lead_somewhere(page):
 def test_ci_calls_the_readmes_test_command():
     [command] = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if "pytest" in line]
     assert command in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+    found = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "nnspec").rglob("*.py")}
+    assert found | {"nnspec.grammars"} == set(listed["packages"])

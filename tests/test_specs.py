@@ -13,6 +13,7 @@ EXAMPLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_its_expectations_hold(path):
     result = nnspec.load(path).run()

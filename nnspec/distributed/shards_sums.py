@@ -11,8 +11,7 @@ from nnspec.distributed.client import Cluster
 from nnspec.distributed.shards_learning import Sharded
 from nnspec.distributed.shards_reading import Shard
 from nnspec.evaluate.cost import cost
-from nnspec.evaluate.scores import Confusion, Scores, overall, score
-from nnspec.evaluate.scores import of_positives
+from nnspec.evaluate.scores import Confusion, Scores, of_positives, overall, score
 from nnspec.features.encoder import Encoder
 from nnspec.features.findings import Findings
 from nnspec.features.summaries import Moments

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nnspec.diagnostics import Span, SpecError, error, plural
+from nnspec.features.encodings.categories import ABSENT
 from nnspec.features.findings import Far, Findings
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of, transformed
@@ -106,7 +107,7 @@ class InputEncoder:
             name, (values, missing) = str(column.name), _read(table, column, Findings())
             present = np.ones(table.rows, bool) if missing is None else ~missing
             flags.append(Flag(name, "filled", ~present))
-            if column.kind == "categories":
+            if column.kind == "categories" and column.categories != (ABSENT,):
                 flags.append(Flag(name, "unknown", present & (values < 0)))
             elif column.range:
                 low, high = np.array(column.range)
@@ -210,7 +211,7 @@ def _checked_codes(table: Table, column: Column, findings: Findings) -> _Reading
     if codes.min() >= 0:
         return _Reading(codes)
     unseen, counts = np.unique(words.codes[codes == UNSEEN], return_counts=True)
-    if len(unseen):
+    if len(unseen) and column.categories != (ABSENT,):  # that column tells only whether a cell is blank
         values = (words.words[index] for index in unseen.tolist())
         findings.add_unseen(str(column.name), dict(zip(values, counts.tolist(), strict=True)))
     missing = codes == MISSING

@@ -8,12 +8,13 @@ import pytest
 from clusters import cluster, processes, trials_folder, wait_until  # noqa: F401
 
 import nnspec
-from nnspec.api.model import Model
 from nnspec.distributed.client import Cluster
 from nnspec.distributed.running import run_on_cluster
 from nnspec.distributed.sweeps import sweep
+from nnspec.ir.writer import write_model
 
 # ruff: noqa: F811
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -49,10 +50,15 @@ def test_training_gives_the_same_model_and_verdicts(cluster, specs):
     text = 'data "penguins.csv"; outputs species; validate 3 folds; train lbfgs epochs 20 restarts 2'
     spec, seen = nnspec.parse(text + "; expect validate accuracy > 90%", specs), []
     here, there = spec.run(), run_on_cluster(spec.spec, cluster.address, True, (), seen.append)
-    assert Model(there.evaluator.spec).text() == Model(here.evaluator.spec).text()
+    assert there.model == here.model
     assert there.scores == here.scores
     assert [verdict.ok for verdict in there.verdicts] == [True]
     assert seen[-1].fraction == 1
+
+
+def test_a_bare_train_gives_the_same_bytes(cluster, specs):
+    spec = nnspec.parse('data "braking.csv"; train', specs)
+    assert write_model(run_on_cluster(spec.spec, cluster.address).model) == write_model(spec.run().model)
 
 
 @pytest.mark.parametrize(("version", "words"), [("0.0.1", "has nnspec 0.0.1"), (None, "has no nnspec")])

@@ -9,20 +9,21 @@ import pytest
 from clusters import cluster, processes  # noqa: F401
 
 import nnspec
-from nnspec.api.model import Model
-from nnspec.dataset import bind_problem
+from nnspec.dataset import fit_pipeline, prepare
 from nnspec.distributed.running import connect, run_on_cluster
-from nnspec.distributed.shards import as_learned, run_on_shards
+from nnspec.distributed.shards import run_on_shards
 from nnspec.distributed.shards_learning import learn_from_shards
 from nnspec.distributed.shards_reading import SAMPLE_ROWS
 from nnspec.distributed.shards_sums import ShardSums
-from nnspec.evaluate.evaluator import Evaluator
+from nnspec.evaluate.cost import objective
 from nnspec.ir.network import unroll
 from nnspec.kernels.objective import Objective
+from nnspec.predict import Predictor
 from nnspec.tables.readers import expand
-from nnspec.train import starting_spec
+from nnspec.train import starting_model
 
 # ruff: noqa: F811
+pytestmark = pytest.mark.slow
 
 CLASSES = (
     'data "part*.csv"; outputs kind; ignore price; layers auto -> 5 tanh -> auto softmax; regularize l2 2'
@@ -66,26 +67,32 @@ def learned(remote, spec):
     return learn_from_shards(remote, spec.spec, expand(spec.spec.folder / spec.spec.sources.data.path))
 
 
-@pytest.mark.parametrize("text", [CLASSES, QUANTITY], ids=["classes", "quantity"])
+@pytest.mark.parametrize(
+    "text",
+    [CLASSES, QUANTITY, f"{CLASSES}; column size bins 8; column seldom bins 4 indicator"],
+    ids=["classes", "quantity", "encodings"],
+)
 def test_encodings_cost_and_gradient_are_one_machines(cluster, folder, text):
     spec = nnspec.parse(text, folder)
-    dataset = spec.dataset()
-    here = Evaluator(starting_spec(dataset))
-    examples, network = here.examples(dataset.train), here.network
+    dataset = prepare(spec.spec)
+    here = starting_model(dataset)
+    network, theta = here.members[0].network, unroll(here.members[0].weights)
+    own = objective(here, Predictor(here).encoder.examples(dataset.train, "float64"))
     with connect(cluster.address) as remote:
         sharded = learned(remote, spec)
-        program = starting_spec(as_learned(sharded.dataset))
-        sums = ShardSums(remote, sharded.shards, program)
-        objective = Objective(sums, sum(sharded.rows), network.shapes, network.penalty)
-        cost, gradient = objective.cost_and_gradient(unroll(program.network.thetas))
+        pipeline = sharded.dataset.pipeline
+        sums = ShardSums(remote, sharded.shards, pipeline, network)
+        cost, gradient = Objective(
+            sums, sum(sharded.rows), network.shapes, network.penalty
+        ).cost_and_gradient(theta)
         moved = remote.client.gather(sums._held)
     assert all(held.size > 100_000 and len(pickle.dumps(held)) < 10_000 for held in moved)
     assert not any("backprop" in vars(held) for held in moved)
-    assert cost == pytest.approx(here.cost(examples), rel=1e-12)
-    np.testing.assert_allclose(gradient, unroll(here.gradient(examples)), rtol=0, atol=1e-12)
+    assert cost == pytest.approx(own.cost(theta), rel=1e-12)
+    np.testing.assert_allclose(gradient, own.cost_and_gradient(theta)[1], rtol=0, atol=1e-12)
 
-    *inputs, output = program.columns.described
-    *own_inputs, own_output = here.spec.columns.described
+    inputs, [output] = pipeline.inputs, pipeline.outputs
+    own_inputs, [own_output] = here.pipeline.inputs, here.pipeline.outputs
     assert inputs == own_inputs
     assert (
         replace(output, fill=output.fill if output.categories else pytest.approx(output.fill, rel=1e-12))
@@ -94,7 +101,7 @@ def test_encodings_cost_and_gradient_are_one_machines(cluster, folder, text):
     assert [column.name for column in inputs] == ["size", "seldom", "colour"]
     assert (inputs[0].range[1], "mauve" in inputs[2].categories) == (900, True)
     assert output.categories in (None, ("01", "02", "07"))
-    assert set(bind_problem(dataset).notes) < set(sharded.dataset.notes)
+    assert set(fit_pipeline(dataset).notes) < set(sharded.dataset.notes)
     assert sharded.dataset.train.rows < SAMPLE_ROWS + 20 < sum(sharded.rows) / 3
 
 
@@ -110,12 +117,16 @@ def test_encodings_cost_and_gradient_are_one_machines(cluster, folder, text):
 def test_results_are_one_machines(cluster, folder, text):
     spec = nnspec.parse(text, folder)
     here, there = spec.run(), run_on_cluster(spec.spec, cluster.address, "; train" in text)
-    weights = [unroll(result.evaluator.network.thetas) for result in (here, there)]
+    weights = [unroll(result.model.members[0].weights) for result in (here, there)]
     np.testing.assert_allclose(*weights, atol=1e-9)
     assert there.cost == pytest.approx(here.cost, rel=1e-9)
     assert list(there.scores) == list(here.scores)
     for name, scores in there.scores.items():
-        own = replace(here.scores[name], auc=None) if name == "train" else here.scores[name]
+        own = (
+            replace(here.scores[name], auc=None, average_precision=None)
+            if name == "train"
+            else here.scores[name]
+        )
         assert scores.rows == own.rows
         assert scores.measures == pytest.approx(own.measures, rel=1e-8)
         assert scores.baseline.measures == pytest.approx(own.baseline.measures, rel=1e-8, abs=1e-12)
@@ -129,11 +140,12 @@ def test_a_trained_model_keeps_its_encodings(cluster, folder):
     ).train()
     more = nnspec.parse('data "part*.parquet"; train epochs 2').spec
     there = run_on_cluster(
-        replace(model.spec, sources=more.sources, folder=folder, recipe=more.recipe), cluster.address
+        replace(nnspec.parse(model.text()).spec, sources=more.sources, folder=folder, recipe=more.recipe),
+        cluster.address,
     )
-    assert there.evaluator.spec.columns == model.spec.columns
+    assert there.model.pipeline == model.model.pipeline
     assert any("mauve" in line for line in there.columns)
-    assert there.outcome.method == "lbfgs"
+    assert there.run.method == "lbfgs"
 
 
 def test_a_stray_word_in_one_shard_is_placed(cluster, tmp_path):
@@ -148,16 +160,16 @@ def test_a_stray_word_in_one_shard_is_placed(cluster, tmp_path):
 
 
 def test_killing_a_worker_changes_no_bit(cluster, folder):
-    program = nnspec.parse(f"{CLASSES}; train lbfgs epochs 8", folder).spec
-    calm = run_on_cluster(program, cluster.address)
+    written = nnspec.parse(f"{CLASSES}; train lbfgs epochs 8", folder).spec
+    calm = run_on_cluster(written, cluster.address)
 
     def kill(progress):
         if progress.epoch == 3:
             cluster.kill_a_worker()
 
-    shaken = run_on_cluster(program, cluster.address, watch=kill)
+    shaken = run_on_cluster(written, cluster.address, watch=kill)
     assert len(cluster.workers) == 1
-    assert Model(shaken.evaluator.spec).text() == Model(calm.evaluator.spec).text()
+    assert shaken.model == calm.model
     assert (shaken.cost, shaken.scores) == (calm.cost, calm.scores)
 
 

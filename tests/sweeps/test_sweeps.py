@@ -7,14 +7,14 @@ import pytest
 from clusters import trials_folder  # noqa: F401
 
 import nnspec
+from nnspec import driver
 from nnspec.dataset import loading
 from nnspec.distributed.sweeps import sweep
-from nnspec.evaluate.evaluator import Evaluator
 from nnspec.features.encoder import Encoder
 from nnspec.kernels import threads
-from nnspec.sweeps import Trial, ledger
+from nnspec.sweeps import Trial, trial_cache
 from nnspec.sweeps.ranking import ranked
-from nnspec.train import session
+from nnspec.train import trials as training
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.usefixtures("trials_folder")
@@ -41,12 +41,12 @@ def test_each_trial_is_what_training_that_candidate_gives(y):
     alone = {trial.values: nnspec.parse(SPEC.format(*trial.values)).run(X, y) for trial in done.trials}
     for trial in done.trials:
         assert trial.scores == alone[trial.values].scores["validate"].measures
-        assert trial.spreads == alone[trial.values].outcome.held_out.spread
+        assert trial.spreads == pytest.approx(alone[trial.values].scores["validate"].spread)
     means = [trial.scores[done.measure] for trial in done.trials]
     assert means == sorted(means, reverse=y is LABELS)
     assert done.winner["layer 2 size"] == "8"
     best = alone[done.trials[0].values]
-    assert done.model.spec.network == best.evaluator.network
+    assert done.model.model == best.model
     assert done.result.scores == best.scores
 
 
@@ -75,30 +75,30 @@ def test_scalings_that_differ_are_not_shared():
 
 @pytest.mark.parametrize("train", ["train adam epochs 2", "train epochs 2"])
 def test_seeds_share_their_folds(monkeypatch, train):
-    fits = counted(monkeypatch, session, "fit")
+    fits = counted(monkeypatch, training, "fit")
     sweep(f"layers auto -> 3 -> auto; seed try(1, 2); {train}; validate 3 folds; test 20%", X, AMOUNTS)
     folds = {1: set(), 2: set()}
     for job, *_ in fits:
         if len(job.examples) < 120:
-            folds[job.spec.recipe.seed].add(job.examples.targets.astype(np.float32).tobytes())
+            folds[job.recipe.seed].add(job.examples.targets.astype(np.float32).tobytes())
     assert folds[1] == folds[2]
     assert len(folds[1]) == 3
 
 
 def test_rows_are_read_once_encoded_once_a_fold_and_tested_once(specs, monkeypatch):
     reads, encodings = counted(monkeypatch, loading, "read_table"), counted(monkeypatch, Encoder, "examples")
-    scorings = counted(monkeypatch, Evaluator, "scores")
+    scorings = counted(monkeypatch, driver, "score")
     done = sweep(f'data "{specs / "braking.csv"}"; {GRID}')
     assert len(reads) == 1
     assert sum(table is done.result.dataset.test for _, table, *_ in encodings) == 1
-    assert sum(table.rows == 60 for _, table, _ in scorings) == 1
+    assert sum(table.rows == 60 for _, table, *_ in scorings) == 1
     # Two parts of three folds for all the candidates, and again for the winner; its fit; two scorings.
     assert len(encodings) == 6 + 6 + 3
 
 
 def test_the_thread_count_changes_nothing(trials_folder, monkeypatch):
     together = sweep(GRID, X, LABELS)
-    monkeypatch.setattr(ledger, "_FOLDER", str(trials_folder / "again"))
+    monkeypatch.setattr(trial_cache, "_FOLDER", str(trials_folder / "again"))
     monkeypatch.setattr(threads, "_limit", 1)
     alone = sweep(GRID, X, LABELS)
     assert (alone.trials, alone.model.text()) == (together.trials, together.model.text())
@@ -183,7 +183,7 @@ def test_an_interrupted_sweep_resumes(monkeypatch, trials_folder):
         sweep(GRID, X, LABELS, watch=interrupt)
     resumed = sweep(GRID, X, LABELS)
     assert 2 <= sum(trial.resumed for trial in resumed.trials) < 6
-    monkeypatch.setattr(ledger, "_FOLDER", str(trials_folder / "again"))
+    monkeypatch.setattr(trial_cache, "_FOLDER", str(trials_folder / "again"))
     fresh = sweep(GRID, X, LABELS)
     assert tuple(replace(trial, resumed=False) for trial in resumed.trials) == fresh.trials
     assert resumed.model.text() == fresh.model.text()
@@ -199,7 +199,7 @@ def test_no_trial_comes_from_another_spec_other_data_or_other_code(monkeypatch):
     assert resumed(rows=X + (X[:, :1] > 1) * 1e-9) == 0
     assert resumed(f"{GRID}; seed try(0, 1)") == 6
     assert resumed(f"{GRID}; seed try(1, 0)") == 0  # the first seed draws the folds
-    monkeypatch.setattr(ledger, "_code_digest", lambda: b"a later release")
+    monkeypatch.setattr(trial_cache, "_code_digest", lambda: b"a later release")
     assert resumed() == 0
 
 
@@ -209,7 +209,7 @@ def test_damaged_entries_are_ignored_and_old_ones_dropped(trials_folder, monkeyp
     a.write_bytes(b.read_bytes())
     b.write_bytes(b"")
     c.write_bytes(c.read_bytes().replace(b"0.", b"1."))
-    monkeypatch.setattr(ledger, "_KEPT", 4)
+    monkeypatch.setattr(trial_cache, "_KEPT", 4)
     second = sweep(GRID, X, LABELS)
     assert sum(trial.resumed for trial in second.trials) == 3
     assert [trial.scores for trial in second.trials] == [trial.scores for trial in first.trials]
