@@ -47,8 +47,8 @@ def test_a_planted_wrong_gradient_fails_and_stops_the_training(nnspec, monkeypat
 
 def test_gradcheck_against_a_file(nnspec):
     spec = library.load("gradient_check.nn")
-    evaluator = spec.model().evaluator
-    gradient = unroll(evaluator.gradient(evaluator.examples(spec.dataset().train)))
+    rows = spec.spec.sources.data
+    gradient = unroll(spec.model().gradient(rows.inputs, rows.outputs))
     np.savetxt("right.txt", gradient), np.savetxt("wrong.txt", -gradient)
     assert nnspec("gradcheck", "gradient_check.nn", "--against", "right.txt").status == 0
     ran = nnspec("gradcheck", "gradient_check.nn", "--against", "wrong.txt", "--json")

@@ -51,7 +51,7 @@ def test_a_model_goes_on_under_a_new_name_and_asks_for_a_test_file(nnspec, folde
     ],
 )
 def test_a_bad_output_is_refused_before_training(nnspec, folder, monkeypatch, output, said):
-    monkeypatch.setattr(train, "run_program", lambda *_, **__: pytest.fail("it trained"))
+    monkeypatch.setattr(train, "run_spec", lambda *_, **__: pytest.fail("it trained"))
     before = {path: path.read_bytes() for path in folder.iterdir()}
     ran = nnspec("train", "quick.nn", "-o", output)
     assert ran.status == 2 and said in ran.err

@@ -74,7 +74,7 @@ def test_sampled_contributions_are_near_the_exact_ones_and_still_add_up(model, m
 
 @pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
 def test_a_class_is_explained_by_its_probability():
-    model = nnspec.parse(BLEND).train(
+    model = nnspec.parse(BLEND.replace("auto;", "3 softmax;")).train(
         ROWS, pd.cut(Y, [-99, -1, 2, 99], labels=["low", "mid", "top"]).astype(str)
     )
     assert model.explain(ROWS, row=0)["of"] == f"p(y={model.predict(ROWS)[0]})"
