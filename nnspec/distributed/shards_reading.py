@@ -24,7 +24,8 @@ from nnspec.ir.spec import Spec
 from nnspec.limits import CLASSES
 from nnspec.tables.cells import UNSEEN, absent_rows, codes_of
 from nnspec.tables.matching import align
-from nnspec.tables.table import Numbers, Table, portable
+from nnspec.tables.readers.joining import portable
+from nnspec.tables.table import Numbers, Table
 from nnspec.version import VERSION
 
 SAMPLE_ROWS = 8192  # over all the shards
@@ -74,7 +75,7 @@ def named(spec: Spec, table: Table) -> Table:
 def sample_of(shard: Shard) -> Table:
     """The shard's share of the sample, and a row for each column that those rows would leave empty."""
     table = named(shard.spec, shard.read())
-    return portable(table, _sampled_rows(shard, table))
+    return portable(table, _sampled_rows(shard, table), table.columns)
 
 
 def _sampled_rows(shard: Shard, table: Table) -> np.ndarray:
@@ -116,7 +117,7 @@ def census_of(shard: Shard, labels: dict[str, tuple[str, ...] | None]) -> Census
             unseen = np.flatnonzero(codes == UNSEEN)
             unusual.append(unseen[np.unique(words.codes[unseen], return_index=True)[1][: CLASSES + 1]])
     rows = np.setdiff1d(kept[np.concatenate(unusual)], _sampled_rows(shard, whole))
-    return Census(table.rows, whole.rows - table.rows, portable(whole, rows) if len(rows) else None)
+    return Census(table.rows, whole.rows - table.rows, portable(whole, rows, whole.columns) if len(rows) else None)
 
 
 def _first_not_one_hot(table: Table, outputs: tuple[Column, ...]) -> np.ndarray:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from nnspec.ir.columns import Kind
 from nnspec.sklearn.fitting import fit_spec, spec_of
 from nnspec.tables.cells import label_index
+from nnspec.tables.readers.cell_text import MISSING, MISSING_AMONG_NUMBERS, tidy
 from nnspec.tables.readers.columns import text_of
 from nnspec.tables.readers.objects import table_of
 from nnspec.tables.spelling import number_in
@@ -99,11 +100,11 @@ def _output_name(y: Any) -> str | None:
 
 
 def _distinct_labels(classes: np.ndarray) -> tuple[str, ...]:
-    """Classes that scikit-learn tells apart may have one text, or none."""
+    """Classes that scikit-learn tells apart may have one text, or that of a missing cell."""
     labels: dict[str, None] = {}
     for position, value in enumerate(classes, 1):
-        label = text_of(value)
-        while label in labels or not label.strip():
+        label = tidy(text_of(value))
+        while label in labels or label in MISSING or label in MISSING_AMONG_NUMBERS:
             label = f"{label} ({position})".strip()
         labels[label] = None
     return tuple(labels)

@@ -84,7 +84,7 @@ def test_labels_of_any_type_come_back_as_they_were(labels):
     assert predicted.dtype == y.dtype and (predicted == y).mean() > 0.95
     assert (estimator.classes_[shares.argmax(axis=1)] == predicted).all()
     np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
-    assert model_of(estimator.model_.text()).spec == estimator.model_.spec
+    assert nnspec.parse(estimator.model_.text()).model().model == estimator.model_.model
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_column_that_is_left_out_is_reported_and_arrays_still_line_up():
     frame = FRAME.assign(id=np.arange(len(X)))[["id", "a", "b", "c"]]
     with pytest.warns(DataWarning, match="left out id"):
         estimator = NNClassifier(QUICK).fit(frame, pd.Series(CODES, name="kind"))
-    assert estimator.model_.spec.columns.outputs == ("kind",)
+    assert estimator.model_.model.pipeline.output_names == ("kind",)
     np.testing.assert_array_equal(estimator.predict_proba(frame.to_numpy()), estimator.predict_proba(frame))
 
 
@@ -127,7 +127,7 @@ def test_random_state_takes_the_place_of_the_seed():
 
 def test_data_test_and_expect_are_set_aside():
     spec = f'data "absent.csv"; test 50%; expect test accuracy >= 100%; {QUICK}'
-    assert NNClassifier(spec).fit(X, CODES).model_.spec == NNClassifier(QUICK).fit(X, CODES).model_.spec
+    assert NNClassifier(spec).fit(X, CODES).model_.model == NNClassifier(QUICK).fit(X, CODES).model_.model
 
 
 def test_a_trained_model_goes_on_from_its_weights():
