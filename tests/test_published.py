@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import nnspec
+from nnspec.evaluate.truth_table import hidden_values
 from nnspec.ir.network import unroll
 
 COURSE_GRADIENT = """
@@ -22,8 +23,7 @@ def course(shared_data):
 
 
 def gradient_of(spec):
-    evaluator = spec.model().evaluator
-    return unroll(evaluator.gradient(evaluator.examples(spec.dataset().train)))
+    return spec.gradcheck().analytic
 
 
 def test_xnor(specs):
@@ -35,7 +35,8 @@ def test_xnor(specs):
 def test_mazur_before_the_step(specs):
     spec = nnspec.load(specs / "mazur.nn")
     model = spec.model()
-    hidden, outputs = model.evaluator.activations(spec.dataset().train)
+    rows = spec.dataset().train
+    [hidden], outputs = hidden_values(model.predictor, rows), model.predictor.outputs(rows)
     assert hidden[0] == approx([0.593269992, 0.596884378], abs=5e-10)
     assert outputs[0] == approx([0.75136507, 0.772928465], abs=5e-10)
     assert model.cost(*MAZUR_ROW) == approx(0.298371109, abs=5e-10)
@@ -83,7 +84,7 @@ def test_exercise_2_at_zero(course):
 def test_exercise_2_converged(course, training):
     result = course(f'data "ex2data1.txt"; layers 2 -> 1; weights zeros; regularize l2 0; {training}').run()
     assert result.cost == approx(0.203, abs=5e-4) and result.scores["train"].accuracy == 0.89
-    assert result.evaluator.network.thetas[0][0] == approx([-25.161, 0.206, 0.201], abs=5e-4)
+    assert result.model.members[0].weights[0][0] == approx([-25.161, 0.206, 0.201], abs=5e-4)
 
 
 def test_exercise_5(course):
@@ -92,6 +93,35 @@ def test_exercise_5(course):
     assert gradient_of(spec) == approx([-15.303016, 598.250744], abs=5e-7)
 
 
+def test_exercise_1_with_normalised_features(course):
+    network = "layers 2 -> 1 linear; weights zeros; scale standard; train gd rate 0.01 epochs 400"
+    model = course(f'data "ex1data2.txt"; {network}').train()
+    assert model.predict([[1650, 3]]) == approx([289314.62], abs=5e-3)
+
+
+def test_exercise_2_with_polynomial_features(course):
+    network = "polynomial 6; layers auto -> 1; weights zeros; regularize l2 1; train lbfgs"
+    result = course(f'data "ex2data2.txt"; {network}; expect layers 27 -> 1').run()
+    assert result.ok and result.cost == approx(0.5290, abs=5e-5)
+    assert result.scores["train"].accuracy == approx(0.831, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "costs"), [(3, ("4.9014", "3.8229", "3.8599")), (0.01, ("0.2215", "16.946", "15.916"))]
+)
+def test_exercise_5_with_polynomial_features(course, penalty, costs):
+    text = f"""
+        data "ex5data1.mat" arrays X, y
+        validate "ex5data1.mat" arrays Xval, yval
+        test "ex5data1.mat" arrays Xtest, ytest
+        polynomial 8; scale standard; layers auto -> 1 linear; weights zeros
+        regularize l2 {penalty}; train lbfgs
+        expect train cost = {costs[0]}; expect validate cost = {costs[1]}; expect test cost = {costs[2]}
+    """
+    assert [(each.found, each.ok) for each in course(text).run().verdicts if not each.ok] == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["ex4weights.mat", "ex4weights-octave.txt"])
 def test_exercise_4_penalty(course, file):
     """The penalty does not depend on the images, so any 5,000 rows will do."""

@@ -63,6 +63,13 @@ class Notation:
     def times(self, *factors: str | float) -> str:
         return self.product.join(each if isinstance(each, str) else self.operand(each) for each in factors)
 
+    def transposed(self, matrix: str) -> str:
+        return f"({matrix})'"
+
+    def slope(self, of: str, along: str) -> str:
+        d = self.letters.get("d", "d ")
+        return self.fraction.format(d + of, d + along)
+
     def call(self, name: str, *arguments: str) -> str:
         return f"{self.function.format(name)}({', '.join(arguments)})"
 
@@ -138,7 +145,8 @@ TEXT = Notation(
     total="sum_{} ",
 )
 LATEX = Notation(
-    letters={name: f"\\{name}" for name in _GREEK} | {"loss": r"\mathrm{loss}"},
+    letters={name: f"\\{name}" for name in _GREEK}
+    | {"loss": r"\mathrm{loss}", "d": r"\partial ", ".*": r"\odot"},
     layer="{}^{{({})}}",
     index="{}_{{{}}}",
     both="{}^{{({})}}_{{{}}}",
@@ -152,7 +160,7 @@ LATEX = Notation(
     total=r"\sum_{{{}}} ",
 )
 HTML = Notation(
-    letters=_GREEK | {">": "&gt;"},
+    letters=_GREEK | {">": "&gt;", "d": "∂", ".*": "⊙"},
     layer="{}<sup>({})</sup>",
     index="{}<sub>{}</sub>",
     both='{}<span class="scripts"><sup>({})</sup><sub>{}</sub></span>',

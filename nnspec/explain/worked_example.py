@@ -11,7 +11,7 @@ from nnspec.kernels.backprop import signals
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, TANH, Activation
 from nnspec.maths.derivative import derivative
-from nnspec.maths.losses import CROSS_ENTROPY
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.maths.numeric import evaluate
 
 WHOLE_LAYER, _ABRIDGED_LAYER = 5, 3  # units
@@ -23,10 +23,19 @@ def equal(*sides: str | None) -> str:
     return " = ".join(side for side, before in zip(kept, [None, *kept], strict=False) if side != before)
 
 
+def output_delta_is_gap(network: Network) -> bool:
+    """Whether it is simply h - y."""
+    pair = network.loss, network.activations[-1]
+    return pair in ((CROSS_ENTROPY, SIGMOID), (CROSS_ENTROPY, SOFTMAX), (SQUARED, LINEAR))
+
+
 class WorkedExample:
     """Lists here have an entry per layer, so index 0 is the course's layer 1. Units count from 0."""
 
-    def __init__(self, network: Network, example: Examples, notation: Notation) -> None:
+    def __init__(
+        self, network: Network, example: Examples, notation: Notation, whole: int = WHOLE_LAYER
+    ) -> None:
+        """A layer of more than `whole` units is abridged."""
         self.network, self.thetas, self.notation = network, network.thetas, notation
         found = signals(network, unroll(self.thetas), Examples(example.inputs, example.targets))
         self.x, self.y = example.inputs[0], example.dense_targets(network.sizes[-1])[0]
@@ -35,17 +44,17 @@ class WorkedExample:
         )
         self.loss = float(found.losses[0])
         sizes = [*map(np.abs, self.a[:-1]), np.abs(self.a[-1]) + 2 * np.abs(self.y)]
-        self.shown = list(map(_largest, sizes))
+        self.shown = [_largest(each, whole) for each in sizes]
 
     def columns(self, layer: int) -> list[int]:
         """Those shown of the Theta that leaves this layer."""
-        return [0, *(unit + 1 for unit in self.shown[layer])]
+        return [0] * self.network.biases + [unit + 1 for unit in self.shown[layer]]
 
-    def weights(self, thetas: Sequence[np.ndarray]) -> Iterator[Block]:
+    def weights(self, thetas: Sequence[np.ndarray], name: str = "Theta") -> Iterator[Block]:
         n = self.notation
         for layer, theta in enumerate(thetas):
             columns = self.columns(layer)
-            header = [Maths(n.symbol("Theta", layer + 1)), *(f"j = {column}" for column in columns)]
+            header = [Maths(n.symbol(name, layer + 1)), *(f"j = {column}" for column in columns)]
             rows = [
                 [f"i = {unit + 1}", *(Maths(n.number(value)) for value in theta[unit, columns])]
                 for unit in self.shown[layer + 1]
@@ -53,15 +62,18 @@ class WorkedExample:
             yield Grid([header, *rows])
 
     def forward(self) -> Iterator[Block]:
-        n, s = self.notation, self.notation.symbol
         yield Heading("Forward pass")
-        for layer, activation in enumerate(self.network.activations, 1):
-            is_last = layer == len(self.thetas)
-            yield Prose(f"Layer {layer + 1}{', the output h,' * is_last} uses {activation.name}.")
-            terms = n.total.format("j") + n.times(s("Theta", layer, "i", "j"), s("a", layer, "j"))
-            rule = equal(s("z", layer + 1, "i"), f"{s('Theta', layer, 'i', 0)} + {terms}")
-            yield Equations([rule, self._definition(activation, layer)])
-            yield Equations([line for unit in self.shown[layer] for line in self._unit(layer, unit)])
+        for layer in range(1, len(self.thetas) + 1):
+            yield from self.forward_layer(layer)
+
+    def forward_layer(self, layer: int) -> Iterator[Block]:
+        n, s, activation = self.notation, self.notation.symbol, self.network.activations[layer - 1]
+        is_last = layer == len(self.thetas)
+        yield Prose(f"Layer {layer + 1}{', the output h,' * is_last} uses {activation.name}.")
+        terms = n.total.format("j") + n.times(s("Theta", layer, "i", "j"), s("a", layer, "j"))
+        bias = f"{s('Theta', layer, 'i', 0)} + " * self.network.biases
+        yield Equations([equal(s("z", layer + 1, "i"), bias + terms), self._definition(activation, layer)])
+        yield Equations([line for unit in self.shown[layer] for line in self._unit(layer, unit)])
 
     def _definition(self, activation: Activation, layer: int) -> str:
         n, s = self.notation, self.notation.symbol
@@ -77,8 +89,9 @@ class WorkedExample:
     def _unit(self, layer: int, unit: int) -> Iterator[str]:
         n, s = self.notation, self.notation.symbol
         weights, z = self.thetas[layer - 1][unit], self.z[layer]
-        terms = self._products(weights[1:], self.a[layer - 1], layer - 1)
-        yield equal(s("z", layer + 1, unit + 1), f"{n.number(weights[0])} + {terms}", n.number(z[unit]))
+        terms = self.products(weights[1:], self.a[layer - 1], layer - 1)
+        bias = f"{n.number(weights[0])} + " * self.network.biases
+        yield equal(s("z", layer + 1, unit + 1), bias + terms, n.number(z[unit]))
         applied = f"g({n.number(z[unit])})"
         if self.network.activations[layer - 1] == SOFTMAX:
             total = self._sum(np.exp(z), layer, lambda k: n.call("exp", n.number(z[k])))
@@ -86,7 +99,7 @@ class WorkedExample:
         output = s("h", None, unit + 1) if layer == len(self.thetas) else None
         yield equal(output, s("a", layer + 1, unit + 1), applied, n.number(self.a[layer][unit]))
 
-    def _products(self, weights: np.ndarray, values: np.ndarray, layer: int) -> str:
+    def products(self, weights: np.ndarray, values: np.ndarray, layer: int) -> str:
         return self._sum(weights * values, layer, lambda k: self.notation.times(weights[k], values[k]))
 
     def _sum(self, values: np.ndarray, layer: int, term: Callable[[int], str]) -> str:
@@ -103,9 +116,14 @@ class WorkedExample:
         last, h, y = len(self.thetas), self.a[-1], self.y
         symbols = {"h": s("h", None, "k"), "y": s("y", None, "k")}
         if loss == CROSS_ENTROPY and self.network.activations[-1] == SOFTMAX:
-            yield Prose("The loss is cross-entropy, which counts only the true class. It is computed from z.")
+            is_one_class = bool((y == 1).any())
+            counted = ", which counts only the true class" * is_one_class
+            yield Prose(f"The loss is cross-entropy{counted}. It is computed from z.")
             rule = "-" + n.total.format("k") + n.times(symbols["y"], n.call("log", symbols["h"]))
             picked = "-" + n.call("log", n.number(h[y.argmax()]))
+            if not is_one_class:
+                terms = self._sum(y * np.log(h), last, lambda k: n.times(y[k], n.call("log", n.number(h[k]))))
+                picked = f"-({terms})"
             yield Equations([equal(s("loss"), rule, picked, n.number(self.loss))])
             return
         formula = loss.formula()
@@ -123,22 +141,26 @@ class WorkedExample:
         yield Equations([*lines, equal(s("loss"), total, n.number(self.loss))])
 
     def backward(self) -> Iterator[Block]:
-        n, s, last = self.notation, self.notation.symbol, len(self.thetas)
         yield Heading("Backward pass")
-        yield from self._output_deltas()
-        for layer in reversed(range(1, last)):
-            theta, later = self.thetas[layer], self.delta[layer + 1]
-            terms = n.total.format("i") + n.times(s("Theta", layer + 1, "i", "j"), s("delta", layer + 2, "i"))
-            rule = n.times(f"({terms})", f"g'({s('z', layer + 1, 'j')})")
-            yield Prose(f"Layer {layer + 1} takes its deltas from layer {layer + 2}, through the weights.")
-            yield Equations([equal(s("delta", layer + 1, "j"), rule), self._slope_rule(layer)])
-            yield self._deltas(
-                layer,
-                [
-                    n.times(f"({self._products(theta[:, j + 1], later, layer + 1)})", self._slope(layer, j))
-                    for j in self.shown[layer]
-                ],
-            )
+        for layer in range(len(self.thetas), 0, -1):
+            yield from self.backward_layer(layer)
+
+    def backward_layer(self, layer: int) -> Iterator[Block]:
+        if layer == len(self.thetas):
+            yield from self._output_deltas()
+            return
+        n, s, theta, later = self.notation, self.notation.symbol, self.thetas[layer], self.delta[layer + 1]
+        terms = n.total.format("i") + n.times(s("Theta", layer + 1, "i", "j"), s("delta", layer + 2, "i"))
+        rule = n.times(f"({terms})", f"g'({s('z', layer + 1, 'j')})")
+        yield Prose(f"Layer {layer + 1} takes its deltas from layer {layer + 2}, through the weights.")
+        yield Equations([equal(s("delta", layer + 1, "j"), rule), self.slope_rule(layer)])
+        yield self._deltas(
+            layer,
+            [
+                n.times(f"({self.products(theta[:, j + 1], later, layer + 1)})", self.slope(layer, j))
+                for j in self.shown[layer]
+            ],
+        )
 
     def _output_deltas(self) -> Iterator[Block]:
         n, s, last = self.notation, self.notation.symbol, len(self.thetas)
@@ -149,7 +171,7 @@ class WorkedExample:
         gaps = [f"{n.number(h[k])} - {n.operand(y[k])}" for k in shown]
         cancels = loss == CROSS_ENTROPY and activation in (SIGMOID, SOFTMAX)
         opening = "An output's delta is the slope of the loss along its z."
-        if cancels or (loss.name == "squared" and activation == LINEAR):
+        if output_delta_is_gap(self.network):
             yield Prose(opening + " With cross-entropy, the activation's own slope cancels." * cancels)
             yield Equations([equal(delta, f"{h_k} - {y_k}")])
             yield self._deltas(last, gaps)
@@ -169,9 +191,9 @@ class WorkedExample:
             ]
         else:
             yield Equations(
-                [equal(delta, n.times(e_k, f"g'({s('z', last + 1, 'k')})")), self._slope_rule(last)]
+                [equal(delta, n.times(e_k, f"g'({s('z', last + 1, 'k')})")), self.slope_rule(last)]
             )
-            worked = [n.times(e, self._slope(last, k)) for k, e in zip(shown, errors, strict=True)]
+            worked = [n.times(e, self.slope(last, k)) for k, e in zip(shown, errors, strict=True)]
         yield self._deltas(last, worked)
 
     def _deltas(self, layer: int, worked: list[str]) -> Equations:
@@ -183,13 +205,13 @@ class WorkedExample:
             ]
         )
 
-    def _slope_rule(self, layer: int) -> str:
+    def slope_rule(self, layer: int) -> str:
         n, activation = self.notation, self.network.activations[layer - 1]
         assert activation.formula
         rule = self._slope_from(activation, "a") or n.formula(derivative(activation.formula, "z"), z="z")
         return equal("g'(z)", rule or n.words.format("the derivative of g"))
 
-    def _slope(self, layer: int, unit: int) -> str:
+    def slope(self, layer: int, unit: int) -> str:
         n, activation = self.notation, self.network.activations[layer - 1]
         assert activation.formula
         slope = float(evaluate(derivative(activation.formula, "z"), z=self.z[layer][unit]))
@@ -202,7 +224,7 @@ class WorkedExample:
         return self.notation.times(a, f"(1 - {a})") if activation == SIGMOID else None
 
 
-def _largest(sizes: np.ndarray) -> list[int]:
-    if len(sizes) <= WHOLE_LAYER:
+def _largest(sizes: np.ndarray, whole: int) -> list[int]:
+    if len(sizes) <= whole:
         return list(range(len(sizes)))
     return sorted(np.argsort(-sizes, kind="stable")[:_ABRIDGED_LAYER].tolist())

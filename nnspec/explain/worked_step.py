@@ -31,15 +31,16 @@ class WorkedStep:
         self.loss_sum, sums = objective.source.sums(self.theta)
         unfrozen = Objective(objective.source, self.rows, self.shapes, objective.penalty)
         self.cost, gradient = unfrozen.cost_and_gradient(self.theta)
+        self.squares = float((self.theta**2 * objective.penalised).sum())
         self.sums, self.gradient = roll(sums, self.shapes), roll(gradient, self.shapes)
 
     def blocks(self, move: Move) -> Iterator[Block]:
         yield from self.example.forward()
         yield Heading("Cost")
         yield from self.example.losses()
-        yield from self._cost()
+        yield from self.mean_cost()
         yield from self.example.backward()
-        yield from self._gradients()
+        yield from self.gradients()
         yield from self._updates(move)
 
     def _mean(self, factors: list[float], total: float) -> str:
@@ -54,7 +55,7 @@ class WorkedStep:
         share = n.times(*["w"] * len(self.weight), *factors)
         return share if self.rows == 1 else n.fraction.format(f"({share} + {n.words.format('others')})", "m")
 
-    def _cost(self) -> Iterator[Block]:
+    def mean_cost(self) -> Iterator[Block]:
         n, penalty = self.notation, self.objective.penalty
         rule, worked = self._mean_rule(n.symbol("loss")), self._mean([self.example.loss], self.loss_sum)
         said = "There is one row, so its loss is the mean."
@@ -67,13 +68,22 @@ class WorkedStep:
         parts = None
         if penalty:
             said += " The penalty adds the squares of all weights but the biases."
-            squares = float((self.theta**2 * self.objective.penalised).sum())
-            total = n.total.format("l,i,j") + n.power.format(f"({n.symbol('Theta', 'l', 'i', 'j')})", 2)
-            rule += " + " + n.times(n.ratio.format(n.symbol("lambda"), "2m"), total)
-            worked += " + " + n.times(n.ratio.format(n.number(penalty), 2 * self.rows), squares)
-            parts = f"{n.number(self.loss_sum / self.rows)} + {n.number(penalty * squares / 2 / self.rows)}"
+            penalty_rule, penalty_worked = self.penalty_terms()
+            rule, worked = f"{rule} + {penalty_rule}", f"{worked} + {penalty_worked}"
+            parts = (
+                f"{n.number(self.loss_sum / self.rows)} + {n.number(penalty * self.squares / 2 / self.rows)}"
+            )
         yield Prose(said)
         yield Equations([equal("J", rule, worked, parts, n.number(self.cost))])
+
+    def penalty_terms(self) -> tuple[str, str]:
+        """In symbols, and in numbers."""
+        n = self.notation
+        total = n.total.format("l,i,j") + n.power.format(f"({n.symbol('Theta', 'l', 'i', 'j')})", 2)
+        return (
+            n.times(n.ratio.format(n.symbol("lambda"), "2m"), total),
+            n.times(n.ratio.format(n.number(self.objective.penalty), 2 * self.rows), self.squares),
+        )
 
     def _shown(self) -> Iterator[tuple[int, list[tuple[int, int]]]]:
         """Each Theta's index, last first, with the rows and columns of its shown weights."""
@@ -81,14 +91,15 @@ class WorkedStep:
         for layer in reversed(range(len(self.shapes))):
             yield layer, [(i, j) for i in example.shown[layer + 1] for j in example.columns(layer)]
 
-    def _gradients(self) -> Iterator[Block]:
+    def gradients(self) -> Iterator[Block]:
         n, s, penalty = self.notation, self.notation.symbol, self.objective.penalty
+        has_biases = self.example.network.biases
         yield Heading("Gradient")
         yield Prose(
             "D is the slope of J along each weight. A row's share is the delta that the weight leads to, "
-            "times the a that it comes from; for a bias, that a is 1."
+            f"times the a that it comes from{'; for a bias, that a is 1' * has_biases}."
             + " The other rows' shares are found in the same way, and summed." * (self.rows > 1)
-            + " Biases (j = 0) take no penalty." * bool(penalty)
+            + " Biases (j = 0) take no penalty." * bool(penalty and has_biases)
         )
         rule = self._mean_rule(s("delta", "l+1", "i"), s("a", "l", "j"))
         if penalty:
@@ -107,8 +118,7 @@ class WorkedStep:
             )
         return equal(n.symbol("D", layer + 1, i + 1, j), worked, n.number(self.gradient[layer][i, j]))
 
-    def _updates(self, move: Move) -> Iterator[Block]:
-        n, s = self.notation, self.notation.symbol
+    def update_opening(self, move: Move) -> Iterator[Block]:
         momentum, decay = move.training.momentum, move.training.decay
         yield Heading("Update")
         yield Prose(
@@ -116,11 +126,19 @@ class WorkedStep:
             + " Momentum adds a share of v, the last step's D and momentum term together." * bool(momentum)
             + " Decay shrinks all weights but the biases." * bool(decay)
         )
-        weight = s("Theta", "l", "i", "j")
-        terms = [s("D", "l", "i", "j")]
-        terms += [n.times(s("mu"), s("v", "l", "i", "j"))] if momentum else []
-        terms += [n.times(n.words.format("decay"), weight)] if decay else []
-        yield Equations([f"{weight} := {weight} - {n.times(s('alpha'), _grouped(terms))}"])
+
+    def update_rule(self, move: Move, *place: int | str) -> str:
+        n, s = self.notation, self.notation.symbol
+        weight, terms = s("Theta", *place), [s("D", *place)]
+        terms += [n.times(s("mu"), s("v", *place))] if move.training.momentum else []
+        terms += [n.times(n.words.format("decay"), weight)] if move.training.decay else []
+        return f"{weight} := {weight} - {n.times(s('alpha'), _grouped(terms))}"
+
+    def _updates(self, move: Move) -> Iterator[Block]:
+        n, s = self.notation, self.notation.symbol
+        momentum, decay = move.training.momentum, move.training.decay
+        yield from self.update_opening(move)
+        yield Equations([self.update_rule(move, "l", "i", "j")])
         velocity, after, free = (
             roll(each, self.shapes) for each in (move.velocity, move.after, self.objective.free)
         )
@@ -136,9 +154,12 @@ class WorkedStep:
                 frozen = f"{symbol} = {ending}{n.words.format(' (frozen)')}"
                 lines.append(f"{symbol} {moved} = {ending}" if free[layer][i, j] else frozen)
             yield Equations(lines)
+        yield from self.update_ending(move)
+
+    def update_ending(self, move: Move) -> Iterator[Block]:
         change = "falls to" if move.cost < self.cost else "stays at" if move.cost == self.cost else "rises to"
         yield Prose(f"With the new weights, the cost {change}:")
-        yield Equations([equal("J", n.number(move.cost))])
+        yield Equations([equal("J", self.notation.number(move.cost))])
 
 
 def _grouped(terms: list[str]) -> str:

@@ -18,7 +18,7 @@ from nnspec.maths.logic import input_rows
 
 def named(text):
     result = nnspec.parse(text).run()
-    return name_gates(result.truth_table, result.evaluator.spec)
+    return name_gates(result.truth_table, result.model, result.dataset.spec)
 
 
 def truth_of(formula, names):
@@ -75,7 +75,7 @@ def test_each_formula_has_its_units_truth_table(seed):
     weights = " | ".join(write_matrix(theta, None) for theta in thetas)
     result = nnspec.parse(f"layers {' -> '.join(map(str, sizes))}; weights {weights}").run()
     values = reference.forward(thetas, ["sigmoid"] * len(thetas), input_rows(sizes[0]))[1]
-    inputs, layers = result.truth_table.names, gates_of(result.truth_table, result.evaluator.spec)
+    inputs, layers = result.truth_table.names, gates_of(result.truth_table, result.model)
     for number, gates in enumerate(layers):
         for gate, column in zip(gates, values[number + 1].T, strict=True):
             assert gate.clean == (abs(column - column.round()).max() <= 0.1)
@@ -103,6 +103,7 @@ def test_a_wide_layer_is_cut_short():
     assert lines[16] == "... and 4,984 more units in layer 2"
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported():
     code = "import sys, nnspec.explain.gate_names, nnspec.explain.advice; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
