@@ -26,7 +26,7 @@ def spell_value(column: Column, value: float) -> str:
 
 def amount(value: float, unit: str | None = None) -> str:
     """To four digits. A year has no comma."""
-    size = abs(value)
+    size = abs(float(value))
     text = f"{value:{',' * (size >= 1e4)}.0f}" if 1000 <= size < 1e12 else f"{value:z.4g}"
     if unit and unit in "$€£¥":
         return f"-{unit}{text[1:]}" if text.startswith("-") else unit + text

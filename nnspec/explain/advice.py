@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nnspec.evaluate.columns import amount
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores, score
 from nnspec.explain.rows import SETS, sample, scales_inputs
@@ -64,7 +65,9 @@ def _round(value: float) -> float:
 
 def _figure(scores: Scores | None) -> str:
     assert scores
-    return f"RMSE {scores.rmse:.3g}" if scores.accuracy is None else f"accuracy {scores.accuracy:.1%}"
+    return (
+        f"RMSE {amount(scores.rmse or 0)}" if scores.accuracy is None else f"accuracy {scores.accuracy:.1%}"
+    )
 
 
 class _Adviser:

@@ -108,6 +108,8 @@ def _diagonal(axes: Any, through: float) -> None:
     """With few ticks, since amounts may be long."""
     axes.axline((through, through), slope=1, color=FAINT, linewidth=1, linestyle="--")
     axes.locator_params(nbins=4)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{value:z,.10g}")
 
 
 def _as_percent(axes: Any) -> None:
@@ -142,10 +144,11 @@ def calibration(
     margins = [2 * np.std(truth[group] - given[group]) / math.sqrt(len(group)) for group in groups]
     if is_probability:
         axes = new_axes(f"probability of {name}", "how often it was so")
-        _as_percent(axes)
     else:
         axes = new_axes(f"predicted {name}", "mean of the actual values")
     _diagonal(axes, x[0])
+    if is_probability:
+        _as_percent(axes)
     reach = (np.minimum(margins, y), np.minimum(margins, np.abs(1 - y))) if is_probability else margins
     axes.errorbar(x, y, reach, fmt="o-", color=POSITIVE, capsize=3)
     caption = (

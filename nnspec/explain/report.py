@@ -21,6 +21,7 @@ from nnspec.explain.gate_names import name_gates
 from nnspec.explain.input_space import input_space
 from nnspec.explain.rows import SETS
 from nnspec.explain.summary import (
+    abridged,
     best_rows,
     figure,
     headlines,
@@ -107,7 +108,6 @@ def _page(result: Result, spec_text: str, name: str, diagram: Diagram, sweeps: l
         purpose=report_decision.purpose(result),
         headlines=headlines(result),
         layers=outline(model.members[0].network),
-        members=len(model.members),
         figures=list(_decision_figures(result) if deciding else _network_figures(result)),
         advice=[
             *[_SEEN] * is_flattered,
@@ -221,7 +221,7 @@ def _confusions(result: Result) -> Iterator[_Confusion]:
             caption += f" These are the {len(kept)} of the {len(labels):,} classes with the most mistakes."
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         rows = [list(zip(counts[i, kept].tolist(), shares[i, kept].tolist(), strict=True)) for i in kept]
-        yield _Confusion(caption, [shortened(labels[i], 16) for i in kept], rows)
+        yield _Confusion(caption, [abridged(labels[i], 16) for i in kept], rows)
 
 
 def _truth_rows(result: Result) -> list[list[str]]:

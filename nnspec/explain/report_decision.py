@@ -16,7 +16,7 @@ from nnspec.explain import plots
 from nnspec.explain.canvas import Plot
 from nnspec.explain.documents import shortened
 from nnspec.explain.importance import Importance, importance
-from nnspec.explain.summary import ScoredRows, best_rows, change, leads_with_recall, level
+from nnspec.explain.summary import ScoredRows, abridged, best_rows, change, leads_with_recall, level
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.targets import read_targets
@@ -64,8 +64,8 @@ def purpose(result: Result) -> str:
     """What is predicted, from what."""
     pipeline, outputs = result.model.pipeline, result.predictor.encoder.lowered.outputs
     names = [
-        shortened(each.name, _LONGEST_NAME)
-        + ("" if isinstance(each, Quantity) else f" ({listing([shortened(label) for label in each.labels])})")
+        abridged(each.name, _LONGEST_NAME)
+        + ("" if isinstance(each, Quantity) else f" ({listing([abridged(label) for label in each.labels])})")
         for each in outputs
     ]
     words = f"Predicts {listing(names)} from {plural(len(pipeline.inputs), 'column')}."
@@ -93,7 +93,7 @@ def _thresholds(
 ) -> Iterator[Card | Plot]:
     chances, label = (
         probabilities(output, rows.values)[:, positive],
-        quoted(shortened(output.labels[positive])),
+        quoted(abridged(output.labels[positive])),
     )
     curve, decision = trade_off(chances, actual, rows.weights), result.model.pipeline.decision
     own = decision.above if decision and decision.above is not None else 0.5
@@ -131,7 +131,7 @@ def _errors(result: Result, rows: ScoredRows, output: Quantity, truth: np.ndarra
             for each in (errors, guessed)
         )
         grid.append([f"{share:.0%}", *(amount(float(size), column.unit) for size in sizes)])
-    caption = f"The error in {shortened(output.name, _LONGEST_NAME)}, on {rows.words}."
+    caption = f"The error in {abridged(output.name, _LONGEST_NAME)}, on {rows.words}."
     return Card("How far off it is", caption, grid)
 
 
@@ -175,14 +175,16 @@ def importance_parts(result: Result, rows: ScoredRows) -> Iterator[Card]:
     shown = list(found.importance.items())[:_MOST_COLUMNS]
     bars = [
         Bar(
-            shortened(name, _LONGEST_NAME),
+            abridged(name, _LONGEST_NAME),
             0,
             size / (shown[0][1] or 1),
             change(size, found.is_probability).lstrip("+"),
         )
         for name, size in shown
     ]
-    caption = f"The mean change in {shortened(found.of, _LONGEST_NAME)} when that column is shuffled among the rows."
+    caption = (
+        f"The mean change in {abridged(found.of, _LONGEST_NAME)} when that column is shuffled among the rows."
+    )
     if rest := len(found.importance) - len(shown):
         caption += f" The other {rest:,} matter less."
     yield Card("What matters", caption, bars=[("", bars)])
@@ -202,7 +204,7 @@ def _effect_bars(found: Importance) -> Iterator[tuple[str, list[Bar]]]:
     for name, effect in effects:
         bars = [
             Bar(
-                shortened(value, 40),
+                abridged(value, 40),
                 (min(each - effect.base, 0) - low) / span,
                 abs(each - effect.base) / span,
                 level(each, found.is_probability),
@@ -211,8 +213,8 @@ def _effect_bars(found: Importance) -> Iterator[tuple[str, list[Bar]]]:
             for value, each in zip(effect.values, effect.predictions, strict=True)
         ]
         yield (
-            shortened(name, _LONGEST_NAME)
-            + ("" if effect.of == found.of else f", on {shortened(effect.of, 60)}"),
+            abridged(name, _LONGEST_NAME)
+            + ("" if effect.of == found.of else f", on {abridged(effect.of, 60)}"),
             bars,
         )
 
@@ -238,17 +240,16 @@ def worst_parts(result: Result, rows: ScoredRows) -> Iterator[Card]:
         _worst_group(each, column_values(rows.table, each)[counted], losses[counted])
         for each in lowered.pipeline.inputs
     ]
-    clear = sorted((each for each in groups if each.excess > _CLEARLY_WORSE), reverse=True)[:_MOST_GROUPS]
+    groups = sorted((each for each in groups if each.excess > 0), reverse=True)[:_MOST_GROUPS]
+    clear = [each for each in groups if each.excess > _CLEARLY_WORSE]
     among = rows.words if counted.all() else f"the {np.count_nonzero(counted):,} rows that it should catch"
     grid = [
         ["rows where", "rows", measure],
-        *([each.words, f"{each.rows:,}", spell(each.loss)] for each in clear),
+        *([each.words, f"{each.rows:,}", spell(each.loss)] for each in clear or groups[:3]),
         ["all", f"{np.count_nonzero(counted):,}", spell(float(losses[counted].mean()))],
     ]
-    caption = (
-        f"The groups that do clearly worse, among {among}."
-        if clear
-        else f"No group of {among} does clearly worse."
+    caption = f"Among {among}. " + (
+        "These do clearly worse." if clear else "No gap is beyond what chance gives."
     )
     yield Card("Where it is worst", caption, grid)
 
@@ -258,11 +259,11 @@ def worst_parts(result: Result, rows: ScoredRows) -> Iterator[Card]:
     ].tolist():
         place = rows.table.place(row)
         cells = [
-            spell(each) if isinstance(output, Quantity) else shortened(output.labels[each])
+            spell(each) if isinstance(output, Quantity) else abridged(output.labels[each])
             for each in (truth[row], given[row])
         ]
         grid.append(
-            [f"line {place.line:,}" if place.line else shortened(place.file.rpartition(", ")[2]), *cells]
+            [f"line {place.line:,}" if place.line else abridged(place.file.rpartition(", ")[2]), *cells]
         )
     if grid[1:]:
         yield Card("The largest mistakes", "Check these rows: a wrong cell often shows here first.", grid)
@@ -291,7 +292,7 @@ def _worst_group(column: Column, values: np.ndarray, losses: np.ndarray) -> _Gro
     span = "missing" + " or unknown" * bool(column.categories)
     if worst:
         span = " to ".join(
-            dict.fromkeys(shortened(spell_value(column, each)) for each in (inside.min(), inside.max()))
+            dict.fromkeys(abridged(spell_value(column, each)) for each in (inside.min(), inside.max()))
         )
-    words = f"{shortened(str(column.name), _LONGEST_NAME)} is {span}"
+    words = f"{abridged(str(column.name), _LONGEST_NAME)} is {span}"
     return _Group(float(excesses[worst]), words, int(counts[worst]), float(means[worst]))

@@ -45,12 +45,18 @@ def shown_measures(recall_first: bool) -> tuple[str, ...]:
     return (*rare, "accuracy", "log_loss", "auc", *QUANTITY_MEASURES)
 
 
+def abridged(name: str, most: int = 28) -> str:
+    """Cut in the middle, since long names often differ only at their ends."""
+    tail = (most - 3) // 2
+    return name if len(name) <= most else f"{name[: most - 3 - tail]}...{name[-tail:]}"
+
+
 def level(value: float, is_probability: bool) -> str:
     return f"{value:.1%}" if is_probability else amount(value)
 
 
 def change(value: float, is_probability: bool) -> str:
-    return f"{100 * value:+z.1f} points" if is_probability else "+" * (value >= 0) + amount(value)
+    return f"{100 * value:+z.1f} points" if is_probability else ("+" if value >= 0 else "") + amount(value)
 
 
 def best_rows(result: Result) -> str | None:

@@ -4,10 +4,10 @@ import sys
 
 import numpy as np
 
-from nnspec.cli.rendering.terminal import can_show, prose, section, shortened, styled, table
+from nnspec.cli.rendering.terminal import can_show, prose, section, styled, table
 from nnspec.diagnostics import plural
 from nnspec.explain.importance import Contributions, Effect, Importance
-from nnspec.explain.summary import change, level
+from nnspec.explain.summary import abridged, change, level
 
 _MOST_COLUMNS, _BAR = 30, 16
 
@@ -15,7 +15,7 @@ _MOST_COLUMNS, _BAR = 30, 16
 def importance_lines(found: Importance) -> list[str]:
     shown = list(found.importance.items())[:_MOST_COLUMNS]
     rows = [
-        [shortened(name, 36), _bar(figure, shown[0][1]), change(figure, found.is_probability).lstrip("+")]
+        [abridged(name, 36), _bar(figure, shown[0][1]), change(figure, found.is_probability).lstrip("+")]
         for name, figure in shown
     ]
     lines = table(rows, left=2, heading=False)
@@ -38,7 +38,7 @@ def _effect(effect: Effect, found: Importance) -> str:
     if effect.is_ordered:
         places = np.unique([0, len(figures) // 2, len(figures) - 1, figures.argmin(), figures.argmax()])
     steps = (
-        f"{shortened(effect.values[place], 24)} -> {level(figures[place], found.is_probability)}"
+        f"{abridged(effect.values[place], 24)} -> {level(figures[place], found.is_probability)}"
         for place in places
     )
     return ("" if effect.of == found.of else f"{effect.of} at ") + ", ".join(steps)
@@ -47,7 +47,7 @@ def _effect(effect: Effect, found: Importance) -> str:
 def contribution_lines(why: Contributions, row: int) -> list[str]:
     shares = list(why.contributions.items())
     shown, rest = shares[:_MOST_COLUMNS], shares[_MOST_COLUMNS:]
-    cells = [(shortened(name, 30), shortened(why.values[name], 20), share) for name, share in shown]
+    cells = [(abridged(name, 30), abridged(why.values[name], 20), share) for name, share in shown]
     if rest:
         cells.append((plural(len(rest), "other column"), "", sum(share for _, share in rest)))
     largest = max(abs(share) for *_, share in cells)

@@ -57,7 +57,7 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     last, held = np.count_nonzero(curve.thresholds >= above) - 1, plural(count, "held-out row")
     if last < 0:
         return above, f"flagging none of the {held} of this class costs least"
-    remark = f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}, from {held} of it"
+    remark = f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}, over its {held}"
     return above, remark + "; so few make it rough" * (count < _FEW_POSITIVES)
 
 
