@@ -23,7 +23,7 @@ from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
 from nnspec.limits import CLASSES
 from nnspec.tables.cells import UNSEEN, absent_rows, codes_of
-from nnspec.tables.matching import align
+from nnspec.tables.matching import align, find_columns
 from nnspec.tables.readers.joining import portable
 from nnspec.tables.table import Numbers, Table
 from nnspec.version import VERSION
@@ -75,7 +75,15 @@ def named(spec: Spec, table: Table) -> Table:
 def sample_of(shard: Shard) -> Table:
     """The shard's share of the sample, and a row for each column that those rows would leave empty."""
     table = named(shard.spec, shard.read())
-    return portable(table, _sampled_rows(shard, table), table.columns)
+    return portable(table, _sampled_rows(shard, table), _mentioned(shard.spec, table))
+
+
+def _mentioned(spec: Spec, table: Table) -> list[str]:
+    """The columns that may be labels though they hold bare numbers, so their spelling must travel too."""
+    names = list(table.columns)
+    references = (*spec.columns.outputs, *(column.name for column in spec.columns.described))
+    placed = [names[each - 1] for each in references if isinstance(each, int) and each <= len(names)]
+    return [*placed, *find_columns((each for each in references if isinstance(each, str)), table).values()]
 
 
 def _sampled_rows(shard: Shard, table: Table) -> np.ndarray:
@@ -117,7 +125,11 @@ def census_of(shard: Shard, labels: dict[str, tuple[str, ...] | None]) -> Census
             unseen = np.flatnonzero(codes == UNSEEN)
             unusual.append(unseen[np.unique(words.codes[unseen], return_index=True)[1][: CLASSES + 1]])
     rows = np.setdiff1d(kept[np.concatenate(unusual)], _sampled_rows(shard, whole))
-    return Census(table.rows, whole.rows - table.rows, portable(whole, rows, whole.columns) if len(rows) else None)
+    return Census(
+        table.rows,
+        whole.rows - table.rows,
+        portable(whole, rows, _mentioned(spec, whole)) if len(rows) else None,
+    )
 
 
 def _first_not_one_hot(table: Table, outputs: tuple[Column, ...]) -> np.ndarray:

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import nnspec
 from nnspec import DataWarning, SpecError
 from nnspec.sklearn import NNClassifier, NNRegressor, from_estimator
 
