@@ -37,10 +37,7 @@ class Backprop:
 
     def _pass(self, theta: np.ndarray, backward: bool) -> float:
         runner = self._runner
-        if backward:
-            runner.load(theta)
-        else:
-            runner.weights.write(theta)
+        runner.weights.write(theta)
         runner.job.update = routine("updating.collect", runner.layout.precision) if backward else 0
         runner.run(0, 1)
         return self._loss.value
@@ -75,8 +72,7 @@ class Backprop:
             )
         weights = Weights(layout)
         weights.write(theta)
-        space = Workspace(layout, weights.buffer, "train", layout.block, layout.block)
-        space.transpose_weights(weights.views)
+        space = Workspace(weights, "train", layout.block, layout.block)
         run, delta = (
             callable_routine("passes.jacobian", layout.precision),
             space.signal("delta", -1, layout.block),

@@ -30,10 +30,7 @@ class _Context:
     ) -> None:
         layout, block = members[0].layout, min(member.layout.block for member in members)
         far = layout.strides[0] > 2 * CACHE_LINE
-        self.workspaces = [
-            Workspace(member.layout, member.buffer, "predict", block, block, far_inputs=far)
-            for member in members
-        ]
+        self.workspaces = [Workspace(member, "predict", block, block, far_inputs=far) for member in members]
         space = self.workspaces[0]
         self.job = Prediction(members=len(members), unload=routine("moving.unload", layout.precision))
         if len(members) > 1:

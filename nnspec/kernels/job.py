@@ -16,7 +16,7 @@ from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.plan import Layout, Purpose, Weights, Workspace
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import BOARD_SPACING, LAZY_WINDOW, ONE_HOT, Crew, Job, Panel, Rule
+from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, ONE_HOT, Job, Panel, Rule, Team
 
 # Work is counted in bytes of weights times rows.
 _THREAD_STEP_WORK = 200_000  # a thread's least share of a step, to repay two waits for the others
@@ -24,8 +24,10 @@ _THREAD_CALL_WORK = 8_000_000  # and of a call, to repay waking it
 _TRIAL_WORK = 30_000_000  # about a millisecond
 _LONG_STEP_WORK = 4_000_000_000  # about a tenth of a second
 _LEAST_SLICE_ROWS = 32
+_LEAST_TURNED_ROWS = 24
 _MOST_SLICES = 64
 _MOST_GRADIENT_BYTES = 256 * 2**20
+_LEAST_PANEL_ROWS = 96
 _NEAR_BYTES = 256 * 1024
 _PANEL_BYTES = 96 * 1024
 
@@ -62,6 +64,11 @@ def checked(examples: Examples, layout: Layout) -> Examples:
     )
 
 
+def _has_many_zeros(inputs: np.ndarray) -> bool:
+    sample = inputs[:: len(inputs) // 16 + 1]
+    return bool(3 * np.count_nonzero(sample) < 2 * sample.size)
+
+
 def _private_slices(layout: Layout, batch: int) -> int:
     """How many slices sum a gradient of their own, or 0 if the batch is too small to repay adding those up.
 
@@ -81,25 +88,24 @@ def _private_slices(layout: Layout, batch: int) -> int:
     return slices
 
 
-def _panels(layout: Layout, crew_size: int, lazy_labels: float) -> list[Panel]:
+def _panels(layout: Layout, team_size: int, lazy_labels: float) -> list[Panel]:
     """Each thread's share holds an equal part of every layer, in panels that stay in cache."""
-    shares: list[list[Panel]] = [[] for _ in range(crew_size)]
+    shares: list[list[Panel]] = [[] for _ in range(team_size)]
     for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
         if layout.cells and index == 0:
             shares[0].append(Panel(with_biases=True))
             for number, (first, count, cell, cells) in enumerate(layout.cells.panels):
                 lazy = cells == 1 and layout.cells.table[cell, 0] == ONE_HOT and count >= lazy_labels
                 panel = Panel(0, first, count, False, number, cell, cells, int(lazy))
-                shares[number * crew_size // len(layout.cells.panels)].append(panel)
+                shares[number * team_size // len(layout.cells.panels)].append(panel)
             continue
-        # Later layers' panels are transposed, and two threads must not write to one cache line.
-        unit = CACHE_LINE // layout.item if index else 4
+        unit = CACHE_LINE // layout.item  # a panel's inputs start on a cache line
         units = -(-fan_in // unit)
-        each = -(-fan_in // (crew_size * max(48, _PANEL_BYTES // stride)))
+        each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, _PANEL_BYTES // stride)))
         ends = [
-            min(-(-part * units // (each * crew_size)) * unit, fan_in) for part in range(each * crew_size + 1)
+            min(-(-part * units // (each * team_size)) * unit, fan_in) for part in range(each * team_size + 1)
         ]
-        for part in range(each * crew_size):
+        for part in range(each * team_size):
             shares[part // each].append(Panel(index, ends[part], ends[part + 1] - ends[part], part == 0))
     return [panel for share in shares for panel in share]
 
@@ -127,35 +133,50 @@ class Runner:
         purpose: Purpose = "train",
         lazy: bool = False,
     ) -> None:
-        self.layout = layout = Layout(network, examples.expansion)
+        self.layout = layout = Layout(network, examples.expansion, _has_many_zeros(examples.inputs))
         self.examples = examples = checked(examples, layout)
         if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
         precision, rows, self.arena = layout.precision, len(examples), Arena()
         batch, take = min(batch, rows), self.arena.take
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
-        self.crew_size = crew_size = max(1, min(threads.allowed(), self.step_work // _THREAD_STEP_WORK))
+        self.team_size = team_size = max(
+            1,
+            min(
+                threads.allowed(),
+                self.step_work // _THREAD_STEP_WORK,
+                4 * _MOST_GRADIENT_BYTES // layout.weight_bytes,
+            ),
+        )
         private = _private_slices(layout, batch) if purpose == "train" else 0
         block = min(layout.block, round_up(batch, layout.lanes))
-        self.weights = Weights(layout, take(layout.weight_bytes))
+        self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
         far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
-        working_rows = crew_size * block if private else batch
+        working_rows = team_size * block if private else batch
         self.workspace = space = Workspace(
-            layout, self.weights.buffer, purpose, working_rows, block, crew_size, far
+            self.weights, purpose, working_rows, block, team_size, far, dropout > 0
         )
-        panels = _panels(layout, crew_size, 2 * batch if lazy and batch < rows and not private else math.inf)
+        panels = _panels(layout, team_size, 2 * batch if lazy and batch < rows and not private else math.inf)
         whole_layers = [Panel(index, 0, fan_in, True) for index, fan_in in enumerate(layout.sizes[:-1])]
         whole_layers[0].cells = layout.columns if layout.cells else 0
         self.panels, self.whole_layers = ((Panel * len(each))(*each) for each in (panels, whole_layers))
         panel_bytes = max(
             (batch if each.lazy else 1 + each.count) * layout.strides[1 + each.layer] for each in panels
         )
-        gradient_stride = (
-            round_up(layout.weight_bytes if private else panel_bytes, CACHE_LINE) + 3 * CACHE_LINE
-        )
-        self.gradients = take((private or crew_size) * gradient_stride)
+        gradient_stride = round_up(layout.weight_bytes if private else panel_bytes, CACHE_LINE)
+        for index, layer in enumerate(space.layers):
+            # Turning changes no bit. It skips the zeros of delta, or spares the leftover units' empty lanes.
+            turns = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
+            if min(batch, block) >= _LEAST_TURNED_ROWS and (turns or layer.whole < layer.vectors):
+                count = layer.fan_in if private else max(each.count for each in panels if each.layer == index)
+                layer.first_turned = 0 if turns else layer.whole
+                layer.turned, layer.turned_stride = gradient_stride, layout.stride(count)
+                gradient_stride += (layer.vectors - layer.first_turned) * layout.lanes * layer.turned_stride
+        gradient_stride += 3 * CACHE_LINE
+        self.gradients = take((private or team_size) * gradient_stride)
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
+        self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
         self.job = job = Job(
             plans=ctypes.addressof(space.plans),
             inputs=address_of(examples.inputs),
@@ -169,7 +190,7 @@ class Runner:
             columns=layout.columns,
             seed=seed % 2**63,
             batch=batch,
-            slices=private or crew_size,
+            slices=private or team_size,
             private_gradients=private > 0,
             panels=ctypes.addressof(self.panels),
             whole_layers=ctypes.addressof(self.whole_layers),
@@ -177,6 +198,7 @@ class Runner:
             gradients=self.gradients.address,
             gradient_stride=gradient_stride,
             dropout=dropout,
+            steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
             stage=routine("moving.stage", precision),
             score=routine("scoring.score", precision, layout.activations[-1], network.loss),
@@ -207,14 +229,10 @@ class Runner:
             job.order, job.gather = take(8 * rows).address, routine("moving.gather", precision)
             space.reserve_inputs()
 
-    def load(self, theta: np.ndarray) -> None:
-        self.weights.write(theta)
-        self.workspace.transpose_weights(self.weights.views)
-
     def run(self, first_step: int, steps: int) -> None:
-        """If this is interrupted, `job.steps_done` whole steps have been applied."""
-        self._first_step, self.job.steps_done = first_step, 0
-        size = min(self.crew_size, threads.allowed()) if self.crew_size > 1 else 1
+        """If this is interrupted, `steps_done` whole steps have been applied."""
+        self._first_step, self.steps_done[0] = first_step, 0
+        size = min(self.team_size, threads.allowed()) if self.team_size > 1 else 1
         size = max(1, min(size, steps * self.step_work // _THREAD_CALL_WORK))
         trial = _TRIAL_WORK // self.step_work
         if size > 1 and trial >= 8 and steps >= 10 * trial:
@@ -222,7 +240,7 @@ class Runner:
             # is running. The results are the same either way, so a trial of each decides.
             alone, together = (self._run(count, trial) for count in (1, size))
             size = size if together < 1.1 * alone else 1
-        rest = partial(self._run, size, steps - self.job.steps_done)
+        rest = partial(self._run, size, steps - self.steps_done[0])
         if self.step_work > _LONG_STEP_WORK:
             threads.interruptibly(rest)
         else:
@@ -230,18 +248,18 @@ class Runner:
 
     def _run(self, size: int, steps: int) -> float:
         """Returns the seconds that it took."""
-        learn, stop, done = callable_routine("learning.learn"), threads.stop_flag(), self.job.steps_done
-        board = ctypes.create_string_buffer(BOARD_SPACING * (2 + size))
-        counters = round_up(ctypes.addressof(board), BOARD_SPACING)
-        crew = Crew(size, counters, _pause(), self._first_step, done, done + steps, ctypes.addressof(stop))
+        learn, stop, done = callable_routine("learning.learn"), threads.stop_flag(), self.steps_done[0]
+        memory = ctypes.create_string_buffer(COUNTER_SPACING * (2 + size))
+        counters = round_up(ctypes.addressof(memory), COUNTER_SPACING)
+        team = Team(size, counters, _pause(), self._first_step, done, done + steps, ctypes.addressof(stop))
 
         # A helper that starts after the call has ended finds no task, but it still reads these tables.
-        def take_part(thread: int, keep_alive: object = (board, stop)) -> None:
-            learn(ctypes.addressof(self.job), ctypes.addressof(crew), thread)
+        def take_part(thread: int, keep_alive: object = (memory, stop)) -> None:
+            learn(ctypes.addressof(self.job), ctypes.addressof(team), thread)
 
         started = time.perf_counter()
         threads.enlist([partial(take_part, thread) for thread in range(1, size)])
         take_part(0)
-        if crew.abandoned:
+        if team.abandoned:
             raise KeyboardInterrupt
         return time.perf_counter() - started

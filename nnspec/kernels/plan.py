@@ -17,8 +17,18 @@ from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.host import CACHE_LINE, ITEM_BYTES, host
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import ONE_HOT, PIECE_LINES, RAMPS, VALUE, LayerTable, Plan
-from nnspec.maths.activations import LINEAR
+from nnspec.kernels.tables import (
+    MASK_ROWS,
+    ONE_HOT,
+    PIECE_LINES,
+    RAMPS,
+    SKIP_DEPTH,
+    SKIP_VECTORS,
+    VALUE,
+    LayerTable,
+    Plan,
+)
+from nnspec.maths.activations import LINEAR, RELU
 
 # "inspect" trains too, but keeps z instead of writing g'(z) over it.
 Purpose = Literal["predict", "train", "inspect"]
@@ -54,7 +64,9 @@ class Cells:
 
 
 class Layout:
-    def __init__(self, network: Network, expansion: Expansion | None = None) -> None:
+    def __init__(
+        self, network: Network, expansion: Expansion | None = None, zero_inputs: bool = True
+    ) -> None:
         self.precision = network.precision or "float64"
         self.item, self.lanes = ITEM_BYTES[self.precision], host().lanes(self.precision)
         self.sizes, self.activations = network.sizes, network.activations
@@ -75,6 +87,10 @@ class Layout:
             for fan_in, stride in zip(self.sizes, self.strides[1:], strict=False)
         )
         *self.offsets, self.weight_bytes = accumulate(layer_bytes, initial=0)
+        self.vectors = [-(-units // self.lanes) for units in self.sizes]
+        # Whether each layer's values, the inputs' first, may hold enough zeros to skip.
+        self.has_zeros = [zero_inputs, *(activation == RELU for activation in self.activations[:-1]), False]
+        self.whole = [self._whole_vectors(index) for index in range(len(self.activations))]
         self.row_bytes = self.strides[0] + 2 * sum(self.strides[1:])
         # The bytes of weights that a row is multiplied by. An entry of a list costs as much as two.
         self.row_work = self.weight_bytes
@@ -85,6 +101,17 @@ class Layout:
         size = round_up(count, self.lanes) * self.item
         # Rows a large power of two apart would fall on a few sets of the cache.
         return size + CACHE_LINE if size >= 512 and size % 256 == 0 else size
+
+    def _whole_vectors(self, index: int) -> int:
+        """All of a layer's vectors, or one fewer if dot products for its last few units take less time."""
+        fan_in, vectors, leftover = (
+            self.sizes[index],
+            self.vectors[index + 1],
+            self.sizes[index + 1] % self.lanes,
+        )
+        # A narrow strip that skips zeros waits on its sums, so one more vector costs it nothing.
+        is_free = self.has_zeros[index] and SKIP_VECTORS <= vectors < 8 if index else self.cells
+        return vectors - (not is_free and 0 < leftover * (self.vectors[index] + 8) < 0.75 * fan_in)
 
     @property
     def block(self) -> int:
@@ -104,38 +131,65 @@ class Workspace:
 
     def __init__(
         self,
-        layout: Layout,
-        weights: Buffer,
+        weights: "Weights",
         purpose: Purpose,
         rows: int,
         block: int,
         threads: int = 1,
         far_inputs: bool = False,
+        dropout: bool = False,
     ) -> None:
-        self.layout, self.arena = layout, Arena()
+        self.layout = layout = weights.layout
+        self.arena = Arena()
         self.rows = rows = round_up(rows, layout.lanes)
         precision, sizes, strides, take = layout.precision, layout.sizes, layout.strides, self.arena.take
         self.layers = (LayerTable * (len(sizes) - 1))()
         self._signals: list[dict[str, Buffer]] = []
-        self._transposed: list[np.ndarray] = []
+        learning, rectifies = purpose != "predict", any(layout.has_zeros[1:])
+        transposed_bytes = 0
+        self.dense = routine("product.multiply", precision, rectifies)
+
+        def product(has_zeros: bool, vectors: int, depth: int) -> int:
+            skips = has_zeros and vectors >= SKIP_VECTORS and depth >= SKIP_DEPTH
+            return routine("skipping.multiply", precision, rectifies) if skips else self.dense
+
         for index, (layer, activation) in enumerate(zip(self.layers, layout.activations, strict=True)):
             layer.fan_in, layer.units, layer.stride = sizes[index], sizes[index + 1], strides[index + 1]
-            layer.vectors, layer.offset = -(-layer.units // layout.lanes), layout.offsets[index]
-            hidden, learning = index < len(self.layers) - 1, purpose != "predict"
-            z = take(rows * layer.stride)
-            a = take(rows * layer.stride) if learning and hidden else z
-            delta = take(rows * layer.stride) if purpose == "inspect" else z
-            layer.z, layer.a, layer.delta = z.address, a.address, delta.address
-            self._signals.append({"z": z, "a": a, "delta": delta})
-            if hidden or (not learning and activation != LINEAR):
+            layer.vectors, layer.whole, layer.offset = (
+                layout.vectors[index + 1],
+                layout.whole[index],
+                layout.offsets[index],
+            )
+            layer.first_turned, layer.transposed_stride = layer.vectors, layout.stride(layer.fan_in)
+            first, group_bytes = (
+                0 if index and learning else layer.whole,
+                layout.lanes * layer.transposed_stride,
+            )
+            layer.transposed = transposed_bytes - first * group_bytes
+            transposed_bytes += round_up((layer.vectors - first) * group_bytes, CACHE_LINE)
+            has_zeros, is_dense = layout.has_zeros[index : index + 2], index or not layout.cells
+            layer.multiply_inputs = product(has_zeros[0] and is_dense, layer.whole, layer.fan_in)
+            layer.multiply_deltas = product(
+                has_zeros[1] and is_dense and learning, layout.vectors[index], layer.units
+            )
+            layer.rectified = has_zeros[1] and not dropout and purpose != "inspect"
+            hidden = index < len(self.layers) - 1
+            if not layer.rectified and (hidden or (not learning and activation != LINEAR)):
                 layer.activate = routine("activating.activate", precision, activation.formula, learning)
-            if learning and index > 0:
-                transposed = take(layer.vectors * layout.lanes * strides[index])
-                layer.transposed = transposed.address
-                self._transposed.append(
-                    transposed.matrix(precision, layer.units, layer.fan_in, strides[index])
-                )
-        line_stride, zeros = layout.stride(block), take(max(strides[1:])).address
+        for index, layer in enumerate(self.layers):
+            z = a = delta = slopes = take(rows * layer.stride)
+            if learning and layer.activate:
+                a = take(rows * layer.stride)
+            if purpose == "inspect":
+                delta = slopes = take(rows * layer.stride)
+            # A product that skips zeros keeps partial sums in delta, so the slopes cannot wait there.
+            above = self.layers[index + 1] if index + 1 < len(self.layers) else None
+            if learning and above and (layer.rectified or above.multiply_deltas != self.dense):
+                delta = take(rows * layer.stride)
+            layer.z, layer.a, layer.delta, layer.slopes = z.address, a.address, delta.address, slopes.address
+            self._signals.append({"z": z, "a": a, "delta": delta})
+        line_stride, zeros = layout.stride(block), take(max(strides)).address
+        leftovers = any(layer.whole < layer.vectors for layer in self.layers)
         line_bytes = round_up(sizes[-1], layout.lanes) * line_stride
         row_pieces = strides[0] // ((PIECE_LINES - 2) * CACHE_LINE) + 1 if far_inputs else 0
         self.plans = (Plan * threads)()
@@ -145,7 +199,8 @@ class Workspace:
                 item=layout.item,
                 depth=len(self.layers),
                 layers=ctypes.addressof(self.layers),
-                weights=weights.address,
+                weights=weights.buffer.address,
+                transposed=take(transposed_bytes).address,
                 block=block,
                 x_stride=strides[0],
                 zeros=zeros,
@@ -155,7 +210,9 @@ class Workspace:
                 line_stride=line_stride,
                 queue=take(8 * block * row_pieces + 2 * CACHE_LINE).address,
                 row_pieces=row_pieces,
-                multiply=routine("product.multiply", precision),
+                masks=take(8 * MASK_ROWS).address,
+                multiply=self.dense,
+                dots=routine("product.dots", precision) if leftovers else 0,
                 transpose=routine("moving.transpose", precision),
             )
 
@@ -180,17 +237,13 @@ class Workspace:
         layer = self.layers[index]
         return self._signals[index][name].matrix(self.layout.precision, rows, layer.units, layer.stride)
 
-    def transpose_weights(self, views: Sequence[np.ndarray]) -> None:
-        for transposed, view in zip(self._transposed, views[1:], strict=True):
-            transposed[...] = view[1:].T
-
 
 class Weights:
     """One set of numbers shaped like the weights."""
 
-    def __init__(self, layout: Layout, buffer: Buffer | None = None) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.layout, self.count = layout, layout.weight_count
-        self.buffer = buffer or Arena().take(layout.weight_bytes)
+        self.buffer = Arena().take(layout.weight_bytes)
         self.views = layout.views(self.buffer)
 
     def _pieces(self, unrolled: np.ndarray) -> list[np.ndarray]:
@@ -219,9 +272,7 @@ class Weights:
         layout, stride = self.layout, self.layout.strides[1]
         for first, width in layout.cells.ramps if layout.cells else ():
             add = callable_routine("sparse.running_sums", layout.precision)
-            add(
-                self.buffer.address + (1 + first) * stride, stride, width, -(-layout.sizes[1] // layout.lanes)
-            )
+            add(self.buffer.address + (1 + first) * stride, stride, width, layout.vectors[1])
 
     def read(self) -> np.ndarray:
         theta = self.read_as_stored()

@@ -1,9 +1,8 @@
 """A routine's name and settings -> the address of its machine code, from memory, the cache or numba."""
 
 import ctypes
+import gc
 import os
-import platform
-import sys
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache
@@ -11,10 +10,6 @@ from typing import Any
 
 from nnspec.kernels import cache as disk
 from nnspec.kernels.host import host, llvm
-
-ENTRY = "nnspec_routine"
-# Where loading stored code is tested. Elsewhere each process compiles its own.
-LOADS_STORED_CODE = sys.platform == "linux" and platform.machine() == "x86_64"
 
 # The routines that Python calls -> how many arguments each takes.
 _ARGUMENTS = {
@@ -28,7 +23,6 @@ _ARGUMENTS = {
 }
 
 _addresses: dict[tuple[Hashable, ...], int] = {}
-_owners: list[Any] = []  # machine code lives as long as its owner
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -55,29 +49,33 @@ def _callable_at(address: int, arguments: int) -> Callable[..., int]:
 
 def _obtain(name: str, settings: tuple[Hashable, ...]) -> int:
     key = disk.key_of(repr((name, settings, host())))
-    if LOADS_STORED_CODE and (code := disk.read(key)) and (address := _link(key, code)):
-        return address
-    from nnspec.kernels.source import building
+    entry = f"nnspec_{key}"
+    if (code := disk.read(key)) is None:
+        code = _compile(name, settings, entry)
+        disk.write(key, code)
+    return _load(entry, code)
 
-    if LOADS_STORED_CODE:
-        code = building.object_code(name, settings, host(), ENTRY)
-        if address := _link(key, code):
-            disk.write(key, code)
-            return address
-    _owners.append(building.in_process(name, settings, host()))
-    return _owners[-1].address
+
+def _compile(name: str, settings: tuple[Hashable, ...], entry: str) -> bytes:
+    collecting = gc.isenabled()
+    gc.disable()  # searching numba's many objects for cycles would take a fifth of the time
+    try:
+        from nnspec.kernels.source import building
+
+        return building.object_code(name, settings, host(), entry)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @cache
-def _linker() -> Any:
-    return llvm().create_lljit_compiler(suppress_errors=True)
+def _engine() -> Any:
+    """The loader that numba uses on every platform. It owns the machine code."""
+    # llvmlite's own memory manager keeps a routine's constants within reach of its code.
+    return llvm().create_mcjit_compiler(llvm().parse_assembly(""), host().machine(), use_lmm=True)
 
 
-def _link(key: str, code: bytes) -> int | None:
-    """None if the code needs a symbol that this process lacks. MCJIT would load it and crash later."""
-    library = llvm().JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
-    try:
-        _owners.append(library.link(_linker(), f"{key}.{os.urandom(4).hex()}"))
-    except RuntimeError:
-        return None
-    return _owners[-1][ENTRY]
+def _load(entry: str, code: bytes) -> int:
+    _engine().add_object_file(llvm().ObjectFileRef.from_data(code))
+    _engine().finalize_object()
+    return _engine().get_function_address(entry)

@@ -37,7 +37,7 @@ class Stepper:
         self._runner = runner = Runner(
             network, examples, update.batch, update.smoothing, update.dropout, update.seed, lazy=lazy
         )
-        runner.load(theta)
+        runner.weights.write(theta)
         job, layout = runner.job, runner.layout
         job.update = routine("updating.update", layout.precision, update.method)
         self._means, self._squares = (runner.arena.take(layout.weight_bytes) for _ in range(2))
@@ -80,11 +80,11 @@ class Stepper:
             address_of(losses),
             address_of(weight_squares[1:]),
         )
-        job.steps_done = 0
+        self._runner.steps_done[0] = 0
         try:
             self._runner.run(self.step, count)
         finally:
-            self.step += job.steps_done
+            self.step += self._runner.steps_done[0]
         places = steps % self.steps_per_epoch
         costs = losses / np.minimum(job.batch, job.rows - places * job.batch)
         if job.penalty and count:
@@ -100,9 +100,11 @@ class Stepper:
         rate, epsilon, momentum, beta2, kept = schedule.T
         rate[:], epsilon[:], momentum[:], beta2[:] = rates, 0, update.momentum, 1
         kept[:] = 1 - rate * update.decay
-        if update.method == "adam":  # its two bias corrections, moved out of the loop over weights
-            correction = np.sqrt(_warmth(update.beta2, times))
-            rate *= correction / _warmth(update.momentum, times)
+        if (
+            update.method == "adam"
+        ):  # its bias corrections and factors 1 - beta, moved out of the loop over weights
+            correction = np.sqrt(_warmth(update.beta2, times) / (1 - update.beta2))
+            rate *= correction * (1 - update.momentum) / _warmth(update.momentum, times)
             epsilon[:], beta2[:] = ADAM_EPSILON * correction, update.beta2
         return schedule
 

@@ -22,11 +22,21 @@ class LayerTable(ctypes.Structure):
     vectors: int  # that hold one row of units
     stride: int  # of a row of weights, z, a and delta alike
     offset: int  # of its biases within a set of weights; a row for each input follows them
-    transposed: int  # the weights with a row for each unit, which carry delta backwards
+    transposed: int  # where, within a thread's transposed weights, its first unit's row would be
+    transposed_stride: int
+    whole: int  # vectors that the forward product fills; any units after them are left over
+    # From this vector of units on, the gradient is summed with a row for each unit, and then transposed.
+    first_turned: int
+    turned: int  # where, from the start of a thread's or a slice's gradients
+    turned_stride: int
     z: int
     a: int
-    delta: int  # holds g'(z) between the forward and the backward pass
+    delta: int
+    slopes: int  # g'(z), between the forward and the backward pass; for a rectified layer, a
+    rectified: int  # the products apply ReLU themselves
     activate: int
+    multiply_inputs: int  # the product whose A is this layer's inputs
+    multiply_deltas: int  # and the one whose A is its deltas
     frozen: int
 
 
@@ -63,6 +73,9 @@ class Plan(ctypes.Structure):
     depth: int
     layers: int
     weights: int
+    # The same with a row for each unit, to carry delta backwards and for the leftover units' dot products.
+    # Each thread makes its own, which takes less time than fetching them from another core.
+    transposed: int
     block: int  # rows that pass through all layers together
     x: int  # the block's inputs, where they are not read in place
     x_stride: int
@@ -85,7 +98,9 @@ class Plan(ctypes.Structure):
     sparse_panels: int  # 0: the layer is dense
     list_entries: int
     multiply_sparse: int
+    masks: int  # which numbers in each row of a product's A are not zero
     multiply: int
+    dots: int
     transpose: int
 
 
@@ -116,17 +131,18 @@ class Prediction(ctypes.Structure):
     rescale: int  # 0: the inputs are read in place
     blend: int
     unload: int
+    is_ready: int  # the transposed weights have been made
 
 
 @_table
-class Crew(ctypes.Structure):
+class Team(ctypes.Structure):
     """Threads that share the tasks of one call."""
 
     threads: int
-    board: int  # counters a spacing apart: tasks done, then the claims on each thread's share
+    counters: int  # a spacing apart: tasks done, then the claims on each thread's share
     pause: int  # gives the core to another thread
     first_step: int  # of the whole training, where the schedule and the results start
-    begin: int  # this crew's steps, counted from there
+    begin: int  # this team's steps, counted from there
     end: int
     stop: int  # the address of a flag that asks for an early end
     abandoned: int  # a task saw the flag, so its step must not be applied
@@ -188,7 +204,7 @@ class Job(ctypes.Structure):
     catch_up: int
     update_lazily: int
     update: int
-    steps_done: int
+    steps_done: int  # the address of their count, apart from this table, which every thread reads
 
 
 @_table
@@ -203,6 +219,10 @@ class Rule(ctypes.Structure):
 
 
 VALUE, ONE_HOT, RAMPS = range(3)
+# What a product does to its sums before it stores them. A gate multiplies by ReLU's slope.
+KEEP, RECTIFY, SCALE, GATE = range(4)
+SKIP_VECTORS, SKIP_DEPTH = 4, 24  # the least width and depth of a product that gains by skipping zeros
+MASK_ROWS = 256
 LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
 PIECE_LINES = 16  # the most cache lines that are fetched at once
-BOARD_SPACING = 128  # neighbouring cache lines are fetched in pairs
+COUNTER_SPACING = 128  # neighbouring cache lines are fetched in pairs

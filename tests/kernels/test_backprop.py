@@ -4,6 +4,7 @@ import reference
 from networks import names, network_of, random_case, random_examples, random_thetas
 
 from nnspec.ir.network import roll, unroll
+from nnspec.kernels import plan
 from nnspec.kernels.backprop import Backprop, signals
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward, layer_values
@@ -51,6 +52,31 @@ def test_a_saturated_sigmoid_has_a_finite_cost_that_agrees_with_its_gradient(z, 
     wrong = (z > 0) != y
     assert loss == pytest.approx(abs(z) if wrong else 0, abs=1e-15)
     assert gradient == pytest.approx([np.sign(z) if wrong else 0] * 2, abs=1e-15)
+
+
+@pytest.mark.parametrize("precision", TOLERANCE)
+@pytest.mark.parametrize("filled", [0.0, 0.2, 1.0])
+@pytest.mark.parametrize(("sizes", "rows"), [([203, 130, 65, 42], 70), ([64, 33, 300, 3], 900)])
+def test_skipping_zeros_matches_numpy_and_changes_no_bit(sizes, rows, filled, precision, monkeypatch):
+    network, random = (
+        network_of(sizes, ["relu", "relu", "linear"], precision=precision),
+        np.random.default_rng(0),
+    )
+    thetas, examples = random_thetas(network, random), random_examples(network, rows, random)
+    examples.inputs[random.random(examples.inputs.shape) >= filled] = 0
+    _, gradients = reference.cost_and_gradient(
+        thetas, names(network), "squared", examples.inputs, examples.targets
+    )
+
+    def results():
+        return Backprop(network, examples).sums(unroll(thetas))[1], Forward(network, thetas).outputs(
+            examples.inputs
+        )
+
+    skipping = results()
+    assert_close(skipping[0] / rows, unroll(gradients), precision)
+    monkeypatch.setattr(plan, "SKIP_DEPTH", 10**9)
+    assert all(map(np.array_equal, skipping, results()))
 
 
 def test_relu_does_not_hide_nan():

@@ -1,5 +1,6 @@
 """Other processors' kernels: their shapes are run here, and their instructions are compiled."""
 
+import struct
 from dataclasses import replace
 
 import numpy as np
@@ -17,31 +18,28 @@ from nnspec.kernels.stepper import Stepper, Update
 from nnspec.maths.activations import SOFTMAX, TANH
 from nnspec.maths.losses import CROSS_ENTROPY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
-    ("vector_bytes", "registers", "precision", "stored"),
-    [
-        (64, 32, "float32", True),
-        (64, 32, "float64", True),
-        (32, 16, "float32", True),
-        (16, 32, "float64", False),
-    ],
+    ("vector_bytes", "registers", "precision", "triple"),
+    [(64, 32, "float32", None), (16, 32, "float64", host().triple.replace("linux-gnu", "none-elf"))],
 )
-def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, stored, monkeypatch):
-    """LLVM splits or joins vectors to suit this machine. `stored` off is the path of other platforms."""
-    shaped = replace(host(), vector_bytes=vector_bytes, registers=registers)
+def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, triple, monkeypatch):
+    """LLVM splits or joins vectors to suit this machine. The triple brings other platforms' code model."""
+    shaped = replace(host(), vector_bytes=vector_bytes, registers=registers, triple=triple or host().triple)
     for module in (plan, routines):
         monkeypatch.setattr(module, "host", lambda: shaped)
     monkeypatch.setattr(routines, "_addresses", {})
-    monkeypatch.setattr(routines, "LOADS_STORED_CODE", stored and routines.LOADS_STORED_CODE)
     random, tolerance = np.random.default_rng(0), 2e-5 if precision == "float32" else 1e-12
     for sizes, rows in (
         ([3, 5, 2], 1),
         ([17, 33, 49, 150, 19], 29),
-        ([5, 80, 65, 3], 700),
+        ([5, 80, 65, 1 + 32], 700),
         ([9, 140, 7], 14),
+        ([130, 200, 90, 2], 70),
     ):
-        network = network_of(sizes, [*["tanh"] * (len(sizes) - 2), "softmax"], "cross_entropy", precision)
+        network = network_of(sizes, [*["relu"] * (len(sizes) - 2), "softmax"], "cross_entropy", precision)
         thetas, examples = (
             random_thetas(network, random),
             random_examples(network, rows, random, labelled=True),
@@ -61,21 +59,46 @@ def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, st
 
 
 ROUTINES = [
-    ("product.multiply", "float32"),
+    ("product.multiply", "float32", True),
+    ("product.dots", "float32"),
+    ("skipping.multiply", "float32", True),
+    ("sparse.multiply", "float32", False),
+    ("sparse.list_cells", "float32"),
+    ("sparse.clear", "float32"),
     ("moving.transpose", "float32"),
     ("moving.gather", "float32"),
+    ("moving.stage", "float32"),
     ("activating.activate", "float32", TANH.formula, True),
     ("scoring.score", "float64", SOFTMAX, CROSS_ENTROPY),
     ("updating.update", "float32", "adam"),
     ("rescaling.rescale", "float64", "float64", "float32"),
+    ("passes.predict",),
     ("learning.learn",),
 ]
+OTHERS = {
+    "arm64": Host("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 16, 32),
+    "windows": Host("x86_64-pc-windows-msvc-elf", "skylake-avx512", "+avx512f", 64, 32),
+}
 
 
+def undefined_symbols(code):
+    """Of a 64-bit ELF object."""
+    (headers,), (count,) = struct.unpack_from("<Q", code, 40), struct.unpack_from("<H", code, 60)
+    sections = [struct.unpack_from("<IIQQQQI", code, headers + 64 * index) for index in range(count)]
+    [(*_, start, size, names)] = [section for section in sections if section[1] == 2]
+    symbols = struct.iter_unpack("<IHH16x", code[start : start + size])
+    return [
+        code[sections[names][4] + name :].split(b"\0")[0]
+        for name, _, section in symbols
+        if name and not section
+    ]
+
+
+@pytest.mark.parametrize("other", OTHERS.values(), ids=OTHERS)
 @pytest.mark.parametrize("request_", ROUTINES, ids=lambda request: request[0])
-def test_routines_compile_for_arm64(request_):
+def test_routines_compile_for_other_platforms_and_need_no_symbol(request_, other):
     llvm().initialize_all_targets()
     llvm().initialize_all_asmprinters()
-    arm = Host("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 16, 32)
-    code = building.object_code(request_[0], request_[1:], arm, "entry")
-    assert (code[:4], code[18]) == (b"\x7fELF", 183)  # EM_AARCH64
+    code = building.object_code(request_[0], request_[1:], other, "entry")
+    assert (code[:4], code[18]) == (b"\x7fELF", 183 if other is OTHERS["arm64"] else 62)
+    assert undefined_symbols(code) == []

@@ -7,12 +7,13 @@ import sys
 import numpy as np
 import pytest
 import reference
-from networks import names, network_of, random_case, random_examples, random_thetas
+from networks import names, network_of, random_case, random_cells, random_examples, random_thetas
 
 from nnspec.ir.network import unroll
 from nnspec.kernels import arena
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.forward import Forward
 from nnspec.kernels.rescale import Rescale, column_ranges
 from nnspec.kernels.stepper import Stepper, Update
@@ -71,6 +72,24 @@ def test_awkward_sizes_stay_inside_their_buffers(seed, guard):
     outputs = Forward(network, thetas, rescale).outputs(examples.inputs)
     assert np.array_equal(outputs, Forward(network, thetas).outputs(scaled))
     assert np.array_equal(column_ranges(examples.inputs)[0], plain.inputs.min(axis=0))
+
+
+@pytest.mark.parametrize("hidden", [1, 41, 100])
+def test_cells_and_skipped_zeros_stay_inside_their_buffers(hidden, guard):
+    expansion, random = (
+        Expansion(("ramps", "value", "one_hot", "ramps"), (7, 1, 300, 30)),
+        np.random.default_rng(0),
+    )
+    network = network_of([338, hidden, 66, 2], ["relu", "relu", "linear"], precision="float32")
+    thetas, cells = random_thetas(network, random), random_cells(expansion, 301, random).astype("float32")
+    cells[:2, [0, 2, 3]] = [[1e30], [-1e30]]
+    listed = Examples(guard(cells), guard(np.ones((301, 2), "float32")), expansion=expansion)
+    for examples in (listed, Examples(guard(expansion.units(cells)), listed.targets)):
+        assert np.isfinite(Backprop(network, examples).sums(unroll(thetas))[1]).all()
+        assert np.isfinite(Forward(network, thetas, None, examples.expansion).outputs(examples.inputs)).all()
+        stepper = Stepper(network, examples, unroll(thetas), Update("adam", 50, 0.9))
+        stepper.advance(np.full(8, 1e-4))
+        assert np.isfinite(stepper.theta).all()
 
 
 def unaligned(array):

@@ -10,8 +10,8 @@ from nnspec.kernels.examples import Examples
 from nnspec.kernels.stepper import Stepper, Update
 
 
-def case(sizes, rows, precision="float64"):
-    network = network_of(sizes, [*["tanh"] * (len(sizes) - 2), "softmax"], "cross_entropy", precision)
+def case(sizes, rows, precision="float64", hidden="tanh"):
+    network = network_of(sizes, [*[hidden] * (len(sizes) - 2), "softmax"], "cross_entropy", precision)
     random = np.random.default_rng(0)
     return (
         network,
@@ -95,14 +95,18 @@ def test_frozen_weights_stay():
     ("sizes", "rows", "batch"),
     [([300, 200, 150, 10], 200, 24), ([16, 64, 64, 26], 1500, 128), ([4, 32, 16, 4], 30_001, 30_001)],
 )
-def test_neither_threads_nor_the_cut_into_calls_change_a_bit(sizes, rows, batch, monkeypatch):
-    network, examples, theta = case(sizes, rows, "float32")
+@pytest.mark.parametrize(("hidden", "dropout"), [("tanh", 0.1), ("relu", 0.1), ("relu", 0)])
+@pytest.mark.slow
+def test_neither_threads_nor_the_cut_into_calls_change_a_bit(
+    sizes, rows, batch, hidden, dropout, monkeypatch
+):
+    network, examples, theta = case(sizes, rows, "float32", hidden)
     monkeypatch.setattr(threads, "cores", lambda: 8)
     results = []
     for count, cuts in ((1, [30]), (2, [30]), (3, [13, 17]), (7, [1, 29])):
         monkeypatch.setattr(threads, "_limit", count)
         stepper = Stepper(
-            network, examples, theta, Update("adam", batch, 0.9, penalty=1, dropout=0.1, seed=3)
+            network, examples, theta, Update("adam", batch, 0.9, penalty=1, dropout=dropout, seed=3)
         )
         costs = np.concatenate([stepper.advance(np.full(steps, 0.01)) for steps in cuts])
         results.append(

@@ -7,8 +7,9 @@ from llvmlite import ir
 from numba import types
 
 from nnspec.kernels.host import Host
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lanes import INDEX, broadcast, constants
-from nnspec.kernels.source.memory import instruction, part
+from nnspec.kernels.source.memory import instruction
 from nnspec.kernels.source.vectors import Vectors, bundles_of, vectors_of
 from nnspec.maths.derivative import derivative
 from nnspec.maths.formula import Formula

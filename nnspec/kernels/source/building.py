@@ -1,12 +1,20 @@
-"""A routine's Python source -> machine code."""
+"""A routine's Python source -> machine code.
+
+Left to itself, numba optimises and assembles every function, and again inside each caller. Here it only
+writes LLVM code, which is optimised once for the whole routine. That halves the first run.
+"""
 
 import importlib
 import inspect
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 
-import numba
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils, codegen, compiler, registry
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 from nnspec.kernels.host import Host, llvm
 from nnspec.kernels.source.memory import record_type
@@ -14,35 +22,88 @@ from nnspec.kernels.source.memory import record_type
 _SCALARS = {int: types.int64, float: types.float64, None: types.void}
 
 
-def _signature(function: Callable[..., Any]) -> Any:
+class _Library(codegen.JITCodeLibrary):
+    """Only collects the code that numba writes."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(registry.cpu_target.target_context.codegen(), name)
+        self.texts: list[str] = []
+
+    def add_ir_module(self, module: Any) -> None:
+        self.texts.append(str(module))
+
+    def add_linking_library(self, library: Any) -> None:
+        self.texts += library.texts if isinstance(library, _Library) else [library.get_llvm_str()]
+
+
+@cache
+def _lowered(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any = None) -> Any:
+    flags, target = compiler.Flags(), registry.cpu_target
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    flags.error_model = "numpy"  # keeps exceptions out of integer division
+    contexts = target.typing_context, target.target_context
+    return compiler.compile_extra(
+        *contexts, function, arguments, result, flags, {}, _Library(function.__name__)
+    )
+
+
+def _emit_call(builder: Any, lowered: Any, arguments: Any) -> Any:
+    context, signature = registry.cpu_target.target_context, lowered.signature
+    callee = context.declare_function(builder.module, lowered.fndesc)
+    return context.call_conv.call_function(builder, callee, signature.return_type, signature.args, arguments)[
+        1
+    ]
+
+
+def part(function: Callable[..., Any]) -> Any:
+    """Marks a function that routines call."""
+
+    def type_call(_: Any, *arguments: Any) -> Any:
+        lowered = _lowered(function, tuple(map(types.unliteral, arguments)))
+
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            context.add_linking_libs([lowered.library])
+            return _emit_call(builder, lowered, cgutils.unpack_tuple(builder, packed[0]))
+
+        return lowered.signature.return_type(types.StarArgTuple.from_types(lowered.signature.args)), generate
+
+    return intrinsic(type_call)
+
+
+def _module(function: Callable[..., Any], entry: str) -> Any:
+    """With a C function named `entry`, typed by the routine's annotations."""
     declared = inspect.signature(function)
     annotations = [parameter.annotation for parameter in declared.parameters.values()]
-    arguments = [_SCALARS.get(annotation) or record_type(annotation) for annotation in annotations]
-    return _SCALARS[declared.return_annotation](*arguments)
-
-
-def in_process(name: str, settings: tuple[Hashable, ...], host: Host) -> Any:
-    """A numba cfunc, typed by the routine's annotations."""
-    module, _, factory = name.partition(".")
-    function = getattr(importlib.import_module(f"{__package__}.{module}"), factory)(host, *settings)
-    return numba.cfunc(_signature(function), error_model="numpy")(function)
+    arguments = tuple(_SCALARS.get(annotation) or record_type(annotation) for annotation in annotations)
+    result = _SCALARS[declared.return_annotation]
+    lowered, context = _lowered(function, arguments, result), registry.cpu_target.target_context
+    kind = ir.FunctionType(
+        context.get_value_type(result), [context.get_value_type(each) for each in arguments]
+    )
+    wrapper = ir.Function(context.create_module(entry), kind, entry)
+    builder = ir.IRBuilder(wrapper.append_basic_block())
+    builder.ret(_emit_call(builder, lowered, wrapper.args))
+    module = llvm().parse_assembly(str(wrapper.module))
+    for text in dict.fromkeys(lowered.library.texts):
+        module.link_in(llvm().parse_assembly(text))
+    return module
 
 
 def object_code(name: str, settings: tuple[Hashable, ...], host: Host, entry: str) -> bytes:
-    """An object file that exports the routine as `entry` and needs nothing of numba."""
-    compiled = in_process(name, settings, host)
-    module = llvm().parse_assembly(compiled.inspect_llvm())
-    module.triple = host.triple
-    module.get_function(compiled.native_name).name = entry
+    """An object file that exports the routine as `entry` and needs no other symbol."""
+    source, _, factory = name.partition(".")
+    with global_compiler_lock:
+        module = _module(
+            getattr(importlib.import_module(f"{__package__}.{source}"), factory)(host, *settings), entry
+        )
+    machine = host.machine()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     for item in [*module.functions, *module.global_variables]:
         if not item.is_declaration and item.name != entry:
             item.linkage = "internal"
-    # With everything internal, these passes find that numba's error path is dead and drop its imports.
-    machine = host.machine()
-    module.data_layout = str(machine.target_data)
-    passes = llvm().create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm().create_pass_builder(machine, llvm().create_pipeline_tuning_options()))
+    # The routines are vectors already, and unrolling gains them nothing.
+    options = llvm().create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    passes = llvm().create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
     return machine.emit_object(module)

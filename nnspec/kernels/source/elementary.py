@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from nnspec.kernels.source.lanes import Lanes
+from nnspec.maths.formula import Formula
 
 # Constants in two parts: the first has so few bits that its product with a whole number is exact.
 _LN2 = {True: (0.693359375, math.log(2) - 0.693359375), False: (0.6931471803691238, 1.9082149292705877e-10)}
@@ -171,3 +172,7 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "min": lambda a, b: b.at_most(a) if a.constant is not None else a.at_most(b),
     "pick": lambda condition, a, b: condition.where(">", 0, a, b),
 }
+
+
+def evaluate(formula: Formula, **variables: Lanes) -> Lanes:
+    return formula.fold(PRIMITIVES | {"number": next(iter(variables.values())).like}, **variables)

@@ -5,10 +5,12 @@ update with other factors, which the row is given just before it is next read. T
 Adam's epsilon, for which it takes a weighted mean over the steps.
 """
 
+import math
 from collections.abc import Callable
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.memory import call, integers, part, table_reader
+from nnspec.kernels.source.building import part
+from nnspec.kernels.source.memory import call, integers, table_reader
 from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import indices_at
 from nnspec.kernels.source.vectors import vectors_of
@@ -22,7 +24,7 @@ def add_to_lags(job: Job, rule: Rule, step: int) -> None:
     newest = rule_at(job.lags, step % LAZY_WINDOW)
     newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0
     # An update reads the means as they are after it, so the earlier steps' share is scaled back up.
-    root = rule.beta2**0.5
+    root = math.sqrt(rule.beta2)
     growth = rule.kept * root / rule.momentum if rule.momentum else 0.0
     for since in range(step % LAZY_WINDOW + 1):
         lag = rule_at(job.lags, since)
@@ -48,7 +50,7 @@ def catch_up(host: Host, precision: str) -> Callable[..., int]:
                 label = turn
                 if rows:
                     x = numbers(job.inputs + order[first + turn] * job.input_stride)[panel.first_cell]
-                    label = int(min(x if x > 0 else 0, panel.count - 1))
+                    label = panel.count - 1 if x > panel.count - 1 else int(x) if x > 0 else 0
                 row = panel.first + label
                 if stamps[row] < step:
                     lag = rule_at(job.lags, stamps[row] % LAZY_WINDOW)

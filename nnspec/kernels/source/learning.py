@@ -9,13 +9,21 @@ from collections.abc import Callable
 from numba import int64, uint64
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.crew import claim, denormal_switch, finish
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lazy import add_to_lags, panel_at, rule_at
 from nnspec.kernels.source.lookahead import look_ahead
-from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, part
-from nnspec.kernels.source.passes import backward, forward, forward_hidden, layer_at, plan_at
+from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, lesser
+from nnspec.kernels.source.passes import (
+    backward,
+    forward,
+    forward_hidden,
+    layer_at,
+    plan_at,
+    transpose_weights,
+)
 from nnspec.kernels.source.sparse import cell_at
-from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Crew, Job, Panel, Plan, Rule
+from nnspec.kernels.source.team import claim, denormal_switch, finish
+from nnspec.kernels.tables import KEEP, LAZY_WINDOW, RAMPS, Job, Panel, Plan, Rule, Team
 
 _START, _SLICES, _PANELS = range(3)
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
@@ -51,8 +59,13 @@ def _inputs_of(job: Job, plan: Plan, index: int, first: int, at: int) -> tuple[i
 
 
 @part
-def _add_gradient(job: Job, plan: Plan, panel: Panel, biases: int, block: _Block, fresh: bool) -> None:
-    """Sum delta(l+1) [1; a(l)]' over the block's rows, into the row at `biases` and the panel's after it."""
+def _add_gradient(
+    job: Job, plan: Plan, panel: Panel, own: int, biases: int, block: _Block, fresh: bool
+) -> None:
+    """Sum delta(l+1) [1; a(l)]' over the block's rows, into the row at `biases` and the panel's after it.
+
+    `own` is where the gradients of this slice or thread start.
+    """
     layer, (first, rows, at) = layer_at(plan.layers, panel.layer), block
     stride = layer.stride
     delta, target = (layer.delta + at * stride, stride), (biases + stride, stride)
@@ -63,14 +76,34 @@ def _add_gradient(job: Job, plan: Plan, panel: Panel, biases: int, block: _Block
             call(job.clear, target, panel.count, layer.vectors)
         panels = (0, plan.sparse_panels) if job.private_gradients else (panel.number, panel.number + 1)
         origin = biases + (1 - panel.first) * stride, stride
-        call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels)
+        call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels, KEEP)
         return
     inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
-    a, start = (
-        (inputs + panel.first * plan.item, plan.item, input_stride),
-        (plan.zeros, 0) if fresh else target,
-    )
-    call(plan.multiply, target, a, delta, start, (panel.count, layer.vectors, rows), 0, plan.queue)
+    inputs, lanes, item = inputs + panel.first * plan.item, plan.lanes, plan.item
+    # Only whole vectors of inputs can be turned, since the last may end with the caller's array.
+    groups = panel.count // lanes if layer.first_turned < layer.vectors else 0
+    if groups:
+        unit, turned = layer.first_turned * lanes, (own + layer.turned, layer.turned_stride)
+        operands = (delta[0] + unit * item, item, stride), (inputs, input_stride)
+        start = (plan.zeros, 0) if fresh else turned
+        call(
+            layer.multiply_deltas, plan, turned, operands, start, (layer.units - unit, groups, rows), KEEP, 0
+        )
+        call(
+            plan.transpose,
+            (target[0] + unit * item, stride),
+            turned,
+            layer.vectors - layer.first_turned,
+            groups,
+        )
+    for row, count, columns in (
+        (0, groups * lanes, layer.first_turned),
+        (groups * lanes, panel.count - groups * lanes, layer.vectors),
+    ):
+        if count and columns:
+            sums, a = (target[0] + row * stride, stride), (inputs + row * item, item, input_stride)
+            start = (plan.zeros, 0) if fresh else sums
+            call(layer.multiply_inputs, plan, sums, a, delta, start, (count, columns, rows), KEEP, 0)
 
 
 @part
@@ -84,9 +117,7 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
         raw = job.inputs + first * job.input_stride, job.input_stride
         if call(job.rescale, job.scaling, raw, (a, stride), rows):
             job.unusual = 1
-    look_ahead(
-        plan, job.inputs, job.input_stride, job.order, coming, min(plan.block, rows, job.rows - coming)
-    )
+    look_ahead(plan, job.inputs, job.input_stride, job.order, coming, lesser(rows, job.rows - coming))
     last = layer_at(plan.layers, plan.depth - 1)
     call(job.stage, job, plan, first, rows, last.units)
     for index in range(plan.depth - 1):
@@ -97,7 +128,7 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
             call(
                 job.drop,
                 a,
-                layer.delta + at * stride,
+                layer.slopes + at * stride,
                 rows * width // plan.lanes,
                 job.dropout,
                 key,
@@ -117,27 +148,31 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
 
 
 @part
-def _run_slice(job: Job, crew: Crew, thread: int, step: int, batch_start: int, batch: int, task: int) -> None:
+def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, batch: int, task: int) -> None:
     plan = plan_at(job.plans, thread)
     groups = (batch + plan.lanes - 1) // plan.lanes
-    slices = min(job.slices, groups)
+    slices = lesser(job.slices, groups)
     if task >= slices:
         return
-    begin, end = task * groups // slices * plan.lanes, min((task + 1) * groups // slices * plan.lanes, batch)
+    begin, end = (
+        task * groups // slices * plan.lanes,
+        lesser((task + 1) * groups // slices * plan.lanes, batch),
+    )
     row = begin
     while row < end:
-        if integers(crew.stop)[0]:
-            crew.abandoned = 1
+        if integers(team.stop)[0]:
+            team.abandoned = 1
             return
-        rows = min(plan.block, end - row)
+        rows = lesser(plan.block, end - row)
         block = batch_start + row, rows, thread * plan.block if job.private_gradients else row
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item)
         if job.private_gradients and job.update:
             for index in range(plan.depth):
-                biases = job.gradients + task * job.gradient_stride + layer_at(plan.layers, index).offset
-                _add_gradient(job, plan, panel_at(job.whole_layers, index), biases, block, row == begin)
+                own = job.gradients + task * job.gradient_stride
+                biases = own + layer_at(plan.layers, index).offset
+                _add_gradient(job, plan, panel_at(job.whole_layers, index), own, biases, block, row == begin)
         row += rows
 
 
@@ -161,13 +196,13 @@ def _run_panel(
     layer = layer_at(plan.layers, panel.layer)
     stride, first = layer.stride, 1 + panel.first
     if job.private_gradients:
-        slices = min(job.slices, (batch + plan.lanes - 1) // plan.lanes)
+        slices = lesser(job.slices, (batch + plan.lanes - 1) // plan.lanes)
         biases = job.gradients + layer.offset
         gradients = biases + first * stride
     else:
         slices, biases = 1, job.gradients + thread * job.gradient_stride
         gradients = biases + stride
-        _add_gradient(job, plan, panel, biases, (batch_start, batch, 0), True)
+        _add_gradient(job, plan, panel, biases, biases, (batch_start, batch, 0), True)
     if panel.with_biases:
         call(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0)
     end = panel.first + panel.count
@@ -183,10 +218,6 @@ def _run_panel(
             call(job.update, job, layer, 1 + cell.first, cell.width, own, slices, rule, 1 / batch, 1)
             done, gradients = cell.first + cell.width, own + cell.width * stride
     call(job.update, job, layer, 1 + done, end - done, gradients, slices, rule, 1 / batch, 0)
-    if panel.layer > 0 and job.means:
-        weights = plan.weights + layer.offset + first * stride, stride
-        target = layer.transposed + panel.first * plan.item, layer_at(plan.layers, panel.layer - 1).stride
-        call(plan.transpose, target, weights, (panel.count + plan.lanes - 1) // plan.lanes, layer.vectors)
 
 
 @part
@@ -214,21 +245,24 @@ def _start_epoch(job: Job, epoch: int, step: int) -> None:
 
 
 @part
-def _run_step(job: Job, crew: Crew, thread: int, step: int, due: int) -> int:
+def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     """`due` counts the tasks of all earlier phases. Returns it as it stands for the next step."""
-    per_epoch, overall = (job.rows + job.batch - 1) // job.batch, crew.first_step + step
+    per_epoch, overall = (job.rows + job.batch - 1) // job.batch, team.first_step + step
     epoch = overall // per_epoch
     batch_start = (overall - epoch * per_epoch) * job.batch
-    batch = min(job.batch, job.rows - batch_start)
+    batch = lesser(job.batch, job.rows - batch_start)
     needs_start = batch_start == 0 and (job.order != 0 or job.penalty != 0)
     rule = rule_at(job.schedule, step)
     for phase in range(_START if needs_start or job.stamps else _SLICES, _PANELS + 1):
         tasks = 1 if phase == _START else job.slices if phase == _SLICES else job.panel_count + 1
-        taken = 0
+        before, due, taken, steals = due, due + tasks, 0, False
         while True:
-            task = claim(crew, thread, due, tasks, taken)
+            task = claim(team, thread, before, tasks, taken, steals)
             if task < 0:
-                break
+                if finish(team, taken, due, steals):
+                    break
+                taken, steals = 0, True
+                continue
             taken += 1
             if phase == _START:
                 if needs_start:
@@ -238,17 +272,17 @@ def _run_step(job: Job, crew: Crew, thread: int, step: int, due: int) -> int:
                     everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0
                     call(job.catch_up, job, overall, batch_start, 0 if everything else batch)
             elif phase == _SLICES:
-                _run_slice(job, crew, thread, overall, batch_start, batch, task)
+                if taken == 1:
+                    transpose_weights(plan_at(job.plans, thread), job.update != 0)
+                _run_slice(job, team, thread, overall, batch_start, batch, task)
             elif task == job.panel_count:
                 doubles(job.losses)[step] = call_for_float(job.add_up, job.row_losses, batch, 0, 0)
                 if job.stamps:
                     add_to_lags(job, rule, overall)
-                job.steps_done = step + 1
+                integers(job.steps_done)[0] = step + 1
             elif job.update:
                 _run_panel(job, panel_at(job.panels, task), thread, rule, overall, batch_start, batch)
-        due += tasks
-        finish(crew, taken, due)
-        if crew.abandoned:
+        if team.abandoned:
             break
     return due
 
@@ -256,12 +290,12 @@ def _run_step(job: Job, crew: Crew, thread: int, step: int, due: int) -> int:
 def learn(host: Host) -> Callable[..., int]:
     flush_denormals, restore_denormals = denormal_switch(host)
 
-    def routine(job: Job, crew: Crew, thread: int) -> int:
+    def routine(job: Job, team: Team, thread: int) -> int:
         saved = flush_denormals(job.means != 0)
         due = 0
-        for step in range(crew.begin, crew.end):
-            if not crew.abandoned:
-                due = _run_step(job, crew, thread, step, due)
+        for step in range(team.begin, team.end):
+            if not team.abandoned:
+                due = _run_step(job, team, thread, step, due)
         restore_denormals(saved)
         return 0
 

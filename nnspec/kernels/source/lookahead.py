@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.source.memory import INTEGER, emit_prefetch, integers, part, pointer
+from nnspec.kernels.source.building import part
+from nnspec.kernels.source.memory import INTEGER, emit_prefetch, integers, lesser, pointer
 from nnspec.kernels.tables import PIECE_LINES, Plan
 
 # A queue starts with these numbers, and the pieces' addresses follow.
@@ -22,7 +23,7 @@ def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, row
     """Queue the rows from `first` on, taken through `order` unless that is 0."""
     pieces = plan.row_pieces
     if pieces and rows > 0:
-        queue, lines = integers(plan.queue), min(stride // (pieces * CACHE_LINE) + 2, PIECE_LINES)
+        queue, lines = integers(plan.queue), lesser(stride // (pieces * CACHE_LINE) + 2, PIECE_LINES)
         left = queue[_LEFT] = rows * pieces
         queue[_LINES] = lines
         for row in range(first, first + rows):

@@ -10,13 +10,19 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 _Table = TypeVar("_Table", bound=ctypes.Structure)
 INTEGER = ir.IntType(64)
 
-# Marks a function that routines call. NumPy's error model keeps exceptions out of integer division.
-part = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+
+def variadic(result: Any, generate: Callable[..., Any]) -> Any:
+    """A function for routines, whose arguments reach `generate` as one tuple."""
+
+    def type_call(_: Any, *arguments: Any) -> Any:
+        return result(types.StarArgTuple.from_types(tuple(map(types.unliteral, arguments)))), generate
+
+    return intrinsic(type_call)
 
 
 def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -28,10 +34,7 @@ def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]],
             value = emit(builder, *(context.cast(builder, *argument) for argument in given))
             return context.get_dummy_value() if result is types.void else value
 
-        def type_call(_: Any, *arguments: Any) -> Any:
-            return result(types.StarArgTuple.from_types(arguments)), generate
-
-        return intrinsic(type_call)
+        return variadic(result, generate)
 
     return define
 
@@ -92,16 +95,24 @@ def _caller(result: Any) -> Any:
         kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
         return builder.call(pointer(builder, address, kind), arguments)
 
-    def type_call(_: Any, *arguments: Any) -> Any:
-        return result(types.StarArgTuple.from_types(arguments)), generate
-
-    return intrinsic(type_call)
+    return variadic(result, generate)
 
 
 # (address, *arguments): routines call each other by address, so each one compiles and is cached alone.
 # A tuple among the arguments stands for its items.
 call = _caller(types.int64)
 call_for_float = _caller(types.float64)
+
+
+# numba compiles its own min and max anew in each process.
+@instruction(types.int64, types.int64, types.int64)
+def lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
+@instruction(types.int64, types.int64, types.int64)
+def greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
 @instruction(types.int64, types.int64)

@@ -6,12 +6,25 @@
 from collections.abc import Callable
 
 from nnspec.kernels.host import Host
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lookahead import look_ahead
-from nnspec.kernels.source.memory import array_reader, call, doubles, part, table_reader
-from nnspec.kernels.tables import LayerTable, Plan, Prediction
+from nnspec.kernels.source.memory import array_reader, call, doubles, lesser, table_reader
+from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, Plan, Prediction
 
 layer_at = table_reader(LayerTable)
 plan_at = table_reader(Plan)
+
+
+@part
+def transpose_weights(plan: Plan, for_backward: bool) -> None:
+    for index in range(plan.depth):
+        layer, lanes = layer_at(plan.layers, index), plan.lanes
+        first = 0 if for_backward and index else layer.whole
+        if first < layer.vectors:
+            stride = layer.transposed_stride
+            target = plan.transposed + layer.transposed + first * lanes * stride, stride
+            weights = plan.weights + layer.offset + layer.stride + first * lanes * plan.item, layer.stride
+            call(plan.transpose, target, weights, (layer.fan_in + lanes - 1) // lanes, layer.vectors - first)
 
 
 @part
@@ -23,6 +36,7 @@ def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows:
         (inputs, input_stride, plan.item),
         (biases + stride, stride),
     )
+    finish, whole = RECTIFY if layer.rectified else KEEP, layer.whole
     if plan.sparse_panels and layer.offset == 0:
         call(plan.list_entries, plan, inputs, input_stride, rows, at)
         call(
@@ -33,12 +47,30 @@ def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows:
             weights,
             at,
             rows,
-            layer.vectors,
+            whole,
             0,
             plan.sparse_panels,
+            finish,
         )
-    else:
-        call(plan.multiply, z, a, weights, (biases, 0), (rows, layer.vectors, layer.fan_in), 0, plan.queue)
+        return
+    if whole:
+        call(layer.multiply_inputs, plan, z, a, weights, (biases, 0), (rows, whole, layer.fan_in), finish, 0)
+    if whole < layer.vectors:
+        first = whole * plan.lanes
+        leftovers, across = (
+            (plan.transposed + layer.transposed + first * layer.transposed_stride, layer.transposed_stride),
+            first * plan.item,
+        )
+        sizes = rows, layer.units - first, layer.fan_in
+        call(
+            plan.dots,
+            (z[0] + across, stride),
+            (inputs, input_stride),
+            leftovers,
+            biases + across,
+            sizes,
+            finish,
+        )
 
 
 @part
@@ -46,8 +78,9 @@ def forward_hidden(plan: Plan, layer: LayerTable, inputs: int, input_stride: int
     """Also a = g(z), and for training g'(z). Returns where a is."""
     forward(plan, layer, inputs, input_stride, rows, at)
     offset = at * layer.stride
-    count = rows * layer.stride // (plan.lanes * plan.item)
-    call(layer.activate, layer.z + offset, layer.a + offset, layer.delta + offset, 1, 0, count)
+    if layer.activate:
+        count = rows * layer.stride // (plan.lanes * plan.item)
+        call(layer.activate, layer.z + offset, layer.a + offset, layer.slopes + offset, 1, 0, count)
     return layer.a + offset
 
 
@@ -56,20 +89,16 @@ def backward(plan: Plan, rows: int, at: int) -> None:
     """delta(l) = (Theta(l)' delta(l+1)) .* g'(z(l)), from the last layer's delta down."""
     for index in range(plan.depth - 1, 0, -1):
         above, below = layer_at(plan.layers, index), layer_at(plan.layers, index - 1)
-        slopes = below.delta + at * below.stride, below.stride
-        delta, weights = (
-            (above.delta + at * above.stride, above.stride, plan.item),
-            (above.transposed, below.stride),
-        )
         call(
-            plan.multiply,
-            slopes,
-            delta,
-            weights,
+            above.multiply_deltas,
+            plan,
+            (below.delta + at * below.stride, below.stride),
+            (above.delta + at * above.stride, above.stride, plan.item),
+            (plan.transposed + above.transposed, above.transposed_stride),
             (plan.zeros, 0),
             (rows, below.vectors, above.units),
-            1,
-            plan.queue,
+            GATE if below.rectified else SCALE,
+            below.slopes - below.delta,
         )
 
 
@@ -79,15 +108,17 @@ def predict(host: Host) -> Callable[..., int]:
         plan = plan_at(job.plans, 0)
         last = layer_at(plan.layers, plan.depth - 1)
         z, z_stride = job.total or last.z, last.stride
-        unusual, first = 0, 0
+        for number in range(0 if job.is_ready else job.members):
+            transpose_weights(plan_at(job.plans, number), False)
+        job.is_ready, unusual, first = 1, 0, 0
         while first < job.rows:
-            rows = min(plan.block, job.rows - first)
+            rows = lesser(plan.block, job.rows - first)
             x, x_stride = job.inputs + first * job.input_stride, job.input_stride
             if job.rescale:
                 unusual |= call(job.rescale, job.scaling, x, x_stride, plan.x, plan.x_stride, rows)
                 x, x_stride = plan.x, plan.x_stride
             look_ahead(
-                plan, job.inputs, job.input_stride, 0, first + rows, min(rows, job.rows - first - rows)
+                plan, job.inputs, job.input_stride, 0, first + rows, lesser(rows, job.rows - first - rows)
             )
             for number in range(job.members):
                 member, a, stride = plan_at(job.plans, number), x, x_stride
@@ -115,6 +146,7 @@ def jacobian(host: Host, precision: str) -> Callable[..., int]:
 
     def routine(plan: Plan, inputs: int, input_stride: int, rows: int, target: int) -> int:
         """Each row's own gradient, unrolled, from the last layer's delta as it stands. One block at most."""
+        transpose_weights(plan, True)
         a, stride = inputs, input_stride
         for index in range(plan.depth - 1):
             layer = layer_at(plan.layers, index)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from nnspec.kernels.host import ITEM_BYTES, Host
+from nnspec.kernels.source.memory import lesser
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import Scaling
 
@@ -41,7 +42,7 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
                 low, high = load(scaling.low + at), load(scaling.high + at)
                 cell = source + top * source_stride + vector * read_size
                 place = target + top * target_stride + vector * write_size
-                for _ in range(min(_ROWS_AT_ONCE, rows - top)):
+                for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
                     x = read(cell) if count >= lanes else read_some(cell, count)
                     unusual = either(unusual, outside(x, low, high))
                     u = (filled(x, fill) - center) * factor
@@ -72,7 +73,7 @@ def ranges(host: Host, given: str) -> Callable[..., int]:
             for vector in range((columns + lanes - 1) // lanes):
                 at, count = vector * size, columns - vector * lanes
                 low, high, gaps = load(lowest + at), load(highest + at), load(missing + at)
-                for row in range(top, min(top + _ROWS_AT_ONCE, rows)):
+                for row in range(top, lesser(top + _ROWS_AT_ONCE, rows)):
                     place = source + row * stride + at
                     x = load(place) if count >= lanes else load_some(place, count)
                     low, high = lower(low, x), higher(high, x)

@@ -8,7 +8,7 @@ from typing import Any
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.activating import softmax_parts
-from nnspec.kernels.source.memory import part
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.vectors import Vectors, vectors_of
 from nnspec.maths.activations import Activation
 from nnspec.maths.derivative import derivative

@@ -7,91 +7,52 @@ is two entries however many ramps there are.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast
-from nnspec.kernels.source.memory import INTEGER, array_reader, instruction, pointer, table_reader
-from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import ONE_HOT, VALUE, Cell, Plan
+from nnspec.kernels.source.lanes import INDEX
+from nnspec.kernels.source.memory import INTEGER, array_reader, greater, lesser, table_reader
+from nnspec.kernels.source.strips import Strip, by_shape
+from nnspec.kernels.source.vectors import vectors_of
+from nnspec.kernels.tables import ONE_HOT, RECTIFY, VALUE, Cell, Plan
 
 cell_at = table_reader(Cell)
 indices_at = array_reader("int32")
 
 _WIDEST = 8  # vectors in a strip: enough separate sums to hide the latency of a multiply-add
-_STRIP_PARAMETERS = 13
-
-
-def _emit_strip(builder: Any, vectors: Vectors, width: int, scatters: bool, arguments: Any) -> None:
-    c, c_stride, start, start_stride, b, b_stride, indices, factors, stride, begins, ends, step, rows = (
-        arguments
-    )
-    kind = vectors.llvm_type
-
-    def at(base: Any, index: Any, size: Any, target: Any) -> Any:
-        return pointer(builder, builder.add(base, builder.mul(index, size)), target)
-
-    def line(base: Any, index: Any, size: Any) -> list[Any]:
-        first = at(base, index, size, kind)
-        return [builder.gep(first, [INTEGER(j)]) for j in range(width)]
-
-    def read(place: Any) -> Lanes:
-        return Lanes(builder, builder.load(place, align=1))
-
-    with cgutils.for_range(builder, rows) as row:
-        begin, end = (
-            builder.zext(builder.load(at(bounds, row.index, step, INDEX)), INTEGER)
-            for bounds in (begins, ends)
-        )
-        own_indices, own_factors = (
-            at(indices, row.index, stride, INDEX),
-            at(factors, row.index, stride, kind.element),
-        )
-        held = [
-            cgutils.alloca_once_value(builder, read(place).value)
-            for place in line(start, row.index, start_stride)
-        ]
-        with cgutils.for_range(builder, end, begin) as entry:
-            index = builder.zext(builder.load(builder.gep(own_indices, [entry.index])), INTEGER)
-            number = builder.load(builder.gep(own_factors, [entry.index]))
-            factor = Lanes(builder, broadcast(builder, number, vectors.lanes))
-            for kept, listed in zip(held, line(b, index, b_stride), strict=True):
-                source, total = (kept, listed) if scatters else (listed, kept)
-                builder.store(factor.times_plus(read(source), read(total)).value, total, align=1)
-        if not scatters:
-            for kept, place in zip(held, line(c, row.index, c_stride), strict=True):
-                builder.store(builder.load(kept), place, align=1)
-
-
-def _strip_runner(vectors: Vectors, scatters: bool) -> Any:
-    @instruction(types.void, *[types.int64] * (1 + _STRIP_PARAMETERS))
-    def run_strip(builder: Any, width: Any, *arguments: Any) -> None:
-        done = builder.append_basic_block()
-        choice = builder.switch(width, done)
-        for option in range(1, _WIDEST + 1):
-            kind = ir.FunctionType(ir.VoidType(), [INTEGER] * _STRIP_PARAMETERS)
-            function = ir.Function(builder.module, kind, f"strip_{option}")
-            function.linkage = "internal"
-            function.attributes.add("noinline")
-            function.attributes.add("optsize")
-            inner = ir.IRBuilder(function.append_basic_block())
-            _emit_strip(inner, vectors, option, scatters, function.args)
-            inner.ret_void()
-            choice.add_case(option, block := builder.append_basic_block())
-            builder.position_at_end(block)
-            builder.call(function, arguments)
-            builder.branch(done)
-        builder.position_at_end(done)
-
-    return run_strip
 
 
 def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
     """C = start + A B; or with `scatters`, B += A' start. A is the rows' entries in a range of panels."""
     vectors = vectors_of(host, precision)
-    run_strip, size = _strip_runner(vectors, scatters), vectors.size
+    size = vectors.size
+
+    def rows_of(strip: Strip) -> None:
+        builder, shift = strip.builder, strip.shift
+
+        def integer(base: Any, index: Any, stride: Any) -> Any:
+            return builder.zext(strip.read(shift(base, index, stride), INDEX), INTEGER)
+
+        with cgutils.for_range(builder, strip.rows) as row:
+            begin, end = (integer(each, row.index, strip.step) for each in (strip.begins, strip.ends))
+            indices, factors = (
+                shift(each, row.index, strip.stride) for each in (strip.indices, strip.factors)
+            )
+            held = strip.held(strip.line(shift(strip.start, row.index, strip.start_stride)))
+            with cgutils.for_range(builder, end, begin) as entry:
+                factor = strip.number(shift(factors, entry.index, vectors.item))
+                line = strip.opaque(shift(strip.b, integer(indices, entry.index, 4), strip.b_stride))
+                for kept, listed in zip(held, strip.line(line), strict=True):
+                    source, total = (kept, listed) if scatters else (listed, kept)
+                    strip.add_product(total, factor, strip.vector(source))
+            if not scatters:
+                strip.store_finished(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
+
+    parameters = (
+        "c c_stride start start_stride b b_stride indices factors stride begins ends step rows finish"
+    )
+    run_strip = by_shape(vectors, parameters, {width: (1, width) for width in range(1, _WIDEST + 1)}, rows_of)
 
     def routine(
         plan: Plan,
@@ -106,10 +67,11 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
         columns: int,  # in vectors
         first_panel: int,
         end_panel: int,
+        finish: int,
     ) -> int:
         lists, bounds, across = at * plan.list_stride, plan.bounds + at * plan.bounds_stride, 0
         while columns > 0:
-            width = min(columns, _WIDEST)
+            width = lesser(columns, _WIDEST)
             run_strip(
                 width,
                 c + across,
@@ -125,6 +87,7 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
                 bounds + 4 * end_panel,
                 plan.bounds_stride,
                 rows,
+                finish,
             )
             columns, across = columns - width, across + width * size
         return 0
@@ -149,7 +112,7 @@ def list_cells(host: Host, precision: str) -> Callable[..., int]:
                 if kind == VALUE:
                     indices_at(index)[0], numbers(factor)[0] = first, x
                 else:
-                    unit = int(min(x if x > zero else zero, last))
+                    unit = int(last if x > last else x if x > zero else zero)
                     indices_at(index)[0] = first + unit
                     if kind == ONE_HOT:
                         numbers(factor)[0] = one if x == real(unit) else zero
@@ -157,7 +120,7 @@ def list_cells(host: Host, precision: str) -> Callable[..., int]:
                         part = x - real(unit)
                         part = zero if part < zero else one if part > one else part
                         numbers(factor)[0], numbers(factor)[1] = part, one - part if unit else zero
-                        indices_at(index)[1] = first + max(unit - 1, 0)
+                        indices_at(index)[1] = first + greater(unit - 1, 0)
                 source, index, factor = source + input_stride, index + stride, factor + stride
             entry += 1 if kind <= ONE_HOT else 2
         return 0

@@ -6,8 +6,9 @@ from typing import Any
 from llvmlite import ir
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.lanes import Lanes
-from nnspec.kernels.source.memory import call_llvm, part
+from nnspec.kernels.source.building import part
+from nnspec.kernels.source.lanes import Lanes, joined, split
+from nnspec.kernels.source.memory import call_llvm
 from nnspec.kernels.source.passes import plan_at
 from nnspec.kernels.source.vectors import Vectors, vectors_of
 from nnspec.kernels.tables import Job, LayerTable, Rule
@@ -57,27 +58,27 @@ def add_up(host: Host, precision: str) -> Callable[..., float]:
     return routine
 
 
-def _quick_root(host: Host) -> Callable[[Lanes], Lanes]:
-    """Adam's square root and division would queue for the same unit, so in float32 on x86 the root is
-    an estimate and one Newton step, which is within a few units in the last place."""
+def _over_root(host: Host) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
+    """mean / (sqrt(square) + epsilon). The root and the division would queue for the same unit, so in float32
+    on x86 the root is an estimate and one Newton step, which is within a few units in the last place."""
 
-    def root(x: Lanes) -> Lanes:
-        if not (
-            x.single
-            and ("+avx512f" if host.vector_bytes == 64 else "+avx2") in host.features
-            and host.vector_bytes > 16
-        ):
-            return x.llvm("sqrt")
-        x, kind = x + 1e-30, x.value.type
+    def estimate_of(builder: Any, x: Any) -> Any:
         if host.vector_bytes == 64:
-            call = "llvm.x86.avx512.rsqrt14.ps.512", kind, x.value, x.value, ir.IntType(16)(-1)
-            inverse = Lanes(x.builder, call_llvm(x.builder, *call))
-        else:
-            inverse = Lanes(x.builder, call_llvm(x.builder, "llvm.x86.avx.rsqrt.ps.256", kind, x.value))
-        estimate = x * inverse
-        return (estimate * -0.5) * estimate.times_plus(inverse, -3)
+            return call_llvm(builder, "llvm.x86.avx512.rsqrt14.ps.512", x.type, x, x, ir.IntType(16)(-1))
+        return call_llvm(builder, "llvm.x86.avx.rsqrt.ps.256", x.type, x)
 
-    return root
+    def quotient(mean: Lanes, square: Lanes, epsilon: Lanes) -> Lanes:
+        if not (
+            square.single and {64: "+avx512f", 32: "+avx2"}.get(host.vector_bytes, "none") in host.features
+        ):
+            return mean / (square.llvm("sqrt") + epsilon)
+        square, builder = square + 1e-30, square.builder
+        pieces = split(builder, square.value, host.lanes("float32"))
+        inverse = Lanes(builder, joined(builder, [estimate_of(builder, piece) for piece in pieces]))
+        root = square * inverse
+        return (mean + mean) / root.times_plus((-root).times_plus(inverse, 3), epsilon + epsilon)
+
+    return quotient
 
 
 def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
@@ -123,11 +124,47 @@ def collect(host: Host, precision: str) -> Callable[..., int]:
     return routine
 
 
-def update(host: Host, precision: str, method: str) -> Callable[..., int]:
-    vectors = vectors_of(host, precision)
+def _mover(host: Host, vectors: Vectors, adam: bool) -> Callable[..., int]:
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
-    add_slices, sqrt = _slice_adder(vectors), vectors.function(1, _quick_root(host))
-    adam = {"sgd": False, "adam": True}[method]
+    add_slices, over_root = _slice_adder(vectors), vectors.function(3, _over_root(host))
+
+    @part
+    def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> int:
+        """From byte `at` for as long as a whole vector fits. Returns where it got to."""
+        weights, means, squares, gradients = places
+        rate, epsilon, momentum, beta2, kept, per_row, penalty = factors
+        while at + size <= end:
+            weight = load(weights + at)
+            gradient = add_slices(gradients + at, slicing[0], slicing[1]) * splat(per_row)
+            if earlier:
+                store(gradients + at, weight)  # for the next row, which needs this sum as it was
+                if at >= earlier:
+                    weight -= load(gradients + at - earlier)
+            if penalty:
+                gradient += splat(penalty) * weight
+            direction = mean = splat(momentum) * load(means + at) + gradient
+            store(means + at, mean)
+            if adam:
+                square = splat(beta2) * load(squares + at) + gradient * gradient
+                store(squares + at, square)
+                direction = over_root(mean, square, splat(epsilon))
+            weight = splat(kept) * weight - splat(rate) * direction
+            if earlier and at >= earlier:
+                weight += load(weights + at - earlier)
+            store(weights + at, weight)
+            at += size
+        return at
+
+    return move
+
+
+def update(host: Host, precision: str, method: str) -> Callable[..., int]:
+    """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for."""
+    adam, vectors = {"sgd": False, "adam": True}[method], vectors_of(host, precision)
+    move, move_bundles = (
+        _mover(host, each, adam) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
+    )
+    size = vectors.size
 
     def routine(
         job: Job,
@@ -142,37 +179,24 @@ def update(host: Host, precision: str, method: str) -> Callable[..., int]:
     ) -> int:
         if layer.frozen or (first == 0 and job.frozen_biases):
             return 0
-        stride, columns, slice_stride = layer.stride, layer.vectors, job.gradient_stride
+        stride, width = layer.stride, layer.vectors * size
         offset = layer.offset + first * stride
-        weights, means, squares = (
-            plan_at(job.plans, 0).weights + offset,
-            job.means + offset,
-            job.squares + offset,
-        )
-        rate, epsilon, scale = splat(rule.rate), splat(rule.epsilon), splat(per_row)
-        momentum, beta2 = splat(rule.momentum), splat(rule.beta2)
-        fresh, fresh_square = splat(1 - rule.momentum), splat(1 - rule.beta2)
-        penalty, kept = splat(job.penalty if first else 0.0), splat(rule.kept if first else 1.0)
+        places = plan_at(job.plans, 0).weights + offset, job.means + offset, job.squares + offset, gradients
+        kept, penalty = (rule.kept, job.penalty) if first else (1.0, 0.0)
+        factors = rule.rate, rule.epsilon, rule.momentum, rule.beta2, kept, per_row, penalty
+        slicing, earlier = (slices, job.gradient_stride), stride if summed else 0
+        if width == stride and not summed:
+            width, rows = rows * width, 1
         for row in range(rows):
-            for column in range(columns):
-                at = row * stride + column * size
-                weight = load(weights + at)
-                gradient = add_slices(gradients + at, slices, slice_stride) * scale
-                if summed:
-                    store(gradients + at, weight)  # for the next row, which needs this sum as it was
-                    if row:
-                        weight -= load(gradients + at - stride)
-                gradient += penalty * weight
-                if adam:
-                    mean = momentum * load(means + at) + fresh * gradient
-                    square = beta2 * load(squares + at) + fresh_square * gradient * gradient
-                    store(squares + at, square)
-                    direction = mean / (sqrt(square) + epsilon)
-                else:
-                    direction = mean = momentum * load(means + at) + gradient
-                store(means + at, mean)
-                weight = kept * weight - rate * direction
-                store(weights + at, weight + load(weights + at - stride) if summed and row else weight)
+            at, end = row * stride, row * stride + width
+            move(
+                places,
+                move_bundles(places, at, end, slicing, factors, earlier),
+                end,
+                slicing,
+                factors,
+                earlier,
+            )
         return 0
 
     return routine

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import ir
@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from nnspec.kernels.host import ITEM_BYTES, Host
-from nnspec.kernels.source.elementary import PRIMITIVES
+from nnspec.kernels.source.elementary import PRIMITIVES, evaluate
 from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast, constants, split, suffix, vector_type
 from nnspec.kernels.source.memory import array_reader, call_llvm, instruction, pointer
 from nnspec.maths.formula import Formula
@@ -70,9 +70,7 @@ class Vectors:
 
     def formula(self, formula: Formula, *variables: str) -> Any:
         def emit(*values: Lanes) -> Lanes:
-            return formula.fold(
-                PRIMITIVES | {"number": values[0].like}, **dict(zip(variables, values, strict=True))
-            )
+            return evaluate(formula, **dict(zip(variables, values, strict=True)))
 
         return self.function(len(variables), emit)
 
@@ -94,17 +92,17 @@ class Vectors:
 
     def partial_loader(self, stored: str) -> Any:
         """(address, count) -> that many numbers, then zeros. It touches no memory past them."""
-        kind = vector_type(stored, self.lanes)
+        return instruction(self.type, types.int64, types.int32)(
+            partial(self.emit_partial_load, stored=stored)
+        )
 
-        @instruction(self.type, types.int64, types.int32)
-        def load_some(builder: Any, address: Any, count: Any) -> Any:
-            where = pointer(builder, address, kind), INDEX(1), self._first(builder, count)
-            loaded = call_llvm(
-                builder, f"llvm.masked.load.{suffix(kind)}.p0", kind, *where, ir.Constant(kind, None)
-            )
-            return _convert(builder, loaded, self.llvm_type)
-
-        return load_some
+    def emit_partial_load(self, builder: Any, address: Any, count: Any, stored: str | None = None) -> Any:
+        kind = vector_type(stored or self.precision, self.lanes)
+        where = pointer(builder, address, kind), INDEX(1), self._first(builder, count)
+        loaded = call_llvm(
+            builder, f"llvm.masked.load.{suffix(kind)}.p0", kind, *where, ir.Constant(kind, None)
+        )
+        return _convert(builder, loaded, self.llvm_type)
 
     def partial_storer(self, stored: str) -> Any:
         """(address, vector, count). Slow on some processors, so it is kept for the ends of buffers."""

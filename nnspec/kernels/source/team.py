@@ -11,37 +11,39 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import Host
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.memory import (
     atomic_add,
     atomic_read,
     call,
     call_llvm,
     compare_and_swap,
+    greater,
     instruction,
-    part,
 )
-from nnspec.kernels.tables import BOARD_SPACING, Crew
+from nnspec.kernels.tables import COUNTER_SPACING, Team
 
+_SPINS_BEFORE_STEALING = 2_000  # a look at another's counter costs both threads a miss of the cache
 _PATIENT_SPINS = 20_000  # some microseconds; a longer wait means that the other thread has lost its core
 
 
 @part
-def claim(crew: Crew, thread: int, before: int, tasks: int, taken: int) -> int:
+def claim(team: Team, thread: int, before: int, tasks: int, taken: int, steals: bool) -> int:
     """The next task for this thread, which has `taken` so far in this phase, or -1.
 
     A share's counter is `before`, the number of tasks in earlier phases, plus those taken from the share.
     So it never needs resetting: an earlier phase's count reads as none taken, and a later one's as all.
     """
-    threads = crew.threads
+    threads = team.threads
     if threads == 1:
         return taken if taken < tasks else -1
-    for turn in range(threads):
+    for turn in range(threads if steals else 1):
         owner = (thread + turn) % threads
         first, end = owner * tasks // threads, (owner + 1) * tasks // threads
-        counter = crew.board + (1 + owner) * BOARD_SPACING
+        counter = team.counters + (1 + owner) * COUNTER_SPACING
         while True:
             seen = atomic_read(counter)
-            gone = max(seen - before, 0)
+            gone = greater(seen - before, 0)
             if first + gone >= end:
                 break
             if compare_and_swap(counter, seen, before + gone + 1):
@@ -50,16 +52,19 @@ def claim(crew: Crew, thread: int, before: int, tasks: int, taken: int) -> int:
 
 
 @part
-def finish(crew: Crew, taken: int, due: int) -> None:
-    """Report this thread's tasks, then wait until `due` tasks are done since the call began."""
-    if crew.threads > 1:
+def finish(team: Team, taken: int, due: int, has_stolen: bool) -> bool:
+    """Report this thread's tasks, and wait until `due` are done since the call began. False: steal first."""
+    if team.threads > 1:
         if taken:
-            atomic_add(crew.board, taken)
+            atomic_add(team.counters, taken)
         spins = 0
-        while atomic_read(crew.board) < due:
+        while atomic_read(team.counters) < due:
             spins += 1
+            if spins > _SPINS_BEFORE_STEALING and not has_stolen:
+                return False
             if spins > _PATIENT_SPINS:
-                call(crew.pause)
+                call(team.pause)
+    return True
 
 
 def denormal_switch(host: Host) -> tuple[Any, Any]:

@@ -1,0 +1,134 @@
+"""What the products share: a strip is a few vectors side by side, held in registers while they are summed."""
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nnspec.kernels.source.elementary import evaluate
+from nnspec.kernels.source.lanes import Lanes, broadcast
+from nnspec.kernels.source.memory import INTEGER, flattened, variadic
+from nnspec.kernels.source.vectors import Vectors
+from nnspec.kernels.tables import GATE, RECTIFY, SCALE
+from nnspec.maths.activations import RELU
+from nnspec.maths.derivative import derivative
+
+_BYTES = ir.IntType(8).as_pointer()
+
+
+class Strip(SimpleNamespace):
+    """Writes the instructions of one function, whose arguments are its attributes."""
+
+    builder: Any
+    vectors: Vectors
+    width: int
+
+    def shift(self, base: Any, index: Any, stride: Any = 1) -> Any:
+        """The pointer `index` strides past an address or a pointer."""
+        builder = self.builder
+        index, stride = (INTEGER(each) if isinstance(each, int) else each for each in (index, stride))
+        base = builder.inttoptr(base, _BYTES) if base.type == INTEGER else builder.bitcast(base, _BYTES)
+        return builder.gep(base, [builder.mul(index, stride)])
+
+    def read(self, place: Any, kind: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(place, kind.as_pointer()), align=1)
+
+    def write(self, place: Any, value: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(place, value.type.as_pointer()), align=1)
+
+    def vector(self, place: Any) -> Lanes:
+        return Lanes(self.builder, self.read(place, self.vectors.llvm_type))
+
+    def number(self, place: Any) -> Lanes:
+        """In every lane."""
+        number = self.read(place, self.vectors.llvm_type.element)
+        return Lanes(self.builder, broadcast(self.builder, number, self.vectors.lanes))
+
+    def line(self, first: Any) -> list[Any]:
+        return [self.shift(first, j, self.vectors.size) for j in range(self.width)]
+
+    def held(self, places: Sequence[Any]) -> list[Any]:
+        """Registers that start with the vectors at these places."""
+        return [cgutils.alloca_once_value(self.builder, self.vector(place).value) for place in places]
+
+    def add_product(self, total: Any, left: Lanes, right: Lanes) -> None:
+        self.write(total, left.times_plus(right, self.vector(total)).value)
+
+    def opaque(self, value: Any) -> Any:
+        """The same value, hidden from LLVM so that it stays in a register of its own."""
+        return self.builder.asm(
+            ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False
+        )
+
+    def store_finished(self, sums: Sequence[Any], places: Sequence[Any], finishes: Sequence[int]) -> None:
+        """Store the sums, after whichever of these `finish` asks for."""
+        builder, after = self.builder, self.builder.append_basic_block()
+        choice = builder.switch(self.finish, after)
+        for finish in finishes:
+            choice.add_case(finish, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            for total, place in zip(sums, places, strict=True):
+                value = self.vector(total)
+                if finish == RECTIFY:
+                    value = rectified(value)
+                else:
+                    other = self.vector(self.shift(place, self.beside))
+                    value = value * other if finish == SCALE else _gated(value, other)
+                self.write(total, value.value)
+            builder.branch(after)
+        builder.position_at_end(after)
+        for total, place in zip(sums, places, strict=True):
+            self.write(place, self.vector(total).value)
+
+
+def rectified(z: Lanes) -> Lanes:
+    assert RELU.formula
+    return evaluate(RELU.formula, z=z)
+
+
+def _gated(delta: Lanes, a: Lanes) -> Lanes:
+    """ReLU's slope is the same at a as at z, so z need not be kept."""
+    assert RELU.formula
+    return delta * evaluate(derivative(RELU.formula, "z"), z=a)
+
+
+def finishes_of(rectifies: bool) -> tuple[int, ...]:
+    return (SCALE, RECTIFY, GATE) if rectifies else (SCALE,)
+
+
+def by_shape(
+    vectors: Vectors, parameters: str, shapes: dict[int, tuple[int, int]], emit: Callable[[Strip], None]
+) -> Any:
+    """(key, *arguments): runs the code that `emit` writes for that key's height and width.
+
+    Each shape is a function: inlined together, they would compete for the address registers.
+    """
+    names = parameters.split()
+
+    def function_of(module: Any, height: int, width: int) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [INTEGER] * len(names))
+        function = ir.Function(module, kind, f"{emit.__name__}_{height}x{width}")
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        arguments = dict(zip(names, function.args, strict=True))
+        emit(Strip(builder=builder, vectors=vectors, height=height, width=width, **arguments))
+        builder.ret_void()
+        return function
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        key, *arguments = flattened(builder, packed[0])
+        done = builder.append_basic_block()
+        choice = builder.switch(key, done)
+        for option, shape in shapes.items():
+            choice.add_case(option, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            builder.call(function_of(builder.module, *shape), arguments)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return context.get_dummy_value()
+
+    return variadic(types.void, generate)
