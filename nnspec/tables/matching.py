@@ -8,16 +8,17 @@ from dataclasses import replace
 from nnspec.diagnostics import Span, error, nearest, plural
 from nnspec.ir.schema import Schema
 from nnspec.ir.spelling import write_name
+from nnspec.tables.readers.cell_text import lazy_pattern
 from nnspec.tables.readers.names import folded
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
 
-_MADE_UP = re.compile(r"x\d+|y\d*")
-_CASED_UNIT = re.compile(
+_MADE_UP = lazy_pattern(r"x\d+|y\d*")
+_CASED_UNIT = lazy_pattern(
     r"(?<![^\W\d_])(?:[mMpP](?:Wh?|VA?|Ah?|J|Hz|Pa|N|Ω|[oO]hm|eV|Sv|Bq|bar)|[mM]g|m[mMsS]|[np][mM]|[mM]L"
     r"|[kKMG][bB](?:ps)?)(?![^\W\d_])"
 )
-_PUNCTUATION = re.compile(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
+_PUNCTUATION = lazy_pattern(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
 
 
 def find_columns(wanted: Iterable[str], table: Table, others: Collection[str] = ()) -> dict[str, str]:

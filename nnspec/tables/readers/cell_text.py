@@ -7,10 +7,25 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from nnspec.ir.sources import Reading
 from nnspec.tables.table import Notation
+
+
+class _Lazy:
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __getattr__(self, name: str) -> Any:
+        vars(self)[name] = getattr(re.compile(*self._arguments), name)
+        return vars(self)[name]
+
+
+def lazy_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Compiled when it is first used. Most runs use few, and together they would slow every start."""
+    return cast(re.Pattern[str], _Lazy(pattern, flags))
+
 
 MISSING = ("", "NA", "N/A", "NaN", "?")
 # These are missing among numbers and dates. Among words they are words: Na is sodium, and - is a test result.
@@ -40,7 +55,7 @@ _SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "l": "L", "ml": "mL", "sec"
 _SAME_UNIT |= {"mile": "mi"}
 
 _WIDE_FORMS = str.maketrans("０１２３４５６７８９．，＋－−–’＜＞", "0123456789.,+---'<>")
-_FIGURE = re.compile(
+_FIGURE = lazy_pattern(
     r"(?P<bound>(?:[<>]=?|[≤≥]) ?)?(?P<sign>[+-]?)(?:(?P<currency>[$€£¥₹]|(?:USD|EUR|GBP|CHF)(?= )) *)?"
     r"(?P<inner>[-+]?)(?P<digits>[.,]?\d(?:[\d.,']++| (?=\d))*+)(?P<power>[eE][+-]?\d+)?"
     r"(?P<minus>(?<=[.,]\d\d)-)?"
@@ -48,20 +63,22 @@ _FIGURE = re.compile(
     rf"(?: ?(?P<symbol>[%$€£¥₹])|(?: |(?=\D\D)|(?=°))(?P<measure>{MEASURES}))?",
     re.A,
 )
-_BRACKETED = re.compile(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
-_ZERO_AMOUNT = re.compile(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
-_UNDER_POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?")
-_UNDER_COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
-_CLOCK = re.compile(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
-_SPAN = re.compile(
+_BRACKETED = lazy_pattern(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
+_ZERO_AMOUNT = lazy_pattern(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
+_UNDER_POINT = lazy_pattern(
+    r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?"
+)
+_UNDER_COMMA = lazy_pattern(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
+_CLOCK = lazy_pattern(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
+_SPAN = lazy_pattern(
     r"P?(?:(\d+) ?d(?:ays?)?)?[T, ]*(?:(\d+(?:\.\d+)?) ?h(?:ours?|rs?)?)?[, ]*"
     r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?",
     re.A | re.I,
 )
 # A quick test that spares most words the full one.
-NUMBER_LIKE = re.compile(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
+NUMBER_LIKE = lazy_pattern(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
 # 1,234 and 1.234 are a little over one or a little over a thousand, according to the country.
-EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])\D*")
+EITHER_WAY = lazy_pattern(r"\D*[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])\D*")
 
 
 class Figure(NamedTuple):
@@ -197,7 +214,7 @@ def number(word: str, decimal: str | None = None) -> float:
 
 
 def is_number(word: str) -> bool:
-    return not math.isnan(number(word))
+    return bool(PLAIN_NUMBER.fullmatch(word) or figure(word))
 
 
 def marks_shown(figures: Iterable[Figure | None]) -> frozenset[str]:
@@ -206,6 +223,9 @@ def marks_shown(figures: Iterable[Figure | None]) -> frozenset[str]:
 
 def mark_shown(words: Collection[str]) -> str | None:
     """The one decimal mark that a column shows, if most of its words that have a mark are numbers."""
-    figures = [figure(word) for word in words if "," in word or "." in word]
+    marked = [word for word in words if "," in word or "." in word]
+    if all(map(PLAIN_NUMBER.fullmatch, marked)):
+        return None if all(map(EITHER_WAY.fullmatch, marked)) else "."
+    figures = list(map(figure, marked))
     marks = marks_shown(figures)
     return min(marks) if len(marks) == 1 and 2 * figures.count(None) < len(figures) else None

@@ -1,9 +1,10 @@
 """A column's cells, as text or Python values, go in; Numbers or Words come out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, count
 from numbers import Number
+from typing import Any
 
 import numpy as np
 
@@ -29,13 +30,17 @@ from nnspec.tables.table import STORED, Notation, Numbers, Words
 _FEW_LABELS = 12  # up to so many, "<18", "1:10", and "500 g" beside "1 kg" are labels and not measurements
 
 
-def column_of_cells(cells: Iterable[object], spelling: Spelling) -> Numbers | Words:
+def column_of_cells(cells: list[Any], spelling: Spelling) -> Numbers | Words:
     """From text, or from Python values of any type."""
-    cells = list(cells)
-    if not any(issubclass(kind, str | bytes) for kind in set(map(type, cells))):
-        return column_of_words(*_factorize(map(text_of, cells)), spelling.stored())
-    texts = (cell if type(cell) is str else _text_beside_text(cell) for cell in cells)
-    return column_of_words(*_factorize(texts), spelling)
+    kinds = set(map(type, cells))
+    if not any(issubclass(kind, str | bytes) for kind in kinds):
+        cells, spelling = list(map(text_of, cells)), spelling.stored()
+    elif kinds != {str}:
+        cells = [cell if type(cell) is str else _text_beside_text(cell) for cell in cells]
+    seen = dict(zip(dict.fromkeys(cells), count()))
+    return column_of_words(
+        np.fromiter(map(seen.__getitem__, cells), np.int32, len(cells)), list(seen), spelling
+    )
 
 
 def column_of_words(codes: np.ndarray, words: Sequence[str], spelling: Spelling) -> Numbers | Words:
@@ -99,11 +104,6 @@ def is_missing(column: Numbers | Words, rows: np.ndarray | slice) -> np.ndarray:
     return column.codes[rows] < 0 if isinstance(column, Words) else np.isnan(column.values[rows])
 
 
-def _factorize(texts: Iterable[str]) -> tuple[np.ndarray, list[str]]:
-    seen: dict[str, int] = {}
-    return np.array([seen.setdefault(text, len(seen)) for text in texts], np.int32), list(seen)
-
-
 def _text_beside_text(cell: object) -> str:
     """A real 1.125 gains a zero, so that it cannot be read as thousands, as the text "1.125" can."""
     text = text_of(cell)
@@ -133,7 +133,7 @@ def _interpret(codes: np.ndarray, words: Sequence[str], spelling: Spelling) -> W
     missing = spelling.missing_words if "NA" in spelling.missing else spelling.missing_words - {"NA"}
     if tidied != words or not missing.isdisjoint(tidied):
         codes, tidied = _without(codes, tidied, missing)
-    dates = are_dates(
+    dates = not joined.isalpha() and are_dates(
         [word for word in tidied[:: len(tidied) // 200 + 1] if word not in MISSING_AMONG_NUMBERS]
     )
     numbers, notation = (np.full(len(tidied), np.nan), STORED) if dates else _values(tidied, spelling)
@@ -156,9 +156,14 @@ def _values(words: list[str], spelling: Spelling) -> tuple[np.ndarray, Notation]
     numbers = np.full(len(words), np.nan)
     positions = list(compress(range(len(words)), map(NUMBER_LIKE.match, words)))
     candidates = [words[position] for position in positions]
+    if not candidates:
+        return numbers, spelling.plain
     if spelling.decimal != "," and all(map(PLAIN_NUMBER.fullmatch, candidates)):
         numbers[positions] = list(map(float, candidates))
         return numbers, spelling.plain
+    sample = candidates[:: len(candidates) // 100 + 1]
+    if len(candidates) > 1000 and 10 * sum(map(bool, map(figure, sample))) < len(sample):
+        return numbers, replace(spelling.plain, bare=False)  # such as addresses
     figures = {p: found for p, found in zip(positions, map(figure, candidates), strict=True) if found}
     if any(found.unit == DURATION for found in figures.values()):
         figures = {p: found for p in positions if (found := figure(words[p], among_durations=True))}

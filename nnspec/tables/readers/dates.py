@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
+from nnspec.tables.readers.cell_text import lazy_pattern
+
 _EPOCH = date(1970, 1, 1).toordinal()
+_DIGITS = frozenset("0123456789")
 _SAMPLE = 200  # distinct words that are enough to tell a column's habits
 _MONTHS = (
     "january januar janvier janv enero ene",
@@ -27,8 +30,8 @@ _MONTH = {name: n for n, names in enumerate(_MONTHS, 1) for name in (names[:3], 
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-_ISO = re.compile(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
-_TIME = re.compile(
+_ISO = lazy_pattern(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
+_TIME = lazy_pattern(
     r"(?:^|(?<=\d)t|(?<=\d{4}):|,? (?:at |- )?)(?P<hour>\d\d?)"
     r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
@@ -36,15 +39,15 @@ _TIME = re.compile(
     r"(?= \d{4}$|$)",
     re.A,
 )
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_YEAR_FIRST = re.compile(
+_WEEKDAY = lazy_pattern(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_FIRST = lazy_pattern(
     r"([12]\d{3})(?:[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?|[-/m年](\d\d|\d(?=月))月?)"
 )
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
-_MONTH_AND_YEAR = re.compile(r"(\d\d)[-/]((?:19|20)\d\d)")
-_QUARTER = re.compile(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
-_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
-_PART = re.compile(r"\d+|[^\d ]+")
+_YEAR_LAST = lazy_pattern(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
+_MONTH_AND_YEAR = lazy_pattern(r"(\d\d)[-/]((?:19|20)\d\d)")
+_QUARTER = lazy_pattern(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
+_FILLER = lazy_pattern(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
+_PART = lazy_pattern(r"\d+|[^\d ]+")
 
 
 def days_of(word: str, order: str | None = None) -> float:
@@ -69,9 +72,11 @@ def days_of(word: str, order: str | None = None) -> float:
 
 def is_date(word: str) -> bool:
     """A bare 1:10 or 01:30:00 may be a ratio or a duration, so it is none."""
-    if word.isalpha() or not word.lstrip("-+").strip("0123456789:.,"):
-        return word.count(".") == 2 and _fits_an_order(word)
-    return _fits_an_order(word)
+    if word.count(".") != 2 and not word.lstrip("-+").strip("0123456789:.,"):
+        return False
+    return not _DIGITS.isdisjoint(word) and any(
+        days_of(word, order) < math.inf for order in ("dmy", "mdy", "ymd")
+    )
 
 
 def are_dates(words: Sequence[str]) -> bool:
@@ -98,10 +103,6 @@ def orders_of(words: Sequence[str]) -> list[str]:
             return ["ymd"]
     orders = [order for order in orders if order != "ymd"] or orders
     return orders[:1] if all("." in word for word in open_words) else orders  # no country writes 1.31.2024
-
-
-def _fits_an_order(word: str) -> bool:
-    return any(not math.isnan(days_of(word, order)) for order in ("dmy", "mdy", "ymd"))
 
 
 def _seconds(time: re.Match[str]) -> float:

@@ -121,6 +121,8 @@ def read_excel(
 
 def _column(text: pa.Array, spelling: Spelling, truths: Callable[..., pa.Array] | None) -> Numbers | Words:
     """The text 1.250 may be over a thousand. A real 1.125 may not, so beside such text it gains a 0."""
+    if not truths and not pc.match_substring_regex(text, "[^-0-9.e]").true_count:
+        return arrow.column_of_text(text, spelling.stored())
     unclear = _matches(text, _EITHER_WAY)
     is_real = unclear & _matches(text, r"^-?[0-9]+\.[0-9]+$") if unclear.any() else unclear
     if truths and is_real.any():
@@ -237,6 +239,8 @@ def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
     plain = pc.match_substring_regex(text, r"^-?[0-9]+(\.[0-9]+)?$")
     shown = pc.if_else(plain, text, pa.nulls(len(text), text.type)).cast(pa.float64())
     text = pc.coalesce(pc.if_else(pc.not_equal(shown, numbers), numbers.cast(pa.string()), text), text)
+    if shown.null_count == text.null_count:
+        return text
     boolean = pc.and_(pc.match_substring_regex(text, "^(true|false)$"), numbers.is_valid())
     text = pc.if_else(boolean, pc.ascii_upper(text), text)
     return pc.replace_substring_regex(_with_durations(text), r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")

@@ -13,7 +13,6 @@ import numpy as np
 from nnspec.diagnostics import Span, error
 from nnspec.ir.sources import Reading
 from nnspec.tables.memory import require_memory
-from nnspec.tables.readers import matlab, records
 from nnspec.tables.readers.arrays import Stored, load_arrays, stored_in_npy, stored_in_npz, table_of_arrays
 from nnspec.tables.readers.cell_text import Spelling
 from nnspec.tables.readers.columns import as_words
@@ -142,10 +141,15 @@ def _batches(
 
             yield from read_parquet(file.stream, file.origin, reading, held)
         elif file.format in ("JSON", "ARFF"):
-            read = records.read_json if file.format == "JSON" else records.read_arff
-            yield read(file.text(), file.origin, Spelling.of(reading))
+            from nnspec.tables.readers.records import read_arff, read_json
+
+            yield (read_json if file.format == "JSON" else read_arff)(
+                file.text(), file.origin, Spelling.of(reading)
+            )
         elif file.format == "LIBSVM":
-            yield _named(records.read_libsvm(file.text(), file.origin, Spelling.of(reading), known), header)
+            from nnspec.tables.readers.records import read_libsvm
+
+            yield _named(read_libsvm(file.text(), file.origin, Spelling.of(reading), known), header)
         elif file.format == "FANN":
             yield _named(read_fann(file.text(), file.origin, Spelling.of(reading)), header)
         else:
@@ -157,6 +161,8 @@ def _stored(file: Opened) -> dict[str, Stored]:
         return stored_in_npz(file.stream, file.origin)
     if file.format == "npy":
         return {Path(file.origin).stem: stored_in_npy(file.stream, file.origin)}
+    from nnspec.tables.readers import matlab
+
     if file.format == "Octave":
         return matlab.stored_in_octave(file.text(), file.origin)
     return matlab.stored_in_hdf5(file.stream) if file.format == "HDF5" else matlab.stored_in_mat(file.stream)

@@ -1,6 +1,5 @@
 """The first rows of a table go in; out come verdicts on which are titles, names, units and data."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,16 +7,16 @@ from functools import cached_property
 from itertools import pairwise
 
 from nnspec.diagnostics import Span, error
-from nnspec.tables.readers.cell_text import MEASURES, Spelling, is_number, number
+from nnspec.tables.readers.cell_text import MEASURES, Spelling, is_number, lazy_pattern, number
 from nnspec.tables.readers.dates import is_date
 from nnspec.tables.readers.names import folded
 
 HEAD_ROWS = 200
 _JUDGED_COLUMNS = 100  # at each end of a wide table
 _COMMENT_MARKS = ("#", "%", "//", "```")
-_RULE = re.compile(r"(?=.*[-=]{3})[-=+:| ]+")
-_YEAR = re.compile(r"(?:19|20)\d\d")
-_MEASURE = re.compile(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
+_RULE = lazy_pattern(r"(?=.*[-=]{3})[-=+:| ]+")
+_YEAR = lazy_pattern(r"(?:19|20)\d\d")
+_MEASURE = lazy_pattern(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from nnspec.diagnostics import Span, SpecError, error
 from nnspec.tables.memory import TOO_LARGE_FIX, require_memory
 from nnspec.tables.readers.blocks import decoded, not_text, unix_lines
 from nnspec.tables.readers.numeric_text import is_fann
-from nnspec.tables.readers.records import is_libsvm
 
 Format = Literal[
     "text", "FANN", "JSON", "ARFF", "LIBSVM", "Octave", "Parquet", "Excel", "npz", "npy", "MATLAB", "HDF5"
 ]
 _HEAD_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
+_LIBSVM_ROW = rb"[-+]?[\d.][-+\d.eE,]*+(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+\d.eE]++)*+"
 _SIGNATURES: dict[bytes, Format] = {
     rb"PAR1[\x15\x19]": "Parquet",
     rb"PK\x03\x04|PK\x05\x06": "npz",
@@ -126,13 +126,27 @@ def _open(source: Path | BinaryIO, origin: str, encoding: str | None, stack: Exi
     kind = "FANN" if is_fann(head, len(head) < _HEAD_BYTES) else "text"
     if re.match(rb"(?:\xef\xbb\xbf)?(?:#.*\n|\r?\n)*?# name: .*\n# type: ", head):
         kind = "Octave"
-    elif re.match(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\b", head):
+    elif b"@" in head and re.match(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\b", head):
         kind = "ARFF"
-    elif re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', head):
+    elif b"{" in head and re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:', head):
         kind = "JSON"
-    elif is_libsvm(head, len(head) < _HEAD_BYTES):
+    elif _is_libsvm(head, len(head) < _HEAD_BYTES):
         kind = "LIBSVM"
     return Opened(origin, kind, stream, head, size, direct and encoding is None)
+
+
+def _is_libsvm(head: bytes, whole: bool) -> bool:
+    """Whether each line is a label and then index:value pairs."""
+    if b":" not in head or not re.search(rb"[ \t]\d+:[-+.\d]", head):
+        return False
+    lines = head.removeprefix(b"\xef\xbb\xbf").splitlines()
+    lines = lines if whole else lines[:-1] or [head.rpartition(b" ")[0]]
+    rows = [row for line in lines[:50] if (row := line.partition(b"#")[0].strip())]
+    # A number and a time of day, as in `7 10:30`, look the same.
+    pairs = [pair for row in rows for pair in row.split()[1:]]
+    return all(map(re.compile(_LIBSVM_ROW).fullmatch, rows)) and not all(
+        re.fullmatch(rb"\d\d?:[0-5]\d", p) for p in pairs
+    )
 
 
 def _unpacked_size(head: bytes, packed: int) -> int:

@@ -23,7 +23,6 @@ from nnspec.tables.table import Numbers, Table, Words
 _BYTES_PER_BYTE = 20  # while each cell is a Python object
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s{]+)\s*(.*)""", re.I)
 _FIRST_LABEL = re.compile(r"""\{\s*(?:'([^']*)'|"([^"]*)"|([^,}]*))""")
-_LIBSVM_ROW = re.compile(rb"[-+]?[\d.][-+\d.eE,]*+(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+\d.eE]++)*+")
 
 
 def _table(columns: dict[str, Numbers | Words], lines: list[int], origin: str) -> Table:
@@ -139,20 +138,6 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
         re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] in "'\"" else name for name, _ in attributes
     )
     return _table(dict(zip(names, columns, strict=True)), numbers, origin)
-
-
-def is_libsvm(head: bytes, whole: bool) -> bool:
-    """Whether each line is a label and then index:value pairs."""
-    if b":" not in head:
-        return False
-    lines = head.removeprefix(b"\xef\xbb\xbf").splitlines()
-    lines = lines if whole else lines[:-1] or [head.rpartition(b" ")[0]]
-    rows = [row for line in lines[:50] if (row := line.partition(b"#")[0].strip())]
-    # A number and a time of day, as in `7 10:30`, look the same.
-    pairs = [pair for row in rows for pair in row.split()[1:]]
-    return all(map(_LIBSVM_ROW.fullmatch, rows)) and not all(
-        re.fullmatch(rb"\d\d?:[0-5]\d", p) for p in pairs
-    )
 
 
 def read_libsvm(text: str, origin: str, spelling: Spelling, known: Collection[str]) -> Table:

@@ -20,18 +20,19 @@ from nnspec.tables.table import Numbers, Table, Words
 Statistic = Callable[..., Any]
 
 _LABELS: dict[Statistic, str] = {
-    np.nanmean: r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|media|平均值?|среднее",
-    np.nanmedian: r"median",
-    np.nanmin: r"min|minimum|lowest",
-    np.nanmax: r"max|maximum|highest",
-    lambda rows, axis: np.nanstd(rows, axis, ddof=1): r"std?\.? ?dev|std|sd|standard deviation",
-    lambda rows, axis: np.isfinite(rows).sum(axis): r"count",
-    np.nansum: r"(?:sub|sous|grand)?-?totals?|totale|totaal|sum|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|suma"
-    r"|(?:gesamt)?ergebnis|overall|^all$|\w*(?:合计|合計|总计|小计|小計|汇总)|итого?|всего",
+    np.nanmean: "average avg mean mittelwert durchschnitt moyenne promedio media 平均 平均值 среднее",
+    np.nanmedian: "median",
+    np.nanmin: "min minimum lowest",
+    np.nanmax: "max maximum highest",
+    lambda rows, axis: np.nanstd(rows, axis, ddof=1): "std stdev stddev sd deviation",
+    lambda rows, axis: np.isfinite(rows).sum(axis): "count",
+    np.nansum: "total totals subtotal subtotals sum all overall totale totaal suma summe "
+    "zwischensumme gesamt gesamtsumme insgesamt ergebnis gesamtergebnis "
+    "合计 合計 总计 小计 小計 汇总 итог итого всего",
 }
-_ANY_LABEL = rf"(?im)\b(?:{'|'.join(_LABELS.values())})\b"
+_STATISTICS = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
 _JUDGED_COLUMNS = 50  # at each end of a wide table
-_SEARCHED_WORDS = 5000  # at each end of a column of names
+_SEARCHED_WORDS = 2000  # at each end of a column of names
 _TAIL = 8  # rows in which a table's closing summaries and notes may stand
 _FEWEST_UNLABELLED = 10  # in fewer rows, numbers add up by chance
 _ROUNDING = 1e-3
@@ -103,8 +104,8 @@ def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[
     for column in columns:
         if isinstance(column, Words):
             words = column.words[:_SEARCHED_WORDS] + column.words[_SEARCHED_WORDS:][-_SEARCHED_WORDS:]
-            if re.search(_ANY_LABEL, "\n".join(words)):
-                found = set(filter(re.compile(_ANY_LABEL).search, words))
+            if _statistic(" ".join(words)):
+                found = set(filter(_statistic, words))
                 codes = np.array([word in found for word in column.words] + [False])
                 marked = np.flatnonzero(codes[column.codes[:rows]])
                 if 2 * len(marked) <= rows + _TAIL:
@@ -134,8 +135,10 @@ def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[
     return totals
 
 
-def _statistic(label: str) -> Statistic:
-    return next(each for each, words in _LABELS.items() if re.search(rf"(?i)\b(?:{words})\b", label))
+def _statistic(label: str) -> Statistic | None:
+    """That which a word of the label names. A total average is an average."""
+    named = {_STATISTICS[word] for word in _STATISTICS.keys() & re.findall(r"\w+", label.lower())}
+    return next((statistic for statistic in _LABELS if statistic in named), None)
 
 
 def _borne_out(labels: dict[int, str], numbers: list[np.ndarray]) -> set[int]:
@@ -147,7 +150,10 @@ def _borne_out(labels: dict[int, str], numbers: list[np.ndarray]) -> set[int]:
         label = labels[row]
         if failures[label] > 1 + len(strong) // 4 or failures.total() > 30 + len(strong):
             continue
-        statistic, given = _statistic(label), np.array([values[row] for values in numbers], float)
+        statistic, given = (
+            _statistic(label) or np.nansum,
+            np.array([values[row] for values in numbers], float),
+        )
         for start in dict.fromkeys([*starts[:-40:-1], 0]):
             span = np.column_stack([values[start:row][is_data[start:row]] for values in numbers])
             if len(span) and _summarises(given, span, statistic):

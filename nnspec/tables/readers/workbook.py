@@ -22,7 +22,8 @@ _FORMULA = re.compile(
     rb' r="([A-Z]{1,3})(\d{1,7})"([^<>]*+)>\s*<(?:\w+:)?f\b[^<>]*+>(?:([^<]*+)</(?:\w+:)?f>)?'
     rb"\s*(?:<(?:\w+:)?v\b[^<>]*+>([^<]*+))?"
 )
-_UNCLEAR_TEXT = re.compile(rb"\.\d{3}\s*</(?:\w+:)?t>")
+# It looks back from the tag, since a sheet is full of points.
+_UNCLEAR_TEXT = re.compile(rb"t>(?:(?<=\.\d{3}</t>)|(?<=\.\d{3} </t>)|(?<=\.\d{3}</x:t>))")
 _TRIAL = """
 import io, json, sys, fastexcel, python_calamine
 if sys.platform == "linux":
@@ -87,7 +88,7 @@ def _of_xlsx(data: bytes, origin: str) -> Markup:
         for path in archive.namelist():
             if path.endswith(".xml") and ("worksheets/" in path or "sharedstrings" in path.lower()):
                 xml = archive.read(path)
-                has_unclear_text |= (b"</t>" in xml or b":t>" in xml) and bool(_UNCLEAR_TEXT.search(xml))
+                has_unclear_text |= bool(_UNCLEAR_TEXT.search(xml))
                 if "worksheets/" in path:
                     _require_room(xml, origin)
                     name = sheets.get(path.rpartition("/")[2], "")
@@ -116,7 +117,7 @@ def _column(letters: bytes) -> int:
 
 def _never_run(xml: bytes, awaits_calculation: bool) -> list[Formula]:
     """Libraries that write formulas cannot run them. They leave each value out, or write 0 for all."""
-    if not any(tag in xml for tag in (b"<f>", b"<f ", b":f>")):
+    if b"f>" not in xml:
         return []
     found = _FORMULA.findall(xml)
     if not (awaits_calculation and all(value == b"0" for *_, value in found)):
@@ -130,6 +131,8 @@ def _never_run(xml: bytes, awaits_calculation: bool) -> list[Formula]:
 
 def _require_room(xml: bytes, origin: str) -> None:
     """One stray cell in a far corner makes the grid huge, however small the file is."""
+    if not re.search(rb' r="(?:[A-Z]{3}|[A-Z]{2}\d{4}|[A-Z]\d{5})', xml):
+        return
     # A cell that closes itself is only formatted, and takes no room.
     cells = re.findall(rb' r="([A-Z]+)(\d{1,12})"[^>]*+(?<!/)>', xml)
     letters = max({cell[0] for cell in cells}, key=lambda own: (len(own), own), default=b"")
