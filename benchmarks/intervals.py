@@ -75,9 +75,7 @@ def main():
     given = parser.parse_args()
     kinds = json.loads((given.tables / "baselines.json").read_text())
     warnings.simplefilter("ignore", nnspec.DataWarning)
-    print(
-        "| Table | nnspec covers | CatBoost covers | Width / CatBoost's | Conformalised covers | Width / its |"
-    )
+    print("| Table | nnspec covers | CatBoost covers | Width ratio | Conformalised covers | Width ratio |")
     print("|---|--:|--:|--:|--:|--:|")
     line, found = "| {} | {:.1%} | {:.1%} | {:.2f} | {:.1%} | {:.2f} |", []
     for name in given.names or [name for name, table in kinds.items() if table["kind"] == "quantity"]:

@@ -18,15 +18,16 @@ def export(
     path: str | PathLike[str],
     self_test: bool = False,
     prefix: str | None = None,
-    precision: Any = None,
+    precision: str | None = None,
     data: Any = None,
 ) -> list[str]:
     """Returns notes for the user. `data`, rows or a file of them, measures a float32 or int16 header."""
     if not isinstance(model, Model):
         fix = "give `spec.train()`, `nnspec.load(path).model()`, or a fitted estimator's `model_`"
         raise error(f"only a Model can be exported, not a {type(model).__name__}", fix=fix)
+    rows = None
     if isinstance(data, str | PathLike):
         rows = read_table(Path(data), Reading(), *header_hints(spec_of(model.model)))
-    else:
-        rows = None if data is None else from_python(data)
+    elif data is not None:
+        rows = from_python(data)
     return exporting.export(model.model, path, self_test, prefix, precision, rows)

@@ -17,7 +17,7 @@ from nnspec.diagnostics import DataWarning, error, plural
 from nnspec.evaluate.cost import cost, objective
 from nnspec.evaluate.intervals import Intervals
 from nnspec.evaluate.scores import score
-from nnspec.evaluate.trust import FEWEST_ROWS, Drift, drift_lines, row_flags
+from nnspec.evaluate.trust import FEWEST_ROWS, Drift, centred_cells, drift_lines, is_lopsided, row_flags
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.explain.diagram import draw
 from nnspec.explain.importance import contributions, importance
@@ -164,15 +164,20 @@ class Model:
         return self.members[0].network
 
     def _outputs(self, table: Table) -> np.ndarray:
-        findings = Findings()
-        outputs = self.predictor.outputs(table, findings)
-        _warn((findings.lines() if findings else []) + self._drift_lines(table), stacklevel=4)
-        return outputs
+        predictor, findings = self.predictor, Findings()
+        cells = predictor.encoder.cells(table, predictor.precision, findings)
+        self._warn_of(table, cells, findings, stacklevel=4)
+        return predictor.from_cells.outputs(cells)
 
-    def _drift_lines(self, table: Table) -> list[str]:
-        """Arrays are spared the time that this takes."""
-        is_checked = table.named and table.rows >= FEWEST_ROWS
-        return drift_lines(Drift(self.model.pipeline).add(table).moved()) if is_checked else []
+    def _warn_of(self, table: Table, cells: np.ndarray, findings: Findings, stacklevel: int) -> None:
+        lines = findings.lines() if findings else []
+        if table.named and table.rows >= FEWEST_ROWS and (findings.far or is_lopsided(cells, self._centred)):
+            lines += drift_lines(Drift(self.model.pipeline).add(table).moved())
+        _warn(lines, stacklevel + 1)
+
+    @cached_property
+    def _centred(self) -> np.ndarray:
+        return centred_cells(self.predictor.encoder.lowered)
 
     @cached_property
     def _theta(self) -> np.ndarray:
@@ -207,7 +212,7 @@ class Model:
         predictor = self.predictor if suited is self.model else Predictor(suited)
         labelled = predictor.encoder.labelled(table, findings)
         examples = predictor.encoder.examples(labelled, predictor.precision, findings)
-        _warn(findings.lines() + self._drift_lines(table), stacklevel)
+        self._warn_of(table, examples.inputs, findings, stacklevel)
         return predictor, labelled, examples
 
 

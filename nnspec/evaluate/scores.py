@@ -58,7 +58,7 @@ class Scores:
     @property
     def has_rare_class(self) -> bool:
         """Then always guessing the other class is accurate, and useless."""
-        share = self.baseline and self.baseline.average_precision
+        share = self.baseline.average_precision if self.baseline else None
         return self.positive is not None and share is not None and share < _RARE
 
     def as_dict(self) -> dict[str, Any]:

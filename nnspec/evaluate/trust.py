@@ -7,6 +7,7 @@ import numpy as np
 
 from nnspec.evaluate.columns import column_values, spell_value
 from nnspec.features.encoder import Encoder
+from nnspec.features.primitives import Lowered, Scaled
 from nnspec.features.transforms import apply_formula, restoring_formula
 from nnspec.ir.columns import Column
 from nnspec.ir.schema import Pipeline
@@ -15,7 +16,7 @@ from nnspec.tables.matching import align
 from nnspec.tables.table import Table
 
 FEWEST_ROWS = 20  # from which a column can be said to have moved
-_SAMPLED_ROWS = 500
+_SAMPLED_ROWS, _GLANCED_ROWS = 500, 200
 # The share of the values that training leaves room for, and the share from which a column has moved.
 _ON_ONE_SIDE, _OUTSIDE = (0.5, 0.8), (0.2, 0.5)
 _FALSE_ALARMS = 0.001  # at most this share of unchanged files is reported
@@ -30,8 +31,8 @@ def row_flags(encoder: Encoder, table: Table) -> tuple[list[str], np.ndarray]:
         indices[flag.rows] = len(texts) + places
         words = f"{flag.column} {flag.kind}"
         texts += [f"{texts[each]}; {words}" if each else words for each in earlier.tolist()]
-    used, indices = np.unique(indices, return_inverse=True)
-    return [texts[each] for each in used.tolist()], indices
+    used, places = np.unique(indices, return_inverse=True)
+    return [texts[each] for each in used.tolist()], places
 
 
 class Drift:
@@ -84,6 +85,21 @@ class Drift:
             str(self._columns[index].name): _how(self._columns[index], sample[index])
             for index in np.flatnonzero(found).tolist()
         }
+
+
+def centred_cells(lowered: Lowered) -> np.ndarray:
+    """The places of the cells that are 0 at their column's training centre."""
+    columns = lowered.pipeline.inputs
+    is_centred = (
+        isinstance(each, Scaled) and columns[each.columns[0]].center is not None for each in lowered.inputs
+    )
+    return np.flatnonzero(list(is_centred))
+
+
+def is_lopsided(cells: np.ndarray, centred: np.ndarray) -> bool:
+    """A glance at encoded rows, which spares most tables the time that `Drift` takes."""
+    signs = np.sign(cells[:: len(cells) // _GLANCED_ROWS + 1, centred])
+    return bool((np.abs(signs.sum(axis=0)) > 0.4 * len(signs)).any())
 
 
 def drift_lines(moved: Mapping[str, str]) -> list[str]:

@@ -187,8 +187,9 @@ class _Adviser:
             decide_statement(Decision(scores.positive, **how)) for how in ({"recall": 0.8}, {"cost": 10.0})
         )
         yield (
-            f"it catches only {scores.recall:.0%} of the rare class on the {SETS[key]} rows, yet it ranks them well "
-            f"(AUC {scores.auc:.2f}); try `{recall}`, or `{cost}` if a miss costs ten false alarms"
+            f"it catches only {scores.recall:.0%} of the rare class on the {SETS[key]} rows, "
+            f"yet it ranks them well (AUC {scores.auc:.2f}); "
+            f"try `{recall}`, or `{cost}` if a miss costs ten false alarms"
         )
 
     def _constant(self, key: str) -> str | None:
@@ -216,12 +217,13 @@ class _Adviser:
         share, margin = _share(rival), 2.5 / math.sqrt(rival.rows)
         if share is not None and share < 1 - margin:
             return (
-                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}, so there is a pattern; "
+                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}, "
+                "so there is a pattern; "
                 "try `layers auto -> 256 relu -> 256 relu -> auto` with `train adam epochs 1000`"
             )
         return (
-            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({_figure(rival)}), so these columns may say "
-            "nothing about the output; try others with `inputs`"
+            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({_figure(rival)}), "
+            "so these columns may say nothing about the output; try others with `inputs`"
         )
 
     @cached_property
