@@ -1,6 +1,6 @@
 """The rows by part, the columns by role, and each row's weight."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,8 +29,9 @@ class Dataset:
     test: Table | None = None
     notes: tuple[str, ...] = ()
     weight: Column | None = None  # of `weigh by`
-    groups: tuple[Column, ...] = ()  # rows that agree in one of these stay on one side of every split
-    order: Column | None = None  # of `order by`
+    group: Column | None = None  # rows that agree in it stay on one side of every split
+    order: Column | None = None  # held-out rows are later by it than those that predict them
+    between: Table | None = None  # training rows that neither side of the validation split could take
     seed: int | None = None  # draws the validation rows in place of the spec's, so that specs can share them
     pipeline: Pipeline | None = None  # already fitted elsewhere, as over shards
     any_target: bool = False  # as in a trace, which may show a target that the last layer cannot reach
@@ -49,15 +50,15 @@ class Dataset:
     @property
     def is_ordered(self) -> bool:
         """Whether held-out rows come after the rows that predict them."""
-        sources = self.spec.sources
-        return sources.order is not None or (isinstance(sources.test, Share) and sources.test.last)
+        test = self.spec.sources.test
+        return self.order is not None or (isinstance(test, Share) and test.last)
 
 
 def may_have_been_seen(spec: Spec, source: File | Share | Folds | None) -> bool:
     """A trained model may have been trained on any random share of a file."""
     if not spec.trained or not isinstance(source, Share | Folds):
         return False
-    return isinstance(source, Folds) or not (source.last or spec.sources.order is not None)
+    return isinstance(source, Folds) or not (source.last or spec.sources.order not in (None, "none"))
 
 
 def row_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
@@ -72,7 +73,7 @@ def row_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
             raise error(cause, place, "remove it, or use `weigh by` with a column")
         weights = np.mean([1 / np.bincount(codes)[codes] for codes in classes], axis=0)
     elif dataset.weight and (found := find_columns([str(dataset.weight.name)], table)):
-        weights = _weight_column(table, Column(*found.values()), place)
+        weights = _weight_column(table, replace(dataset.weight, name=found.popitem()[1]), place)
     else:
         return None
     return weights / weights.mean()

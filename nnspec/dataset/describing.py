@@ -5,17 +5,25 @@ from collections.abc import Iterable
 from nnspec.diagnostics import plural
 from nnspec.features.primitives import ONE_HOT
 from nnspec.ir.columns import Column
-from nnspec.ir.schema import Schema
+from nnspec.ir.schema import Pipeline
 from nnspec.ir.spelling import write_name
 from nnspec.tables.spelling import listing
 
 _NAMES_SHOWN = 12
 
 
-def describe(pipeline: Schema, notes: Iterable[str] = ()) -> list[str]:
+def describe(pipeline: Pipeline, notes: Iterable[str] = ()) -> list[str]:
     """The roles, then the notes."""
     inputs, outputs = pipeline.inputs, pipeline.outputs
-    lines = _lines("inputs", inputs, "categories") + _lines("outputs", outputs, "classes")
+    lines = _lines("inputs", inputs, "categories")
+    if products := pipeline.polynomial:
+        scaled = ", and then scaled" if products.scales else ""
+        lines.append(f"inputs: the numbers are multiplied up to degree {products.degree}{scaled}")
+    if flagged := [
+        write_name(column.name) for column in inputs if column.encodings and column.clause("indicator")
+    ]:
+        lines.append(f"inputs, whether missing: {_names(flagged)}")
+    lines += _lines("outputs", outputs, "classes")
     used = {*pipeline.input_names, *pipeline.output_names}
     if unused := [write_name(name) for name in pipeline.header if name not in used]:
         lines.append(f"not inputs: {listing(unused, _NAMES_SHOWN)}")
@@ -26,7 +34,10 @@ def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:
     groups: dict[str, list[str]] = {}
     for column in columns:
         name = write_name(column.name)
-        if column.categories is None:
+        name += " (log)" if column.encodings and column.clause("log") else ""
+        if column.dates:
+            groups.setdefault("dates", []).append(write_name(column.name))
+        elif column.categories is None:
             is_scaled = bool(column.center) or column.scale not in (None, 1)
             group = "scaled numbers" if is_scaled else "numbers as they are"
             groups.setdefault(f"{group}, outliers softened" if column.clip else group, []).append(name)

@@ -1,7 +1,7 @@
 """A data set -> its fitted pipeline, and its network with the number of inputs that the pipeline gives."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nnspec import limits
 from nnspec.dataset.dataset import Dataset
@@ -31,11 +31,14 @@ def stated_pipeline(dataset: Dataset) -> Pipeline:
 
 def settings_of(dataset: Dataset) -> Settings:
     layers = dataset.network.layers
-    scale = dataset.spec.columns.scale
-    if scale is None:
-        scale = "auto" if all(layer.weights == Random() for layer in layers) else "none"
+    scale = scale_of(dataset.spec, dataset.network)
     assert layers[-1].activation
     return Settings(scale, dataset.open_layers or len(layers) > 1, layers[-1].activation)
+
+
+def scale_of(spec: Spec, network: Network) -> Literal["auto", "standard", "none"]:
+    starts = [layer.weights for layer in network.layers] or [network.start]
+    return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
 
 
 def fit_pipeline(dataset: Dataset) -> Fitted:

@@ -1,134 +1,234 @@
-"""Candidate inputs + the training rows -> the inputs, each a quantity or categories, and those left out."""
+"""Candidate inputs + the training rows -> the inputs, each with its kind and format, and those left out."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from nnspec.dataset.evidence import SIGNIFICANT, difference, explained, is_whole, label_codes, measures
+from nnspec.dataset.fitting import scale_of, stated_width
+from nnspec.dataset.ids import is_counter, is_row_id
+from nnspec.dataset.kinds import FEW_VALUES, are_codes, are_versions, is_text, with_aliases
+from nnspec.dataset.names import hint_of
+from nnspec.dataset.roles import Roles, unnamed_columns
+from nnspec.dataset.time_order import holds_dates
 from nnspec.diagnostics import error
-from nnspec.ir.columns import Column
+from nnspec.features.encoding import Settings
+from nnspec.features.encodings.categories import ABSENT
+from nnspec.features.pipeline import input_width, learn
+from nnspec.ir.columns import Column, EncodingClause
+from nnspec.ir.schema import Pipeline
 from nnspec.ir.sources import Rows
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import absent_rows, cells_of, plain_matrix, with_format, word_counts
+from nnspec.maths.activations import LINEAR
+from nnspec.tables.cells import absent_rows, cells_of, code_among, with_format
 from nnspec.tables.spelling import listing
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import STORED, Numbers, Table, Words
 
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|no\.?|nr|row(names?|id)?|unnamed.*|#)|.*[a-z]I[dD]"
-)
-_COUNTER_NAME = re.compile(r"(.*[\W_])?(index|key|no\.?|nr|num|number|serial)|row.?n.*", re.I)
-# A column so named may count 1, 2, 3 and still be what the outputs depend on.
-_AXIS_NAME = re.compile(
-    r"[a-z]?\d*|(.*[\W_])?(time|step|second|minute|hour|day|week|month|quarter|year|age|period)s?([\W_].*)?",
-    re.I,
-)
-_EMPTY = "empty"
+_CALENDAR, _INDICATOR = EncodingClause("calendar"), EncodingClause("indicator")
+_MOST_INDICATORS = 32
+_EMPTY, _ROW_IDS, _SUBJECT_IDS, _FREE_TEXT = "empty", "row ids", "ids of subjects", "mostly unique text"
+_AXIS = re.compile(r"[a-z]?\d*|(.*[\W_])?(second|minute|hour|age)s?([\W_].*)?", re.I)
+
+Choice = tuple[tuple[Column, ...], list[str]]  # the inputs, and notes on them
 
 
-def typed_inputs(
-    spec: Spec, table: Table, columns: tuple[Column, ...]
-) -> tuple[tuple[Column, ...], list[str]]:
-    """The inputs with their kinds, and notes on what was left out."""
-    matrix = plain_matrix(table, columns)
-    if matrix is not None and not table.named and not np.isnan(matrix[0]).any():
-        return tuple(map(as_quantity, columns)), []
-    by_default = not spec.columns.inputs and not isinstance(spec.sources.data, Rows)
-    reasons = dict.fromkeys(_empty_columns(table, columns), _EMPTY)
-    if reasons and not by_default:
-        cause = f"input {write_name(next(iter(reasons)))} is empty in every training row"
-        raise error(cause, spec.place("inputs", "data"), "take it out of the inputs")
-    if by_default and spec.network.inputs != len(columns):
-        reasons = _unfit_columns(table, columns, len(columns) - len(reasons) == 1) | reasons
-    elif by_default:  # `layers` counts every column, so numbers stay
-        text = tuple(column for column in columns if isinstance(table.columns[str(column.name)], Words))
-        reasons = _unfit_columns(table, text, len(columns) == 1) | reasons
-    notes = [
-        f"left out {listing([write_name(name) for name in reasons if reasons[name] == reason])}: {reason}"
-        for reason in dict.fromkeys(reasons.values())
-    ]
-    inputs = tuple(
-        with_format(table, _with_kind(table, each)) for each in columns if each.name not in reasons
+def typed_inputs(spec: Spec, table: Table, roles: Roles, outputs: tuple[Column, ...]) -> Choice:
+    """A spec that states its number of inputs gets the reading of the columns that has so many."""
+    width, columns = stated_width(spec.network), roles.inputs
+    if _is_plain_array(table, columns) and (width == len(columns) or not _has_blanks(table)):
+        return _array_inputs(len(columns), with_format(table, replace(columns[0], kind="quantity"))), []
+    reader = _Reader(spec, table, roles, outputs)
+    if width is None:
+        # Unscaled, a date's count of days would swamp the other inputs.
+        return reader.plain() if scale_of(spec, spec.network) == "none" else reader.full()
+    choices = []
+    for choice in reader.choices(width):
+        if choice[0] and _width(spec, table, choice[0]) == width:
+            return choice
+        choices.append(choice)
+    return choices[-1]
+
+
+def _is_plain_array(table: Table, columns: tuple[Column, ...]) -> bool:
+    return (
+        not table.named
+        and table.matrix is not None
+        and table.matrix.shape[1] >= len(columns)
+        and columns is unnamed_columns(len(columns))
+        and table.columns["x1"].notation is STORED
     )
-    if not inputs:
-        cause = f"no column is left to be an input ({'; '.join(notes)})"
-        raise error(cause, spec.place("data"), "name the columns to use with `inputs`")
-    return inputs, notes
 
 
-def _empty_columns(table: Table, columns: tuple[Column, ...]) -> list[str]:
-    empty = []
-    for column in columns:
+def _has_blanks(table: Table) -> bool:
+    matrix = table.matrix
+    return matrix is None or (matrix.dtype.kind == "f" and bool(np.isnan(matrix.max())))
+
+
+@lru_cache(maxsize=16)
+def _array_inputs(count: int, first: Column) -> tuple[Column, ...]:
+    return tuple(replace(first, name=column.name) for column in unnamed_columns(count))
+
+
+def _width(spec: Spec, table: Table, inputs: tuple[Column, ...]) -> int:
+    pipeline = Pipeline(inputs, (), polynomial=spec.columns.polynomial)
+    if any(column.encodings or column.kind == "categories" for column in inputs):
+        pipeline, _ = learn(pipeline, table, Settings("none", False, LINEAR))
+    return input_width(pipeline)
+
+
+class _Reader:
+    def __init__(self, spec: Spec, table: Table, roles: Roles, outputs: tuple[Column, ...]) -> None:
+        self._spec, self._table, self._roles, self._outputs = spec, table, roles, outputs
+        self._is_listed = bool(spec.columns.inputs) or isinstance(spec.sources.data, Rows)
+
+    def choices(self, width: int) -> Iterator[Choice]:
+        first = next(iter(self._table.columns))
+        if width == len(self._roles.inputs):
+            yield self._choose(extras=False, ids=False)
+        elif self._table.named and hint_of(first) != "time" and not _AXIS.fullmatch(first):
+            yield self._choose(extras=False, ids=True, counter=first)
+        yield self._choose(extras=False, ids=True)
+        yield self.full()
+
+    def plain(self) -> Choice:
+        """A unit for each column of numbers but row ids, and for each category; dates are left out."""
+        return self._checked(self._choose(extras=False, ids=True))
+
+    def full(self) -> Choice:
+        """Also with calendars, indicators and numbers that are codes, and without the ids of subjects."""
+        return self._checked(self._choose(extras=True, ids=True))
+
+    def _checked(self, choice: Choice) -> Choice:
+        if not choice[0]:
+            cause = f"no column is left to be an input ({'; '.join(choice[1])})"
+            raise error(cause, self._spec.place("data"), "name the columns to use with `inputs`")
+        return choice
+
+    def _choose(self, extras: bool, ids: bool, counter: str | None = None) -> Choice:
+        table, notes = self._table, list[str]()
+        inputs, reasons = [], dict[str, list[str]]()
+        for column in self._roles.inputs:
+            name, reason = str(column.name), self._why_unfit(column, extras, ids)
+            if name == counter and self._may_leave_out(column) and is_counter(table, name):
+                reason = _ROW_IDS
+            if reason == _FREE_TEXT and extras and self._blanks_matter(column) > SIGNIFICANT:
+                inputs.append(replace(column, kind="categories", categories=(ABSENT,), fill=ABSENT))
+                notes.append(f"{write_name(name)} is {reason}, so all that counts is whether it is missing")
+            elif reason:
+                reasons.setdefault(reason, []).append(write_name(name))
+            else:
+                inputs.append(with_format(table, self._with_kind(column, extras, notes)))
+        left_out = [f"left out {listing(names)}: {reason}" for reason, names in reasons.items()]
+        if extras:
+            self._refuse_doubtful_counter(inputs)
+        return tuple(self._with_indicators(inputs) if extras else inputs), left_out + notes
+
+    def _may_leave_out(self, column: Column) -> bool:
+        return not self._is_listed and column.name not in self._roles.stated
+
+    def _why_unfit(self, column: Column, extras: bool, ids: bool) -> str | None:
+        """Why the column could only help to memorise rows."""
+        table, name = self._table, str(column.name)
         cells = cells_of(table, column)
         starts_empty = cells.codes[0] < 0 if isinstance(cells, Words) else cells.values[0] != cells.values[0]
         if starts_empty and column.fill is None and absent_rows(cells).all():
-            empty.append(str(column.name))
-    return empty
+            if self._is_listed:
+                cause = f"input {write_name(name)} is empty in every training row"
+                raise error(cause, self._spec.place("inputs", "data"), "take it out of the inputs")
+            return _EMPTY
+        is_alone = len(self._roles.inputs) == 1
+        if extras and name in self._roles.subjects and not is_alone:
+            return _SUBJECT_IDS
+        if not self._may_leave_out(column):
+            return None
+        if isinstance(cells, Numbers):
+            return _ROW_IDS if ids and not is_alone and is_row_id(table, name) else None
+        if cells.dates:
+            return None if extras else "dates, which need `scale auto` and a first layer of `auto`"
+        return _FREE_TEXT if _is_mostly_unique(cells.codes, is_alone) and is_text(cells) else None
 
-
-def _unfit_columns(table: Table, columns: tuple[Column, ...], alone: bool) -> dict[str, str]:
-    """The columns that could only help to memorise rows -> why. A `column` line with a kind keeps one."""
-    reasons = {}
-    for column in columns:
-        name = str(column.name)
-        cells = table.columns[name]
+    def _with_kind(self, column: Column, extras: bool, notes: list[str]) -> Column:
+        table = self._table
         if column.kind:
-            continue
-        if isinstance(cells, Words):
-            if cells.dates:
-                reasons[name] = "dates"
-            elif _is_mostly_unique(cells, alone) and is_text(cells_of(table, column)):
-                reasons[name] = "mostly unique text"
-        elif table.named and not alone and _is_row_id(table, name, cells.values):
-            reasons[name] = "row ids"
-    return reasons
+            return column
+        cells = cells_of(table, column)
+        if (extras or isinstance(cells, Words)) and holds_dates(table, column):
+            return replace(column, kind="quantity").with_clause(_CALENDAR)
+        if is_text(cells) or (extras and self._are_labels(column, cells)):
+            return replace(with_aliases(table, column, self._outputs, notes), kind="categories")
+        return as_quantity(column)
+
+    def _are_labels(self, column: Column, cells: Numbers | Words) -> bool:
+        """Of numbers. Codes that hardly recur would get no units, so they say more as a quantity."""
+        table = self._table
+        is_named_so = table.named and hint_of(column.name) in ("code", "id")
+        if (is_named_so and isinstance(cells, Numbers) and is_whole(cells.values)) or are_codes(
+            table, column
+        ):
+            codes = label_codes(cells)
+            is_flag = codes.max() < 2 and code_among(table, column) is None
+            return not is_flag and not _is_mostly_unique(codes, alone=False)
+        return are_versions(table, column, self._outputs)
+
+    def _with_indicators(self, inputs: list[Column]) -> list[Column]:
+        """One for each pattern of blanks that no fill is stated for, and that gets no category of its own."""
+        table, patterns = self._table, dict[bytes, int]()
+        for index, column in enumerate(inputs):
+            if column.fill is None and not column.clause("indicator"):
+                absent = absent_rows(cells_of(table, column))
+                count = np.count_nonzero(absent)
+                has_category = (
+                    column.kind == "categories"
+                    and not column.categories
+                    and count >= max(10, table.rows / 20)
+                )
+                if count >= 2 + (table.rows >= 30) and not has_category:
+                    patterns.setdefault(np.packbits(absent).tobytes(), index)
+        chosen = list(patterns.values())
+        if len(chosen) > _MOST_INDICATORS:  # too many to add on the chance that they matter
+            chosen = [index for index in chosen if self._blanks_matter(inputs[index]) > SIGNIFICANT]
+        return [each.with_clause(_INDICATOR) if n in chosen else each for n, each in enumerate(inputs)]
+
+    @cached_property
+    def _targets(self) -> list[np.ndarray]:
+        return measures(self._table, self._outputs)
+
+    def _blanks_matter(self, column: Column) -> float:
+        absent = absent_rows(cells_of(self._table, column))
+        return difference(absent, ~absent, self._targets)
+
+    def _refuse_doubtful_counter(self, inputs: Sequence[Column]) -> None:
+        """In a file sorted by class, a row's number gives its class away."""
+        table, name = self._table, next(iter(self._table.columns))
+        labels = self._outputs[0].categories
+        if not (labels and table.named and len(inputs) > 1 and inputs[0].name == name):
+            return
+        if not self._may_leave_out(inputs[0]) or hint_of(name) == "time" or _AXIS.fullmatch(name):
+            return
+        cells = table.columns[name]
+        if not (isinstance(cells, Numbers) and is_counter(table, name) and cells.values.min() < FEW_VALUES):
+            return
+        classes = label_codes(cells_of(table, self._outputs[0]))
+        is_sorted = np.count_nonzero(np.diff(classes[np.argsort(cells.values)])) < len(labels)
+        if is_sorted and any(explained(classes, each) > 0.2 for each in measures(table, inputs[1:])):
+            name = write_name(name)
+            cause = (
+                f"{name} counts rows that are sorted by class, so it may be an id that gives the class away"
+            )
+            fix = f"write `ignore {name}` if it is an id, or `column {name} quantity` if it is a measurement"
+            raise error(cause, self._spec.place("data"), fix)
 
 
-def _is_mostly_unique(words: Words, alone: bool) -> bool:
-    counts = word_counts(words)
+def _is_mostly_unique(codes: np.ndarray, alone: bool) -> bool:
+    """Thousands of labels are usable, as long as most rows have one that other rows have too."""
+    counts = np.bincount(codes + 1)[1:]
     distinct, present = np.count_nonzero(counts), counts.sum()
-    return bool(distinct > max(present / 2, 12) or (not alone and distinct == present >= 6))
-
-
-def _is_row_id(table: Table, name: str, values: np.ndarray) -> bool:
-    is_first = name == next(iter(table.columns))
-    is_nameless = is_first and name == "x1" and "x2" not in table.columns  # as pandas writes its index
-    is_named_so = is_nameless or _ID_NAME.fullmatch(name)
-    may_count_rows = len(values) >= 20 and (
-        not _AXIS_NAME.fullmatch(name) if is_first else _COUNTER_NAME.fullmatch(name)
-    )
-    if not (is_named_so or may_count_rows) or len(values) < 3 or values.dtype.kind == "b":
-        return False
-    values = values[np.isfinite(values)]
-    if not len(values) or (values != np.floor(values)).any():
-        return False
-    ordered = np.sort(values)
-    distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
-    if is_named_so:
-        return bool(distinct >= 0.9 * len(values))
-    return bool(distinct == len(values) and float(ordered[-1]) - float(ordered[0]) < 2 * len(values))
-
-
-def is_text(cells: Numbers | Words) -> bool:
-    """False for numbers, even with stray words among them."""
-    if isinstance(cells, Numbers):
-        return False
-    counts = word_counts(cells)
-    is_number = ~np.isnan(cells.numbers)
-    numbers, words = counts[is_number], counts[~is_number]
-    if not numbers.any():
-        return True
-    share = words.sum() / counts.sum()
-    if np.count_nonzero(numbers) <= 10 and words.max(initial=0) >= 3 and share >= 0.1:
-        return True  # a scale such as 1, 2, 3, "more"
-    is_few = np.count_nonzero(words) <= min(5, int(np.count_nonzero(numbers)))
-    return not (share <= 0.1 or is_few)
-
-
-def _with_kind(table: Table, column: Column) -> Column:
-    if column.kind is None and is_text(cells_of(table, column)):
-        return replace(column, kind="categories")
-    return as_quantity(column)
+    is_varied = distinct > max(present / 2, 12) or (not alone and distinct == present >= 6)
+    return bool(is_varied and counts[counts > 1].sum() < 0.45 * len(codes))
 
 
 def as_quantity(column: Column) -> Column:

@@ -23,10 +23,14 @@ def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
     if isinstance(file, Rows):
         return _written_rows(spec, file)
     try:
-        return read_table(spec.folder / file.path, _inherited(spec, file), *header_hints(spec))
+        table = read_table(spec.folder / file.path, _inherited(spec, file), *header_hints(spec))
     except SpecError as fault:
         keyword = {spec.sources.test: "test", spec.sources.validate: "validate"}.get(file, "data")
         raise fault.at(spec.place(keyword)) from None
+    data, own = spec.sources.data, file.reading.missing
+    if own and isinstance(data, File) and (replaced := [w for w in data.reading.missing if w not in own]):
+        return replace(table, not_missing=tuple(replaced))
+    return table
 
 
 def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
@@ -34,6 +38,9 @@ def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
     columns = spec.columns
     described = tuple(column.name for column in columns.described)
     references = (*columns.inputs, *columns.outputs, *columns.ignored, *described, *(columns.header or ()))
+    references += tuple(
+        name for name in (spec.sources.group, spec.sources.order) if name not in (None, "none")
+    )
     known = tuple(dict.fromkeys(name for name in references if isinstance(name, str)))
     is_complete = bool(columns.inputs) and described == columns.inputs + columns.outputs
     is_layout = spec.trained or (is_complete and columns.header != ())

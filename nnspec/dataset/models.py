@@ -20,7 +20,7 @@ from nnspec.tables.table import Table
 
 
 def model_of(spec: Spec) -> Model:
-    """Of a saved model, or of a spec whose weights are all written. Any `data` gives the latter its columns."""
+    """Of a saved model, or of a spec whose weights are all written. The latter may learn from `data`."""
     if spec.trained:
         loaded = replace(spec, network=load_weights(spec, spec.network))
         dataset = Dataset(spec, *stated_schema(loaded), None)

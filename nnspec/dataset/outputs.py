@@ -1,11 +1,13 @@
 """Output columns + the training rows -> their kinds and labels, the last layer and the loss."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from nnspec import limits
-from nnspec.dataset.inputs import is_text
+from nnspec.dataset.kinds import FEW_VALUES, are_codes, are_versions, is_text, with_aliases
 from nnspec.diagnostics import error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
@@ -19,15 +21,19 @@ from nnspec.tables.cells import (
     are_inexact,
     cells_of,
     distinct_values,
+    not_a_number,
     numbers_of,
     refuse_infinite,
     tally,
     with_format,
+    word_counts,
 )
 from nnspec.tables.spelling import key_of, listing, quoted, spell
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, Words
 
-FEW_VALUES = 20
+# What a spreadsheet or a database leaves where it has no value.
+_NO_VALUE = re.compile(r"#.+[!?A]|NULL|\\N|<NA>|[(\[](?i:null)[)\]]|nan|n/a")
+_NO_NUMBER = re.compile(r"none|nil|unknown|unk|err|error|tb[acd]|pending|n\.?[dk]\.?|\W+|x+", re.I)
 
 
 def last_layer(network: Network) -> Layer:
@@ -41,14 +47,18 @@ def with_last_layer(network: Network, size: int, activation: Activation) -> Netw
 
 
 def typed_outputs(
-    spec: Spec, table: Table, columns: tuple[Column, ...]
+    spec: Spec,
+    table: Table,
+    columns: tuple[Column, ...],
+    inputs: Sequence[Column] = (),
+    notes: list[str] | None = None,
 ) -> tuple[tuple[Column, ...], Network]:
     """The spec's weights files must have been loaded, since they may give the last layer's size."""
-    last = last_layer(spec.network)
+    last, notes = last_layer(spec.network), [] if notes is None else notes
     if len(columns) > 1 and last.activation != LINEAR and _are_one_hot(table, columns):
         outputs = [replace(column, kind="categories", categories=ONE_HOT) for column in columns]
     else:
-        outputs = [_with_kind(spec, table, column, len(columns)) for column in columns]
+        outputs = [_with_kind(spec, table, column, len(columns), inputs, notes) for column in columns]
     activation = last.activation or _default_activation(spec.network, outputs)
     if activation == LINEAR and last.activation is None and len(columns) > 1:
         # One quantity makes the layer linear, and then two-valued numbers beside it are quantities too.
@@ -76,19 +86,53 @@ def _are_one_hot(table: Table, columns: tuple[Column, ...]) -> bool:
     return bool((total == 1).all())
 
 
-def _with_kind(spec: Spec, table: Table, column: Column, columns: int) -> Column:
+def _with_kind(
+    spec: Spec, table: Table, column: Column, columns: int, inputs: Sequence[Column], notes: list[str]
+) -> Column:
     last = last_layer(spec.network)
     units = last.size if columns == 1 else None
     if column.categories:
         return replace(column, kind="categories")
     if column.kind != "categories":
-        if column.kind is None and is_text(cells_of(table, column)):
+        cells = cells_of(table, column)
+        if column.kind is None and isinstance(cells, Words) and is_text(cells):
+            _refuse_stray_word(table, column, cells)
             if last.activation == LINEAR:
                 cause = f"{write_name(column.name)} holds text, but a `linear` output fits a quantity"
                 raise error(cause, spec.place("layers"), "end the network with `auto softmax`")
-        elif not _numbers_are_classes(spec, table, column, columns):
+        elif not (
+            _are_labels(table, column, last, inputs) or _numbers_are_classes(spec, table, column, columns)
+        ):
             return replace(column, kind="quantity")
-    return replace(column, kind="categories", categories=_labels(spec, table, column, units))
+        if isinstance(cells, Words) or cells.written:
+            column = with_aliases(table, column, inputs, notes)
+    column = replace(column, kind="categories")
+    return replace(column, categories=_labels(spec, table, column, units))
+
+
+def _refuse_stray_word(table: Table, column: Column, cells: Words) -> None:
+    """A word for no value would become a class."""
+    used = np.flatnonzero(word_counts(cells))
+    words = used[np.isnan(cells.numbers[used])].tolist()
+    stray = [index for index in words if _NO_VALUE.fullmatch(cells.words[index])]
+    if len(words) < len(used) and all(i in stray or _NO_NUMBER.fullmatch(cells.words[i]) for i in words[:20]):
+        raise not_a_number(table, column, int(np.argmax(cells.codes == words[0])), cells.words[words[0]])
+    if stray and len(used) > 2:
+        name, word = write_name(column.name), quoted(cells.words[stray[0]])
+        fix = (
+            f"add `missing {word}` after the file's path; if it is a class, write `column {name} categories`"
+        )
+        row = int(np.argmax(cells.codes == stray[0]))
+        raise error(f"{name} is {word} here, which looks like a missing value", table.place(row), fix)
+
+
+def _are_labels(table: Table, column: Column, last: Layer, inputs: Sequence[Column]) -> bool:
+    """Whether their spelling shows that these numbers are no amounts."""
+    if column.kind or last.activation == LINEAR or last.size == 1:
+        return False
+    if are_codes(table, column):
+        return len(tally(table, column)) <= max(FEW_VALUES, table.rows / 5)
+    return are_versions(table, column, inputs)
 
 
 def _numbers_are_classes(spec: Spec, table: Table, column: Column, columns: int) -> bool:
@@ -107,6 +151,8 @@ def _numbers_are_classes(spec: Spec, table: Table, column: Column, columns: int)
         return True
     if columns == 1 and last.size and last.size > 1:
         return count == last.size or _numbered(values.tolist(), last.size) is not None
+    if last.activation is None and count <= 4:
+        _refuse_stray_number(table, column, numbers_of(table, column))
     is_unbounded = last.activation and (last.activation.bounds or (0, np.inf))[1] == np.inf
     if last.size is None and not is_unbounded and 3 <= count <= FEW_VALUES and not (values % 1).any():
         name = write_name(column.name)
@@ -117,6 +163,19 @@ def _numbers_are_classes(spec: Spec, table: Table, column: Column, columns: int)
         fix = f"write `column {name} categories` or `column {name} quantity`"
         raise error(cause, spec.place("outputs", "data"), fix)
     return False
+
+
+def _refuse_stray_number(table: Table, column: Column, values: np.ndarray) -> None:
+    """One -99 or 0.5 among zeros and ones would make them a quantity. A 2 may be a count."""
+    others = np.flatnonzero((values != 0) & (values != 1))
+    if 0 < len(others) <= table.rows / 30 and 2 not in values[others] and 0 in values and 1 in values:
+        name, cell = write_name(column.name), spell(values[others[0]])
+        fix = (
+            f"correct the cell, or write `column {name} missing {cell}`; "
+            f"if it is right, write `column {name} categories` or `column {name} quantity`"
+        )
+        cause = f"{name} is 0 or 1 in {table.rows - len(others):,} rows, but this row has {cell}"
+        raise error(cause, table.place(int(others[0])), fix)
 
 
 def _numbered(keys: list[float | str], units: int) -> range | None:

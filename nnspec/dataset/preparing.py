@@ -6,21 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen
-from nnspec.dataset.inputs import is_text, typed_inputs
+from nnspec.dataset.ids import find_subjects, is_forecast
+from nnspec.dataset.inputs import typed_inputs
+from nnspec.dataset.kinds import FEW_VALUES, is_text
 from nnspec.dataset.loading import load_rows, load_weights
-from nnspec.dataset.outputs import FEW_VALUES, last_layer, typed_outputs
-from nnspec.dataset.roles import assign_roles, name_columns
-from nnspec.dataset.splits import divide, hold_out
+from nnspec.dataset.options import Use, check_options
+from nnspec.dataset.outputs import last_layer, typed_outputs
+from nnspec.dataset.roles import Roles, assign_roles, name_columns, steering_names
+from nnspec.dataset.splits import hold_out, rows_of, sides_of
 from nnspec.dataset.stated import stated_schema
-from nnspec.diagnostics import plural
+from nnspec.dataset.time_order import as_order, order_for_last, times_of
+from nnspec.diagnostics import error, plural
 from nnspec.features.targets import read_targets, with_targets
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import Column, Reference
 from nnspec.ir.schema import Schema
-from nnspec.ir.sources import File, Share
+from nnspec.ir.sources import File, Rows, Share
 from nnspec.ir.spec import Spec
+from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR, SOFTMAX
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite
-from nnspec.tables.matching import align
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite, tally
+from nnspec.tables.matching import align, find_columns
+from nnspec.tables.spelling import quoted
 from nnspec.tables.table import Table, Words
 
 _SEEN_BEFORE = (
@@ -44,17 +50,17 @@ def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) ->
 
     if (spec.trained and spec.columns.inputs) or (data is None and test is None):
         dataset = Dataset(spec, *stated_schema(loaded), None)
-        data, held = _checked(dataset.schema, data, notes), None
-        if data is not None and share:
-            data, held = divide(dataset, data, share, "test", ())
-        weight = sources.weigh and sources.weigh.column
-        dataset = replace(dataset, train=data, test=held, weight=Column(weight) if weight else None)
+        if data := _checked(dataset.schema, data, notes):
+            dataset = _with_test(_steered_as_stated(replace(dataset, train=data)), share, (), notes)
     elif data is not None:
         dataset = _typed(loaded, data, share, notes)
     elif test is not None:  # nothing is trained, so these rows may name the columns and labels
         dataset = _typed(loaded, test, None, notes)
         dataset, test = replace(dataset, train=None), dataset.train and replace(dataset.train, notes=())
 
+    for keyword, table in (("validate", validate), ("test", test)):
+        if table and dataset.train and dataset.group:
+            _check_groups_apart(dataset, dataset.train, table, keyword, notes)
     validate, test = (_checked(dataset.schema, each, notes) for each in (validate, test or dataset.test))
     dataset = replace(dataset, spec=spec, validate=validate, test=test, notes=tuple(dict.fromkeys(notes)))
     if data is not None and isinstance(dataset.validation, Share):
@@ -72,24 +78,121 @@ def with_candidate(dataset: Dataset, spec: Spec) -> Dataset:
 
 
 def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> Dataset:
-    """The test rows are taken out first, so that they decide nothing."""
+    """The test rows are taken out first, so that they decide no column's kind."""
     table = name_columns(spec, table)
     roles = assign_roles(spec, table)
-    table, test = _labelled(table, roles.outputs, notes), None
+    table = _labelled(table, roles.outputs, notes)
+    roles = _steered(spec, table, roles, notes)
+    untyped = Schema(roles.inputs, roles.outputs)
+    dataset = Dataset(
+        spec, untyped, spec.network, table, weight=roles.weight, group=roles.group, order=roles.order
+    )
     if share:
         classes = [column for column in roles.outputs if _may_be_classes(spec, table, column)]
-        untyped = Dataset(spec, Schema(roles.inputs, roles.outputs), spec.network, table)
-        table, test = divide(untyped, table, share, "test", classes)
-    outputs, network = typed_outputs(spec, table, roles.outputs)
-    inputs, left_out = typed_inputs(spec, table, roles.inputs)
-    notes += left_out
+        dataset = _with_test(dataset, share, classes, notes)
+        table = dataset.train or table
+    outputs, network = typed_outputs(spec, table, roles.outputs, roles.inputs, notes)
+    inputs, on_inputs = typed_inputs(spec, table, roles, outputs)
+    notes += on_inputs
+    _check_column_lines(spec, roles, inputs, outputs)
     layout = tuple(table.columns)
     # The layout is kept only where a file with no names could not be read without it.
     schema = Schema(
-        inputs, outputs, () if layout == tuple(each.name for each in inputs + outputs) else layout
+        inputs, outputs, () if layout == tuple([each.name for each in inputs + outputs]) else layout
     )
-    table, test = replace(table, named=True), test and replace(test, named=True, notes=())
-    return Dataset(spec, schema, network, table, test=test, weight=roles.weight)
+    test = dataset.test and replace(dataset.test, named=True, notes=())
+    return replace(dataset, schema=schema, network=network, train=replace(table, named=True), test=test)
+
+
+def _steered(spec: Spec, table: Table, roles: Roles, notes: list[str]) -> Roles:
+    """With the order and the groups that the rows call for, where the spec states none."""
+    sources, order = spec.sources, roles.order
+    lasts = [word for word in ("test", "validate") if getattr(getattr(sources, word), "last", False)]
+    if order:
+        order = as_order(table, order, spec.place("order"))
+    elif lasts and sources.order is None:
+        order = order_for_last(table, (*roles.inputs, *roles.unused), spec.place(*lasts))
+        if order:
+            notes.append(f"the last rows are the latest by {write_name(order.name)}")
+    roles = roles if order is None else replace(roles, order=order)
+    is_array = not table.named and table.line_of is None
+    if sources.group is not None or isinstance(sources.data, Rows) or (is_array and not roles.unused):
+        return roles
+    subjects = find_subjects(table, roles.inputs, roles.unused, roles.outputs)
+    # Naming an id as an input asks for predictions about the subjects that are known.
+    subjects = [each for each in subjects if not spec.columns.inputs or each.column in roles.unused]
+    if order or "test" in lasts:
+        times = times_of(table, order)
+        subjects = [each for each in subjects if not is_forecast(table, each, times, roles.outputs)]
+    if not subjects:
+        return roles
+    group = subjects[0].column
+    name = write_name(group.name)
+    notes.append(f"the rows of each {name} stay on one side of every split; `group by none` undoes this")
+    return replace(
+        roles, group=group, subjects=tuple(str(each.column.name) for each in subjects if each.is_named)
+    )
+
+
+def _steered_as_stated(dataset: Dataset) -> Dataset:
+    """For a trained model, whose columns keep their roles."""
+    spec, table = dataset.spec, dataset.train
+    assert table is not None
+    known = {column.name: column for column in dataset.schema.inputs}
+    weight, group, order = (
+        known.get(name, Column(name)) if name else None for name in steering_names(spec, table)
+    )
+    return replace(
+        dataset, weight=weight, group=group, order=order and as_order(table, order, spec.place("order"))
+    )
+
+
+def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column], notes: list[str]) -> Dataset:
+    table = dataset.train
+    if share is None or table is None:
+        return dataset
+    kept, held = sides_of(dataset, table, share, "test", classes)
+    if lost := table.rows - np.count_nonzero(kept | held):
+        notes.append(
+            f"{plural(lost, 'row')} dropped, which neither side of the test split could take without a leak"
+        )
+    return replace(dataset, train=rows_of(table, kept), test=rows_of(table, held))
+
+
+def _check_groups_apart(dataset: Dataset, train: Table, table: Table, keyword: str, notes: list[str]) -> None:
+    """A file of held-out rows is as the user made it, so it breaks only a `group by` that they wrote."""
+    assert dataset.group
+    spec, group = dataset.spec, dataset.group
+    if not table.named or not (found := find_columns([str(group.name)], table)):
+        return
+    known = set(tally(train, group))
+    shared = [label for label in tally(table, replace(group, name=found.popitem()[1])) if label in known]
+    if shared:
+        values = f"{plural(len(shared), 'value')} of {write_name(group.name)}"
+        cause = f"{table.origin} shares {values} with the training rows, such as {quoted(shared[0])}"
+        if spec.sources.group is not None:
+            raise error(
+                cause, spec.place(keyword), "keep each one's rows in one file, or write `group by none`"
+            )
+        notes.append(cause)
+
+
+def _check_column_lines(
+    spec: Spec, roles: Roles, inputs: Sequence[Column], outputs: Sequence[Column]
+) -> None:
+    if not roles.stated:
+        return
+    uses: dict[Reference, tuple[Use, Column | None]] = {}
+    steering: dict[Use, Column | None] = {
+        "weigh by": roles.weight,
+        "order by": roles.order,
+        "group by": roles.group,
+    }
+    uses |= {column.name: (use, None) for use, column in steering.items() if column}
+    uses |= {column.name: ("input", column) for column in inputs}
+    uses |= {column.name: ("output", column) for column in outputs}
+    for name, stated in roles.stated.items():
+        check_options(spec, stated, *uses.get(name, ("unused", None)))
 
 
 def _may_be_classes(spec: Spec, table: Table, column: Column) -> bool:

@@ -1,24 +1,35 @@
 """A spec + its table -> which columns are outputs and inputs, by name."""
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from nnspec.diagnostics import Span, error, nearest, plural
+from nnspec.features import ENCODINGS
 from nnspec.ir.columns import Column, Reference
 from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.tables.cells import absent_rows
 from nnspec.tables.matching import find_columns, rename
+from nnspec.tables.readers.names import input_names
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
+
+NO_COLUMN = "none"  # `group by none` and `order by none` turn the defaults off
 
 
 @dataclass(frozen=True)
 class Roles:
     inputs: tuple[Column, ...]  # where the spec lists none, every column that could be one
     outputs: tuple[Column, ...]
-    weight: Column | None
+    unused: tuple[Column, ...] = ()
+    weight: Column | None = None
+    group: Column | None = None
+    order: Column | None = None
+    stated: Mapping[str, Column] = field(default_factory=dict)  # each `column` line, by the table's name
+    subjects: tuple[str, ...] = ()  # inputs that turned out to be the ids of subjects
 
 
 def name_columns(spec: Spec, table: Table) -> Table:
@@ -45,41 +56,63 @@ def _are_new(references: tuple[Reference, ...], table: Table) -> bool:
 
 
 def assign_roles(spec: Spec, table: Table) -> Roles:
-    columns, weigh = spec.columns, spec.sources.weigh
-    inputs = _look_up(spec, table, "inputs", columns.inputs)
-    outputs = _look_up(spec, table, "outputs", columns.outputs)
-    ignored = _look_up(spec, table, "ignore", columns.ignored)
-    weight = _look_up(spec, table, "weigh", (weigh.column,)) if weigh and weigh.column is not None else []
-    _refuse_two_roles(spec, {"inputs": inputs, "outputs": outputs, "ignore": ignored})
-    taken = {*inputs, *outputs, *ignored, *weight}
-    names = list(table.columns)
-    unmarked = len(names) - table.outputs
-    outputs = outputs or [name for name in names[unmarked:] if name not in taken]
-    outputs = outputs or _last_columns(spec, table, [name for name in names if name not in taken])
-    taken.update(outputs)
-    inputs = inputs or [name for name in names[:unmarked] if name not in taken]
-    if not inputs or not outputs:
-        cause = f"{table.origin} has no column left to be an {'input' if outputs else 'output'}"
-        raise error(cause, spec.place("data"), f"its columns are {_names(table)}; is the separator right?")
-    stated = _stated_columns(spec, table)
+    columns, stated = spec.columns, _stated_columns(spec, table)
     data = spec.sources.data
     missing = data.reading.missing if isinstance(data, File) else ()
 
     def described(name: str) -> Column:
-        if name not in stated:
-            return _plain_column(name, missing)
-        return as_named(stated[name], name, missing)
+        return as_named(stated[name], name, missing) if name in stated else Column(name, missing=missing)
 
+    inputs = _look_up(spec, table, "inputs", columns.inputs)
+    outputs = _look_up(spec, table, "outputs", columns.outputs)
+    ignored = _look_up(spec, table, "ignore", columns.ignored)
+    weight, group, order = steering_names(spec, table)
+    _refuse_two_roles(spec, {"inputs": inputs, "outputs": outputs, "ignore": ignored})
+    taken = {*inputs, *outputs, *ignored, *filter(None, (weight, group))}
+    names = list(table.columns)
+    unmarked = len(names) - table.outputs
+    outputs = outputs or [name for name in names[unmarked:] if name not in taken]
+    outputs = outputs or _last_columns(spec, table, [n for n in names if n not in taken and n != order])
+    is_whole_array = not (taken or stated or missing or table.named) and outputs == names[unmarked:]
+    taken.update(outputs)
+    inputs = inputs or (
+        names[:unmarked] if is_whole_array else [n for n in names[:unmarked] if n not in taken]
+    )
+    if not inputs or not outputs:
+        cause = f"{table.origin} has no column left to be an {'input' if outputs else 'output'}"
+        raise error(cause, spec.place("data"), f"its columns are {_names(table)}; is the separator right?")
+    if is_whole_array and tuple(inputs) == input_names(unmarked) and order is None:
+        return Roles(unnamed_columns(unmarked), tuple(map(described, outputs)))
+    used = {*inputs, *outputs, weight, group}
     return Roles(
         tuple(map(described, inputs)),
         tuple(map(described, outputs)),
-        described(weight[0]) if weight else None,
+        tuple(described(name) for name in names if name not in used),
+        described(weight) if weight else None,
+        described(group) if group else None,
+        described(order) if order else None,
+        stated,
     )
 
 
-@lru_cache(maxsize=4096)  # a wide array's columns have the same names in every call
-def _plain_column(name: str, missing: tuple[str, ...]) -> Column:
-    return Column(name, missing=missing)
+def steering_names(spec: Spec, table: Table) -> tuple[str | None, str | None, str | None]:
+    """The table's names for the columns of `weigh by`, `group by` and `order by`."""
+
+    def name_of(keyword: str, reference: Reference | None) -> str | None:
+        if reference is None or (
+            reference == NO_COLUMN and keyword != "weigh" and NO_COLUMN not in table.columns
+        ):
+            return None
+        return _look_up(spec, table, keyword, (reference,))[0]
+
+    sources = spec.sources
+    weight = name_of("weigh", sources.weigh.column if sources.weigh else None)
+    return weight, name_of("group", sources.group), name_of("order", sources.order)
+
+
+@lru_cache(maxsize=16)  # a wide array's columns are the same in every call
+def unnamed_columns(count: int) -> tuple[Column, ...]:
+    return tuple(map(Column, input_names(count)))
 
 
 def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column:
@@ -87,20 +120,34 @@ def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column
     kind = column.kind
     if kind is None and isinstance(column.fill, str):
         kind = "categories"
-    elif kind is None and (column.center, column.scale, column.clip, column.range) != (None,) * 4:
+    elif kind is None and (
+        (column.center, column.scale, column.clip, column.range) != (None,) * 4
+        or column.unit
+        or column.grouping
+        or any(ENCODINGS[clause.keyword].kinds == ("quantity",) for clause in column.encodings)
+    ):
         kind = "quantity"
     missing = tuple(dict.fromkeys(column.missing + missing))
     return replace(column, name=name, kind=kind, missing=missing, categories=column.categories or None)
 
 
 def _last_columns(spec: Spec, table: Table, free: list[str]) -> list[str]:
-    """The last that is not empty; or one per output unit, where `layers` accounts for every column so."""
-    while len(free) > 2 and absent_rows(table.columns[free[-1]]).all():
+    """The last; or one per output unit, where `layers` accounts for every column so."""
+    # A separator at the end of each line makes a column with neither a name nor cells.
+    while (
+        len(free) > 2
+        and re.fullmatch(r"x\d+|Unnamed: \d+", free[-1])
+        and absent_rows(table.columns[free[-1]]).all()
+    ):
         free = free[:-1]
     network = spec.network
     units = network.layers[-1].size if network.layers else None
     if units and network.inputs and not spec.columns.inputs and network.inputs + units == len(free):
         return free[-units:]
+    if len(free) > 1 and not spec.trained and table.rows and absent_rows(table.columns[free[-1]]).all():
+        name = write_name(free[-1])
+        fix = f"fill it in, or write `outputs {write_name(free[-2])}` if that is what to predict"
+        raise error(f"no row has a value for {name}, the last column", Span(table.origin), fix)
     return free[-1:]
 
 

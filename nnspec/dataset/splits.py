@@ -6,63 +6,175 @@ from itertools import pairwise
 
 import numpy as np
 
+from nnspec.dataset.copies import find_copies
 from nnspec.dataset.dataset import Dataset
-from nnspec.diagnostics import error, plural
+from nnspec.dataset.evidence import label_codes
+from nnspec.dataset.time_order import times_of
+from nnspec.diagnostics import SpecError, error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Share
-from nnspec.tables.cells import labels_of, tally
+from nnspec.ir.sources import Folds, Share
+from nnspec.ir.spelling import write_name
+from nnspec.tables.cells import are_inexact, cells_of, distinct_values, labels_of, tally
 from nnspec.tables.readers import joining
+from nnspec.tables.spelling import Key, key_of
 from nnspec.tables.table import Numbers, Table, Words
+
+_Sides = tuple[np.ndarray, np.ndarray]  # masks of the rows that are kept, and of those that are held out
 
 
 def hold_out(dataset: Dataset, share: Share) -> Dataset:
     """With this share of the training rows as the validation rows."""
     assert dataset.train is not None
     share = Share(share.fraction, share.last or dataset.is_ordered)
-    train, validate = divide(dataset, dataset.train, share, "validate", _class_columns(dataset))
-    return replace(dataset, train=train, validate=validate)
+    return _split(dataset, *sides_of(dataset, dataset.train, share, "validate", _class_columns(dataset)))
 
 
 def folds(dataset: Dataset, count: int) -> list[Dataset]:
-    """After `test last`, each fold validates on a later stretch and trains on all the rows before it."""
+    """In order, each fold validates on a later stretch and trains on all the rows before it.
+
+    Few groups or times give fewer folds, unless the spec itself asks for this many.
+    """
     spec, table = dataset.spec, dataset.train
     assert table is not None
     if table.rows < count + dataset.is_ordered:
         cause = f"{plural(table.rows, 'training row')} cannot make {count:,} folds"
         raise error(cause, spec.place("validate"), "use fewer folds")
+    groups, random = _groups(dataset, table), _random(dataset, "validate")
     if dataset.is_ordered:
-        ends = [table.rows * (number + 1) // (count + 1) for number in range(count + 1)]
-        parts = [(table.take(slice(start)), table.take(slice(start, end))) for start, end in pairwise(ends)]
+        ends = [table.rows * (number + 1) // (count + 1) for number in range(count)]
+        sides = _sides_in_order(times_of(table, dataset.order), groups, ends, random)
     else:
-        numbers = fold_numbers(_strata(table, _class_columns(dataset)), count, _random(dataset, "validate"))
-        parts = [_partition(table, numbers == number) for number in range(count)]
-    return [replace(dataset, train=train, validate=validate) for train, validate in parts]
+        strata, sizes = _by_group(_strata(table, _class_columns(dataset)), groups)
+        numbers = fold_numbers(strata, count, random, sizes)
+        numbers = numbers if groups is None else numbers[groups]
+        sides = [(numbers != number, numbers == number) for number in range(count)]
+    sides = [(kept, held) for kept, held in sides if kept.any() and held.any()]
+    if not sides or (len(sides) < count and dataset.validation == Folds(count)):
+        raise _too_few(dataset, table, f"{count:,} folds", "validate")
+    return [_split(dataset, kept, held) for kept, held in sides]
 
 
 def rejoin(dataset: Dataset) -> Dataset:
     """With the validation rows back among the training rows."""
     if dataset.train is None or dataset.validate is None:
         return dataset
-    return replace(dataset, train=join(dataset.train, dataset.validate), validate=None)
+    table = join(dataset.train, dataset.between) if dataset.between else dataset.train
+    return replace(dataset, train=join(table, dataset.validate), validate=None, between=None)
 
 
-def divide(
-    dataset: Dataset, table: Table, share: Share, keyword: str, classes: Sequence[Column]
-) -> tuple[Table, Table]:
+def _split(dataset: Dataset, kept: np.ndarray, held: np.ndarray) -> Dataset:
+    table, neither = dataset.train, ~(kept | held)
+    assert table is not None
+    between = rows_of(table, neither) if neither.any() else None
+    return replace(dataset, train=rows_of(table, kept), validate=rows_of(table, held), between=between)
+
+
+def rows_of(table: Table, mask: np.ndarray) -> Table:
+    """A stretch of rows is not copied."""
+    rows = np.flatnonzero(mask)
+    return table.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
+
+
+def sides_of(dataset: Dataset, table: Table, share: Share, keyword: str, classes: Sequence[Column]) -> _Sides:
     """The rows that stay, and the share that `test` or `validate` takes."""
-    if share.last and table.rows > 1:
-        cut = table.rows - share_size(table.rows, share.fraction)
-        return table.take(slice(cut)), table.take(slice(cut, None))
-    held = held_rows(_strata(table, classes), share.fraction, _random(dataset, keyword))
-    if not held.any():
-        cause = f"no row of the {table.rows:,} can be spared, since training needs one of every class"
-        raise error(cause, dataset.spec.place(keyword), f"add rows, or remove `{keyword}`")
-    return _partition(table, held)
+    groups, random = _groups(dataset, table), _random(dataset, keyword)
+    if (share.last or dataset.order) and table.rows > 1:
+        end = table.rows - share_size(table.rows, share.fraction)
+        ((kept, held),) = _sides_in_order(times_of(table, dataset.order), groups, [end], random)
+    else:
+        strata, sizes = _by_group(_strata(table, classes), groups)
+        held = held_rows(strata, share.fraction, random, sizes)
+        held = held if groups is None else held[groups]
+        kept = ~held
+    if held.any() and kept.any():
+        return kept, held
+    if groups is not None or dataset.order:
+        raise _too_few(dataset, table, "a held-out share", keyword)
+    cause = f"no row of the {table.rows:,} can be spared, since training needs one of every class"
+    raise error(cause, dataset.spec.place(keyword), f"add rows, or remove `{keyword}`")
 
 
-def _partition(table: Table, held: np.ndarray) -> tuple[Table, Table]:
-    return table.take(np.flatnonzero(~held)), table.take(np.flatnonzero(held))
+def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecError:
+    columns = {"order": dataset.order, "group": dataset.group}
+    counts = [
+        f"`{word} by {write_name(column.name)}` ({plural(len(tally(table, column)), 'value')})"
+        for word, column in columns.items()
+        if column
+    ]
+    limit = " and ".join(counts) or "copied rows kept together"
+    cause = f"with {limit}, the {plural(table.rows, 'row')} cannot give {what}"
+    cause += "" if dataset.is_ordered else " while training keeps every class"
+    return error(cause, dataset.spec.place(keyword, "group", "order"), "hold out less, or add rows")
+
+
+def _groups(dataset: Dataset, table: Table) -> np.ndarray | None:
+    """Each row's group, from 0 with no gaps. None where each row is its own."""
+    originals = find_copies(table, dataset.schema.inputs, dataset.schema.outputs)
+    if dataset.group is None:
+        return None if originals is None else np.unique(originals, return_inverse=True)[1]
+    codes = group_codes(table, dataset.group)
+    groups = np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
+    if originals is not None and (groups != groups[originals]).any():
+        from scipy.sparse import coo_array, csgraph
+
+        links = coo_array((np.ones(table.rows), (groups, groups[originals])), (groups.max() + 1,) * 2)
+        joined = csgraph.connected_components(links, directed=False)[1][groups]
+        # Rows that many groups share are commonplace, and would chain them all into one.
+        if np.bincount(joined).max() <= max(table.rows / 10, 3 * np.bincount(groups).max()):
+            groups = joined
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def group_codes(table: Table, column: Column) -> np.ndarray:
+    """Ids that differ only in letter case or in how they spell a number are one group, which is safe."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Numbers):
+        if not are_inexact(distinct_values(cells.values)):
+            return label_codes(cells)
+        return labels_of(table, column, tuple(tally(table, column)))
+    keys: dict[Key, int] = {}
+    return np.array([*(keys.setdefault(key_of(word), len(keys)) for word in cells.words), -1])[cells.codes]
+
+
+def _by_group(strata: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each group's stratum, which is the rarest among its rows, and its size."""
+    if groups is None:
+        return strata, None
+    by_rarity = np.argsort(np.bincount(strata), kind="stable")
+    rarest = np.full(groups.max() + 1, len(by_rarity))
+    np.minimum.at(rarest, groups, np.argsort(by_rarity)[strata])
+    return by_rarity[rarest], np.bincount(groups)
+
+
+def _sides_in_order(
+    times: np.ndarray, groups: np.ndarray | None, ends: list[int], random: np.random.Generator
+) -> list[_Sides]:
+    """For each end, about so many of the earliest rows, and those from there to the next end.
+
+    A group goes where most of its rows lie, and its rows from the other side of the cut are in neither part.
+    """
+    is_known = times == times
+    ordered = np.sort(times[is_known])
+    if not len(ordered):
+        return [(is_known, is_known) for _ in ends]
+    places = times
+    if groups is not None:
+        ranks = np.where(is_known, ordered.searchsorted(times), 0)
+        means = np.bincount(groups, ranks) / np.maximum(np.bincount(groups, is_known), 1)
+        # Groups that span the same stretch of time go either way, but single moments stay with their ties.
+        is_spread = np.bincount(groups, is_known & (ranks != means[groups])) > 0
+        places = np.where(is_known, (means + is_spread * random.random(len(means)))[groups], np.nan)
+    values, counts = np.unique(places[is_known], return_counts=True)
+    before = counts.cumsum() - counts
+    wanted = np.array(ends) * len(ordered) / len(times)
+    cuts = [1 + int(np.abs(before[1:] - end).argmin()) if len(values) > 1 else 0 for end in wanted]
+    sides = []
+    for cut, following in pairwise([*(values[cuts]), np.inf]):
+        moment = ordered[before[values.searchsorted(cut)]]
+        held = (places >= cut) & (places < following) & (times >= moment)
+        sides.append(((places < cut) & (times < moment), held))
+    return sides
 
 
 def _random(dataset: Dataset, keyword: str) -> np.random.Generator:
@@ -94,13 +206,19 @@ def share_size(rows: int, fraction: float) -> int:
     return min(max(int(rows * fraction + 0.5), 1), rows - 1)
 
 
-def held_rows(strata: np.ndarray, fraction: float, random: np.random.Generator) -> np.ndarray:
-    """A mask of about this share of each stratum. Each keeps a row, and gives one if there is room."""
-    sizes = np.bincount(strata)
-    wanted = share_size(len(strata), fraction)
-    most = np.maximum(sizes - 1, 0)
+def held_rows(
+    strata: np.ndarray, fraction: float, random: np.random.Generator, sizes: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of about this share of each stratum. Each keeps a row, and gives one if there is room.
+
+    With `sizes`, each element is a group of so many rows.
+    """
+    members = np.bincount(strata)
+    totals = members if sizes is None else np.bincount(strata, sizes).astype(np.intp)
+    wanted = share_size(int(totals.sum()), fraction)
+    most = np.where(members > 1, totals - 1, 0)
     least = np.minimum(most, int(np.count_nonzero(most) <= 2 * wanted))
-    ideal = sizes * fraction
+    ideal = totals * fraction
     given = np.clip(ideal.astype(np.intp), least, most)
     while (short := wanted - given.sum()) != 0:
         step = np.sign(short)
@@ -110,14 +228,31 @@ def held_rows(strata: np.ndarray, fraction: float, random: np.random.Generator) 
         given[able[np.argsort(step * (given - ideal)[able], kind="stable")[: abs(short)]]] += step
     order = _shuffled_within(strata, random)
     held = np.empty(len(strata), bool)
-    held[order] = np.arange(len(strata)) < np.repeat(sizes.cumsum() - sizes + given, sizes)
+    if sizes is None:
+        held[order] = np.arange(len(strata)) < np.repeat(totals.cumsum() - totals + given, members)
+        return held
+    # A group that would overshoot the share is passed over for smaller ones.
+    left, spare = given.tolist(), (members - 1).tolist()
+    for group, stratum, size in zip(
+        order.tolist(), strata[order].tolist(), sizes[order].tolist(), strict=True
+    ):
+        held[group] = is_taken = spare[stratum] > 0 and size < 2 * left[stratum]
+        if is_taken:
+            left[stratum], spare[stratum] = left[stratum] - size, spare[stratum] - 1
+    if not held.any() and len(able := order[members[strata[order]] > 1]):
+        held[able[sizes[able].argmin()]] = True
     return held
 
 
-def fold_numbers(strata: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Each row's fold, dealt like cards from each stratum in turn."""
+def fold_numbers(
+    strata: np.ndarray, count: int, random: np.random.Generator, sizes: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's fold, dealt like cards from each stratum in turn. Groups are dealt from the largest down."""
+    order = _shuffled_within(strata, random)
+    if sizes is not None:
+        order = order[np.lexsort((-np.log2(sizes[order]).astype(np.intp), strata[order]))]
     numbers = np.empty(len(strata), np.intp)
-    numbers[_shuffled_within(strata, random)] = np.arange(len(strata)) % count
+    numbers[order] = np.arange(len(strata)) % count
     return numbers
 
 

@@ -1,30 +1,37 @@
 """A data file -> the text of a short, commented spec that was found to suit it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.describing import describe
+from nnspec.dataset.evidence import label_codes
 from nnspec.dataset.fitting import Fitted, fit_pipeline
+from nnspec.dataset.ids import is_row_id
+from nnspec.dataset.kinds import FEW_VALUES, are_codes, is_text
 from nnspec.dataset.loading import load_rows
-from nnspec.dataset.outputs import FEW_VALUES
+from nnspec.dataset.names import hint_of
 from nnspec.dataset.preparing import prepare
 from nnspec.dataset.roles import assign_roles, name_columns
+from nnspec.dataset.time_order import time_columns
 from nnspec.diagnostics import SpecError, error, plural
 from nnspec.ir.columns import Column, Columns, Reference
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.ir.sources import File, Share, Sources
 from nnspec.ir.spec import Spec
 from nnspec.ir.writer import write
-from nnspec.tables.cells import absent_rows, distinct_values
+from nnspec.tables.cells import cells_of, distinct_values, tally
 from nnspec.tables.matching import find_columns
 from nnspec.tables.readers import read_arrays
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Table, Words
 
 _TEST_SHARE = Share(0.2)
 _LEAST_ROWS_FOR_TEST = 50
-_MOST_GUESSES = 8
+_LEAST_DATES = 10
 _OUTPUT_NAMES = ("label", "outcome", "output", "target")
 _NUMBERED_OUTPUT = re.compile(r"(y|output|target)_?\d+", re.I)
 _CLASS_NAME = re.compile(
@@ -40,18 +47,43 @@ def starter_text(file: File, folder: Path, outputs: Sequence[str] = ()) -> str:
     table = load_rows(replace(base, columns=Columns(outputs=tuple(outputs))), sources.data)
     if not table.rows:
         raise error(f"{table.origin} has no rows")
-    choices = [_references(table, outputs)] if outputs else list(_guesses(table))
+    chosen = _references(table, outputs) if outputs else _guess(table)
+    spec = _with_kinds(replace(base, columns=Columns(outputs=chosen)), table)
+    order = _date_column(spec, table)
     test = sources.test or (_TEST_SHARE if table.rows >= _LEAST_ROWS_FOR_TEST else None)
     faults = []
-    for chosen in choices:
-        for held in dict.fromkeys([test, None]):
-            spec = replace(base, columns=Columns(outputs=chosen), sources=replace(sources, test=held))
-            try:
-                spec = _with_kinds(spec, table)
-                return _text(spec, table, fit_pipeline(prepare(spec, table)), guessed=not outputs)
-            except SpecError as fault:
-                faults.append(fault)
-    raise faults[0]
+    # A share may not be had, as when the latest rows hold a class that the others lack.
+    for held in dict.fromkeys([test, None]):
+        spec = replace(spec, sources=replace(sources, test=held, order=order))
+        try:
+            dataset = prepare(spec, table)
+            return _text(_with_group(dataset, table), table, fit_pipeline(dataset), guessed=not outputs)
+        except SpecError as fault:
+            faults.append(fault)
+    raise faults[-1]
+
+
+def _reference(table: Table, name: Reference) -> Reference:
+    return name if table.named else list(table.columns).index(str(name)) + 1
+
+
+def _date_column(spec: Spec, table: Table) -> Reference | None:
+    for _, column in time_columns(table, assign_roles(spec, table).inputs):
+        if len(tally(table, column)) >= _LEAST_DATES:
+            return _reference(table, column.name)
+    return None
+
+
+def _with_group(dataset: Dataset, table: Table) -> Spec:
+    """A column that stays an input is left to the default, since `group by` would take it out."""
+    spec, group = dataset.spec, dataset.group
+    if (
+        group is None
+        or group.name in dataset.schema.input_names
+        or spec.sources.test not in (None, _TEST_SHARE)
+    ):
+        return spec
+    return replace(spec, sources=replace(spec.sources, group=_reference(table, group.name)))
 
 
 def _references(table: Table, names: Sequence[str]) -> tuple[Reference, ...]:
@@ -59,24 +91,30 @@ def _references(table: Table, names: Sequence[str]) -> tuple[Reference, ...]:
     return tuple(found.get(name) or (int(name) if name.isdecimal() else name) for name in names)
 
 
-def _guesses(table: Table) -> Iterator[tuple[Reference, ...]]:
+def _guess(table: Table) -> tuple[Reference, ...]:
     """The outputs that the file marks, numbers or names so; else the last column, the first, and so on."""
     names = list(table.columns)
     numbered = [name for name in names if _NUMBERED_OUTPUT.fullmatch(name)]
     if table.outputs:
-        yield ()
-    elif table.named and 1 < len(numbered) < len(names) and numbered == names[-len(numbered) :]:
-        yield tuple(numbered)
+        return ()
+    if table.named and 1 < len(numbered) < len(names) and numbered == names[-len(numbered) :]:
+        return tuple(numbered)
     named_so = [name for name in reversed(names) if name.lower() in _OUTPUT_NAMES]
-    order = list(dict.fromkeys([*named_so, names[-1], names[0], *reversed(names)]))[:_MOST_GUESSES]
-    for name in sorted(order, key=lambda name: _is_unlikely(table.columns[name])):
-        yield (name if table.named else names.index(name) + 1,)
+    (last,) = assign_roles(Spec(), table).outputs if not named_so else (Column(named_so[0]),)
+    order = [str(last.name), names[0], *reversed(names)]
+    return (_reference(table, next((name for name in order if not _is_unlikely(table, name)), order[0])),)
 
 
-def _is_unlikely(cells: Numbers | Words) -> bool:
-    absent = absent_rows(cells)
-    is_free_text = isinstance(cells, Words) and len(cells.words) > max(FEW_VALUES, len(absent) / 2)
-    return is_free_text or (isinstance(cells, Words) and cells.dates) or bool(absent.mean() > 0.5)
+def _is_unlikely(table: Table, name: str) -> bool:
+    """Ids, dates, remarks and constants. A column of numbers is not passed over for its faults."""
+    cells = cells_of(table, Column(name))
+    codes = label_codes(cells)
+    values = len(distinct_values(codes[codes >= 0]))
+    if isinstance(cells, Words) and is_text(cells):
+        is_remark = values > max(FEW_VALUES, table.rows / 2) or np.mean(codes < 0) > 0.5
+        if cells.dates or is_remark:
+            return True
+    return values < 2 or hint_of(name) in ("id", "subject") or is_row_id(table, name)
 
 
 def _with_arrays(file: File, folder: Path) -> Sources:
@@ -100,10 +138,12 @@ def _with_kinds(spec: Spec, table: Table) -> Spec:
     for column, reference in zip(
         outputs, spec.columns.outputs or [each.name for each in outputs], strict=True
     ):
-        cells = table.columns[str(column.name)]
-        values = distinct_values(cells.values if isinstance(cells, Numbers) else cells.numbers)
+        cells = cells_of(table, column)
+        if isinstance(cells, Words) or are_codes(table, column):
+            continue
+        values = distinct_values(cells.values)
         if 3 <= len(values) <= FEW_VALUES and (values == values.round()).all():
-            is_class = isinstance(cells, Words) or _CLASS_NAME.fullmatch(str(column.name))
+            is_class = _CLASS_NAME.fullmatch(str(column.name))
             described.append(Column(reference, "categories" if is_class else "quantity"))
     return replace(spec, columns=replace(spec.columns, described=tuple(described)))
 
@@ -125,6 +165,14 @@ def _text(spec: Spec, table: Table, fitted: Fitted, guessed: bool) -> str:
         (
             ["Whole numbers can be `categories`, in no order, or a `quantity`. Change this if it is wrong."],
             Spec(columns=Columns(described=columns.described)),
+        ),
+        (
+            ["All the rows of one of these stay on one side of each split."],
+            Spec(sources=Sources(group=sources.group)),
+        ),
+        (
+            ["Held-out rows are later than the rows that predict them."],
+            Spec(sources=Sources(order=sources.order)),
         ),
         (["Rows that are only scored, never trained on."], Spec(sources=Sources(test=sources.test))),
         (

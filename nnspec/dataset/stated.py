@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nnspec.dataset.fitting import stated_width
 from nnspec.dataset.inputs import as_quantity
+from nnspec.dataset.options import Use, check_options
 from nnspec.dataset.outputs import last_layer, with_last_layer
 from nnspec.dataset.roles import as_named
 from nnspec.diagnostics import error, plural
@@ -45,7 +46,18 @@ def stated_schema(spec: Spec) -> tuple[Schema, Network]:
     typed = [_output(column, labels) for column in described[len(inputs) :]]
     _check_size(spec, typed, last.size)
     schema = Schema(tuple(map(as_quantity, described[: len(inputs)])), tuple(typed), columns.header or ())
+    if not spec.trained:
+        _check_column_lines(spec, schema)
     return schema, with_last_layer(network, last.size, activation)
+
+
+def _check_column_lines(spec: Spec, schema: Schema) -> None:
+    uses: dict[str, tuple[Use, Column | None]] = {
+        folded(str(each.name)): ("input", each) for each in schema.inputs
+    }
+    uses |= {folded(str(each.name)): ("output", each) for each in schema.outputs}
+    for stated in spec.columns.described:
+        check_options(spec, stated, *uses.get(folded(str(stated.name)), ("unused", None)))
 
 
 def _input_count(spec: Spec, width: int | None) -> int:

@@ -1,0 +1,164 @@
+"""Columns + rows -> the ids: those that number the rows, and those of subjects who have several rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.dataset.evidence import explained, is_whole, label_codes, measures
+from nnspec.dataset.kinds import is_text
+from nnspec.dataset.names import hint_of, words_of
+from nnspec.ir.columns import Column
+from nnspec.tables.cells import cells_of, distinct_values, word_counts
+from nnspec.tables.table import Numbers, Table, Words
+
+_LEAST_SUBJECTS = 4
+_LEAST_UNNAMED_SUBJECTS = 20
+_MOST_CANDIDATES = 30
+_SAMPLE_STRETCHES, _STRETCH = 400, 8
+
+
+def is_row_id(table: Table, name: str) -> bool:
+    """Distinct whole numbers under a name that says so."""
+    is_nameless = name == "x1" == next(iter(table.columns)) and "x2" not in table.columns  # pandas's index
+    if not table.named or not (is_nameless or hint_of(name) in ("row", "id", "subject")):
+        return False
+    cells = table.columns[name]
+    if isinstance(cells, Words) or table.rows < 3 or not is_whole(cells.values):
+        return False
+    return bool(
+        len(distinct_values(cells.values)) >= 0.9 * np.count_nonzero(cells.values == cells.values) > 0
+    )
+
+
+def is_counter(table: Table, name: str) -> bool:
+    """Whether this column has a whole number of its own for every row, with few gaps."""
+    cells = table.columns[name]
+    if isinstance(cells, Words) or table.rows < 20 or not is_whole(cells.values):
+        return False
+    values = distinct_values(cells.values)
+    return len(values) == table.rows and float(values[-1]) - float(values[0]) < 2 * table.rows
+
+
+class Subject(NamedTuple):
+    column: Column
+    codes: np.ndarray
+    is_named: bool  # its name says that it is an id, so it is no measurement
+
+
+def find_subjects(
+    table: Table, inputs: Sequence[Column], unused: Sequence[Column], outputs: Sequence[Column]
+) -> list[Subject]:
+    """The columns whose repeated values let a network recognise a row's subject, the likeliest first."""
+    columns = [*unused, *(column for column in inputs if column.kind is None)]
+    named = [column for column in columns if table.named and hint_of(column.name) in ("subject", "id")]
+    others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
+    subjects, sample = [], _Sample(table, inputs, outputs)
+    for column in (*named, *others):
+        cells, hint = cells_of(table, column), hint_of(column.name) if table.named else None
+        is_input = column not in unused
+        if hint == "time" or (is_input and hint in ("code", "kind", "version")) or not _may_label(cells):
+            continue
+        if column in named:
+            codes = label_codes(cells)
+            count = _repeated_labels(codes)
+            if hint == "subject" or words_of(column.name) == ["id"]:
+                is_subject = count >= _fewest_subjects(column, cells)
+            else:
+                is_subject = count >= 10 and (not is_input or sample.is_identified(column, strictly=False))
+            if is_subject:
+                subjects.append(Subject(column, codes, True))
+        elif sample.is_identified(column, strictly=is_input):
+            subjects.append(Subject(column, label_codes(cells), False))
+    # The id with the fewest values holds the others, as a patient does their visits.
+    return sorted(subjects, key=lambda each: (not each.is_named, len(distinct_values(each.codes))))
+
+
+def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
+    """Whether subjects last through the period and their targets change, so their future is the question."""
+    ranks = np.sort(times).searchsorted(times)[None].astype(np.float64)
+    if explained(subject.codes, ranks) > 0.9:
+        return False
+    return min(explained(subject.codes, each) for each in measures(table, outputs)) < 0.98
+
+
+def _may_label(cells: Numbers | Words) -> bool:
+    if isinstance(cells, Numbers):
+        return is_whole(cells.values)
+    return not cells.dates and len(cells.words) >= _LEAST_SUBJECTS and is_text(cells)
+
+
+def _repeated_labels(codes: np.ndarray) -> int:
+    """The number of labels, or 0 if none is in two rows."""
+    counts = np.bincount(codes + 1)[1:]
+    return int(np.count_nonzero(counts)) if counts.max(initial=0) > 1 else 0
+
+
+def _fewest_subjects(column: Column, cells: Numbers | Words) -> int:
+    """A few words under `subject` or `customer` are more likely maths and history, or retail and trade."""
+    if len(words_of(column.name)) > 1:
+        return _LEAST_SUBJECTS
+    is_numbered = isinstance(cells, Numbers) or all(any(map(str.isdigit, word)) for word in cells.words[:5])
+    return 6 if is_numbered else _LEAST_UNNAMED_SUBJECTS
+
+
+class _Sample:
+    """Short stretches of rows from all over the table, so that neighbours are among them."""
+
+    def __init__(self, table: Table, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
+        self._whole, self._inputs, self._outputs = table, inputs, outputs
+
+    @cached_property
+    def _table(self) -> Table:
+        if self._whole.rows <= _SAMPLE_STRETCHES * _STRETCH:
+            return self._whole
+        starts = np.linspace(0, self._whole.rows - _STRETCH, _SAMPLE_STRETCHES).astype(np.intp)
+        return self._whole.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+
+    @cached_property
+    def _targets(self) -> list[np.ndarray]:
+        return measures(self._table, self._outputs)
+
+    def is_identified(self, column: Column, strictly: bool) -> bool:
+        """Whether the rows of one label are alike in their targets, and in their other inputs."""
+        table = self._table
+        cells = cells_of(table, column)
+        codes, is_named = label_codes(cells), hint_of(column.name) == "id"
+        counts = np.bincount(codes + 1)[1:]
+        if np.count_nonzero(counts > 1) < (10 if is_named else _LEAST_UNNAMED_SUBJECTS):
+            return False
+        # A measurement also explains the columns that follow it, but no better than its rough size does.
+        rough = codes * 8 // len(counts) if isinstance(cells, Numbers) else None
+
+        def share(measure: np.ndarray, beyond_size: bool = True) -> float:
+            own = explained(codes, measure)
+            return (
+                own - max(explained(rough, measure), 0)
+                if beyond_size and rough is not None and own > 0.3
+                else own
+            )
+
+        target = max(share(each, beyond_size=False) for each in self._targets)
+        if target < 0.3 or np.count_nonzero(counts) < 4 * self._classes:
+            return False
+        if is_named and target > 0.98:
+            return True
+        quantities = [
+            each
+            for each in self._inputs
+            if each is not column and isinstance(table.columns[str(each.name)], Numbers)
+        ]
+        shares = sorted(map(share, measures(table, quantities)), reverse=True)
+        if strictly:
+            return len(shares) > 1 and bool(np.mean(shares) > 0.65)
+        return bool(shares and np.mean(shares[: (len(shares) + 1) // 2]) > 0.4)
+
+    @cached_property
+    def _classes(self) -> int:
+        """A column with hardly more labels than the target has classes is another name for the target."""
+        cells = cells_of(self._table, self._outputs[0])
+        if isinstance(cells, Words):
+            return int(np.count_nonzero(word_counts(cells)))
+        count = len(distinct_values(cells.values))
+        return count if is_whole(cells.values) and count <= 30 else 0

@@ -1,0 +1,50 @@
+"""A column's name -> what it suggests that the column holds. The cells have the last word."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+Hint = Literal["row", "subject", "id", "code", "kind", "time", "version"]
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|#")
+_ID = "(?:[ug]u)?id|identifier|key"
+_NUMBER = "no|nr|num|number|#"
+_SUBJECTS = (
+    "patient|pat|pt|subject|subj|participant|respondent|volunteer|person|individual|customer|cust|client|user"
+    "|member|account|student|pupil|employee|player|speaker|writer|author|donor|household|family|borrower"
+    "|applicant|driver|animal|mouse|rat|cow|specimen|device|session|visitor|proband|paciente|kunde"
+)
+_RECORDS = (
+    "row|line|record|obs|observation|sample|case|entry|serial|seq|sequence|order|invoice|ticket|transaction"
+    "|run|trial|test|item|instance|example|s|sl|sr"
+)
+_KINDS = (
+    "type|category|class|group|status|level|grade|brand|product|sku|item|store|shop|branch|department|dept"
+    "|region|state|country|county|city|town|district|area|zone|neighbou?rhood|location|site|station"
+)
+_CODED = "error|fault|reason|diagnosis|procedure|job|occupation|industry|model|tax|merchant|carrier"
+# The first that fits decides.
+_HINTS: dict[Hint, str] = {
+    "subject": rf"(.* )?({_SUBJECTS}) ?({_ID}|{_NUMBER}|code|name|ref)|({_ID}|{_NUMBER}) ({_SUBJECTS})"
+    rf"|{_SUBJECTS}|pid|mrn|ssn|usubjid",
+    "code": rf"(.* )?(zip|postal|post ?code|plz|fips|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
+    "|.*zipcode",
+    "id": rf"(.* )?({_ID})|id .*",
+    "row": rf"index|idx|{_NUMBER}|rownames?|rowid|unnamed.*|({_RECORDS}) ?(index|{_NUMBER})"
+    "|row|record|obs|observation|sample|case|serial",
+    "kind": rf"(.* )?({_KINDS})( name)?",
+    "time": "(.* )?(date|time|timestamp|step|period|day|week|month|quarter|year)s?( (index|no|number))?|t",
+    "version": "(.* )?(version|ver|firmware|release|build|revision)",
+}
+_PATTERN = re.compile("|".join(f"(?P<{hint}>{pattern})" for hint, pattern in _HINTS.items()))
+
+
+def words_of(name: object) -> list[str]:
+    """`patientID`, `patient_id` and `Patient Id 2` all give patient and id."""
+    return [word.lower() for word in _WORD.findall(str(name)[:100])]
+
+
+@lru_cache(maxsize=4096)
+def hint_of(name: object) -> Hint | None:
+    found = _PATTERN.fullmatch(" ".join(words_of(name)))
+    return next((hint for hint in _HINTS if found[hint] is not None), None) if found else None

@@ -1,0 +1,103 @@
+"""Columns + rows -> the column that puts the rows in time order, and each row's time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.dataset.evidence import is_whole, label_codes
+from nnspec.dataset.kinds import is_text
+from nnspec.dataset.names import hint_of, words_of
+from nnspec.diagnostics import Span, SpecError, error
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import write_name
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_format
+from nnspec.tables.table import Numbers, Table, Words
+
+_NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
+_PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+
+
+def holds_dates(table: Table, column: Column) -> bool:
+    """By their spelling, or as numbers such as 20240131 under a name such as `date`."""
+    cells = table.columns[str(column.name)]
+    if column.dates or (column.encodings and column.clause("calendar")):
+        return True
+    if isinstance(cells, Words):
+        return cells.dates
+    if not table.named or hint_of(column.name) != "time" or not is_whole(cells.values):
+        return False
+    values = distinct_values(cells.values)
+    return len(values) > 0 and all(_PACKED_DATE.fullmatch(f"{value:.0f}") for value in values)
+
+
+def as_order(table: Table, column: Column, place: Span | None) -> Column:
+    """The column of `order by`, with the format that reads it as numbers."""
+    if holds_dates(table, column):
+        is_packed = isinstance(table.columns[str(column.name)], Numbers)
+        column = replace(column, dates=column.dates or ("ymd" if is_packed else None))
+    elif is_text(cells_of(table, column)):
+        cause = f"`order by` needs dates or numbers, but {write_name(column.name)} holds text"
+        raise error(cause, place, "name another column, or sort the file and write `test last`")
+    return with_format(table, replace(column, kind="quantity"))
+
+
+def times_of(table: Table, order: Column | None) -> np.ndarray:
+    """NaN where a row has none. With no column, the rows are in order as they stand."""
+    if order is None:
+        return np.arange(table.rows, dtype=np.float64)
+    return numbers_of(table, order).astype(np.float64)
+
+
+def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, Column]]:
+    """The columns that could say when each row came about, the most orderly first.
+
+    Each comes with the share of its steps from row to row that keep to one direction.
+    """
+    found = []
+    for column in columns:
+        is_dated = holds_dates(table, column)
+        if not (is_dated or (table.named and hint_of(column.name) == "time")):
+            continue
+        try:
+            order = as_order(table, column, None)
+            times = times_of(table, order)
+        except SpecError:  # where it is an input, this is reported with its kind
+            continue
+        known = times[times == times]
+        if len(known) < 0.9 * table.rows or len(distinct_values(known)) < 3:
+            continue
+        steps = np.diff(known)
+        rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        is_event = not falling or _NOT_OF_THE_ROW.isdisjoint(words_of(column.name))
+        if is_event and (is_dated or _restarts_for_each_series(table, times)):
+            found.append((max(rising, falling) / (rising + falling), order))
+    return sorted(found, key=lambda each: -each[0])
+
+
+def _restarts_for_each_series(table: Table, times: np.ndarray) -> bool:
+    """As weeks 1 to 52 do for each store. Months that restart for each year are in order already."""
+    restarts = np.diff(times) < 0
+    if not 0 < np.count_nonzero(restarts) <= table.rows / 3:
+        return False
+    for name, cells in table.columns.items():
+        hint = hint_of(name)
+        if hint != "time" and (hint or (isinstance(cells, Words) and not cells.dates)):
+            changes = np.diff(codes := label_codes(cells)) != 0
+            if changes[restarts].all() and np.count_nonzero(changes) < len(distinct_values(codes)):
+                return True
+    return False
+
+
+def order_for_last(table: Table, columns: Sequence[Column], place: Span | None) -> Column | None:
+    """`last` means the latest rows, which in a file sorted by store or newest first are not its last."""
+    found = time_columns(table, columns)
+    if not found:
+        return None
+    orderliness, column = found[0]
+    if orderliness < 0.66:
+        name = write_name(column.name)
+        cause = f"`last` holds out the latest rows, but the rows are not in the order of {name}"
+        raise error(cause, place, f"write `order by {name}`, or `order by none` to keep the file's order")
+    return column
