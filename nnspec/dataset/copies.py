@@ -93,7 +93,7 @@ def _hashed(columns: Sequence[Numbers | Words], rows: np.ndarray, hashes: np.nda
 
 
 def _chance(columns: Sequence[Numbers | Words], rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """If the columns were drawn apart: the chance of each of these rows, and how many pairs would be alike."""
+    """If the columns were drawn apart: each of these rows' chance, and how many pairs would be alike."""
     chance, alike, count = np.ones(len(rows)), 1.0, 0
     for cells in columns:
         codes = label_codes(cells) + 1
