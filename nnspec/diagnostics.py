@@ -22,10 +22,20 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """The text to put between two offsets of a spec."""
+
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Diagnostic:
     cause: str
     span: Span | None = None
     fix: str | None = None
+    edit: Edit | None = None  # the fix, where an editor can make it
 
     def __str__(self) -> str:
         lines = [f"{self.span}: error: {self.cause}" if self.span else f"error: {self.cause}"]

@@ -6,19 +6,20 @@ from itertools import pairwise
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nnspec.ir.columns import Column, Columns
+from nnspec.ir.columns import Column, Columns, Decision, EncodingClause, Polynomial, unused_options
 from nnspec.ir.expectations import (
     MEASURES,
     SETS,
     ExpectCost,
     ExpectGradients,
+    ExpectLayers,
     ExpectMeasure,
     ExpectRow,
     Figure,
 )
 from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
-from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources, Weighing
+from nnspec.ir.sources import SHAPES, File, Folds, Generated, Reading, Rows, Share, Sources, Weighing
 from nnspec.ir.spec import Spec
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES, Tape
@@ -28,7 +29,21 @@ AWKWARD_NAMES = [
     *("", " ", "1", "007", "-3", "1e5", "a b", 'say "hi"', '"', '""', "“curly”", "a→b", "x−1", "，；"),
     *("two\nlines", "a\r\nb", "\r", "\nend", "# no", "a;b", "[kg]", "{", "(", "a,b", "a|b", "C:\\x\\"),
     *("none", "NONE", "and", "Not", "try", "truth", "data", "end", "format", "auto", "by", "classes"),
-    *("alias", "scale", "missing", "categories", "größe", "体重", "नमस्ते", "\ufeff", "\0", "\u2028"),
+    *(
+        "alias",
+        "scale",
+        "missing",
+        "categories",
+        "größe",
+        "体重",
+        "नमस्ते",
+        "\ufeff",
+        "\0",
+        "\u2028",
+        "x１",
+        "℘",
+        "a＿b",
+    ),
 ]
 names = st.sampled_from(AWKWARD_NAMES) | st.text(st.characters(exclude_categories=["Cs"]), max_size=5)
 numbers = st.floats(allow_nan=False, allow_infinity=False)
@@ -82,9 +97,11 @@ def networks(draw, trained):
 
 
 @st.composite
-def described(draw, name):
+def described(draw, name, is_output):
     kind = draw(optional(st.sampled_from(["quantity", "categories"])))
-    return Column(
+    edges = optional(tuples(st.floats(-1e9, 1e9), 1, 3, unique=True).map(sorted).map(tuple))
+    clauses = [EncodingClause("log"), EncodingClause("bins", (2,), draw(edges)), EncodingClause("indicator")]
+    column = Column(
         name,
         kind,
         aliases=draw(tuples(st.tuples(names, names), unique_by=lambda pair: pair[0])),
@@ -95,7 +112,23 @@ def described(draw, name):
         clip=draw(optional(positive)),
         fill=draw(optional(numbers if kind == "quantity" else cells)),
         range=draw(optional(tuples(numbers, 2, 2).map(sorted).map(tuple))),
+        encodings=() if is_output or kind == "categories" else tuple(clauses[draw(st.integers(0, 3)) :]),
+        decimal=draw(optional(st.just(","))),
+        grouping=draw(optional(st.sampled_from(["", ".", " ", "'"]))),
+        unit=draw(optional(names)),
+        dates=draw(optional(st.sampled_from(["ymd", "dmy", "mdy"]))),
     )
+    return replace(column, **dict.fromkeys(unused_options(column, is_output, learns=True)))
+
+
+shares = st.floats(0, 1, exclude_min=True)
+polynomials = st.builds(Polynomial, st.integers(1, 6)) | st.builds(
+    Polynomial, st.just(1), tuples(numbers, 2, 2), tuples(positive, 2, 2)
+)
+decisions = st.one_of(
+    st.builds(Decision, names, **{rule: figure})
+    for rule, figure in (("above", shares), ("recall", shares), ("cost", positive))
+)
 
 
 @st.composite
@@ -105,9 +138,11 @@ def columns(draw):
         inputs=references[:2],
         outputs=references[2 : draw(st.integers(2, 3))],
         ignored=references[3 : draw(st.integers(3, 5))],
-        described=tuple(draw(described(name)) for name in references[: draw(st.integers(1, 3))]),
+        described=tuple(draw(described(references[n], n == 2)) for n in range(draw(st.integers(1, 3)))),
         header=draw(optional(tuples(names, unique=True))),
-        scale=draw(optional(st.sampled_from(["auto", "none"]))),
+        scale=draw(optional(st.sampled_from(["auto", "standard", "none"]))),
+        polynomial=draw(optional(polynomials)),
+        decision=draw(optional(decisions)),
     )
 
 
@@ -125,11 +160,14 @@ def sources(draw):
     files = st.builds(File, paths, st.sampled_from([reading, replace(reading, skip=None, arrays=())]))
     shares = st.builds(Share, below_one.filter(bool), st.booleans())
     rows = st.builds(Rows, tuples(tuples(cells, 2, 2), 3, 3), tuples(tuples(cells, 1, 1), 3, 3))
+    generated = st.builds(Generated, st.sampled_from(SHAPES), st.integers(2, 999), optional(positive))
     return Sources(
-        draw(optional(files | rows)),
+        draw(optional(files | rows | generated)),
         draw(optional(files | shares | st.builds(Folds, st.integers(2, 50)))),
         draw(optional(files | shares)),
         draw(optional(st.builds(Weighing, optional(names | counts)))),
+        draw(optional(names | counts)),
+        draw(optional(names | counts)),
     )
 
 
@@ -137,7 +175,7 @@ def sources(draw):
 def recipes(draw, layers):
     method = draw(optional(st.sampled_from([each for each in METHODS if each != "lm"])))
     values = {"rate": positive, "decay": positive, "momentum": below_one, "smoothing": below_one}
-    values |= {"schedule": st.sampled_from(SCHEDULES), "refit": st.just(True)}
+    values |= {"schedule": st.sampled_from(SCHEDULES), "refit": st.just(True), "average": st.integers(1, 256)}
     taken = [option for option, methods in OPTION_METHODS.items() if method in (None, *methods)]
     options = {option: draw(values.get(option, counts)) for option in taken if draw(st.booleans())}
     return Recipe(
@@ -146,6 +184,7 @@ def recipes(draw, layers):
         draw(st.booleans()),
         tuple(range(1, draw(st.integers(1, max(layers, 1))))),
         draw(st.integers(0, 2**63 - 1)),
+        draw(optional(counts)),
     )
 
 
@@ -163,7 +202,8 @@ expectations = st.one_of(
     st.builds(
         lambda a, b, c: ExpectMeasure(a, b, *c), st.sampled_from(SETS), st.sampled_from(MEASURES), bounds
     ),
-    bounds.map(lambda bound: ExpectCost(*bound)),
+    st.builds(lambda bound, rows: ExpectCost(*bound, rows), bounds, optional(st.sampled_from(SETS))),
+    st.builds(ExpectLayers, tuples(st.integers(1, 99), 3, 3), tuples(optional(st.just("tanh")), 2, 2)),
     st.just(ExpectGradients()),
 )
 models = st.builds(Spec, networks(trained=True), columns(), trained=st.just(True))

@@ -21,18 +21,43 @@ EVERY_STATEMENT = """\
 data "d.csv" encoding "gbk" separator tab decimal "," skip 2 sheet "Q" missing -2, "x" arrays X, y
 header a, b, "c d", y; inputs a, 2; outputs y; ignore "c d"; scale auto; weigh by w
 column a quantity center 1 scale 2 clip 3 fill 0 range -1 1 missing 9
-column y categories ["p", q, 1] alias "P" "p" fill "p"
+column y categories ["p", q, 1] alias "P" "p"
 test "t.csv" skip 1; validate 5 folds; dropout try(10%, 0.2); seed 3; precision float32
 layers auto -> try(4, 8) try(relu, tanh) -> 3 -> auto softmax; weights random 0.1 | zeros | "w.mat"
 loss huber 1; regularize l2 try(0, 1); freeze biases, Theta1
 train adam rate 0.1 momentum 0.9 batch 8 epochs 2 schedule cosine decay 0 smoothing 1% patience 2 refit
-expect validate r2 = 90% within 1%; expect 1 "a" -> "p" 2.0 within 0.1; expect cost < 1e-3"""
+expect validate r2 = 90% within 1%; expect 1 "a" -> "p" 2.0 within 0.1; expect cost < 1e-3
+column p log bins 2 [0, 1, 5] indicator unit "kg" decimal "," grouping "."; column d calendar ["hour"] dates "dmy"
+group by g; order by 4; polynomial try(2, 3); decide "p" recall 80%; budget 2000 weights; forbid logic, gate
+expect layers 2 -> 3 relu -> 1; expect test cost = 3.85; expect test f1 > 0.5; expect train mape < 120%"""
+MODEL = """\
+format 2
+inputs a, "b c"
+outputs y
+column a quantity unit "" bins 2 [0, 1.5, 3] center 1 scale 2 fill 1 range 0 3
+column y quantity log floor 0 center 1 scale 2 fill 3
+polynomial 1 center [0, 1] scale [1, 2]
+activation f(z) = max(z, -z^2 / 10)
+bias none
+precision float32
+member 25% { layers 2 -> 1 linear; weights [1 2] }
+member 75% {
+  layers 2 -> 2 f -> 1 linear
+  regularize l2 1
+  weights [
+    1 -2.5e-1  # the first unit
+    3 4
+  ] | [1, 2]
+}
+errors y [-1, 0, 2] by y [1, 2] [0.5, 2] by "b c" ["p", "q"] [1, 1.5]
+end"""
 SEEDS = [path.read_text(encoding="utf-8") for path in FILES]
-SEEDS += EVERY_STATEMENT.splitlines() * 10 + [EVERY_STATEMENT] * 10
+SEEDS += EVERY_STATEMENT.splitlines() * 10 + [EVERY_STATEMENT] * 10 + [MODEL] * 40 + [MODEL[9:-3]] * 20
+SEEDS += ['data moons 50 noise 0.1; scale standard; decide 1 above 0.5; train'] * 5
 PIECE = re.compile(r'"[^"\n]*"|[\w.%]+|->|\s+|.')
 WORDS = sorted({piece for seed in SEEDS for piece in PIECE.findall(seed)})
 ODD = [
-    *"\"'#;,|()[]{}=<>-+*/^%.\\\n\r\t\0\x0c\x1c\x85\xa0\u2028\ufeff\ud800→–−，；“”≥é٣²İſ",
+    *"\"'#;,|()[]{}=<>-+*/^%.\\\n\r\t\0\x0c\x1c\x85\xa0\u2028\ufeff\ud800→–−，；“”≥é٣²ſ２｜（）【】。、》＃％",
     *('""', "0", "-0", "-1", "0.5", "1e308", "1e999", "1e-999", "5e-324", "0e400", "9" * 40, "1e39", "1_0"),
     *("nan", "inf", "auto", "try(", "try(1, 2)", "[]", "{}", "()", "format 1\n", "\nend"),
 ]

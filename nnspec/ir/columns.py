@@ -51,6 +51,25 @@ class Column:
         return replace(self, encodings=tuple(clauses.values()))
 
 
+_OF_QUANTITIES = ("center", "scale", "clip", "range", "decimal", "grouping", "unit", "dates")
+
+
+def unused_options(column: Column, is_output: bool, learns: bool = False) -> dict[str, str]:
+    """The options that can have no effect on a column of this kind and role, each with the reason.
+
+    An output's `fill` is the constant guess that a model's scores are set against, so only a spec that
+    `learns` its weights from the start has no use for it.
+    """
+    reasons = {}
+    if column.kind == "categories":
+        reasons |= dict.fromkeys(_OF_QUANTITIES, "is for a quantity, but {} holds categories")
+    if is_output:
+        reasons["clip"] = "is for an input, but {} is an output"
+    if is_output and learns:
+        reasons["fill"] = "is for an input, but {} is an output, and a row without it is left out"
+    return {option: reason for option, reason in reasons.items() if getattr(column, option) is not None}
+
+
 @dataclass(frozen=True)
 class Polynomial:
     """The inputs' products up to this degree. Each has its own scaling, or none has."""

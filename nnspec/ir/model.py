@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec.ir.columns import Cell
 from nnspec.ir.network import Layer, Network, Precision
 from nnspec.ir.schema import Pipeline
 
@@ -20,12 +21,21 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Factor:
+    """How much larger the errors are at these values of a column. The output's name means its prediction."""
+
+    column: str
+    points: tuple[Cell, ...]  # rising numbers, or categories
+    sizes: tuple[float, ...]  # one for each point, all above 0
+
+
+@dataclass(frozen=True)
 class Errors:
     """How large one output's held-out errors were, from which its intervals come."""
 
     output: str
-    quantiles: tuple[float, ...]  # of the errors, in units of the size that `network` gives
-    network: Network  # from the model's input units to an error's expected size
+    quantiles: tuple[float, ...]  # evenly spaced, of the unit's errors over the product of the factors
+    factors: tuple[Factor, ...] = ()
 
 
 @dataclass(frozen=True)

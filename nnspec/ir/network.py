@@ -39,7 +39,10 @@ class Matrix:
     __slots__ = ("values",)
 
     def __init__(self, values: ArrayLike, precision: Precision = "float64") -> None:
-        self.values: np.ndarray = np.array(values, dtype=precision, order="C", ndmin=2)
+        is_frozen = isinstance(values, np.ndarray) and values.flags.owndata and not values.flags.writeable
+        self.values: np.ndarray = np.array(
+            values, precision, copy=None if is_frozen else True, order="C", ndmin=2
+        )
         self.values.flags.writeable = False
 
     def __eq__(self, other: object) -> bool:
@@ -66,7 +69,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Network:
-    """None means that the spec leaves it open. Binding and training settle each one."""
+    """None means that the spec leaves it open, for the data or the training to decide."""
 
     inputs: int | None = None
     layers: tuple[Layer, ...] = ()  # empty: nnspec picks them
@@ -78,7 +81,7 @@ class Network:
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """Of a bound network, inputs first."""
+        """Inputs first, once none is open."""
         sizes = (self.inputs, *(layer.size for layer in self.layers))
         assert None not in sizes
         return tuple(size or 0 for size in sizes)
@@ -95,7 +98,7 @@ class Network:
 
     @property
     def activations(self) -> tuple[Activation, ...]:
-        """Of a bound network."""
+        """Once none is open."""
         activations = tuple(layer.activation for layer in self.layers if layer.activation)
         assert len(activations) == len(self.layers)
         return activations

@@ -1,6 +1,7 @@
 """Names, numbers, matrices and formulas -> the text that reads back as exactly them."""
 
 import math
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -16,6 +17,7 @@ from nnspec.maths.logic import OPERATORS
 _LINE_WIDTH = 100
 # Words that mean something else in a place where a name may stand.
 _QUOTED_WORDS = {"NONE", *OPERATORS}
+_NEEDS_QUOTES = re.compile(r"^\W|[０-９]")  # outside quotes, these digits read as 0 to 9
 
 
 def write_text(text: str) -> str:
@@ -26,7 +28,8 @@ def write_name(name: Reference) -> str:
     """A column's name, in quotes where it needs them, or its position."""
     if not isinstance(name, str):
         return str(name)
-    return name if name.isidentifier() and name.upper() not in _QUOTED_WORDS else write_text(name)
+    is_bare = name.isidentifier() and (name.isascii() or not _NEEDS_QUOTES.search(name))
+    return name if is_bare and name.upper() not in _QUOTED_WORDS else write_text(name)
 
 
 def write_number(value: float) -> str:

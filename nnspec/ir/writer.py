@@ -16,7 +16,7 @@ from nnspec.ir.expectations import (
     ExpectTruth,
     Figure,
 )
-from nnspec.ir.model import Model
+from nnspec.ir.model import Errors, Model
 from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
 from nnspec.ir.sources import File, Folds, Generated, Reading, Rows, Share, Sources
@@ -174,8 +174,7 @@ def column_statement(column: Column) -> str:
 
 def _networks_statements(spec: Spec) -> Iterator[str]:
     networks = [member.network for member in spec.members] or [spec.network]
-    everything = [*networks, *(errors.network for errors in spec.errors)]
-    yield from dict.fromkeys(line for each in everything for line in activation_statements(each))
+    yield from dict.fromkeys(line for each in networks for line in activation_statements(each))
     if spec.members:
         settings = [list(_settings_statements(network)) for network in networks]
         shared = [line for line in settings[0] if all(line in each for each in settings)]
@@ -185,9 +184,14 @@ def _networks_statements(spec: Spec) -> Iterator[str]:
             yield _block(f"member {write_percent(member.share)}", own)
     else:
         yield from _own_statements(spec.network)
-    for errors in spec.errors:
-        opening = f"errors {write_name(errors.output)} {_write_cells(errors.quantiles)}"
-        yield _block(opening, _own_statements(errors.network))
+    yield from map(_errors_statement, spec.errors)
+
+
+def _errors_statement(errors: Errors) -> str:
+    words = ["errors", write_name(errors.output), _write_cells(errors.quantiles)]
+    for factor in errors.factors:
+        words += ["by", write_name(factor.column), _write_cells(factor.points), _write_cells(factor.sizes)]
+    return " ".join(words)
 
 
 def _block(opening: str, statements: Iterable[str]) -> str:
@@ -314,6 +318,11 @@ def _write_outputs(outputs: Sequence[Figure | str]) -> list[str]:
 
 
 def _write_measure(measure: str, comparison: Comparison, figure: Figure) -> str:
+    if measure == "mape" and figure.value > 1:  # which is refused without its percent sign
+        if comparison != "=" and (digits := write_digits(figure)):
+            return f"{comparison} {Decimal(digits).scaleb(2)}%"
+        within = f" within {write_number(figure.tolerance)}" if comparison == "=" else ""
+        return f"{comparison} {write_percent(figure.value)}{within}"
     if measure in SHARES and comparison == "=" and figure.tolerance >= 0.5:
         return f"= {_write_within(figure)}"  # a share's whole digits would read back as a percentage
     digits = write_digits(figure)

@@ -1,16 +1,19 @@
-"""Text -> syntax -> checked IR. The only importer of lark. It reads no data or weights files."""
+"""Text -> syntax -> checked Spec. The only importer of lark. It reads no data or weights files."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
 from nnspec.diagnostics import Diagnostic, Span, error
 from nnspec.ir.spec import Spec
 from nnspec.language.grid import TOO_LARGE, Grid, Setting, SweepNeeded
+from nnspec.language.matrices import take_matrices
 from nnspec.language.reading import parse_reading
 from nnspec.limits import SPEC_BYTES
 
 __all__ = ["Grid", "Setting", "SweepNeeded", "candidates", "load", "parse", "parse_reading", "read_spec"]
 _UNNAMED = "<spec>"
+_SMALL_BYTES = 2**16
 
 
 def parse(text: str, name: str = _UNNAMED, folder: Path = Path()) -> Spec:
@@ -32,7 +35,25 @@ def candidates(text: str, name: str = _UNNAMED, folder: Path = Path()) -> Grid:
 
 
 def load(path: str | PathLike[str]) -> Spec:
+    with suppress(OSError, ValueError):  # reading it whole then finds the fault, if there is one
+        if spec := _streamed(Path(path), str(path)):
+            return spec
     return parse(read_spec(path), str(path), Path(path).parent)
+
+
+def _streamed(path: Path, name: str) -> Spec | None:
+    """A large model that is laid out as nnspec writes it, in little more memory than its weights take."""
+    if not (path.is_file() and _SMALL_BYTES < path.stat().st_size <= SPEC_BYTES):
+        return None
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        text, matrices = take_matrices(file)
+    if not matrices:
+        return None
+    grid = Grid(text, name, path.parent, matrices)
+    spec = grid.spec(0)
+    read = {token.start for each in grid.syntax.statements for token in each.tokens if token.type == "MATRIX"}
+    precisions = {values.dtype.name for values in matrices.values()} - {"float64", spec.network.precision}
+    return spec if read >= matrices.keys() and not (precisions or grid.settings) else None
 
 
 def read_spec(path: str | PathLike[str]) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 
 from nnspec.ir.network import Layer, Matrix
 from nnspec.ir.sources import Rows
+from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft, NamedFormula
-from nnspec.language.formulas import check_table_size, variable_tokens
+from nnspec.language.formulas import check_table_size
 from nnspec.language.layers import check_weight_count
-from nnspec.language.tokens import Fault, shown, suggestion
+from nnspec.language.tokens import Fault, shown, unknown
 from nnspec.maths.activations import SIGMOID
 from nnspec.maths.logic import Circuit, input_rows, truth_values, variables_of
 
@@ -15,13 +16,13 @@ from nnspec.maths.logic import Circuit, input_rows, truth_values, variables_of
 def expand_logic(draft: Draft) -> None:
     if not draft.logic:
         return
-    for keyword in ("layers", "weights"):
+    for keyword in ("layers", "weights", "bias", "member"):
         if keyword in draft.statements:
             cause = f"`logic` builds the layers and weights, so there can be no `{keyword}`"
             raise Fault(cause, draft.token(keyword), "remove one of the two")
     earlier: set[str] = set()
     for name, output in draft.logic.items():
-        for token in variable_tokens(output.body):
+        for token in output.variables:
             if token.plain in draft.logic and token.plain not in earlier:
                 fix = "a formula may use only inputs and the outputs of earlier `logic` statements"
                 raise Fault(f"{token} is used before it is defined", token, fix)
@@ -68,7 +69,7 @@ def _inputs(draft: Draft, formulas: Sequence[NamedFormula], outputs: Collection[
         if name in outputs:
             raise Fault(f"{shown(name)} is both an input and an output", draft.token("inputs"), "rename one")
     known = {*inputs, *outputs}
-    for token in (token for each in formulas for token in variable_tokens(each.body)):
+    for token in (token for each in formulas for token in each.variables):
         if token.plain not in known:
-            raise Fault(f"{token} is not one of the inputs", token, suggestion(token.plain, inputs))
+            raise unknown(f"{token} is not one of the inputs", token, map(write_name, inputs))
     return inputs

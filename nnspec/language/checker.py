@@ -1,59 +1,53 @@
 """Statements -> a checked Spec, or every fault that can be told apart from the others."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.diagnostics import Diagnostic, Span, SpecError, nearest
+from nnspec.diagnostics import Span, nearest, plural
 from nnspec.ir.columns import Column, Columns
-from nnspec.ir.model import Errors, Member
-from nnspec.ir.network import Network
-from nnspec.ir.recipe import METHODS, OPTION_METHODS, Recipe
+from nnspec.ir.model import Member
+from nnspec.ir.network import Matrix, Network
+from nnspec.ir.recipe import Recipe
 from nnspec.ir.sources import File, Sources
 from nnspec.ir.spec import Spec
-from nnspec.language.arguments import Arguments
 from nnspec.language.booleans import expand_logic, expand_truth
-from nnspec.language.data_statements import DATA_FORMS
 from nnspec.language.draft import Draft
-from nnspec.language.envelope import ENVELOPE_FORMS
-from nnspec.language.expect_statement import EXPECT_FORMS
+from nnspec.language.formats import format_of, migrated
 from nnspec.language.formulas import in_order_of_use
 from nnspec.language.layers import build_layers
-from nnspec.language.network_statements import NETWORK_FORMS
+from nnspec.language.matrices import TOO_MANY_WEIGHTS
 from nnspec.language.reading import inherit
 from nnspec.language.rules import RULES
-from nnspec.language.syntax import MOST_FAULTS, Syntax
-from nnspec.language.tokens import Fault, Locator, Statement, Token, suggestion
-from nnspec.language.training_statements import TRAINING_FORMS
-
-FORMS = NETWORK_FORMS | DATA_FORMS | TRAINING_FORMS | EXPECT_FORMS | ENVELOPE_FORMS
-# The steps that join statements, each with those that it reads. After a fault in one of them the step
-# and the rules are left out, since their faults would be echoes.
-_STEPS = (
-    (expand_logic, {"logic", "inputs", "outputs"}),
-    (expand_truth, {"logic", "inputs", "outputs"}),
-    (build_layers, {"layers", "weights", "gate", "activation", "inputs"}),
-)
-_READ_BY_RULES = {*NETWORK_FORMS, *DATA_FORMS, "freeze"} - {"test", "validate", "scale"}
+from nnspec.language.statements import STATEMENTS, example_fix
+from nnspec.language.syntax import Statement, Syntax
+from nnspec.language.tokens import MOST_FAULTS, Fault, Faults, Locator
+from nnspec.limits import WEIGHTS
 
 
 def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, folder: Path) -> Spec:
-    """`statements` are those of `syntax`, with one candidate in the place of each `try`."""
-    draft, faults = Draft(), list(syntax.faults)
-    failed = {_meant(token) for token in syntax.broken}
-    current = draft
+    """`statements` are those of `syntax`, with one candidate in the place of each `try`. Raises Faults."""
+    draft, faults = Draft(matrices=syntax.matrices), []
+    failed: set[str | None] = set()  # the keywords of the statements with faults
+    if syntax.broken:
+        from nnspec.language.messages import syntax_faults  # a sound spec need not wait for it
+
+        faults = syntax_faults(syntax)
+        failed = {
+            each.tokens[0].word if each.tokens else _meant(syntax, each.offset) for each in syntax.broken
+        }
     for statement in in_order_of_use(statements):
         if len(faults) > MOST_FAULTS:
-            raise refusal(faults, locator)
+            raise Faults(faults)
         try:
-            _read(statement, current, locator)
-            if statement.keyword.word in ("member", "errors"):
-                current = draft.blocks[-1][1]
-            elif statement.keyword.word == "}":
-                current = draft
+            _read(statement, draft, locator)
         except Fault as fault:
+            fault.fix = fault.fix or example_fix(
+                [each for each in statement.tokens if each.start <= fault.start]
+            )
             faults.append(fault)
-            failed.add(_meant(statement.keyword))
+            failed.add(statement.keyword.word)
     for step, needed in _STEPS:
         try:
             if not failed & needed:
@@ -61,54 +55,87 @@ def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, fol
         except Fault as fault:
             faults.append(fault)
             failed.add("logic")
-    for head, block in draft.blocks if not failed else ():
-        block.activations, block.gates = draft.activations, draft.gates
-        if isinstance(head, float):
-            block.network = draft.network | block.network
-        try:
-            build_layers(block)
-        except Fault as fault:
-            raise refusal([fault], locator) from None
-    if failed & _READ_BY_RULES:
-        raise refusal(faults, locator)
-    spec = _program(draft, locator, folder)
+    if failed - _NOT_READ_BY_RULES:
+        raise Faults(faults)
+    spec = migrated(_spec_of(draft, locator, folder), format_of(syntax))
     faults += [fault for rule in RULES for fault in rule(spec, draft)]
     if faults:
-        raise refusal(faults, locator)
+        raise Faults(faults)
     return spec
 
 
-def refusal(faults: Iterable[Fault], locator: Locator) -> SpecError:
-    ordered = sorted(faults, key=lambda fault: fault.start)
-    diagnostics = [locator.diagnostic(fault) for fault in ordered[:MOST_FAULTS]]
-    if len(ordered) > MOST_FAULTS:
-        fix = "fix these first, and check that this file is a spec"
-        diagnostics.append(Diagnostic(f"stopped after {MOST_FAULTS} errors", Span(locator.name), fix))
-    return SpecError(*diagnostics)
-
-
-def _meant(keyword: Token) -> str | None:
-    word = keyword.text.lower()
-    return word if word in FORMS else nearest(word, FORMS)
+def _meant(syntax: Syntax, offset: int) -> str | None:
+    return nearest(syntax.text[offset : offset + 40].split()[0], STATEMENTS)
 
 
 def _read(statement: Statement, draft: Draft, locator: Locator) -> None:
-    token, keyword = statement.keyword, statement.keyword.text.lower()
-    if keyword not in FORMS:
-        in_train = keyword in METHODS or keyword in OPTION_METHODS
-        fix = f"it belongs after `train`: `train {keyword} ...`" if in_train else suggestion(keyword, FORMS)
-        raise Fault(f"{token} is not a statement", token, fix)
-    form, first = FORMS[keyword], draft.statements.setdefault(keyword, statement)
+    token, *children = statement.tree.children
+    form, first = STATEMENTS[token.word], draft.statements.setdefault(token.word, statement)
     if first is not statement and not form.repeatable:
         line = locator.span(first.keyword.start, first.keyword.end).line
-        raise Fault(f"`{keyword}` is already given on line {line}", token, "keep one of the two")
+        raise Fault(f"`{token.word}` is already given on line {line}", token, "keep one of the two")
     draft.current = statement
-    arguments = Arguments(token, statement.arguments, form.example)
-    form.read(arguments, draft)
-    arguments.finish()
+    form.read(draft, *children)
+    if token.word == "member":
+        for inner in statement.in_block():
+            _read(inner, draft.members[-1].draft, locator)
 
 
-def _program(draft: Draft, locator: Locator, folder: Path) -> Spec:
+def _build_members(draft: Draft) -> None:
+    """Each takes the loss, the precision and the rest from the statements outside the blocks."""
+    if not draft.members:
+        return
+    for keyword in ("layers", "weights"):
+        if keyword in draft.statements:
+            cause = f"each `member` has its own `{keyword}`, so there can be none outside"
+            raise Fault(cause, draft.token(keyword), "move it into a `member` block")
+    count, ends = 0, set()
+    for statement, _, inner in draft.members:
+        inner.network, inner.columns = draft.network | inner.network, draft.columns
+        build_layers(inner)
+        network = Network(**inner.network)
+        if not network.layers or not all(isinstance(layer.weights, Matrix) for layer in network.layers):
+            cause = "a `member` holds its layers and all their weights"
+            raise Fault(cause, statement.keyword, "to train several, write `train average 4`")
+        ends.add((network.inputs, replace(network.layers[-1], weights=network.start)))
+        if len(ends) > 1:
+            cause = "this member's inputs or last layer differ from the first member's"
+            raise Fault(cause, inner.token("layers"), "members may differ only in their hidden layers")
+        if (count := count + network.weight_count) > WEIGHTS:
+            raise Fault(TOO_MANY_WEIGHTS, statement.keyword, "use fewer members, or smaller ones")
+    total = math.fsum(member.share for member in draft.members)
+    if abs(total - 1) > 1e-9:
+        cause = f"the shares of the {plural(len(draft.members), 'member')} add up to {100 * total:.10g}%"
+        last = draft.members[-1]
+        rest = f"{100 * (1 - total + last.share):.15g}%" if total - last.share < 1 else None
+        raise Fault(
+            f"{cause}, not 100%", last.statement.tokens[1], None if rest else "lower them", meant=rest
+        )
+
+
+# The steps that join statements, each with those that it reads. After a fault in one of them the step
+# and the rules are left out, since their faults would be echoes.
+_OF_LAYERS = {"layers", "weights", "bias", "gate", "activation", "inputs"}
+_STEPS = (
+    (expand_logic, {"logic", "inputs", "outputs"}),
+    (expand_truth, {"logic", "inputs", "outputs"}),
+    (build_layers, _OF_LAYERS),
+    (_build_members, {*_OF_LAYERS, "member", "logic"}),
+)
+_NOT_READ_BY_RULES = {
+    "test",
+    "validate",
+    "train",
+    "loss",
+    "regularize",
+    "dropout",
+    "seed",
+    "expect",
+    "forbid",
+}
+
+
+def _spec_of(draft: Draft, locator: Locator, folder: Path) -> Spec:
     def span(statement: Statement) -> Span:
         return locator.span(statement.keyword.start, statement.tokens[-1].end)
 
@@ -119,8 +146,10 @@ def _program(draft: Draft, locator: Locator, folder: Path) -> Spec:
     for keyword in ("validate", "test"):
         if isinstance(data, File) and isinstance(file := sources.get(keyword), File):
             sources[keyword] = File(file.path, inherit(file.reading, data.reading))
-    blocks = [(head, Network(**block.network)) for head, block in draft.blocks]
-    members = tuple(Member(network, head) for head, network in blocks if isinstance(head, float))
+    members = tuple(Member(Network(**each.draft.network), each.share) for each in draft.members)
+    if members:  # the first stands for them all in messages
+        first = draft.members[0].draft
+        draft.layers, draft.statements = first.layers, draft.statements | first.statements
     return Spec(
         members[0].network if members else Network(**draft.network),
         Columns(**draft.columns, described=described),
@@ -129,7 +158,7 @@ def _program(draft: Draft, locator: Locator, folder: Path) -> Spec:
         tuple(replace(expectation, span=span(statement)) for expectation, statement in draft.expectations),
         forbidden=draft.forbidden,
         members=members,
-        errors=tuple(Errors(*head, network) for head, network in blocks if isinstance(head, tuple)),
+        errors=tuple(draft.errors.values()),
         trained="format" in draft.statements,
         folder=folder,
         places={"": Span(locator.name)} | {key: span(each) for key, each in draft.statements.items()},

@@ -1,208 +1,181 @@
-"""The statements that describe rows and columns -> the draft."""
+"""The statements that describe rows and columns -> the draft. Each takes what follows its keyword."""
 
 from collections.abc import Callable
 from typing import Any
 
 from nnspec.diagnostics import plural
-from nnspec.ir.columns import Decision, EncodingClause, Polynomial
-from nnspec.ir.sources import SHAPES, Cell, File, Folds, Generated, Rows, Share, Weighing
-from nnspec.language.arguments import POSITIVE, Arguments, Range, cell_of, split_row
-from nnspec.language.draft import Draft, Form, NamedFormula
-from nnspec.language.formulas import boolean_of
+from nnspec.ir.columns import Cell, Decision, EncodingClause, Polynomial
+from nnspec.ir.sources import File, Folds, Generated, Rows, Share, Weighing
+from nnspec.language.draft import Draft
+from nnspec.language.formulas import truth_of
+from nnspec.language.grammar import Node
 from nnspec.language.plain_rows import rows_of
-from nnspec.language.reading import reading_of
-from nnspec.language.tokens import Fault, Token, shown
+from nnspec.language.reading import decimal_of, reading_of
+from nnspec.language.tokens import Fault, Token, shown, unknown
+from nnspec.language.values import (
+    NOT_NEGATIVE,
+    NOT_ZERO,
+    PART,
+    POSITIVE,
+    SHARE,
+    Range,
+    cell_of,
+    distinct,
+    number_in,
+    number_of,
+    path_of,
+    reference_of,
+    split_row,
+    text_of,
+    whole_of,
+)
+from nnspec.limits import GENERATED_ROWS, POLYNOMIAL_DEGREE, POLYNOMIAL_TERMS
 
-_SHARE = Range(lambda value: 0 < value < 1, "more than 0% and less than 100%", percent=True)
-_NOT_ZERO = Range(lambda value: value != 0, "other than 0")
-_ROWS_EXAMPLE = "data { 0 0 -> 1; 0 1 -> 0 }"
+_PROBABILITY = Range(lambda value: 0 <= value <= 1, "from 0 to 1", percent=True)
 
 
-def _data(arguments: Arguments, draft: Draft) -> None:
-    if arguments.accept("TRUTH"):
-        draft.truth = truth_of(arguments)
-    elif block := arguments.accept("ROWS"):
-        draft.sources["data"] = _rows(block)
-    elif block := arguments.accept("MATRIX"):
-        draft.sources["data"] = rows_of(block)
-    elif arguments.at("TEXT"):
-        draft.sources["data"] = File(arguments.path(), reading_of(arguments))
-    elif shape := arguments.accept_word(*SHAPES):
-        rows = arguments.whole("the number of rows")
-        noise = arguments.number("`noise`") if arguments.accept_word("noise") else None
-        draft.sources["data"] = Generated(shape, rows, noise)
+def source(draft: Draft, node: Node | Token) -> None:
+    """`data`, `test` or `validate`."""
+    keyword = draft.current.keyword.word
+    if isinstance(node, Token):
+        draft.sources[keyword] = rows_of(node)
+    elif node.data == "truth":
+        draft.truth = truth_of(node)
     else:
-        raise arguments.expected("a path in quotes, rows in `{ }` or `truth`")
+        draft.sources[keyword] = _SOURCES[node.data](*node.children)
 
 
-def truth_of(arguments: Arguments) -> NamedFormula:
-    """What follows the word `truth`."""
-    *named, body = arguments.rest()
-    return NamedFormula(named[0] if named else None, body, boolean_of(body))
-
-
-def _rows(block: Token) -> Rows:
-    if not block.rows:
-        raise Fault("there are no rows here", block, f"write them like `{_ROWS_EXAMPLE}`")
+def _rows(*rows: Node) -> Rows:
     sides: dict[str, list[tuple[Cell, ...]]] = {"input": [], "output": []}
-    for row in block.rows:
-        for (side, rows), cells in zip(sides.items(), split_row(row, _ROWS_EXAMPLE), strict=True):
-            if rows and len(cells) != len(rows[0]):
-                cause = f"this row has {plural(len(cells), side)} but the first has {len(rows[0]):,}"
+    for row in rows:
+        for (side, read), cells in zip(sides.items(), split_row(row.children), strict=True):
+            if read and len(cells) != len(read[0]):
+                cause = f"this row has {plural(len(cells), side)} but the first has {len(read[0]):,}"
                 raise Fault(cause, cells[0], "give every row the same columns", cells[-1])
-            rows.append(tuple(map(cell_of, cells)))
+            read.append(tuple(map(cell_of, cells)))
     return Rows(tuple(sides["input"]), tuple(sides["output"]))
 
 
-def _held_out(arguments: Arguments, draft: Draft) -> None:
-    keyword = arguments.keyword.text.lower()
-    source: File | Share | Folds
-    if arguments.at("TEXT"):
-        source = File(arguments.path(), reading_of(arguments))
-    elif len(arguments.tokens) > 1 and arguments.tokens[1].word in ("fold", "folds"):
-        if keyword == "test":
-            raise Fault("`test` has no folds", arguments.tokens[1], "write `validate 5 folds` or `test 20%`")
-        arguments.example = "validate 5 folds"
-        source = Folds(arguments.whole("the number of folds", least=2))
-        arguments.accept("WORD")
-    else:
-        last = bool(arguments.accept_word("last"))
-        if not arguments.at("NUMBER"):
-            raise arguments.expected("a percentage" if last else "a percentage or a path in quotes")
-        source = Share(arguments.number("the share of rows", _SHARE), last)
-    draft.sources[keyword] = source
+def _generated(shape: Token, rows: Token, *noise: Token) -> Generated:
+    count = whole_of(rows, "the number of rows", least=2, most=GENERATED_ROWS)
+    return Generated(shape.word, count, number_in(NOT_NEGATIVE, noise[1], "`noise`") if noise else None)
 
 
-def _weigh(arguments: Arguments, draft: Draft) -> None:
-    by_column = arguments.choice("a way to weigh rows", ("classes", "by")) == "by"
-    draft.sources["weigh"] = Weighing(arguments.reference() if by_column else None)
+def _folds(count: Token, word: Token) -> Folds:
+    return Folds(whole_of(count, "the number of folds", least=2, fix="write it like `validate 5 folds`"))
 
 
-def _header(arguments: Arguments, draft: Draft) -> None:
-    none = len(arguments.tokens) == 1 and arguments.accept_word("none")
-    draft.columns["header"] = () if none else _whole_list(arguments, arguments.name)
-
-
-def _references(field: str) -> Callable[[Arguments, Draft], None]:
-    def read(arguments: Arguments, draft: Draft) -> None:
-        draft.columns[field] = _whole_list(arguments, arguments.reference)
-
-    return read
-
-
-def _whole_list(arguments: Arguments, read: Callable[[], Any]) -> tuple[Any, ...]:
-    values = arguments.listed(read)
-    if arguments.next:
-        raise arguments.expected("`,`", 'put commas between names, and quotes around one like "body mass"')
-    return values
-
-
-def _scale(arguments: Arguments, draft: Draft) -> None:
-    draft.columns["scale"] = arguments.choice("a kind of scaling", ("auto", "standard", "none"))
-
-
-def _by(arguments: Arguments, draft: Draft) -> None:
-    arguments.choice("`by`", ("by",))
-    draft.sources[arguments.keyword.text.lower()] = arguments.reference()
-
-
-def _polynomial(arguments: Arguments, draft: Draft) -> None:
-    degree = arguments.whole("the degree")
-    lists = {f"{name}s": arguments.cells() for name in arguments.options("an option", ("center", "scale"))}
-    draft.columns["polynomial"] = Polynomial(degree, **lists)
-
-
-def _decide(arguments: Arguments, draft: Draft) -> None:
-    label, rule = arguments.value(), arguments.choice("a way to decide", ("above", "recall", "cost"))
-    figure = arguments.number(rule, Range(lambda value: value >= 0, "0 or more", True))
-    draft.columns["decision"] = Decision(label, **{rule: figure})
-
-
-def _clause(arguments: Arguments) -> EncodingClause:
-    keyword, settings = arguments.last.text.lower(), []
-    while arguments.at("NUMBER"):
-        settings.append(arguments.number(keyword))
-    return EncodingClause(keyword, tuple(settings), arguments.cells() if arguments.at("LIST") else None)
-
-
-def _categories(arguments: Arguments) -> tuple[str, ...] | None:
-    if not (group := arguments.accept("LIST")):
-        return None
-    items = Arguments(group, group.rows[0], 'column colour categories ["red", "green"]')
-    return _whole_list(items, items.value) if items.next else ()
-
-
-def _fill(arguments: Arguments) -> float | str:
-    if arguments.at("TEXT"):
-        return arguments.value()
-    if not arguments.at("NUMBER"):
-        raise arguments.expected("a number, or a category in quotes", 'write `fill 0` or `fill "red"`')
-    return arguments.number("`fill`")
-
-
-def _range(arguments: Arguments) -> tuple[float, float]:
-    arguments.example = "column age range 18 65"
-    low = arguments.number("the lowest value")
-    return low, arguments.number("the highest value", Range(low.__le__, "no less than the lowest"))
-
-
-# Each is a field of Column, apart from `quantity` and `alias`.
-_COLUMN_OPTIONS: dict[str, Callable[[Arguments], Any]] = {
-    "quantity": lambda arguments: None,
-    "categories": _categories,
-    "alias": lambda arguments: (arguments.value(), arguments.value()),
-    "missing": lambda arguments: arguments.listed(arguments.value),
-    "center": lambda arguments: arguments.number("`center`"),
-    "scale": lambda arguments: arguments.number("`scale`", _NOT_ZERO),
-    "clip": lambda arguments: arguments.number("`clip`", POSITIVE),
-    "fill": _fill,
-    "range": _range,
-    **dict.fromkeys(("decimal", "grouping", "unit", "dates"), Arguments.value),
-    **dict.fromkeys(("log", "bins", "calendar", "indicator", "effects", "floor", "shares"), _clause),
+_SOURCES: dict[str, Callable[..., object]] = {
+    "file": lambda path, *options: File(path_of(path), reading_of(options)),
+    "rows": _rows,
+    "generated": _generated,
+    "share": lambda *words: Share(number_in(PART, words[-1], "the share of rows"), last=len(words) > 1),
+    "folds": _folds,
 }
 
 
-def _column(arguments: Arguments, draft: Draft) -> None:
-    name = arguments.reference()
+def weigh(draft: Draft, way: Token, column: Token | None = None) -> None:
+    draft.sources["weigh"] = Weighing(reference_of(column) if column else None)
+
+
+def split_by(draft: Draft, by: Token, column: Token) -> None:
+    """`group` or `order`."""
+    draft.sources[draft.current.keyword.word] = reference_of(column)
+
+
+def header(draft: Draft, *names: Token) -> None:
+    draft.columns["header"] = () if [each.word for each in names] == ["none"] else distinct(names, text_of)
+
+
+def role(draft: Draft, *columns: Token) -> None:
+    """`inputs`, `outputs` or `ignore`."""
+    keyword = draft.current.keyword.word
+    draft.columns["ignored" if keyword == "ignore" else keyword] = distinct(columns, reference_of)
+
+
+def scale(draft: Draft, scaling: Token) -> None:
+    draft.columns["scale"] = scaling.word
+
+
+def polynomial(draft: Draft, degree: Token, *scaling: Any) -> None:
+    centers, scales = (each.children for each in scaling[1::2]) if scaling else ((), ())
+    if len(centers) != len(scales):
+        cause = f"there are {plural(len(centers), 'center')} but {plural(len(scales), 'scale')}"
+        raise Fault(cause, scaling[2], "give each product one of each")
+    if len(centers) > POLYNOMIAL_TERMS:
+        raise Fault(
+            f"`polynomial` may have at most {POLYNOMIAL_TERMS:,} products", degree, "lower the degree"
+        )
+    draft.columns["polynomial"] = Polynomial(
+        whole_of(degree, "the degree", most=POLYNOMIAL_DEGREE),
+        tuple(map(number_of, centers)),
+        tuple(number_in(NOT_ZERO, each, "a scale") for each in scales),
+    )
+
+
+def decide(draft: Draft, label: Token, rule: Token, figure: Token) -> None:
+    allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": POSITIVE}[rule.word]
+    draft.columns["decision"] = Decision(label.plain, **{rule.word: number_in(allowed, figure, rule)})
+
+
+def _range(low: Token, high: Token) -> tuple[float, float]:
+    least = number_of(low)
+    return least, number_in(Range(least.__le__, "no less than the lowest"), high, "the highest value")
+
+
+def _dates(order: Token) -> str:
+    if order.plain.lower() not in ("ymd", "dmy", "mdy"):
+        raise unknown(f"{order} is not an order of day, month and year", order, ('"ymd"', '"dmy"', '"mdy"'))
+    return order.plain.lower()
+
+
+def _grouping(mark: Token) -> str:
+    if len(mark.plain) > 1 or mark.plain.isalnum():
+        raise Fault(f"{mark} cannot stand between thousands", mark)
+    return mark.plain
+
+
+# A field of Column -> how the values after its keyword are read.
+_COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
+    "missing": lambda *words: distinct(words, text_of),
+    "decimal": decimal_of,
+    "grouping": _grouping,
+    "unit": text_of,
+    "dates": _dates,
+    "center": number_of,
+    "scale": lambda token: number_in(NOT_ZERO, token, "`scale`"),
+    "clip": lambda token: number_in(POSITIVE, token, "`clip`"),
+    "fill": cell_of,
+    "range": _range,
+}
+
+
+def column(draft: Draft, reference: Token, *options: Node) -> None:
+    name = reference_of(reference)
     draft.statements.setdefault(f"column {name}", draft.current)
     fields = draft.described.setdefault(name, {"aliases": {}})
-    for option in arguments.options("an option of `column`", _COLUMN_OPTIONS, repeatable=("alias",)):
-        token = arguments.last
-        arguments.example = 'column y alias "Yes" "yes"' if option == "alias" else f"column age {option} 1"
-        value = _COLUMN_OPTIONS[option](arguments)
-        if isinstance(value, EncodingClause):
-            fields["encodings"] = (*fields.get("encodings", ()), value)
-            continue
-        if option == "alias":
-            if value[0] in fields["aliases"]:
-                raise Fault(f"{shown(value[0])} already has an alias", token, "remove one", arguments.last)
-            fields["aliases"][value[0]] = value[1]
-            continue
-        field = "kind" if option in ("quantity", "categories") else option
-        if field in fields:
-            what = "kind" if field == "kind" else f"`{field}`"
-            raise Fault(f"this column's {what} is given twice", token, "remove one")
-        if field == "kind":
-            fields.update(kind=option, categories=value)
+    for option in options:
+        keyword, *values = option.children
+        word = keyword.word
+        setting = "kind" if word in ("quantity", "categories") else word
+        if draft.options.setdefault((name, setting), keyword) is not keyword and word != "alias":
+            what = "kind" if setting == "kind" else f"`{word}`"
+            raise Fault(f"this column's {what} is given twice", keyword, "remove one")
+        if word in _COLUMN_FIELDS:
+            fields[word] = _COLUMN_FIELDS[word](*values)
+        elif setting == "kind":
+            fields.update(kind=word, categories=distinct(values[0].children, text_of) if values else None)
+        elif word == "alias":
+            if values[0].plain in fields["aliases"]:
+                raise Fault(
+                    f"{shown(values[0].plain)} already has an alias", keyword, "remove one", values[1]
+                )
+            fields["aliases"][values[0].plain] = values[1].plain
         else:
-            fields[field] = value
-        if fields.get("kind") == "quantity" and isinstance(fields.get("fill"), str):
-            raise Fault("a quantity cannot be filled with text", token, "write `fill` with a number")
+            fields["encodings"] = (*fields.get("encodings", ()), _clause(word, values))
 
 
-DATA_FORMS = {
-    "data": Form(_data, 'data "penguins.csv"'),
-    "test": Form(_held_out, "test 20%"),
-    "validate": Form(_held_out, "validate 15%"),
-    "weigh": Form(_weigh, "weigh by w"),
-    "group": Form(_by, "group by patient"),
-    "order": Form(_by, "order by date"),
-    "polynomial": Form(_polynomial, "polynomial 6", sweepable=True),
-    "decide": Form(_decide, 'decide "yes" above 0.2'),
-    "header": Form(_header, "header mpg, cylinders"),
-    "inputs": Form(_references("inputs"), "inputs a, b"),
-    "outputs": Form(_references("outputs"), "outputs y"),
-    "ignore": Form(_references("ignored"), "ignore id"),
-    "column": Form(_column, "column pclass categories", repeatable=True),
-    "scale": Form(_scale, "scale auto", sweepable=True),
-}
+def _clause(keyword: str, values: list[Any]) -> EncodingClause:
+    settings = tuple(number_of(each) for each in values if isinstance(each, Token))
+    learned = tuple(map(cell_of, values[-1].children)) if len(values) > len(settings) else None
+    return EncodingClause(keyword, settings, learned)

@@ -1,6 +1,8 @@
 """What the statements have said so far, before they are checked against each other."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,9 +10,10 @@ import numpy as np
 
 from nnspec.ir.columns import Reference
 from nnspec.ir.expectations import Expectation
+from nnspec.ir.model import Errors
 from nnspec.ir.network import Random, WeightsFile, Zeros
-from nnspec.language.arguments import Arguments
-from nnspec.language.tokens import Statement, Token
+from nnspec.language.syntax import Statement
+from nnspec.language.tokens import Token
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.logic import Boolean
 
@@ -37,8 +40,14 @@ class WrittenWeights(NamedTuple):
 
 class NamedFormula(NamedTuple):
     name: Token | None
-    body: Token
+    variables: list[Token]  # the first use of each
     formula: Boolean
+
+
+class WrittenMember(NamedTuple):
+    statement: Statement
+    share: float
+    draft: Draft  # of the statements in its block
 
 
 @dataclass
@@ -50,6 +59,7 @@ class Draft:
     recipe: dict[str, Any] = field(default_factory=dict)
     described: dict[Reference, dict[str, Any]] = field(default_factory=dict)
     expectations: list[tuple[Expectation, Statement]] = field(default_factory=list)
+    forbidden: tuple[str, ...] = ()
 
     # Parts whose meaning depends on other statements, which may come later.
     layers: list[WrittenLayer] = field(default_factory=list)  # the inputs first
@@ -58,24 +68,16 @@ class Draft:
     activations: dict[str, Activation] = field(default_factory=ACTIVATIONS.copy)  # by lower-case name
     logic: dict[str, NamedFormula] = field(default_factory=dict)
     truth: NamedFormula | None = None
-    forbidden: tuple[str, ...] = ()
-    blocks: list[tuple[Any, "Draft"]] = field(default_factory=list)
     frozen: dict[int, Token] = field(default_factory=dict)
+    members: list[WrittenMember] = field(default_factory=list)
+    errors: dict[str, Errors] = field(default_factory=dict)  # by output
 
     # The first statement with each keyword, and for each "column NAME".
     statements: dict[str, Statement] = field(default_factory=dict)
     current: Statement = field(init=False)  # the one being read
+    options: dict[tuple[Reference, str], Token] = field(default_factory=dict)  # the keywords in `column`
+    matrices: Mapping[int, np.ndarray] = field(default_factory=dict)  # as in Syntax
 
     def token(self, keyword: str, word: str | None = None) -> Token:
         """That word in a statement, or else its keyword, for a fault to point at."""
-        statement = self.statements[keyword]
-        return next((each for each in statement.arguments if word and each.word == word), statement.keyword)
-
-
-class Form(NamedTuple):
-    """One kind of statement."""
-
-    read: Callable[[Arguments, Draft], None]
-    example: str
-    repeatable: bool = False
-    sweepable: bool = False  # whether `try` may stand in it
+        return self.statements[keyword].token(word)

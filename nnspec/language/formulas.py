@@ -1,53 +1,82 @@
 """A parsed formula -> an activation's Formula, or a Boolean formula."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from nnspec.diagnostics import plural
 from nnspec.ir.spelling import write_formula, write_name
-from nnspec.language.arguments import number_of
-from nnspec.language.scanner import TOO_LONG
-from nnspec.language.syntax import postfix
-from nnspec.language.tokens import Fault, Statement, Token, suggestion
+from nnspec.language.draft import NamedFormula
+from nnspec.language.grammar import Node
+from nnspec.language.syntax import TOO_LONG, Statement
+from nnspec.language.tokens import Fault, Token, unknown
+from nnspec.language.values import number_of
 from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, TRUTH_TABLE_INPUTS
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import PRIMITIVES, Formula, Tape, Term
-from nnspec.maths.logic import Boolean, Operator
+from nnspec.maths.logic import NEGATED, Operator
 
 _SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow", "**": "pow"}
 _UNLISTED = {*_SIGNS.values(), "neg"}  # people write these as signs
 
 
+def postfix(formula: Node | Token) -> Iterator[tuple[Token, int]]:
+    """Each part of a formula with the number of its operands, after those operands, left to right."""
+    ordered, pending = [], [formula]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Token):
+            ordered.append((part, 0))
+            continue
+        if part.data == "infix":
+            _refuse_ambiguous_chain(part.children[1::2])
+            operator, operands = part.children[1], part.children[::2]
+        else:
+            operator, *operands = part.children
+        ordered.append((operator, len(operands)))
+        pending += operands
+    return reversed(ordered)
+
+
+def _refuse_ambiguous_chain(operators: list[Token]) -> None:
+    negated = next((each for each in operators if each.word.upper() in NEGATED), None)
+    if negated and len(operators) > 1:
+        first, second = (each.word.upper() for each in operators[:2])
+        cause = f"a chain with {negated.word.upper()} in it can be read in two ways"
+        raise Fault(cause, negated, f"add brackets, as in `(a {first} b) {second} c`")
+
+
 def in_order_of_use(statements: Sequence[Statement]) -> Sequence[Statement]:
     """With each `activation` after those that it calls. Any that call each other are refused later."""
-    definitions = [each for each in statements if each.keyword.type == "ACTIVATION"]
+    definitions = [each for each in statements if each.keyword.word == "activation"]
     if len(definitions) < 2:
         return statements
-    first = {each.arguments[0].word: index for index, each in reversed(list(enumerate(definitions)))}
+    first = {each.tokens[1].word: index for index, each in reversed(list(enumerate(definitions)))}
     needs = {}
-    for index, (name, _, _, body) in enumerate(each.arguments for each in definitions):
-        called = [name, *(token for token in postfix(body) if token.operands)]
-        needs[index] = sorted({first.get(token.word, index) for token in called} - {index})
+    for index, definition in enumerate(definitions):
+        called = (name for name, after in pairwise(definition.tokens) if after.type == "_OPEN")
+        needs[index] = sorted({first.get(name.word, index) for name in called} - {index})
     try:
         ordered = [definitions[index] for index in TopologicalSorter(needs).static_order()]
     except CycleError:
         return statements
-    return [*ordered, *(each for each in statements if each.keyword.type != "ACTIVATION")]
+    return [*ordered, *(each for each in statements if each.keyword.word != "activation")]
 
 
-def formula_of(body: Token, name: Token, variable: Token, activations: Mapping[str, Activation]) -> Formula:
+def formula_of(
+    body: Node | Token, name: Token, variable: Token, activations: Mapping[str, Activation]
+) -> Formula:
     """`activations` are those that the formula may use, by lower-case name."""
     tape = Tape()
     stack: list[Term] = []
     work = 0
-    for token in postfix(body):
-        count = len(token.operands)
+    for token, count in postfix(body):
         if count:
             stack[-count:] = [_apply(token, stack[-count:], activations)]
         else:
             stack.append(_leaf(token, variable, tape))
-        used = activations.get(token.word or "") if count else None
+        used = activations.get(token.word) if count else None
         work += len(used.formula.steps) - 1 if used and used.formula else 1
         if work > FORMULA_PARTS:
             raise _too_long(name)
@@ -59,7 +88,7 @@ def formula_of(body: Token, name: Token, variable: Token, activations: Mapping[s
 
 
 def _leaf(token: Token, variable: Token, tape: Tape) -> Term:
-    if token.type == "NUMBER":
+    if token.type == "UNSIGNED":
         return tape.number(number_of(token))
     if token.word == variable.word:
         return tape.variable("z")
@@ -73,16 +102,18 @@ def _leaf(token: Token, variable: Token, tape: Tape) -> Term:
 
 def _apply(token: Token, operands: list[Term], activations: Mapping[str, Activation]) -> Term:
     first, tape = operands[0], operands[0].tape
-    if token.type != "WORD":
+    if token.type != "NAME":
         if len(operands) == 2:
             return tape.apply(_SIGNS[token.plain], *operands)
         value = tape.steps[first.index].value
         return first if token.plain == "+" else tape.number(-value) if isinstance(value, float) else -first
-    name = token.text.lower()
+    name = token.word
     if name not in PRIMITIVES and name not in activations:
         usable = {**PRIMITIVES, **{key: None for key, each in activations.items() if each.formula}}
-        fix = suggestion("log" if name == "ln" else name, (key for key in usable if key not in _UNLISTED))
-        raise Fault(f"{token} is not a function that this formula can use", token, fix)
+        cause = f"{token} is not a function that this formula can use"
+        if name == "ln":
+            raise Fault(cause, token, meant="log")
+        raise unknown(cause, token, (key for key in usable if key not in _UNLISTED))
     if len(operands) != (count := PRIMITIVES.get(name, 1)):
         fix = f"write `{name}({', '.join('abc'[:count])})`"
         raise Fault(f"{token} takes {plural(count, 'value')}, not {len(operands)}", token, fix)
@@ -113,32 +144,32 @@ def _too_long(token: Token) -> Fault:
     return Fault(TOO_LONG, token, "use a simpler formula")
 
 
-def boolean_of(body: Token) -> Boolean:
-    formula = [
-        Operator(token.text.upper(), len(token.operands)) if token.operands else token.plain
-        for token in postfix(body)
-    ]
-    if len(formula) > FORMULA_PARTS:
-        raise _too_long(body)
-    return formula
-
-
-def variable_tokens(body: Token) -> list[Token]:
-    """The first use of each variable."""
+def boolean_of(name: Token | None, body: Node | Token) -> NamedFormula:
+    parts = list(postfix(body))
+    if len(parts) > FORMULA_PARTS:
+        raise _too_long(name or parts[0][0])
     first: dict[str, Token] = {}
-    for token in postfix(body):
-        if not token.operands:
+    for token, operands in parts:
+        if not operands:
             first.setdefault(token.plain, token)
-    return list(first.values())
+    formula = [
+        Operator(token.word.upper(), operands) if operands else token.plain for token, operands in parts
+    ]
+    return NamedFormula(name, list(first.values()), formula)
+
+
+def truth_of(node: Node) -> NamedFormula:
+    _, *named, body = node.children
+    return boolean_of(named[0] if named else None, body)
 
 
 def boolean_text(tokens: Sequence[Token]) -> str:
     """A Boolean formula in its plain spelling."""
-    pieces = []
+    tokens, pieces = [each for each in tokens if each.type != "_END"], []
     for before, token in zip([None, *tokens], tokens, strict=False):
         if before and before.type != "_OPEN" and token.type != "_CLOSE":
             pieces.append(" ")
-        pieces.append(write_name(token.plain) if token.type in ("WORD", "TEXT") else token.text.upper())
+        pieces.append(write_name(token.plain) if token.type in ("VARIABLE", "TEXT") else token.plain.upper())
     return "".join(pieces)
 
 

@@ -2,25 +2,29 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nnspec.diagnostics import Span, SpecError, error
-from nnspec.ir.recipe import OPTION_METHODS
 from nnspec.ir.spec import Spec
-from nnspec.language.checker import FORMS, check, refusal
-from nnspec.language.envelope import check_envelope
-from nnspec.language.syntax import read_syntax
-from nnspec.language.tokens import Fault, Locator, Statement, Token, one_of
+from nnspec.language.checker import check
+from nnspec.language.formats import check_envelope, keep_names_as_written
+from nnspec.language.grammar import Node
+from nnspec.language.matrices import check_number_count
+from nnspec.language.statements import REPEATABLE, STATEMENTS, innermost
+from nnspec.language.syntax import Statement, Syntax, read_syntax
+from nnspec.language.tokens import Fault, Faults, Locator, Token
 from nnspec.limits import SPEC_BYTES, SWEPT_VALUES
 
 TOO_LARGE = f"a spec may be at most {SPEC_BYTES // 2**20} MB"
-_REPEATABLE = {keyword: form.repeatable for keyword, form in FORMS.items()}
 
 
 class SweepNeeded(SpecError):
-    """The spec holds `try(...)`, so it is several programs and not one."""
+    """The spec holds `try(...)`, so it is several specs and not one."""
 
 
 @dataclass(frozen=True)
@@ -35,25 +39,21 @@ class Setting:
 class Grid:
     """Candidates are numbered from 0, with the last setting changing fastest, and are built on demand."""
 
-    def __init__(self, text: str, name: str, folder: Path) -> None:
+    def __init__(self, text: str, name: str, folder: Path, matrices: Mapping[int, np.ndarray] = {}) -> None:
         if len(text) > SPEC_BYTES:
             raise error(TOO_LARGE, Span(name))
         text = text.removeprefix("\ufeff")
-        self._text, self._name, self._folder = text, name, folder
-        self._syntax = read_syntax(text, _REPEATABLE)
-        if not (self._syntax.statements or self._syntax.faults):
+        self._name, self._folder = name, folder
+        self.syntax = read_syntax(text, REPEATABLE)
+        self.syntax.matrices = matrices
+        if not (self.syntax.statements or self.syntax.broken):
             raise error("this spec is empty", Span(name), "start with, say, `layers 2 -> 1; weights AND`")
         locator = Locator(text, name)
         try:
-            check_envelope(self._syntax)
-            tries = [each for statement in self._syntax.statements for each in _labelled_tries(statement)]
-            _check_size([token for _, token in tries])
+            self.settings = _settings(self.syntax, locator)
         except Fault as fault:
-            raise refusal([fault], locator) from None
-        self.settings = tuple(
-            Setting(label, tuple(map(_written, token.rows)), locator.span(token.start, token.end))
-            for label, token in tries
-        )
+            fault.fix = fault.fix or f"write it like `{STATEMENTS['format'].example}`"
+            raise locator.refusal([fault]) from None
 
     def __len__(self) -> int:
         return math.prod(len(setting.values) for setting in self.settings)
@@ -64,10 +64,18 @@ class Grid:
 
     def spec(self, index: int) -> Spec:
         choices = iter(self._choices(index))
-        statements = self._syntax.statements
+        statements, locator = self.syntax.statements, Locator(self.syntax.text, self._name)
         if self.settings:
-            statements = [_filled(statement, choices) for statement in statements]
-        return check(self._syntax, statements, Locator(self._text, self._name), self._folder)
+            statements = [
+                Statement(each.tokens, _filled(each.tree, choices))
+                if any(map(_is_try, each.tokens))
+                else each
+                for each in statements
+            ]
+        try:
+            return check(self.syntax, statements, locator, self._folder)
+        except Faults as found:
+            raise locator.refusal(found.faults) from None
 
     def check_values(self) -> None:
         """Try each value once, so that a misspelt one is found before any training."""
@@ -88,51 +96,82 @@ class Grid:
         return choices[::-1]
 
 
-def _filled(statement: Statement, choices: Iterator[int]) -> Statement:
-    arguments: list[Token] = []
-    for token in statement.arguments:
-        arguments += token.rows[next(choices)] if token.type == "TRY" else [token]
-    return Statement(statement.keyword, arguments, statement.tokens)
+def _is_try(token: Token) -> bool:
+    return token.type == "KEYWORD" and token.word == "try"
 
 
-def _written(tokens: Sequence[Token]) -> str:
-    return " ".join(token.text if token.type == "TEXT" else token.plain for token in tokens)
-
-
-def _labelled_tries(statement: Statement) -> Iterator[tuple[str, Token]]:
-    keyword, arguments = statement.keyword.text.lower(), statement.arguments
-    for index, token in enumerate(arguments):
-        if token.type != "TRY":
-            continue
-        if keyword in FORMS and not FORMS[keyword].sweepable:
-            fix = f"use it in {one_of(name for name, form in FORMS.items() if form.sweepable)}"
-            raise Fault(f"`try` cannot stand in `{keyword}`", token, fix)
-        if len(set(map(_written, token.rows))) < len(token.rows):
-            raise Fault("this `try` lists a candidate twice", token, "remove one")
-        before = arguments[index - 1].word if index else None
-        if keyword == "layers":
-            yield _layer_label(arguments, index), token
-        elif keyword == "train":
-            yield before if before in OPTION_METHODS and before != "refit" else "method", token
+def _filled(node: Node, choices: Iterator[int]) -> Node:
+    children: list[Any] = []
+    for child in node.children:
+        if isinstance(child, Token):
+            children.append(child)
+        elif child.data == "try":
+            children += child.children[1 + next(choices)].children
         else:
-            yield before or keyword, token
+            children.append(_filled(child, choices))
+    return Node(node.data, children)
 
 
-def _layer_label(arguments: Sequence[Token], index: int) -> str:
+def _settings(syntax: Syntax, locator: Locator) -> tuple[Setting, ...]:
+    """After the checks whose faults come alone."""
+    check_envelope(syntax)
+    keep_names_as_written(syntax)
+    check_number_count(token for statement in syntax.statements for token in statement.tokens)
+    settings, listed, candidates = [], 0, 1
+    for tokens in (statement.tokens for statement in syntax.statements):
+        for index, token in enumerate(tokens):
+            if not _is_try(token):
+                continue
+            values = _candidates(tokens, index)
+            listed, candidates = listed + len(values), candidates * len(values)
+            if listed > SWEPT_VALUES:
+                raise Fault(f"a sweep may list at most {SWEPT_VALUES:,} values", token, "try fewer")
+            if candidates > sys.maxsize:
+                raise Fault("this sweep has too many candidates to count", token, "try fewer settings")
+            settings.append(Setting(_label(tokens, index), values, locator.span(token.start, token.end)))
+    return tuple(settings)
+
+
+def _candidates(tokens: Sequence[Token], index: int) -> tuple[str, ...]:
+    """Of the `try` at this index, as they are written."""
+    words: list[list[str]] = [[]]
+    for token in tokens[index + 2 :]:
+        if token.type == "_CLOSE":
+            break
+        if _is_try(token):
+            raise Fault(
+                "a `try` cannot stand in another", token, "list each whole candidate in the outer one"
+            )
+        if token.type == "_COMMA":
+            words.append([])
+        elif token.type != "_END":
+            words[-1].append(token.text if token.type == "TEXT" else token.plain)
+    values = tuple(map(" ".join, words))
+    if len(set(values)) < len(values):
+        raise Fault("this `try` lists a candidate twice", tokens[index], "remove one")
+    return values
+
+
+def _label(tokens: Sequence[Token], index: int) -> str:
+    keyword, before = innermost(tokens[:index])[0].word, tokens[index - 1].word
+    if keyword == "layers":
+        return _layer_label(tokens, index)
+    if keyword == "train":
+        return before if before in STATEMENTS["train"].options and before != "refit" else "method"
+    return before or keyword
+
+
+def _layer_label(tokens: Sequence[Token], index: int) -> str:
     """Layer 1 is the inputs, as in the course."""
-    arrows = [place for place, token in enumerate(arguments) if token.type == "ARROW"]
+    arrows, depth = [], 0
+    for place, token in enumerate(tokens):
+        depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
+        if token.type == "ARROW" and not depth:
+            arrows.append(place)
     number = sum(place < index for place in arrows)
     if number and index - 1 not in arrows:
         return f"layer {number + 1} activation"
     if number in (0, len(arrows)):
-        cause = "the data settles the first and last sizes, so they cannot be swept"
-        raise Fault(cause, arguments[index], "use `try` for a hidden size or an activation")
+        cause = "the data decides the first and last sizes, so they cannot be swept"
+        raise Fault(cause, tokens[index], "use `try` for a hidden size or an activation")
     return f"layer {number + 1} size"
-
-
-def _check_size(tries: Sequence[Token]) -> None:
-    counts = [len(token.rows) for token in tries]
-    if sum(counts) > SWEPT_VALUES:
-        raise Fault(f"a sweep may list at most {SWEPT_VALUES:,} values", tries[-1], "try fewer")
-    if math.prod(counts) > sys.maxsize:
-        raise Fault("this sweep has too many candidates to count", tries[-1], "try fewer settings")

@@ -10,7 +10,7 @@ from nnspec.ir.network import Layer, Matrix, Random, Weights, Zeros
 from nnspec.ir.sources import Rows
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenWeights
 from nnspec.language.matrices import TOO_MANY_WEIGHTS
-from nnspec.language.tokens import Fault, Token, suggestion
+from nnspec.language.tokens import Fault, Token, unknown
 from nnspec.limits import WEIGHTS
 from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
 from nnspec.maths.gates import GATES, gate_weights
@@ -76,9 +76,9 @@ def _weights_per_layer(draft: Draft) -> list[WrittenWeights]:
 def _activation(layer: WrittenLayer, draft: Draft) -> Activation | None:
     if not (token := layer.activation):
         return None
-    if token.text.lower() not in draft.activations:
-        raise Fault(f"{token} is not an activation", token, suggestion(token.text, draft.activations))
-    return draft.activations[token.text.lower()]
+    if token.word not in draft.activations:
+        raise unknown(f"{token} is not an activation", token, draft.activations)
+    return draft.activations[token.word]
 
 
 def _check_softmax(layer: WrittenLayer, size: int | None, last: bool) -> None:
@@ -98,7 +98,10 @@ def _fixed_rows(units: Units, draft: Draft) -> np.ndarray | None:
     """None for a built-in gate that takes any number of inputs."""
     if units.rows is not None:
         return units.rows
-    name = units.token.text.upper()
+    name = units.token.word.upper()
+    if (name in GATES or name in draft.gates) and not draft.network.get("biases", True):
+        fix = "write the unit's weights in `[ ]`, or remove `bias none`"
+        raise Fault(f"{units.token} has a bias, but the spec says `bias none`", units.token, fix)
     if name in GATES:
         return gate_weights(name, 1)[None] if name == "NOT" else None
     if name in ("XOR", "XNOR") and name not in draft.gates:
@@ -108,15 +111,14 @@ def _fixed_rows(units: Units, draft: Draft) -> np.ndarray | None:
         fix = "put it between bars, by itself"
         raise Fault(f"{units.token} is for a whole layer, not one unit", units.token, fix)
     if name not in draft.gates:
-        fix = suggestion(name, (*GATES, *draft.gates, "random", "zeros"))
-        raise Fault(f"{units.token} is not a gate", units.token, fix)
+        raise unknown(f"{units.token} is not a gate", units.token, (*GATES, *draft.gates, "random", "zeros"))
     return draft.gates[name]
 
 
 def _infer_inputs(units: list[Units], draft: Draft) -> int:
     for each in units:
         if (rows := _fixed_rows(each, draft)) is not None:
-            return rows.shape[1] - draft.network.get("biases", True)
+            return max(1, rows.shape[1] - draft.network.get("biases", True))
     if "inputs" in draft.columns:
         return len(draft.columns["inputs"])
     if isinstance(data := draft.sources.get("data"), Rows):
@@ -134,24 +136,22 @@ def _layer_weights(weights: WrittenWeights, number: int, sizes: list[int | None]
         raise Fault(
             cause, weights.token, "give each unit one gate or one row, or change its size in `layers`"
         )
+    biases, precision = draft.network.get("biases", True), draft.network.get("precision", "float64")
     blocks = []
     for units in weights.start:
         rows = _fixed_rows(units, draft)
         if rows is None:
-            rows = gate_weights(units.token.text.upper(), fan_in)[None]
-        if not draft.network.get("biases", True):
-            rows = np.insert(rows, 0, 0, axis=1)
-        if rows.shape[1] != fan_in + 1:
+            rows = gate_weights(units.token.word.upper(), fan_in)[None]
+        if rows.shape[1] != fan_in + biases:
             subject = units.token.text if units.rows is None else "a row"
-            cause = (
-                f"{subject} here has {plural(rows.shape[1] - 1, 'input')} but layer {number} has {fan_in:,}"
-            )
-            raise Fault(
-                cause, units.token, f"a unit here is {fan_in + 1:,} numbers: a bias, then the weights"
-            )
+            inputs = plural(rows.shape[1] - biases, "input")
+            parts = "a bias, then the weights" if biases else "the weights, with no bias"
+            fix = f"a unit here is {plural(fan_in + biases, 'number')}: {parts}"
+            raise Fault(f"{subject} here has {inputs} but layer {number} has {fan_in:,}", units.token, fix)
         blocks.append(rows)
+    values = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
     with np.errstate(over="ignore"):
-        matrix = Matrix(np.concatenate(blocks), draft.network.get("precision", "float64"))
-    if not np.isfinite(matrix.values).all():
+        matrix = Matrix(values if biases else np.insert(values, 0, 0, axis=1), precision)
+    if not np.isfinite([matrix.values.min(), matrix.values.max()]).all():
         raise Fault("a weight here is too large for float32", weights.token, "use `precision float64`")
     return matrix

@@ -1,28 +1,94 @@
-"""A matrix token -> its numbers. NumPy reads them in one call; only a faulty matrix is gone through."""
+"""A matrix's text -> its numbers. NumPy reads them in one call; only a faulty matrix is gone through."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import TextIO
 
 import numpy as np
 
 from nnspec.diagnostics import plural
-from nnspec.language.arguments import DECIMAL_COMMA, DECIMAL_COMMA_FIX
-from nnspec.language.tokens import PLAIN_PUNCTUATION, Fault, Token
+from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, plain_spelling
+from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX
 from nnspec.limits import WEIGHTS
 
-TOO_MANY_WEIGHTS = f"a network may have at most {WEIGHTS:,} weights"
+TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
 _STRETCH = 2**20
-_SEPARATORS = bytes.maketrans(b"[],;", b"    ")
+_SEPARATORS = bytes.maketrans(b"[],;?", b"     ")
+_LONGEST_ROW = 2**22  # characters, in `take_matrices`
+_BRACKETED = r"[\[［【](?:[^\[\]［］【】#＃]++|[#＃][^\r\n]*+)*+[\]］】]"
 
 
-def matrix_of(token: Token) -> np.ndarray:
+def matrix_at(text: str, start: int) -> Token | None:
+    """Whatever stands in one pair of square brackets. Reading it tells if it is a matrix, and if not, why."""
+    if not text.startswith(("[", "［", "【"), start):
+        return None
+    plain = text[start : text.find("]", start) + 1]
+    if (
+        plain and plain.isascii() and "#" not in plain and plain.find("[", 1) < 0
+    ):  # far quicker than a pattern
+        return Token("MATRIX", plain, start)
+    match = re.compile(_BRACKETED).match(text, start)
+    return Token("MATRIX", match[0], start) if match else None
+
+
+def take_matrices(file: TextIO) -> tuple[str, dict[int, np.ndarray]]:
+    """A model's text with its matrices emptied, and their numbers by their offsets in that text.
+
+    The rows go from the file to NumPy, so their text is never held whole. This raises ValueError unless they
+    are laid out as nnspec writes them. Only the parser can tell that they do stand for weights.
+    """
+    lines = iter(lambda: file.readline(_LONGEST_ROW), "")
+    kept: list[str] = []
+    matrices: dict[int, np.ndarray] = {}
+    length, allowed, precision = 0, WEIGHTS, "float64"
+    for line in lines:
+        if line.rstrip() == "precision float32":
+            precision = "float32"
+        while line.endswith(("[\n", "[\r\n")):
+            values, closing = _take_rows(lines, allowed, precision)
+            matrices[length + line.rindex("[")] = values
+            kept.append(line + "\n" * len(values))
+            length, allowed, line = length + len(kept[-1]), allowed - values.size, closing
+        kept.append(line)
+        length += len(line)
+    return "".join(kept), matrices
+
+
+def _take_rows(lines: Iterator[str], allowed: int, precision: str) -> tuple[np.ndarray, str]:
+    """With the line that closes them."""
+    first, closing, count = next(lines, ""), "", 0
+
+    def rows() -> Iterator[str]:
+        nonlocal closing, count
+        for line in chain([first], lines):
+            if "]" in line or not line.endswith("\n"):
+                closing = line
+                return
+            count += 1
+            yield line
+
+    width = len(first.split())
+    if not 0 < width <= allowed or "]" in first or not first.endswith("\n"):
+        raise ValueError("these are not rows of weights")
+    values = np.loadtxt(islice(rows(), allowed // width + 1), precision, comments=None, ndmin=2)
+    if not closing.lstrip().startswith("]") or len(values) != count:
+        raise ValueError("these are not rows of weights")
+    if not np.isfinite([values.min(), values.max()]).all():
+        raise ValueError("a weight is not finite")
+    values.flags.writeable = False  # so that it need not be copied
+    return values, closing
+
+
+def matrix_of(token: Token, taken: Mapping[int, np.ndarray]) -> np.ndarray:
+    if token.start in taken:
+        return taken[token.start]
     # Every change keeps the length, so that an offset in `body` is one in the spec too.
     body, start = token.text[1:-1], token.start + 1
+    if not body.isascii():
+        body = re.sub(r"[^\S\r\n]", " ", body.translate(PLAIN_SIGNS))
     if "#" in body:
         body = re.sub(r"#[^\r\n]*", lambda comment: " " * len(comment[0]), body)
-    if not body.isascii():
-        body = body.translate({key: plain for key, plain in PLAIN_PUNCTUATION.items() if len(plain) == 1})
-        body = re.sub(r"[^\S\r\n]|\ufeff", " ", body)
     body = body.replace(";", "\n").replace("\r", "\n")
     if "," in body:
         _check_commas(body, start)
@@ -35,10 +101,11 @@ def matrix_of(token: Token) -> np.ndarray:
         raise _find_fault(body, start, token) from None
     if not np.isfinite(values).all():
         raise _find_fault(body, start, token)
+    values.flags.writeable = False
     return values
 
 
-def check_number_count(tokens: Sequence[Token]) -> None:
+def check_number_count(tokens: Iterable[Token]) -> None:
     """Over all the matrices among these tokens, before any of them is read."""
     matrices = [token for token in tokens if token.type == "MATRIX"]
     if sum(len(token.text) for token in matrices) <= 2 * WEIGHTS:
@@ -47,8 +114,8 @@ def check_number_count(tokens: Sequence[Token]) -> None:
     for token in matrices:
         text = re.sub(r"#[^\r\n]*", "", token.text) if "#" in token.text else token.text
         for start in range(0, len(text), _STRETCH):
-            stretch = text[start : start + _STRETCH + 1].encode("ascii", "replace").translate(_SEPARATORS)
-            filled = np.frombuffer(stretch, np.uint8) > ord(" ")
+            stretch = plain_spelling(text[start : start + _STRETCH + 1]).encode("ascii", "replace")
+            filled = np.frombuffer(stretch.translate(_SEPARATORS), np.uint8) > ord(" ")
             count += int(np.count_nonzero(filled[1:] > filled[:-1]))
             if count > WEIGHTS:
                 raise Fault(TOO_MANY_WEIGHTS, token, "use smaller layers")

@@ -27,7 +27,7 @@ def plain_rows_at(text: str, start: int) -> Token | None:
     )
     row = rf"{inputs}[ \t]*->[ \t]*{outputs}[ \t]*(?=[;#}}\r\n])"
     block = re.compile(rf"\{{{_BLANK}(?:{row}{_BLANK})++\}}").match(text, start)
-    return Token("MATRIX", block[0], start) if block else None
+    return Token("PLAIN_ROWS", block[0], start) if block else None
 
 
 def rows_of(block: Token) -> Rows:

@@ -1,68 +1,65 @@
 """The options after a data file's path, in a spec or on the command line -> a checked Reading."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from nnspec.diagnostics import Diagnostic, SpecError
 from nnspec.ir.sources import Reading
 from nnspec.ir.spelling import write_text
-from nnspec.language.arguments import Arguments
+from nnspec.language.grammar import Node
 from nnspec.language.tokens import Fault, Token
+from nnspec.language.values import distinct, options_of, text_of, whole_of
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def _encoding(arguments: Arguments) -> str:
-    name = arguments.value()
+def _encoding(name: Token) -> str:
     try:
-        "a".encode(name)
+        "a".encode(name.plain)
     except (LookupError, ValueError):
         fix = 'use a name such as "utf-8", "utf-16", "cp1252" or "gbk"'
-        raise Fault(f"{arguments.last} is not a text encoding", arguments.last, fix) from None
-    return name
+        raise Fault(f"{name} is not a text encoding", name, fix) from None
+    return name.plain
 
 
-def _separator(arguments: Arguments) -> str:
-    written = arguments.take("a character in quotes, `tab` or `space`", "TEXT", "WORD").plain
-    separator = _NAMED_SEPARATORS.get(written.lower(), written)
+def _separator(written: Token) -> str:
+    separator = _NAMED_SEPARATORS.get(written.plain.lower(), written.plain)
     if len(separator) != 1 or separator in '"\r\n\0':
         fix = 'use one character, such as ";", or `tab` or `space`'
-        raise Fault(f"{arguments.last} cannot separate cells", arguments.last, fix)
+        raise Fault(f"{written} cannot separate cells", written, fix)
     return separator
 
 
-def _decimal(arguments: Arguments) -> str:
-    mark = arguments.take('"," or "." in quotes', "TEXT").plain
-    if mark not in (",", "."):
-        raise Fault(f"{arguments.last} is not a decimal mark", arguments.last, 'use "," or "."')
-    return mark
+def decimal_of(mark: Token) -> str:
+    if mark.plain not in (",", "."):
+        raise Fault(f"{mark} is not a decimal mark", mark, 'use "," or "."')
+    return mark.plain
 
 
-def _arrays(arguments: Arguments) -> tuple[str, ...]:
-    names = arguments.listed(arguments.name)
+def _arrays(*tokens: Token) -> tuple[str, ...]:
+    names = distinct(tokens, text_of)
     if len(names) > 2 or not all(names):
         fix = "name the inputs' array and then the outputs', as in `X, y`"
-        raise Fault("`arrays` takes one or two names", arguments.last, fix)
+        raise Fault("`arrays` takes one or two names", tokens[-1], fix)
     return names
 
 
-# Each is a field of Reading.
-_OPTIONS: dict[str, Callable[[Arguments], Any]] = {
+# A field of Reading -> how the values after its keyword are read.
+_FIELDS: dict[str, Callable[..., Any]] = {
     "encoding": _encoding,
     "separator": _separator,
-    "decimal": _decimal,
-    "skip": lambda arguments: arguments.whole("`skip`", least=0),
-    "sheet": Arguments.value,
-    "missing": lambda arguments: arguments.listed(arguments.value),
+    "decimal": decimal_of,
+    "skip": lambda count: whole_of(count, "`skip`", least=0),
+    "sheet": text_of,
+    "missing": lambda *words: distinct(words, text_of),
     "arrays": _arrays,
 }
 _INHERITED = ("encoding", "separator", "decimal", "missing")
 
 
-def reading_of(arguments: Arguments) -> Reading:
-    names = arguments.options("an option of a data file", _OPTIONS)
-    return Reading(**{name: _OPTIONS[name](arguments) for name in names})
+def reading_of(options: Iterable[Node]) -> Reading:
+    return Reading(**{name.word: _FIELDS[name.word](*values) for name, values in options_of(options)})
 
 
 def inherit(reading: Reading, data: Reading) -> Reading:
@@ -92,19 +89,19 @@ def parse_reading(
     }
     options, faults = {}, []
     for name, values in given.items():
-        tokens = [each for value in values if value is not None for each in (_COMMA, _token(value))][1:]
         try:
-            if tokens:
-                options[name] = _OPTIONS[name](Arguments(_token(name), tokens, "--skip 2"))
+            if tokens := [_token(value) for value in values if value is not None]:
+                options[name] = _FIELDS[name](*tokens)
         except Fault as fault:
-            faults.append(Diagnostic(f"--{name}: {fault.cause}", fix=fault.fix))
+            faults.append(Diagnostic(f"--{name}: {fault.cause}", fix=fault.fix or "write it like `--skip 2`"))
     if faults:
         raise SpecError(*faults)
     return Reading(**options)
 
 
-_COMMA = Token("COMMA", ",", 0)
-
-
 def _token(value: str | int) -> Token:
-    return Token("TEXT", write_text(value), 0) if isinstance(value, str) else Token("NUMBER", str(value), 0)
+    return (
+        Token.of("TEXT", write_text(value), 0)
+        if isinstance(value, str)
+        else Token.of("NUMBER", str(value), 0)
+    )

@@ -1,19 +1,24 @@
 """A whole spec -> the faults that lie between its statements. Each rule names the fix."""
 
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
-from nnspec.diagnostics import plural
-from nnspec.ir.columns import Reference
-from nnspec.ir.expectations import ExpectGradients, ExpectRow, ExpectTruth
+from nnspec.diagnostics import SpecError, plural
+from nnspec.ir.columns import Column, Reference, unused_options
+from nnspec.ir.expectations import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, WeightsFile
 from nnspec.ir.sources import Rows
 from nnspec.ir.spec import Spec
+from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft
-from nnspec.language.formulas import variable_tokens
+from nnspec.language.formulas import truth_of
 from nnspec.language.layers import weight_count
-from nnspec.language.tokens import Fault, Token, shown, suggestion
-from nnspec.limits import LM_WEIGHTS
+from nnspec.language.syntax import Statement
+from nnspec.language.tokens import Fault, Token, shown, unknown
+from nnspec.limits import LM_WEIGHTS, POLYNOMIAL_TERMS, WEIGHTS
 from nnspec.maths.activations import SIGMOID, SOFTMAX, STEP, Activation
 from nnspec.maths.derivative import derivative
 from nnspec.maths.losses import CROSS_ENTROPY
@@ -91,6 +96,65 @@ def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
                 return
 
 
+def _options_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    """As far as the spec tells their kinds and roles. The data tells the rest."""
+    columns, layers = spec.columns, spec.network.layers
+    inputs, outputs = set(columns.inputs), set(columns.outputs)
+    learns = not (layers and all(isinstance(layer.weights, Matrix | WeightsFile) for layer in layers))
+    for column in columns.described:
+        name = column.name
+        for option, reason in unused_options(column, name in outputs, learns).items():
+            yield Fault(
+                f"`{option}` {reason.format(shown(str(name)))}", draft.options[name, option], "remove it"
+            )
+        if column.kind == "quantity" and isinstance(column.fill, str):
+            fix = "write `fill` with a number"
+            yield Fault("a quantity cannot be filled with text", draft.options[name, "fill"], fix)
+        if column.decimal and column.decimal == column.grouping:
+            cause = "one mark cannot stand both before the decimals and between the thousands"
+            yield Fault(cause, draft.options[name, "grouping"], "change one of the two")
+        yield from _clause_faults(
+            column, "output" if name in outputs else "input" if name in inputs else None, draft
+        )
+
+
+def _clause_faults(column: Column, role: Literal["input", "output"] | None, draft: Draft) -> Iterator[Fault]:
+    for clause in column.encodings:
+        from nnspec.features import check_clauses  # only a spec that names an encoding waits for it
+
+        try:
+            check_clauses(replace(column, encodings=(clause,)), role)
+        except SpecError as refusal:
+            found = refusal.diagnostics[0]
+            yield Fault(found.cause, draft.options[column.name, clause.keyword], found.fix)
+
+
+def _sizes_are_within_limits(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    """Those that no one statement shows."""
+    network, recipe, columns = spec.network, spec.recipe, spec.columns
+    members = recipe.train.average or 1 if recipe.train else 1
+    count = members * weight_count([network.inputs, *(layer.size for layer in network.layers)])
+    if count > WEIGHTS:
+        cause = f"a model may have at most {WEIGHTS:,} weights, but these members need {count:,}"
+        yield Fault(cause, draft.token("train", "average"), "use fewer members, or smaller ones")
+    if columns.polynomial:
+        stated = {each.name for each in columns.described if each.kind == "quantity"} & set(columns.inputs)
+        if (
+            math.comb(len(stated) + columns.polynomial.degree, columns.polynomial.degree) - 1
+            > POLYNOMIAL_TERMS
+        ):
+            cause = f"`polynomial` may have at most {POLYNOMIAL_TERMS:,} products"
+            yield Fault(cause, draft.token("polynomial"), "lower the degree, or use fewer inputs")
+
+
+def _settings_have_an_effect(spec: Spec, draft: Draft) -> Iterator[Fault]:
+    if spec.recipe.frozen_biases and not spec.network.biases:
+        yield Fault("there are no biases to freeze", draft.token("freeze", "biases"), "remove it")
+    if spec.members and spec.recipe.train and len(spec.members) > 1:
+        fix = "keep one member's `layers` and `weights`, or remove `train`"
+        yield Fault("a model of several members cannot be trained further", draft.token("train"), fix)
+
+
 def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
     """A column of categories may take several units, so only some differences are faults yet."""
     network, columns, data = spec.network, spec.columns, spec.sources.data
@@ -111,7 +175,11 @@ def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
         exact = exact and not columns.described and (side == "input" or count > 1)
         if size and count and (count > size or (exact and count != size)):
             cause = f"the network has {plural(size, side)} but {source} {count:,}"
-            yield Fault(cause, token, f"write {count} or `auto` here")
+            if names == (size,) and f"{side}s" in draft.statements:
+                cause = f"`{side}s {size}` names column {size}, and not how many {side}s there are"
+                yield Fault(cause, draft.token(f"{side}s"), "remove it: `layers` already gives the sizes")
+            else:
+                yield Fault(cause, token, f"write {count} or `auto` here")
 
 
 def _takes_whole_rows(spec: Spec) -> bool:
@@ -139,9 +207,13 @@ def _names_suit_rows(spec: Spec, draft: Draft) -> Iterator[Fault]:
 def _expectations_suit_network(spec: Spec, draft: Draft) -> Iterator[Fault]:
     for expectation, statement in draft.expectations:
         if isinstance(expectation, ExpectRow):
-            yield from _row_faults(expectation, statement.arguments, spec)
+            yield from _row_faults(expectation, statement.tokens[1:], spec)
         elif isinstance(expectation, ExpectTruth):
-            yield from _truth_faults(expectation, statement.arguments, spec)
+            yield from _truth_faults(expectation, statement, spec)
+        elif isinstance(expectation, ExpectLayers):
+            for name in (each for each in statement.tokens if each.type == "NAME"):
+                if name.word not in draft.activations:
+                    yield unknown(f"{name} is not an activation", name, draft.activations)
 
 
 def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fault]:
@@ -159,21 +231,20 @@ def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fa
         yield Fault(cause, written[-1], "give one value for each output")
 
 
-def _truth_faults(truth: ExpectTruth, written: list[Token], spec: Spec) -> Iterator[Fault]:
+def _truth_faults(truth: ExpectTruth, statement: Statement, spec: Spec) -> Iterator[Fault]:
     inputs, outputs = spec.columns.inputs, spec.columns.outputs
-    count = len(inputs) or spec.network.inputs
-    if truth.output is not None and not _may_name(truth.output, outputs):
-        fix = suggestion(truth.output, map(str, outputs))
-        yield Fault(f"{written[1]} is not one of the outputs", written[1], fix)
+    count = len(inputs) or (None if spec.columns.polynomial else spec.network.inputs)
+    name, variables, _ = truth_of(statement.tree.children[1])
+    if name and not _may_name(name.plain, outputs):
+        yield unknown(f"{name} is not one of the outputs", name, map(write_name, outputs))
     elif count and len(truth.variables) > count:
         cause = f"this formula has {len(truth.variables)} inputs but the network has {count}"
-        yield Fault(cause, written[0], "use only the network's inputs")
+        yield Fault(cause, statement.tokens[1], "use only the network's inputs")
     else:
-        for token in variable_tokens(written[-1]):
+        for token in variables:
             by_position = re.fullmatch("[xX][0-9]+", token.plain)
             if not (by_position or _may_name(token.plain, inputs)):
-                fix = suggestion(token.plain, map(str, inputs))
-                yield Fault(f"{token} is not one of the inputs", token, fix)
+                yield unknown(f"{token} is not one of the inputs", token, map(write_name, inputs))
 
 
 def _may_name(name: str, references: tuple[Reference, ...]) -> bool:
@@ -200,6 +271,9 @@ RULES = (
     _frozen_layers_exist,
     _gradients_flow,
     _one_role_each,
+    _options_suit_columns,
+    _sizes_are_within_limits,
+    _settings_have_an_effect,
     _sizes_suit_columns,
     _names_suit_rows,
     _expectations_suit_network,

@@ -1,166 +1,210 @@
-"""Text -> statements, through the grammar. A fault ends only the statement that it is in."""
+"""Text -> each statement's tokens and tree, by the grammar. A fault ends only the statement that it is in."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from pkgutil import get_data
 from typing import Any
 
-from lark import Lark, Transformer, UnexpectedToken
-from lark.lexer import Lexer
+import numpy as np
+from lark import UnexpectedToken
 
-from nnspec.language.scanner import QUOTES_FIX, Scanner
-from nnspec.language.tokens import Fault, Statement, Token
-from nnspec.maths.logic import NEGATED
+from nnspec.language.grammar import Choices, Node, first_words, matcher, parser
+from nnspec.language.matrices import matrix_at
+from nnspec.language.plain_rows import plain_rows_at
+from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
+from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, ROW_PARTS
 
-MOST_FAULTS = 20
+TOO_LONG = f"written out in full, this formula has more than {FORMULA_PARTS:,} parts"
+QUOTES_FIX = 'put a path, or a name with spaces or signs in it, in quotes: "my data.csv"'
+OPENERS = ("_OPEN", "_OPEN_LIST", "_OPEN_BLOCK")
+CLOSERS = ("_CLOSE", "_CLOSE_LIST", "_CLOSE_BLOCK")
+_FEWEST_PARTS = min(4 * FORMULA_PARTS, ROW_PARTS)  # a formula has brackets and commas too
+_choices: dict[int, Choices] = {}  # by the parser's state
+
+
+@dataclass(slots=True)
+class Statement:
+    tokens: list[Token]  # all of them, the keyword first
+    tree: Node
+
+    @property
+    def keyword(self) -> Token:
+        return self.tokens[0]
+
+    def token(self, word: str | None) -> Token:
+        """That word, or else the keyword, for a fault to point at."""
+        return next((each for each in self.tokens[1:] if each.word == word), self.keyword)
+
+    def in_block(self) -> Iterator["Statement"]:
+        """The statements between its braces."""
+        trees = self.tree.children[-1].children
+        starts = {tree.children[0].start for tree in trees}
+        places = [index for index, token in enumerate(self.tokens) if token.start in starts]
+        for tree, first, stop in zip(trees, places, [*places[1:], -1], strict=True):
+            yield Statement([each for each in self.tokens[first:stop] if each.type != "_END"], tree)
+
+
+@dataclass(slots=True)
+class Broken:
+    """A statement that the grammar does not allow."""
+
+    tokens: list[Token]  # those that were read
+    offset: int  # of what could not be read
+    expected: Choices
+    fault: Fault | None = None  # where the cause is already known
+    unclosed: Token | None = None
+    end: int = 0
+
+    @property
+    def start(self) -> int:
+        return self.tokens[0].start if self.tokens else self.offset
 
 
 @dataclass
 class Syntax:
+    text: str
     statements: list[Statement] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-    broken: list[Token] = field(default_factory=list)  # the first token of each statement with a fault
+    broken: list[Broken] = field(default_factory=list)
     whole: bool = True  # whether the text was read to its end
-
-
-class _Builder(Transformer):
-    """Runs as each rule is reduced, so a deep formula needs no deep calls."""
-
-    def statement(self, tokens: list[Token]) -> list[Token]:
-        return tokens
-
-    items = statement
-
-    def candidates(self, children: list[Any]) -> Token:
-        word, items = children
-        if word.word != "try":
-            raise Fault(f"{word} takes no brackets", word, f"leave them out, or {QUOTES_FIX}")
-        rows: list[list[Token]] = [[]]
-        for item in items:
-            if item.type == "COMMA":
-                rows.append([])
-            else:
-                rows[-1].append(item)
-        if not all(rows):
-            raise Fault("a candidate is missing from this `try`", word, "write `try(16, 32, 64)`")
-        return Token("TRY", word.text, word.start, rows=rows)
-
-    def values(self, children: list[Any]) -> Token:
-        return Token("LIST", "[", children[0].start, rows=children[1:])
-
-    def rows(self, children: list[Any]) -> Token:
-        return Token("ROWS", "{", children[0].start, rows=[row for row in children[1:] if row])
-
-    def infix(self, children: list[Token]) -> Token:
-        return _applied(children[1], children[::2])
-
-    def prefix(self, children: list[Token]) -> Token:
-        return _applied(children[0], children[1:])
-
-    def call(self, children: list[Token]) -> Token:
-        return _applied(children[0], children[1::2])
-
-    def chain(self, children: list[Token]) -> Token:
-        operators = children[1::2]
-        negated = next((each for each in operators if each.text.upper() in NEGATED), None)
-        if negated and len(operators) > 1:
-            first, second = (each.text.upper() for each in operators[:2])
-            cause = f"a chain with {negated.text.upper()} in it can be read in two ways"
-            raise Fault(cause, negated, f"add brackets, as in `(a {first} b) {second} c`")
-        return _applied(operators[0], children[::2])
-
-
-def _applied(operator: Token, operands: list[Token]) -> Token:
-    return Token(operator.type, operator.text, operator.start, operands)
-
-
-def postfix(formula: Token) -> Iterator[Token]:
-    """Each part of a formula after its operands, left to right."""
-    ordered, pending = [], [formula]
-    while pending:
-        ordered.append(pending.pop())
-        pending += ordered[-1].operands
-    return reversed(ordered)
-
-
-class _NoLexer(Lexer):
-    """The scanner feeds the parser, so Lark need not spend start-up time on a lexer of its own."""
-
-    def __init__(self, configuration: object) -> None:
-        pass
-
-    def lex(self, *state: object) -> Iterator[Any]:
-        return iter(())
-
-
-def build_parser(strict: bool = False) -> Lark:
-    """`strict` refuses a grammar with conflicts."""
-    grammar = (get_data("nnspec.grammars", "nnspec.lark") or b"").decode()
-    return Lark(
-        grammar, parser="lalr", lexer=_NoLexer, start="statement", transformer=_Builder(), strict=strict
-    )
-
-
-@cache
-def _tools() -> tuple[Scanner, Lark]:
-    parser = build_parser()
-    terminals = sorted(parser.terminals, key=lambda terminal: -terminal.priority)
-    return Scanner({terminal.name: terminal.pattern.to_regexp() for terminal in terminals}), parser
+    matrices: Mapping[int, np.ndarray] = field(default_factory=dict)  # already read, by their offsets
 
 
 def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
     """`repeatable` holds every keyword. Stops early in a text that has too much wrong to be a spec."""
-    scanner, parser = _tools()
-    syntax, doomed = Syntax(), 0  # statements that the checker will refuse
+    syntax, offset, repeats = Syntax(text), 0, 0
     seen: set[str] = set()
-    for tokens, fault in scanner.statements(text):
-        try:
-            if fault:
-                raise fault
-            syntax.statements.append(_parse(parser, tokens))
-            keyword = tokens[0].text.lower()
-            doomed += keyword not in repeatable or (
-                keyword in seen and not repeatable[keyword] and "}" not in seen
-            )
-            seen.add(keyword)
-        except Fault as found:
-            syntax.faults.append(found)
-            syntax.broken.append(tokens[0])
-        if len(syntax.faults) + doomed > MOST_FAULTS:
-            syntax.whole = False
-            break
+    while offset < len(text) and syntax.whole:
+        read, offset = _read_statement(text, offset)
+        if isinstance(read, Broken):
+            syntax.broken.append(read)
+            offset = read.end = _skip(text, read)
+            syntax.whole = offset >= 0
+        elif read:
+            syntax.statements.append(read)
+            repeats += read.keyword.word in seen and not repeatable[read.keyword.word]
+            seen.add(read.keyword.word)
+        syntax.whole &= len(syntax.broken) + repeats <= MOST_FAULTS
     return syntax
 
 
-def _parse(parser: Lark, tokens: list[Token]) -> Statement:
-    state = parser.parse_interactive()
-    feed: Any = state.feed_token  # it reads only a token's `type`
+def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, int]:
+    """With the offset after it. None where only blanks and comments are left."""
+    state = parser().parse_interactive()
+    position, feed = state.parser_state, state.parser_state.feed_token
+    tokens: list[Any] = []  # the parser reads only a token's `type`
+    depth = 0
     try:
-        for token in tokens:
-            feed(token)
-        keyword, *arguments = feed(Token("$END", "", tokens[-1].end))
-    except UnexpectedToken as failure:
-        unexpected: Any = failure.token
-        raise _syntax_fault(unexpected, tokens) from None
-    return Statement(keyword, arguments, tokens)
+        while True:
+            if not (choices := _choices.get(position.position)):
+                choices = _choices[position.position] = Choices.among(state.choices())
+            token, offset = _next_token(text, offset, choices, tokens)
+            if token is None and offset < len(text):
+                break
+            if token is None or (token.type == "_END" and not depth):
+                if tokens:
+                    end: Any = Token("$END", "", offset)
+                    return Statement(tokens, feed(end, True).children[0]), token.end if token else offset
+                if token is None:
+                    return None, offset
+                offset = token.end
+                continue
+            feed(token)  # type: ignore[arg-type]
+            tokens.append(token)
+            offset = token.end
+            if token.type.startswith("__"):
+                token.type = "KEYWORD"
+            elif token.type[0] == "_":
+                depth += (token.type in OPENERS) - (token.type in CLOSERS)
+            if depth > EXPRESSION_DEPTH or len(tokens) > _FEWEST_PARTS:
+                _check_size(tokens, depth)
+            if not token.text.isascii() and token.word and not token.plain.isidentifier():
+                raise Fault(f"{token} is not a name", token, QUOTES_FIX)
+    except UnexpectedToken:
+        pass
+    except Fault as fault:
+        return Broken(tokens, offset, Choices({}, []), fault), offset
+    return Broken(tokens, offset, Choices.among(state.accepts())), offset
 
 
-_FORMULA_EXAMPLES = {
-    "ACTIVATION": "write it like `activation mish(z) = z * tanh(softplus(z))`",
-    "LOGIC": "write it like `logic y = (a AND b) OR NOT c`",
-    "TRUTH": "write the formula like `(a AND b) OR NOT c`",
-}
+def _next_token(text: str, offset: int, choices: Choices, before: list[Token]) -> tuple[Token | None, int]:
+    """With the offset at which it starts, or should have."""
+    if "_ROW_END" in choices.others and (match := matcher("_ROW_END")(text, offset)):
+        return Token("_ROW_END", match[0], offset), offset
+    while blank := matcher("BLANK")(text, offset):
+        offset = blank.end()
+    if choices.keywords and (keyword := choices.keyword_at(text, offset)):
+        return Token.of(*keyword, offset), offset
+    for terminal in choices.others:
+        if terminal == "MATRIX":
+            if token := matrix_at(text, offset):
+                return token, offset
+        elif match := matcher(terminal)(text, offset):
+            rows = terminal == "_OPEN_BLOCK" and len(before) == 1 and plain_rows_at(text, offset)
+            return rows or Token.of(terminal, match[0], offset), offset
+    return None, offset
 
 
-def _syntax_fault(token: Token, tokens: list[Token]) -> Fault:
-    if token is tokens[0]:
-        return Fault(f"a statement starts with a keyword, not {token}", token, "a comment starts with #")
-    example = next((_FORMULA_EXAMPLES[t.type] for t in tokens[:2] if t.type in _FORMULA_EXAMPLES), None)
-    if token.type == "$END":
-        return Fault(f"something is missing after {tokens[-1]}", token, example)
-    if token.type.startswith("_CLOSE") and not example:
-        return Fault(f"this {token} closes no bracket of its kind", token, "check that the brackets match")
-    if token.type == "SIGN" and not example:
-        return Fault(f"{token} stands by itself", token, f"a sign touches its number; {QUOTES_FIX}")
-    return Fault(f"{token} does not belong here", token, example or QUOTES_FIX)
+def _check_size(tokens: list[Token], depth: int) -> None:
+    keyword = tokens[0]
+    if depth > EXPRESSION_DEPTH:
+        cause = f"brackets are nested more than {EXPRESSION_DEPTH} deep"
+        raise Fault(cause, tokens[-1], "write the formula with fewer brackets inside one another")
+    if keyword.word in ("activation", "logic") or tokens[1].word == "truth":
+        raise Fault(TOO_LONG, keyword, "use a simpler formula")
+    if len(tokens) > ROW_PARTS:
+        fix = 'put the rows in a file: `data "rows.csv"`' if keyword.word == "data" else "make it shorter"
+        raise Fault(f"this statement has more than {ROW_PARTS:,} words, numbers and signs", keyword, fix)
+
+
+_MARKS = r"""
+    "[^"\r\n]*" | [#＃][^\r\n]*
+  | (?P<opener> [(\[{（［【｛] | \\begin\{\w*\} )
+  | (?P<closer> [)\]}）］】｝] | \\end\{\w*\} )
+  | [,|>，｜→] \s*
+  | (?P<end> [;；\r\n][;；\s]* ) (?= (?P<next> \w+ | . | \Z ) )
+"""
+_MOST_MARKS = 100_000
+
+
+def _skip(text: str, broken: Broken) -> int:
+    """Where the next statement starts, or -1 if it is too far to look for. Notes a bracket left open."""
+    brackets: list[Token] = []
+    for token in broken.tokens:
+        if token.type in OPENERS:
+            brackets.append(token)
+        elif token.type in CLOSERS:
+            brackets.pop()
+    starts = set(first_words("one_statement"))
+    if broken.tokens and broken.tokens[0].word == "member":
+        starts -= set(first_words("_in_block"))
+    if run_on := _run_on(text, broken, starts):
+        broken.unclosed = next((each for each in reversed(brackets) if each.start < run_on.start), None)
+        return run_on.start
+    stop = len(text)
+    for count, mark in enumerate(re.compile(_MARKS, re.VERBOSE).finditer(text, broken.offset)):
+        if count > _MOST_MARKS:
+            return -1
+        if mark["opener"]:
+            brackets.append(Token.of("_OPEN", mark[0], mark.start()))
+        elif mark["closer"]:
+            del brackets[-1:]
+        elif mark["end"]:
+            following = plain_spelling(mark["next"]).lower()
+            if following in starts or not (brackets or (following and following in "|,&[{->")):
+                stop = mark.start() if mark.start() > broken.start else mark.end()
+                break
+    broken.unclosed = brackets[-1] if brackets else None
+    return stop
+
+
+def _run_on(text: str, broken: Broken, starts: set[str]) -> Token | None:
+    """The keyword of the next statement, if a comma or an operator at a line's end took it for a name."""
+    if len(broken.tokens) < 2 or broken.fault or broken.tokens[-1].word not in starts:
+        return None
+    before, last = broken.tokens[-2:]
+    if before.type != "_END" and not re.search(r"[\r\n]", text[before.end : last.start]):
+        return None
+    del broken.tokens[-1 - (before.type == "_END") :]
+    broken.offset = broken.tokens[-1].end
+    broken.fault = Fault(f"something is missing after {broken.tokens[-1]}", Token("", "", broken.offset))
+    return last

@@ -2,76 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nnspec.diagnostics import Diagnostic, Span, nearest
+from nnspec.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
 
-PLAIN_PUNCTUATION = str.maketrans({"–": "-", "−": "-", "，": ",", "；": ";", "≤": "<=", "≥": ">="})
+MOST_FAULTS = 20
+_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(ord("!"), ord("~")) if not chr(code).isalpha()}
+# Pasted and full-width signs -> the one plain character that each stands for.
+PLAIN_SIGNS = _FULL_WIDTH | str.maketrans("–—−。、【】《》\ufeff", "---.,[]<> ")
+del PLAIN_SIGNS[ord("＿")]  # it is part of a name
+_PLAIN = PLAIN_SIGNS | str.maketrans({"→": "->", "≤": "<=", "≥": ">="})
+
+
+def plain_spelling(text: str) -> str:
+    return text if text.isascii() else text.translate(_PLAIN)
 
 
 @dataclass(slots=True)
 class Token:
-    """A terminal of the grammar, or the token that stands for a larger part, which it then holds."""
-
-    type: str
+    type: str  # a terminal of the grammar; every keyword is a KEYWORD
     text: str  # as written
     start: int  # its offset in the spec
-    operands: Sequence[Token] = ()  # of an operator or a function
-    rows: Sequence[Sequence[Token]] = ()  # of a group in brackets
+    plain: str = ""  # without its quotes, or with pasted signs in their plain form
+
+    @classmethod
+    def of(cls, type: str, text: str, start: int) -> Token:
+        plain = text[1:-1].replace('""', '"') if type == "TEXT" else plain_spelling(text)
+        return cls(type, text, start, plain)
 
     @property
     def end(self) -> int:
         return self.start + len(self.text)
 
     @property
-    def plain(self) -> str:
-        """Without its quotes, or with pasted punctuation in its plain form."""
-        if self.type == "TEXT":
-            return self.text[1:-1].replace('""', '"')
-        return self.text if self.text.isascii() else self.text.translate(PLAIN_PUNCTUATION)
-
-    @property
-    def word(self) -> str | None:
-        """In lower case, if it is a word."""
-        return self.text.lower() if self.type == "WORD" else None
+    def word(self) -> str:
+        """In lower case if it is a keyword or a bare name, and otherwise empty."""
+        return self.plain.lower() if self.type in ("KEYWORD", "NAME", "VARIABLE", "THETA") else ""
 
     def __str__(self) -> str:
         return shown(self.text)
 
 
-@dataclass(slots=True)
-class Statement:
-    keyword: Token
-    arguments: list[Token]
-    tokens: Sequence[Token]  # all of them, as they were written
-
-
 class Fault(Exception):
-    """One thing wrong at a token, or from it to `last`."""
+    """One thing wrong at a token, or from it to `last`. `meant` is the text that should stand there.
 
-    def __init__(self, cause: str, token: Token, fix: str | None = None, last: Token | None = None) -> None:
+    With neither `fix` nor `meant`, the fix is the statement's example.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        token: Token,
+        fix: str | None = None,
+        last: Token | None = None,
+        meant: str | None = None,
+    ) -> None:
         super().__init__(cause)
-        self.cause, self.fix = cause, fix
+        self.cause, self.meant = cause, meant
+        self.fix = fix or (meant and f"did you mean {shown(meant, 400)}?")
         self.start, self.end = token.start, (last or token).end
 
 
-def shown(text: str) -> str:
+class Faults(Exception):
+    def __init__(self, faults: list[Fault]) -> None:
+        self.faults = faults
+
+
+def unknown(cause: str, token: Token, candidates: Iterable[str]) -> Fault:
+    """For a word that is none of the candidates, which are spelled as they would be written."""
+    candidates = list(candidates)
+    near = nearest(unicodedata.normalize("NFKC", token.plain), candidates)
+    return Fault(
+        cause, token, f"use {one_of(candidates[:40])}" if candidates and not near else None, meant=near
+    )
+
+
+def shown(text: str, most: int = 40) -> str:
     """A short, one-line form of the user's text for a message."""
-    short = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:40])
-    return f"`{short}{'...' if len(text) > 40 else ''}`"
+    short = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:most])
+    return f"`{short}{'...' if len(text) > most else ''}`"
 
 
-def one_of(words: Iterable[str]) -> str:
-    *others, last = (f"`{word}`" for word in words)
+def either(phrases: Iterable[str]) -> str:
+    *others, last = phrases
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def suggestion(word: str, candidates: Iterable[str]) -> str:
-    """The fix for a word that is none of the candidates."""
-    candidates = list(candidates)
-    near = nearest(word, candidates)
-    return f"use {one_of(candidates[:30])}" if near is None else f"did you mean {shown(near)}?"
+def one_of(words: Iterable[str]) -> str:
+    return either(map(shown, words))
 
 
 class Locator:
@@ -89,8 +109,16 @@ class Locator:
         length = max(1, min(end, self._start + len(self._line)) - start)
         return Span(self.name, self._number, start - self._start + 1, length, self._line)
 
-    def diagnostic(self, fault: Fault) -> Diagnostic:
-        return Diagnostic(fault.cause, self.span(fault.start, fault.end), fault.fix)
+    def refusal(self, faults: Iterable[Fault]) -> SpecError:
+        ordered, diagnostics = sorted(faults, key=lambda fault: fault.start), []
+        for fault in ordered[:MOST_FAULTS]:
+            span = self.span(fault.start, fault.end)
+            edit = Edit(fault.start, fault.end, fault.meant) if fault.meant else None
+            diagnostics.append(Diagnostic(fault.cause, span, fault.fix, edit))
+        if len(ordered) > MOST_FAULTS:
+            fix = "fix these first, and check that this file is a spec"
+            diagnostics.append(Diagnostic(f"stopped after {MOST_FAULTS} errors", Span(self.name), fix))
+        return SpecError(*diagnostics)
 
     def _move(self, offset: int) -> None:
         text, line_end = self._text, self._line_end

@@ -1,125 +1,73 @@
-"""The statements that describe the cost and the training -> the draft."""
+"""The statements about the cost and the training -> the draft. Each takes what follows its keyword."""
 
-import re
-from collections.abc import Callable
-from typing import Any
+from nnspec.ir.recipe import OPTION_METHODS, Training
+from nnspec.language.draft import Draft
+from nnspec.language.grammar import Node
+from nnspec.language.tokens import Fault, Token, one_of
+from nnspec.language.values import BELOW_ONE, NOT_NEGATIVE, POSITIVE, number_in, options_of, whole_of
+from nnspec.limits import MEMBERS
+from nnspec.maths.losses import Loss
 
-from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Training
-from nnspec.language.arguments import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Arguments, Range
-from nnspec.language.draft import Draft, Form
-from nnspec.language.tokens import Fault, one_of, suggestion
-from nnspec.maths.losses import LOSSES, Loss
-
-
-def _number(allowed: Range) -> Callable[[Arguments], float]:
-    return lambda arguments: arguments.number(str(arguments.last), allowed)
+# The other options that take a number count something.
+_RANGES = {"rate": POSITIVE, "momentum": BELOW_ONE, "decay": NOT_NEGATIVE, "smoothing": BELOW_ONE}
 
 
-def _count(arguments: Arguments) -> int:
-    return arguments.whole(str(arguments.last))
+def train(draft: Draft, *parts: Node | Token) -> None:
+    methods = [each for each in parts if isinstance(each, Token)]
+    if len(methods) > 1:
+        fix = f"sweep with `try({methods[0].word}, {methods[1].word})`"
+        raise Fault("`train` takes one method", methods[1], fix)
+    method, options = methods[0].word if methods else None, {}
+    for keyword, values in options_of(each for each in parts if not isinstance(each, Token)):
+        if method and method not in OPTION_METHODS[keyword.word]:
+            fix = f"remove it, or train with {one_of(OPTION_METHODS[keyword.word])}"
+            raise Fault(f"`{method}` has no `{keyword.word}`", keyword, fix)
+        options[keyword.word] = _option(keyword.word, *values)
+    draft.recipe["train"] = Training(method, **options)  # type: ignore[arg-type]
 
 
-def _batch(arguments: Arguments) -> int:
-    if arguments.accept_word("all", "full"):
-        raise Fault("`batch` takes a number of rows", arguments.last, "`train gd` uses all rows in each step")
-    return _count(arguments)
+def _option(name: str, value: Token | None = None) -> float | str:
+    if value is None or value.word:
+        return value.word if value else True
+    if name in _RANGES:
+        return number_in(_RANGES[name], value, f"`{name}`")
+    return whole_of(value, f"`{name}`", most=MEMBERS if name == "average" else 10**9)
 
 
-# Each key of OPTION_METHODS -> how its value is read, and an example of one.
-_TRAIN_OPTIONS: dict[str, tuple[Callable[[Arguments], Any], str]] = {
-    "rate": (_number(POSITIVE), "0.01"),
-    "momentum": (_number(BELOW_ONE), "0.9"),
-    "batch": (_batch, "128"),
-    "epochs": (_count, "100"),
-    "schedule": (lambda arguments: arguments.choice("a schedule", SCHEDULES), "cosine"),
-    "decay": (_number(NOT_NEGATIVE), "0.01"),
-    "smoothing": (_number(BELOW_ONE), "10%"),
-    "patience": (_count, "10"),
-    "restarts": (_count, "5"),
-    "average": (_count, "4"),
-    "refit": (lambda arguments: True, ""),
-}
+def loss(draft: Draft, name: Token, threshold: Token | None = None) -> None:
+    default = 1.0 if name.word == "huber" else None
+    draft.network["loss"] = Loss(
+        name.word, number_in(POSITIVE, threshold, "the threshold") if threshold else default
+    )
 
 
-def _train(arguments: Arguments, draft: Draft) -> None:
-    method, options = None, {}
-    for word in arguments.options("a method or an option of `train`", (*METHODS, *OPTION_METHODS)):
-        if word in OPTION_METHODS:
-            read, example = _TRAIN_OPTIONS[word]
-            arguments.example = f"{word} {example}"
-            options[word] = read(arguments)
-        elif method:
-            raise Fault("`train` takes one method", arguments.last, f"sweep with `try({method}, {word})`")
-        else:
-            method = word
-    for option in options:
-        if method and method not in OPTION_METHODS[option]:
-            fix = f"remove it, or train with {one_of(OPTION_METHODS[option])}"
-            raise Fault(f"`{method}` has no `{option}`", draft.token("train", option), fix)
-    draft.recipe["train"] = Training(method, **options)
+def regularize(draft: Draft, *words: Token) -> None:
+    draft.network["penalty"] = words[-1].word or number_in(NOT_NEGATIVE, words[-1], "lambda")
 
 
-def _loss(arguments: Arguments, draft: Draft) -> None:
-    name, threshold = arguments.choice("a loss", LOSSES), None
-    if name == "huber":
-        arguments.example = "loss huber 1"
-        threshold = arguments.number("the threshold", POSITIVE) if arguments.next else 1.0
-    draft.network["loss"] = Loss(name, threshold)
+def dropout(draft: Draft, share: Token) -> None:
+    draft.recipe["dropout"] = number_in(BELOW_ONE, share, "`dropout`")
 
 
-def _regularize(arguments: Arguments, draft: Draft) -> None:
-    if not arguments.at("WORD"):
-        raise arguments.expected("`l2` or `auto`")
-    auto = arguments.choice("a kind of penalty", ("l2", "auto")) == "auto" or arguments.accept_word("auto")
-    draft.network["penalty"] = "auto" if auto else arguments.number("lambda", NOT_NEGATIVE)
-
-
-def _dropout(arguments: Arguments, draft: Draft) -> None:
-    draft.recipe["dropout"] = arguments.number("`dropout`", BELOW_ONE)
-
-
-def _freeze(arguments: Arguments, draft: Draft) -> None:
-    def read() -> str:
-        token = arguments.take("`biases` or a layer's weights, such as `Theta1`", "WORD")
-        theta = re.fullmatch("theta([1-9][0-9]{0,8})", token.text.lower())
-        if not theta and token.word != "biases":
-            raise Fault(f"{token} cannot be frozen", token, suggestion(token.text, ("biases", "Theta1")))
-        if int(theta[1]) in draft.frozen if theta else "frozen_biases" in draft.recipe:
+def freeze(draft: Draft, *tokens: Token) -> None:
+    for token in tokens:
+        digits = Token("NUMBER", token.text, token.start, token.plain[len("Theta") :])
+        layer = whole_of(digits, "a Theta's number") if token.type == "THETA" else None
+        if layer in draft.frozen if layer else "frozen_biases" in draft.recipe:
             raise Fault(f"{token} is frozen twice", token, "remove one")
-        if theta:
-            draft.frozen[int(theta[1])] = token
+        if layer:
+            draft.frozen[layer] = token
         else:
             draft.recipe["frozen_biases"] = True
-        return token.text
-
-    arguments.listed(read)
 
 
-def _seed(arguments: Arguments, draft: Draft) -> None:
-    draft.recipe["seed"] = arguments.whole("the seed", least=0, most=2**63 - 1)
+def seed(draft: Draft, number: Token) -> None:
+    draft.recipe["seed"] = whole_of(number, "the seed", least=0, most=2**63 - 1)
 
 
-def _precision(arguments: Arguments, draft: Draft) -> None:
-    draft.network["precision"] = arguments.choice("a precision", ("float32", "float64"))
+def precision(draft: Draft, name: Token) -> None:
+    draft.network["precision"] = name.word
 
 
-def _budget(arguments: Arguments, draft: Draft) -> None:
-    draft.recipe["budget"] = arguments.whole("the budget")
-    arguments.choice("`weights`", ("weights",))
-
-
-def _forbid(arguments: Arguments, draft: Draft) -> None:
-    draft.forbidden = arguments.listed(lambda: arguments.name().lower())
-
-
-TRAINING_FORMS = {
-    "budget": Form(_budget, "budget 2000 weights"),
-    "forbid": Form(_forbid, "forbid logic, train"),
-    "train": Form(_train, "train gd rate 0.5 epochs 1000", sweepable=True),
-    "loss": Form(_loss, "loss squared", sweepable=True),
-    "regularize": Form(_regularize, "regularize l2 1", sweepable=True),
-    "dropout": Form(_dropout, "dropout 20%", sweepable=True),
-    "freeze": Form(_freeze, "freeze biases, Theta1", repeatable=True),
-    "seed": Form(_seed, "seed 7", sweepable=True),
-    "precision": Form(_precision, "precision float32", sweepable=True),
-}
+def budget(draft: Draft, count: Token, weights: Token) -> None:
+    draft.recipe["budget"] = whole_of(count, "the budget")

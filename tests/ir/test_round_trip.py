@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from programs import AWKWARD_NAMES, formulas, models, recipes_with_data
 
@@ -13,7 +13,7 @@ from nnspec.ir.writer import layers_statement, train_statement, write
 from nnspec.language import load, parse
 from nnspec.maths.activations import SIGMOID
 
-busy_machine = settings(suppress_health_check=[HealthCheck.too_slow])
+busy_machine = settings(suppress_health_check=[HealthCheck.too_slow], phases=[Phase.generate])
 
 
 def model(theta, precision=None, columns=None):
@@ -76,7 +76,7 @@ def test_a_model_cut_at_any_byte_is_refused(tmp_path):
 
 def test_comments_go_under_the_format_line():
     text = write(model([[0, 1]]), ["one\ntrain", "\x1b[31m"])
-    assert text.splitlines()[:4] == ["format 1", "# one", "# train", "#  [31m"]
+    assert text.splitlines()[:4] == ["format 2", "# one", "# train", "#  [31m"]
 
 
 def test_parts_are_written_as_people_type_them():

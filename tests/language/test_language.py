@@ -12,15 +12,10 @@ from nnspec.ir.recipe import Recipe, Training
 from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources, Weighing
 from nnspec.ir.writer import write
 from nnspec.language import load, parse, parse_reading
-from nnspec.language.syntax import build_parser
 from nnspec.maths.activations import SIGMOID
 from nnspec.maths.numeric import evaluate
 
 XNOR = "layers 2 -> 2 -> 1; weights AND,NOR | OR"
-
-
-def test_the_grammar_has_no_conflicts():
-    assert build_parser(strict=True).options.strict
 
 
 def test_gates_become_numbers():

@@ -63,6 +63,6 @@ def test_files_that_are_no_spec(tmp_path):
 
 
 def test_too_many_rows_of_text_point_to_a_file():
-    with pytest.raises(SpecError, match="put them in a file") as refusal:
+    with pytest.raises(SpecError, match="put the rows in a file") as refusal:
         parse("data {\n" + '1 "red" -> "yes"\n' * 70_000 + "}\ntrain")
     assert len(refusal.value.diagnostics) == 1
