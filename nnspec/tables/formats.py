@@ -62,8 +62,8 @@ def with_label_format(cells: Numbers | Words, column: Column) -> Column:
 def with_number_format(table: Table, column: Column, cells: Words) -> Column:
     """From the cells one by one, where the reader's account of them is not enough."""
     notation, name = table.columns[str(column.name)].notation, write_name(column.name)
-    timed = DURATION in notation.units
-    figures = {index: found for index in _used(cells) if (found := figure(cells.words[index], timed))}
+    expected = _expected_unit(notation, column)
+    figures = {index: found for index in _used(cells) if (found := figure(cells.words[index], expected))}
     shown = notation.shown if notation.certain else marks_shown(figures.values()) or notation.shown
     if column.range is None:  # a trained model reads the other mark too, where that leaves no doubt
         _refuse_contradictions(table, column, cells, figures)
@@ -122,15 +122,8 @@ def agrees(notation: Notation, column: Column) -> bool:
     )
 
 
-def _figure(word: str, column: Column) -> Figure | None:
-    found = figure(word, column.unit == DURATION)
-    if (
-        found is None
-        and column.unit
-        and (bare := word.removesuffix(column.unit).removeprefix(column.unit)) != word
-    ):
-        return figure(bare.strip())  # a unit that only the spec knows
-    return found
+def _expected_unit(notation: Notation, column: Column) -> str:
+    return column.unit or (DURATION if DURATION in notation.units else max(notation.units, default=""))
 
 
 def _decimal(notation: Notation, column: Column) -> str | None:
@@ -144,7 +137,7 @@ def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Wor
     numbers, decimal = cells.numbers.copy(), _decimal(cells.notation, column)
     for index in _used(cells):
         if which is None or which[index]:
-            found = _figure(cells.words[index], column)
+            found = figure(cells.words[index], _expected_unit(cells.notation, column))
             numbers[index] = found.value(decimal) if found else math.nan
     return replace(cells, numbers=np.where(np.isfinite(numbers), numbers, np.nan))
 
@@ -158,7 +151,7 @@ def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.n
     )
     for index in np.flatnonzero(which).tolist():
         word = cells.words[index]
-        if (found := _figure(word, column)) is None:
+        if (found := figure(word, _expected_unit(notation, column))) is None:
             continue
         if in_doubt and found.is_unclear:
             raise _unclear(table, column, first_row(cells, index), word)
@@ -181,7 +174,7 @@ def _other_unit(table: Table, column: Column, row: int, word: str, own: str, uni
 def _is_unit_of(found: str, unit: str, name: str) -> bool:
     """A column with none may have it in its name, as `mass (kg)` does."""
     if unit:
-        return found == unit_named(unit) or {found, unit} == {DURATION, "s"}
+        return unit_named(found) == unit_named(unit) or {found, unit} == {DURATION, "s"}
     return found != "%" and found in map(unit_named, re.split(r"[ _()\[\],]+", name)[1:])
 
 

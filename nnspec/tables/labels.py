@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from nnspec.ir.columns import Column
 from nnspec.tables.readers import cell_text
-from nnspec.tables.readers.cell_text import CLOCK, DURATION, MISSING_AMONG_NUMBERS, figure, is_number, tidy
+from nnspec.tables.readers.cell_text import DURATION, MISSING_AMONG_NUMBERS, figure, is_number, tidy
 from nnspec.tables.spelling import Key, key_of, number_in, spell
 
 MISSING = -1
@@ -96,7 +96,7 @@ _cached = lru_cache(maxsize=256)(Labels)
 
 def _loose_key(text: str, decimal: str | None) -> tuple[Key, str]:
     found = None if text.isdecimal() and text.isascii() else figure(text)
-    if found is None or found.is_bound or found.unit in (CLOCK, DURATION):
+    if found is None or found.may_be_label or found.unit == DURATION:
         return key_of(text), ""
     value = found.value(decimal)
     return key_of(text) if value == number_in(text) else value, found.unit

@@ -58,7 +58,7 @@ _WIDE_FORMS = str.maketrans("０１２３４５６７８９．，＋－−–’
 _FIGURE = lazy_pattern(
     r"(?P<bound>(?:[<>]=?|[≤≥]) ?)?(?P<sign>[+-]?)(?:(?P<currency>[$€£¥₹]|(?:USD|EUR|GBP|CHF)(?= )) *)?"
     r"(?P<inner>[-+]?)(?P<digits>[.,]?\d(?:[\d.,']++| (?=\d))*+)(?P<power>[eE][+-]?\d+)?"
-    r"(?P<minus>(?<=[.,]\d\d)-)?"
+    r"(?P<minus>-?)"
     # One letter that touches its number, as in 4g, is more often a name.
     rf"(?: ?(?P<symbol>[%$€£¥₹])|(?: |(?=\D\D)|(?=°))(?P<measure>{MEASURES}))?",
     re.A,
@@ -75,6 +75,7 @@ _SPAN = lazy_pattern(
     r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?",
     re.A | re.I,
 )
+_UNKNOWN_UNIT = lazy_pattern(r"[-+<>−]? ?\d[\d.,]* ?([^\s\d.,:+-]\S{0,15}(?: [^\W\d]{1,4})?)")
 # A quick test that spares most words the full one.
 NUMBER_LIKE = lazy_pattern(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
 # 1,234 and 1.234 are a little over one or a little over a thousand, according to the country.
@@ -88,7 +89,7 @@ class Figure(NamedTuple):
     comma: float
     unit: str = ""
     grouping: str = ""  # the mark between its thousands, where that is certain
-    is_bound: bool = False  # as in <0.5, which is read as its limit
+    may_be_label: bool = False  # as may <18, which is otherwise read as its limit, and the grade 2-
 
     def value(self, decimal: str | None) -> float:
         """The mark matters only to a cell that could be read either way."""
@@ -151,12 +152,26 @@ def tidy(cell: str) -> str:
     return cell.strip().rstrip("\0")
 
 
-def figure(word: str, among_durations: bool = False) -> Figure | None:
-    """The number that a tidy word spells. Among durations, 45m is minutes."""
-    if len(word) > 400 or not NUMBER_LIKE.match(word):
+def figure(word: str, expected: str | None = None) -> Figure | None:
+    """The number that a tidy word spells. The `expected` unit may be any text. Among durations, 5m is one."""
+    if len(word) > 400:
         return None
-    if among_durations and (duration := _duration(word, 1)):
+    if expected == DURATION and (duration := _duration(word, 1)):
         return duration
+    found = _figure(word) if NUMBER_LIKE.match(word) else None
+    if expected and not found and (bare := word.removesuffix(expected).removeprefix(expected)) != word:
+        found = figure(bare.strip())
+        return found._replace(unit=expected) if found and not found.unit else None
+    return found
+
+
+def shared_unit(words: Iterable[str]) -> str | None:
+    """The one word that follows the number in all of these, as in 5.2 mmol/L."""
+    units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else None for word in words}
+    return units.pop() if len(units) == 1 else None
+
+
+def _figure(word: str) -> Figure | None:
     word = word if word.isascii() else word.translate(_WIDE_FORMS)
     if ")" in word and (inside := _BRACKETED.fullmatch(word)):
         word = "-" + "".join(inside.groups(""))
@@ -180,7 +195,8 @@ def figure(word: str, among_durations: bool = False) -> Figure | None:
     if point != point and comma != comma:
         return None
     grouping = "" if point < comma or point > comma else grouping
-    return Figure(point, comma, unit_named(currency or symbol or measure), grouping, bool(bound))
+    may_be_label = bool(bound or (minus and digits.isdecimal()))
+    return Figure(point, comma, unit_named(currency or symbol or measure), grouping, may_be_label)
 
 
 def unit_named(written: str) -> str:
@@ -198,7 +214,7 @@ def _duration(word: str, fewest_parts: int) -> Figure | None:
         seconds = 60 * float(first) + int(second)
         seconds = (60 * seconds + int(third) if third else seconds) + float("0." + fraction[1:])
         seconds = 86400 * float(minus + days) + seconds if days else -seconds if minus else seconds
-        return Figure(seconds, seconds, DURATION if third else CLOCK)
+        return Figure(seconds, seconds, DURATION if third else CLOCK, "", not third)
     parts = found.groups() if (found := _SPAN.fullmatch(word)) else ()
     if sum(map(bool, parts)) < (1 if word.startswith("PT") else fewest_parts):
         return None

@@ -22,6 +22,7 @@ from nnspec.tables.readers.cell_text import (
     Spelling,
     figure,
     marks_shown,
+    shared_unit,
     tidy,
 )
 from nnspec.tables.readers.dates import are_dates
@@ -161,18 +162,18 @@ def _values(words: list[str], spelling: Spelling) -> tuple[np.ndarray, Notation]
     if spelling.decimal != "," and all(map(PLAIN_NUMBER.fullmatch, candidates)):
         numbers[positions] = list(map(float, candidates))
         return numbers, spelling.plain
-    sample = candidates[:: len(candidates) // 100 + 1]
-    if len(candidates) > 1000 and 10 * sum(map(bool, map(figure, sample))) < len(sample):
-        return numbers, replace(spelling.plain, bare=False)  # such as addresses
-    figures = {p: found for p, found in zip(positions, map(figure, candidates), strict=True) if found}
+    sample, expected = candidates[:: len(candidates) // 100 + 1], None
+    if len(candidates) > _FEW_LABELS and 10 * sum(map(bool, map(figure, sample))) < len(sample):
+        expected = shared_unit(sample)
+        if not expected and len(candidates) > 1000:  # such as addresses
+            return numbers, replace(spelling.plain, bare=False)
+    figures = {p: found for p in positions if (found := figure(words[p], expected))}
     if any(found.unit == DURATION for found in figures.values()):
-        figures = {p: found for p in positions if (found := figure(words[p], among_durations=True))}
+        figures = {p: found for p in positions if (found := figure(words[p], DURATION))}
     notation = _notation(figures, words, spelling)
     if len(words) <= _FEW_LABELS or (notation.units == {CLOCK} and _are_ratios(words)):
         mixed = len(units_of(notation)) > 1
-        figures = {
-            p: f for p, f in figures.items() if not (f.is_bound or f.unit == CLOCK or (mixed and f.unit))
-        }
+        figures = {p: f for p, f in figures.items() if not (f.may_be_label or (mixed and f.unit))}
     decimal = spelling.decimal if spelling.certain else min(notation.assumed, default=None)
     numbers[list(figures)] = [found.value(decimal) for found in figures.values()]
     return numbers, notation

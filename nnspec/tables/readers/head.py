@@ -234,6 +234,8 @@ class Head:
             )
 
         cells = self.names_in(row)
+        if self._has_only_years(row) and len(set(row.filled)) == len(row.filled):
+            return True
         if not in_order(cells) or len(below := self._below(row)) < 10:
             return False
         given = [p for p in self.numeric if is_number(cells[p])]
@@ -271,20 +273,23 @@ class Head:
                 self._is_foreign(cell, [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
                 for p, cell in enumerate(cells)
             ) > len(cells)
+        is_grouped = any(not names[p] or names.count(names[p]) > 1 for p in self.numeric if p)
+        return self._has_only_years(row, 0.3 if is_grouped else 0.002)
+
+    def _has_only_years(self, row: Row, most_chance: float = 0.002) -> bool:
+        """Whether its numbers are all years, which the rows below make too unlikely for a row of data."""
+        cells = self.names_in(row)
         given = [p for p, cell in enumerate(cells) if is_number(cell)]
-        if not given or not all(_YEAR.fullmatch(cells[p]) for p in given):
+        if not given or not all(_YEAR.fullmatch(cells[p]) for p in given) or not (below := self._below(row)):
             return False
-        is_grouped = any(not names[p] or names.count(names[p]) > 1 for p in given if p)
-        labelled = any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given)
-        if labelled or len(below) < (1 if is_grouped else 5) or (len(given) == 1 and len(row.filled) > 1):
+        if any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given):
             return False
-        has_years = [any(_YEAR.fullmatch(c[p]) for c in below) for p in given]
-        if is_grouped:
-            return not all(2 * sum(bool(_YEAR.fullmatch(c[p])) for c in below) > len(below) for p in given)
-        return not any(has_years) and all(
-            self._is_foreign(cells[p], [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
-            for p in given
-        )
+        chance = 1.0
+        for position in given:
+            column = [cells[position] for cells in below]
+            years, whole = sum(map(bool, map(_YEAR.fullmatch, column))), sum(map(str.isdecimal, column))
+            chance *= (years + (0.5 if whole else 0.05)) / (len(column) + 1)
+        return chance < most_chance and (len(given) > 1 or len(row.filled) == 1 < self.width)
 
     def _counts_columns(self, row: Row) -> bool:
         """Whether the row names columns 0, 1, 2, as pandas does, or by years."""

@@ -109,6 +109,7 @@ def test_a_header_of_numbers(table_from, top, names):
 
 
 def test_years_may_be_data(table_from):
+    assert table_from("land,1990,2005\n" + "".join(f"l{n},{n}00,{n}70\n" for n in range(1, 90))).rows == 89
     assert table_from("built,sold\n" + "".join(f"{1990 + n},{2000 + n}\n" for n in range(9))).rows == 9
 
 
