@@ -42,7 +42,7 @@ def generate(path, rows):
 
 
 def nnspec_side():
-    from nnspec.dataset import bind_problem, prepare
+    from nnspec.dataset import fit_pipeline, prepare
     from nnspec.features.encoder import Encoder
     from nnspec.language import parse
 
@@ -50,7 +50,8 @@ def nnspec_side():
 
     def encode(path):
         dataset = prepare(parse(f'data "{path.name}"', folder=path.parent))
-        return Encoder(bind_problem(dataset).spec).examples(dataset.train, "float32").inputs
+        pipeline, network, _ = fit_pipeline(dataset)
+        return Encoder(pipeline, network.layers[-1]).units(dataset.train, "float32")
 
     return encode
 

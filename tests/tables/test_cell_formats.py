@@ -69,6 +69,7 @@ def test_the_format_is_learned(column, cells, format, values):
         ("1,234|5,678", {}, r':2.*"1,234" may mark decimals or thousands'),
         ("1.5|2,5|1,250", {}, r':4.*"1,250" may mark decimals or thousands'),
         ("1 kg|" + MANY.replace("|", " g|") + " g", {}, r':3.*mixes units.*"20 g".*"1 kg"'),
+        (MANY.replace("|", ".5k|") + ".5M", {}, 'numbers in k.*"34.5M"'),
         (f"{MANY}|5%", {}, "mixes units"),
         ("1 kg|2 kg", {"unit": "lb"}, "in lb.*in kg"),
         ("1.5|2", {"decimal": ","}, 'says decimal ",".*"1.5"'),

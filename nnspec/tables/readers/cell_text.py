@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -165,10 +165,14 @@ def figure(word: str, expected: str | None = None) -> Figure | None:
     return found
 
 
-def shared_unit(words: Iterable[str]) -> str | None:
-    """The one word that follows the number in all of these, as in 5.2 mmol/L."""
-    units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else None for word in words}
-    return units.pop() if len(units) == 1 else None
+def shared_unit(words: Sequence[str]) -> str | None:
+    """The word that follows the number in all of these, as in 5.2 mmol/L.
+
+    Measurements with decimals may have a few, as 1.5k and 2.5M do. One is given, and the rest are refused.
+    """
+    units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else "" for word in words}
+    have_decimals = 2 * sum(bool(re.match(r"-?\d+[.,]\d", word)) for word in words) > len(words)
+    return None if "" in units or len(units) > (4 if have_decimals else 1) else min(units)
 
 
 def _figure(word: str) -> Figure | None:

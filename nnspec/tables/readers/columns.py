@@ -170,6 +170,9 @@ def _values(words: list[str], spelling: Spelling) -> tuple[np.ndarray, Notation]
     figures = {p: found for p in positions if (found := figure(words[p], expected))}
     if any(found.unit == DURATION for found in figures.values()):
         figures = {p: found for p in positions if (found := figure(words[p], DURATION))}
+    if expected:  # so that a second unit does not make the column text
+        others = (p for p in positions if p not in figures)
+        figures |= {p: found for p in others if (found := figure(words[p], shared_unit([words[p]])))}
     notation = _notation(figures, words, spelling)
     if len(words) <= _FEW_LABELS or (notation.units == {CLOCK} and _are_ratios(words)):
         mixed = len(units_of(notation)) > 1
