@@ -135,9 +135,10 @@ def check_function(
         raise ValueError(f"The gradient has {len(claimed)} entries but theta has {len(theta)}.")
     if not 0 < epsilon < math.inf:
         raise ValueError("epsilon must be a number above 0, such as 1e-4.")
-    # A cost near 0 may be made of terms near 1. Values close by tell that from one that is tiny all over.
-    nearby = abs(cost(theta + EPSILON * np.cos(np.arange(len(theta))))) / EPSILON**2
-    size = max(abs(cost(theta.copy())), min(1.0, nearby))
+    # A cost near 0 may be made of larger terms, which show in its slope or its bend.
+    nudge = EPSILON * np.cos(np.arange(len(theta)))
+    down, here, up = (cost(theta + side * nudge) for side in (-1, 0, 1))
+    size = max(abs(here), min(1.0, abs(up - down) / EPSILON + abs(up + down - 2 * here) / EPSILON**2))
     return _compare(one_at_a_time(cost, theta), size, claimed, np.arange(len(theta)), epsilon)
 
 
@@ -171,12 +172,16 @@ def _compare(
         fault = "too small"
     elif wrong.any():
         # Central differences are off by e^2 J'''/6, which swamps a gradient near zero. Halving e shows it.
-        half, quarter = (differences(indices[wrong], epsilon / parts)[0] for parts in (2, 4))
-        rough, fine = half + (half - numeric[wrong]) / 3, quarter + (quarter - half) / 3
+        usual = min(epsilon, EPSILON)
+        whole, half, quarter = (differences(indices[wrong], usual / parts)[0] for parts in (1, 2, 4))
+        rough, fine = half + (half - whole) / 3, quarter + (quarter - half) / 3
+        rounding = _ROUNDING * size / usual
         doubt = np.abs(fine - (numeric[wrong] if epsilon > EPSILON else rough))
         if doubt.max() > max(resolution, _RESOLUTION * np.abs(fine).max()) + 6 * rounding:
             fault = "too large"
-        wrong[wrong] = ~(np.abs(fine - analytic[wrong]) <= 6 * allowed[wrong] + np.abs(fine - rough))
+        wrong[wrong] = ~(
+            np.abs(fine - analytic[wrong]) <= allowed[wrong] + 6 * rounding + np.abs(fine - rough)
+        )
     gap, total = np.sqrt(np.sum((numeric - analytic) ** 2)), np.sqrt(np.sum((numeric + analytic) ** 2))
     return GradientCheck(
         relative_difference=float(gap / (total or gap) if gap else 0.0),

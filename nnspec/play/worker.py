@@ -1,0 +1,71 @@
+"""The process that runs one page's specs: a line of JSON in, a line of JSON out."""
+
+import json
+import os
+import sys
+import threading
+import traceback
+import warnings
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from nnspec.diagnostics import Diagnostic, SpecError, TrainingError
+from nnspec.kernels.threads import single_threaded_blas
+from nnspec.play.folder import Folder
+from nnspec.play.session import SPEC_NAME, Session
+from nnspec.saving import discard_drafts
+
+
+def answer(session: Session, line: str) -> dict[str, Any]:
+    try:
+        with np.errstate(all="ignore"):
+            return session.answer(json.loads(line))
+    except SpecError as fault:
+        faults = fault.diagnostics
+    except (TrainingError, OSError) as fault:
+        faults = (Diagnostic(str(fault)),)
+    except MemoryError:
+        faults = (Diagnostic("there is not enough memory", fix="use fewer rows or a smaller network"),)
+    except Exception as fault:
+        if os.environ.get("NNSPEC_TRACEBACK"):
+            traceback.print_exc()
+        faults = (Diagnostic(f"nnspec has a bug: {type(fault).__name__}: {fault}", fix="please report it"),)
+    return {"errors": list(map(_as_dict, faults)), **session.news()}
+
+
+def _as_dict(fault: Diagnostic) -> dict[str, Any]:
+    span = fault.span
+    if span and span.file == SPEC_NAME:
+        return {
+            "cause": fault.cause,
+            "fix": fault.fix,
+            "line": span.line,
+            "column": span.column,
+            "length": span.length,
+        }
+    return {"cause": f"{span}: {fault.cause}" if span else fault.cause, "fix": fault.fix, "line": 0}
+
+
+def _listen(requests: SimpleQueue[str]) -> None:
+    """Ends the process with its server, even in the middle of a request."""
+    for line in sys.stdin.buffer:
+        requests.put(line.decode())
+    discard_drafts()
+    os._exit(0)
+
+
+def main() -> None:
+    requests: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_listen, args=[requests], daemon=True).start()
+    session = Session(Folder(Path.cwd().resolve()), sys.argv[1])
+    warnings.simplefilter("ignore")
+    with single_threaded_blas():
+        while True:
+            print(json.dumps(answer(session, requests.get())), flush=True)
+
+
+if __name__ == "__main__":
+    main()
