@@ -1,13 +1,12 @@
-"""Specs and small tables for the tests of binding."""
-
-from dataclasses import replace
+"""Specs and small tables for the tests of data sets."""
 
 import numpy as np
 
-from nnspec.dataset import bind_problem, prepare
+from nnspec.dataset import fit_pipeline, model_of, prepare
+from nnspec.evaluate.scores import score
 from nnspec.features.encoder import Encoder
-from nnspec.ir.spec import Spec
-from nnspec.ir.writer import write
+from nnspec.ir.model import Member, Model
+from nnspec.ir.writer import write_model
 from nnspec.language import parse
 from nnspec.tables.readers import from_python
 
@@ -17,11 +16,11 @@ def csv_text(**columns):
     return "".join(",".join(map(str, row)) + "\n" for row in rows)
 
 
-def problem_of(spec, X=None, y=None):
+def dataset_of(spec, X=None, y=None):
     return prepare(parse(spec), None if X is None else from_python(X, y))
 
 
-def problem_in(folder, spec, **files):
+def dataset_in(folder, spec, **files):
     """Each keyword is written as NAME.csv."""
     for name, text in files.items():
         (folder / f"{name}.csv").write_text(text, encoding="utf-8")
@@ -29,16 +28,30 @@ def problem_in(folder, spec, **files):
 
 
 def encoder_of(dataset):
-    return Encoder(bind_problem(dataset).spec)
+    pipeline, network, _ = fit_pipeline(dataset)
+    return Encoder(pipeline, network.layers[-1])
 
 
 def column_of(dataset, name):
-    return next(column for column in bind_problem(dataset).spec.columns.described if column.name == name)
+    pipeline = fit_pipeline(dataset).pipeline
+    return next(column for column in (*pipeline.inputs, *pipeline.outputs) if column.name == name)
 
 
-def saved(dataset, folder=None):
-    """The bound program, written as a trained model and read back."""
-    program = bind_problem(dataset).spec
-    network = program.network.with_thetas([np.ones(shape) for shape in program.network.shapes])
-    model = parse(write(Spec(network, program.columns, trained=True)))
-    return replace(model, folder=folder or model.folder)
+def saved(dataset, folder="."):
+    """The spec of a model with the fitted pipeline, written and read back."""
+    pipeline, network, _ = fit_pipeline(dataset)
+    network = network.with_thetas([np.ones(shape) for shape in network.shapes])
+    return parse(write_model(Model(pipeline, (Member(network),))), folder=folder)
+
+
+def saved_encoder(dataset):
+    model = model_of(saved(dataset))
+    return Encoder(model.pipeline, model.last_layer)
+
+
+def scores_of(encoder, table, outputs):
+    return score(encoder.lowered, encoder.labelled(table), encoder.values(outputs))
+
+
+def rows(table):
+    return table.source_rows.tolist()

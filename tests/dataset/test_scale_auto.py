@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
-from tabular import column_of, encoder_of, problem_of
+from tabular import (
+    column_of,
+    dataset_of,
+    encoder_of,
+)
 
 HIDDEN = "layers auto -> 4 -> 1"
 
@@ -10,12 +14,12 @@ def normal(*shape):
 
 
 def labelled(X, spec=HIDDEN):
-    return problem_of(spec, X, np.arange(len(X)) % 2)
+    return dataset_of(spec, X, np.arange(len(X)) % 2)
 
 
 def scaled(X, spec=HIDDEN):
     dataset = labelled(X, spec)
-    return encoder_of(dataset).inputs(dataset.train, "float32")
+    return encoder_of(dataset).units(dataset.train, "float32")
 
 
 def images(top, rows=600, columns=100):
