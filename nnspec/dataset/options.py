@@ -1,10 +1,12 @@
 """A `column` line + the column's role and kind -> an error for each option that would have no effect."""
 
+from dataclasses import replace
 from typing import Literal
 
 from nnspec.diagnostics import SpecError, error
 from nnspec.features import check_clauses
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import Column, unused_options
+from nnspec.ir.network import Matrix, WeightsFile
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.tables.spelling import quoted, spell
@@ -22,12 +24,18 @@ def check_options(spec: Spec, stated: Column, use: Use, typed: Column | None = N
             _check_other(stated, use)
             return
         check_clauses(typed, "input" if use == "input" else "output")
+        layers = spec.network.layers
+        learns = not (layers and all(isinstance(layer.weights, Matrix | WeightsFile) for layer in layers))
+        for option, reason in unused_options(
+            replace(stated, kind=typed.kind), use == "output", learns
+        ).items():
+            raise error(f"`{option}` {reason.format(write_name(stated.name))}", fix="remove it")
         if typed.kind == "categories":
             _check_categories(stated)
         else:
             _check_quantity(stated, typed)
         if use == "output":
-            _check_output(stated, typed)
+            _check_output(stated, typed, learns)
     except SpecError as fault:
         raise fault.at(spec.place(f"column {stated.name}")) from None
 
@@ -41,7 +49,7 @@ def _refuse(column: Column, options: tuple[str, ...], why: str, fix: str = "remo
 
 def _check_categories(column: Column) -> None:
     fix = f"remove it, or write `column {write_name(column.name)} quantity` if these are amounts"
-    _refuse(column, (*_SCALING, *_NUMBER_FORMAT), "which holds categories", fix)
+    _refuse(column, _NUMBER_FORMAT, "which holds categories", fix)
     fill = spell(column.fill) if isinstance(column.fill, float) else column.fill
     if column.categories and fill is not None and fill not in column.categories:
         cause = f"the fill {quoted(fill)} is not one of the categories of {write_name(column.name)}"
@@ -56,18 +64,11 @@ def _check_quantity(column: Column, typed: Column) -> None:
         _refuse(column, ("decimal", "grouping", "unit"), "which holds dates")
 
 
-def _check_output(column: Column, typed: Column) -> None:
-    _refuse(column, ("clip",), "which is an output")
+def _check_output(column: Column, typed: Column, learns: bool) -> None:
     if typed.dates:
-        raise error(
-            f"{write_name(column.name)} holds dates, which cannot be predicted",
-            fix="predict a number of days",
-        )
-    # A line that was copied whole from a model has these, as a record of the training rows.
-    if typed.kind == "categories" and not column.categories:
-        fix = "remove it; to make a missing label a class, write that class in the file"
-        _refuse(column, ("fill",), "since a row with no target is dropped", fix)
-    if column.fill is None:
+        cause = f"{write_name(column.name)} holds dates, which cannot be predicted"
+        raise error(cause, fix="predict a number of days instead")
+    if learns:
         _refuse(column, ("range",), "which is an output", "remove it; `floor` sets a lowest prediction")
 
 

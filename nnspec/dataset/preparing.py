@@ -7,7 +7,7 @@ import numpy as np
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen
 from nnspec.dataset.ids import find_subjects, is_forecast
-from nnspec.dataset.inputs import typed_inputs
+from nnspec.dataset.inputs import as_quantity, typed_inputs
 from nnspec.dataset.kinds import FEW_VALUES, is_text
 from nnspec.dataset.loading import load_rows, load_weights
 from nnspec.dataset.options import Use, check_options
@@ -24,7 +24,7 @@ from nnspec.ir.sources import File, Rows, Share
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR, SOFTMAX
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite, tally
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite, tally, with_format
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.spelling import quoted
 from nnspec.tables.table import Table, Words
@@ -114,7 +114,9 @@ def _steered(spec: Spec, table: Table, roles: Roles, notes: list[str]) -> Roles:
         order = order_for_last(table, (*roles.inputs, *roles.unused), spec.place(*lasts))
         if order:
             notes.append(f"the last rows are the latest by {write_name(order.name)}")
-    roles = roles if order is None else replace(roles, order=order)
+    if order or roles.weight:
+        weight = roles.weight and with_format(table, as_quantity(roles.weight))
+        roles = replace(roles, order=order, weight=weight)
     is_array = not table.named and table.line_of is None
     if sources.group is not None or isinstance(sources.data, Rows) or (is_array and not roles.unused):
         return roles

@@ -110,7 +110,9 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
 
 def _groups(dataset: Dataset, table: Table) -> np.ndarray | None:
     """Each row's group, from 0 with no gaps. None where each row is its own."""
-    originals = find_copies(table, dataset.schema.inputs, dataset.schema.outputs)
+    inputs, group = dataset.schema.inputs, dataset.group
+    inputs = tuple(each for each in inputs if each.name != group.name) if group else inputs
+    originals = find_copies(table, inputs, dataset.schema.outputs)
     if dataset.group is None:
         return None if originals is None else np.unique(originals, return_inverse=True)[1]
     codes = group_codes(table, dataset.group)

@@ -16,6 +16,7 @@ from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_form
 from nnspec.tables.table import Numbers, Table, Words
 
 _NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
+_COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
@@ -71,7 +72,10 @@ def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, C
         steps = np.diff(known)
         rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         is_event = not falling or _NOT_OF_THE_ROW.isdisjoint(words_of(column.name))
-        if is_event and (is_dated or _restarts_for_each_series(table, times)):
+        is_newest_first = not rising and words_of(column.name)[-1:] in _COUNTED_UPWARD
+        if is_event and (
+            is_dated or is_newest_first or _restarts_for_each_series(table, times * np.sign(rising - falling))
+        ):
             found.append((max(rising, falling) / (rising + falling), order))
     return sorted(found, key=lambda each: -each[0])
 

@@ -145,7 +145,7 @@ def test_what_a_column_line_states_is_kept():
 
 def test_an_often_missing_category_gets_its_own_unit():
     dataset = dataset_of("seed 0", {"deck": ["a", "b", None] * 20}, [0, 1] * 30)
-    np.testing.assert_array_equal(saved_encoder(dataset)).units(dataset.train, "float64")[:3], np.eye(3)
+    np.testing.assert_array_equal(saved_encoder(dataset).units(dataset.train, "float64")[:3], np.eye(3))
 
 
 def test_many_categories_take_bounded_units(monkeypatch):
@@ -160,6 +160,7 @@ def test_many_categories_take_bounded_units(monkeypatch):
 def test_an_encoding_too_large_for_memory_is_refused(monkeypatch):
     dataset = dataset_of("seed 0", {"shop": [f"s{n}" for n in range(200)] * 100}, np.arange(20_000) % 2)
     monkeypatch.setattr(memory, "available_memory", lambda: 2**10)
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     with pytest.raises(SpecError, match=r"(?s)20,000 rows as 1 input.*`ignore`"):
         encoder_of(dataset).units(dataset.train, "float64")
 
