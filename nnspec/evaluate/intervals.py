@@ -8,7 +8,7 @@ from nnspec.diagnostics import error
 from nnspec.evaluate.columns import column_values
 from nnspec.features.primitives import Quantity
 from nnspec.ir.columns import Column
-from nnspec.ir.model import Errors
+from nnspec.ir.model import Errors, Factor
 from nnspec.ir.spelling import write_name
 from nnspec.predict import Predictor
 from nnspec.tables.matching import align
@@ -67,13 +67,13 @@ def _reach(errors: Errors, level: float) -> tuple[float, float]:
     return min(down, 0), max(up, 0)
 
 
-def _between_points(factor: "Factor", values: np.ndarray) -> np.ndarray:
+def _between_points(factor: Factor, values: np.ndarray) -> np.ndarray:
     """A missing value leaves the size as it is."""
     logarithms = np.interp(values, np.array(factor.points, np.float64), np.log(factor.sizes))
     return np.exp(np.where(np.isnan(values), 0, logarithms))
 
 
-def _by_column(factor: "Factor", table: Table, inputs: Sequence[Column]) -> np.ndarray:
+def _by_column(factor: Factor, table: Table, inputs: Sequence[Column]) -> np.ndarray:
     column = next((each for each in inputs if each.name == factor.column), None)
     if column is None or any(isinstance(each, str) != bool(column.categories) for each in factor.points):
         cause = f"`errors` has `by {write_name(factor.column)}`, which does not fit the model's inputs"
