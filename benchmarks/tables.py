@@ -3,8 +3,9 @@
     python benchmarks/tables.py [--rows N] [--repeats N]
 
 The table is generated: 12 columns of decimals, 3 of whole numbers, 4 of categories and a label, with some
-cells missing. Each side goes from the CSV file to a dense float32 matrix, filled, scaled and one-hot, in a
-process of its own. The time is the best of the repeats and leaves out imports; the memory is the peak.
+cells missing. Each side goes from the CSV file to a dense float32 matrix, filled, scaled and one-hot, with
+the missing cells marked, in a process of its own. The time is the best of the repeats and leaves out imports;
+the memory is the peak.
 """
 
 import argparse
@@ -66,9 +67,9 @@ def pandas_side():
     def encode(path):
         frame = pd.read_csv(path)
         pd.factorize(frame.pop("label"), sort=True)
-        numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+        numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
         words = make_pipeline(
-            SimpleImputer(strategy="most_frequent"), OneHotEncoder(sparse_output=False, dtype=np.float32)
+            SimpleImputer(strategy="constant"), OneHotEncoder(sparse_output=False, dtype=np.float32)
         )
         transformer = make_column_transformer(
             (numbers, make_column_selector(dtype_include="number")),

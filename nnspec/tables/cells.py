@@ -55,9 +55,16 @@ def changes_numbers(column: Column) -> bool:
     return any(not isinstance(key_of(text), str) for text in spellings)
 
 
+def _source(table: Table, column: Column) -> tuple[Numbers | Words, Column]:
+    """The cells as they were read, and the column as it applies to this table."""
+    if table.not_missing:
+        column = replace(column, missing=tuple(w for w in column.missing if w not in table.not_missing))
+    return table.columns[str(column.name)], column
+
+
 def cells_of(table: Table, column: Column) -> Numbers | Words:
     """The column's cells, with its aliases and its spellings of missing applied."""
-    cells = table.columns[str(column.name)]
+    cells, column = _source(table, column)
     if isinstance(cells, Words):
         return _respell(cells, column)
     if cells.written and _needs_text(column):
@@ -179,7 +186,7 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
 
     Dates are days since 1970. A word among them is an error.
     """
-    source = table.columns[str(column.name)]
+    source, column = _source(table, column)
     if column.dates:
         cells = cells_of(table, column)
         return formats.days(table, column, cells if source.notation is STORED else _as_written(cells))
@@ -266,7 +273,8 @@ def _has_late_short_numbers(values: np.ndarray) -> bool:
 
 def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[np.ndarray, Words]:
     """Each row's index into the categories, or MISSING or UNSEEN; and the cells, for messages."""
-    cells, labels = table.columns[str(column.name)], labels_for(column, tuple(categories))
+    cells, column = _source(table, column)
+    labels = labels_for(column, tuple(categories))
     if isinstance(cells, Numbers) and cells.written:
         by_value = labels.go_by_value and cells.notation.bare and column.decimal != ","
         cells = cells if by_value else cells.written()

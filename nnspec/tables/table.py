@@ -94,6 +94,7 @@ class Table:
     # A row of the source -> its place, where `origin` and `line_of` cannot say it, as among shards.
     place_of: Callable[[int], Span] | None = None
     text_of: Callable[[str], Any] | None = None  # serves `readers.verbatim`
+    not_missing: tuple[str, ...] = ()  # words that mean missing in the training rows, but not in these
 
     def place(self, row: int) -> Span:
         source_row = int(row if self.source_rows is None else self.source_rows[row])

@@ -170,6 +170,13 @@ def test_a_unit_in_the_name_counts_and_a_files_own_option_wins(table_from, colum
     assert numbers_of(column("1.250", decimal="."), Column("v", decimal=",", unit="")).tolist() == [1.25]
 
 
+def test_a_table_may_set_aside_the_training_rows_words_for_missing(column):
+    table, gapped = column("-1|2"), Column("v", missing=("-1",))
+    own = replace(table, not_missing=("-1",))
+    np.testing.assert_array_equal([numbers_of(each, gapped) for each in (table, own)], [[nan, 2], [-1, 2]])
+    assert [codes_of(each, gapped, ("-1", "2"))[0][0] for each in (table, own)] == [-1, 0]
+
+
 def test_with_no_format_the_file_decides_as_in_format_1(column):
     assert numbers_of(column("1.250|2,5"), V).tolist() == [1250, 2.5]
     assert numbers_of(column("5 kg"), V).tolist() == [5]
