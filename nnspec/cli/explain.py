@@ -52,17 +52,17 @@ def explain(
         spec = language.load(path)
         predictor, findings = Predictor(finished_model(spec, path)), Findings()
         source = file, reading_for(spec, reading), *header_hints(spec_of(predictor.model))
-        table = read_table(*source)
+        table = read_table(*source, every_row=row is not None)  # rows count as in `predict`
         if row is None:
             ranked = importance(predictor, table, of, findings)
             answer = Answer(lambda: importance_lines(ranked), lambda: {"ok": True} | ranked.as_dict())
         else:
-            numbered = read_table(*source, every_row=True)  # as `predict` counts them
-            if row > numbered.rows:
+            if row > table.rows:
                 raise error(
-                    f"there is no row {row:,} among its {plural(numbered.rows, 'row')}", Span(table.origin)
+                    f"there is no row {row:,} among its {plural(table.rows, 'row')}", Span(table.origin)
                 )
-            why = contributions(predictor, numbered.take(slice(row - 1, row)), table, of, findings)
+            others = read_table(*source) if file.is_file() else table  # a pipe cannot be read again
+            why = contributions(predictor, table.take(slice(row - 1, row)), others, of, findings)
             answer = Answer(lambda: contribution_lines(why, row), lambda: {"ok": True} | why.as_dict())
         for line in findings.lines():
             warn(line)
