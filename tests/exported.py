@@ -1,7 +1,9 @@
 """Random whole models with rows for them, and ways to run their exports."""
 
+import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,7 +12,9 @@ import pandas as pd
 import pytest
 
 import nnspec
-from nnspec.exporters.exporting import export
+from nnspec.api.exporting import export
+from nnspec.api.model import Model
+from nnspec.ir.model import Member
 from nnspec.maths.activations import ACTIVATIONS
 
 # Between them they use every primitive.
@@ -35,6 +39,22 @@ NUMBERS = [
     ),
     ('categories ["0", "3", "?"] fill "?"', 3, [0, 3, 5, np.nan]),
 ]
+# Those that have ranges, as a trained model's do, and that suit every precision.
+MEASURED = [
+    ("quantity center 50 scale 8 fill 47 range 30 70", 1, [31, 41, 55.5, 60, np.nan]),
+    ("quantity center 2 scale 0.5 clip 4 fill 2.5 range 0 90", 1, [1, 2, 3.25, 80, np.nan]),
+    ('quantity missing "-200" indicator fill 0.5 range -1 1', 2, [-200, 0.25, -1, np.nan]),
+    ("quantity bins 3 [0, 1, 1.5, 8] center 2 scale 2 fill 1 range 0 8", 4, [-0.5, 0, 0.5, 1, 1.25, 7, 9, np.nan]),
+    ("quantity log center 3 scale 2 fill 20 range 0.5 4000", 1, [0.5, 3, 250, 4000, np.nan]),
+    ("quantity log bins 1 [1, 9] clip 3 fill 2 range 1 9", 2, [1, 2.5, 9, np.nan]),
+    (
+        'quantity calendar ["hour", "weekday", "year"] center 900 scale 300 fill 900 range 400.5 1400',
+        15,
+        [400.5, 777.25, 1001.875, 1399, np.nan],
+    ),
+    ('categories ["1", "2.5", "10"] missing "-1" indicator fill "2.5"', 4, [1, 2.5, 10, -1, 7, np.nan]),
+    (f"categories {json.dumps([str(3 * n) for n in range(70)])} fill \"3\"", 70, [0, 6, 207, 7, 6.5, np.nan]),
+]
 TEXTS = [
     (
         'categories ["Red", "sky blue", "Été"] fill "Red"',
@@ -47,6 +67,9 @@ TEXTS = [
         ["1", "1.0", "true", "LOTS", "None", "na", "NA", "?", "2"],
     ),
     ('categories ["False", "True", "?"] fill "?"', 3, ["False", "TRUE", "1", "0", "N/A"]),
+    ('categories ["mV", "MV", "1.1", "1.10"] unit "" fill "mV"', 4, ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""]),
+    ('categories ["5 years", "10 years", "NA"] unit "" indicator fill "NA"', 4, ["5 years", "5", "10years", "NA", ""]),
+    (f"categories {json.dumps([f'P{n}' for n in range(80)])} fill \"P1\"", 80, ["P0", "p7", "P79", "P80", "?"]),
 ]
 # The output columns' statements, and the last layer.
 ENDINGS = [
@@ -63,34 +86,54 @@ ENDINGS = [
         {"p": 'categories ["u", "v", "w"]', "q": "quantity center 1", "r": 'categories ["0", "1"]'},
         "5 sigmoid",
     ),
+    ({"y": "quantity log center 5 scale 0.5"}, "1 linear"),
+    ({"y": "quantity floor 0 center 1 scale 20"}, "1 linear"),
+    ({"y": 'categories ["no", "yes"]; decide "no" above 0.4'}, "1 sigmoid"),
+    ({"y": 'categories ["a", "b", "c"]; decide "c" above 0.3'}, "3 softmax"),
 ]
 CASES = range(2 * len(HIDDEN))  # every activation in both precisions
 TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
-def random_model(seed):
-    """A model, and a data frame whose numbers its ONNX export takes without rounding them."""
+def random_model(seed, is_small=False):
+    """A model, and a data frame whose numbers its ONNX export takes without rounding them.
+
+    `is_small` keeps to what a microcontroller's precisions can carry.
+    """
     random = np.random.default_rng(seed)
-    pool = NUMBERS + TEXTS * (seed % 3 > 0)
+    pool = NUMBERS * (not is_small) + MEASURED + TEXTS * (seed % 3 > 0)
     inputs = {f"c{n}": pool[pick] for n, pick in enumerate(random.integers(len(pool), size=1 + seed % 7))}
-    outputs, last = ENDINGS[seed % len(ENDINGS)]
-    hidden = [HIDDEN[seed // 2 % len(HIDDEN)], *random.choice(HIDDEN, random.integers(2))]
-    layers = [
-        sum(units for _, units, _ in inputs.values()),
-        *(f"{random.integers(1, 9)} {g}" for g in hidden),
-        last,
-    ]
+    if has_products := seed % 11 == 4:
+        inputs = {
+            "a": ("quantity fill 0 range -1 1", 3, [-1, 0.25, 0.75, np.nan]),
+            "b": ("quantity log range 0.5 3", 6, [0.5, 1, 2.5]),
+            "c": TEXTS[0],
+        }
+    endings = [each for each in ENDINGS if not (is_small and "z" in each[0])]
+    outputs, last = endings[seed % len(endings)]
     statements = {name: statement for name, (statement, _, _) in inputs.items()} | outputs
-    lines = [
-        OWN,
-        f"inputs {', '.join(inputs)}; outputs {', '.join(outputs)}",
-        *(f"column {name} {statement}" for name, statement in statements.items()),
-        f"layers {' -> '.join(map(str, layers))}; weights random 1; seed {seed}",
-        f"precision {'float32' if seed % 2 else 'float64'}",
-    ]
+    smooth = [name for name in HIDDEN if not (is_small and name in ("step", "bent"))]
+
+    def member(number):
+        hidden = [smooth[seed // 2 % len(smooth)], *random.choice(smooth, random.integers(2))][number == 2 :]
+        sizes = [f"{random.choice([1, 3, 8, 21])} {g}" for g in hidden]
+        lines = [
+            OWN,
+            f"inputs {', '.join(inputs)}; outputs {', '.join(outputs)}",
+            *(f"column {name} {statement}" for name, statement in statements.items()),
+            "polynomial 3" * has_products,
+            f"layers {' -> '.join([str(sum(units for _, units, _ in inputs.values())), *sizes, last])}",
+            f"weights random {0.5 if is_small or '21' in str(sizes) else 1}; seed {seed + number}",
+            f"precision {'float32' if seed % 2 else 'float64'}",
+        ]
+        return model_of("\n".join(lines)).model
+
+    shares = (0.5, 0.125, 0.375) if seed % 5 == 2 else (1.0,)
+    models = list(map(member, range(len(shares))))
+    members = tuple(Member(each.members[0].network, share) for each, share in zip(models, shares, strict=True))
     X = pd.DataFrame({name: random.choice(cells, 40) for name, (_, _, cells) in inputs.items()})
-    return model_of("\n".join(lines)), X
+    return Model(replace(models[0], members=members)), X
 
 
 def model_of(spec):
@@ -103,14 +146,16 @@ def texts_of(X):
 
 def assert_agrees(model, X, outputs, predictions, tolerance=None):
     """`predictions` has a column of labels or quantities for each output."""
-    tolerance = tolerance or TOLERANCES[model.evaluator.precision]
+    tolerance = tolerance or TOLERANCES[model.model.precision]
     expected = model.outputs(X)
     np.testing.assert_allclose(outputs, expected, rtol=tolerance, atol=tolerance)
     wanted = model.predict(X).reshape(len(X), -1).T
-    columns = model.spec.columns.described[-len(wanted) :]
+    columns = model.model.pipeline.outputs
     for column, ours, theirs in zip(columns, wanted, predictions, strict=True):
         if column.categories:
             assert list(theirs) == list(ours)
+        elif column.clause("log"):
+            np.testing.assert_allclose(np.array(theirs, float), ours, rtol=10 * tolerance)
         else:
             center, scale = column.center or 0, column.scale or 1
             units = [(np.array(each, float) - center) / scale for each in (theirs, ours)]

@@ -6,22 +6,40 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.keeping import check_other_output
 from nnspec.cli.options import OneModel, Threads
-from nnspec.cli.programs import files_read, finished_model
-from nnspec.cli.terminal import prose, say, styled
+from nnspec.cli.output_files import check_other_output
+from nnspec.cli.reading import with_reading
+from nnspec.cli.rendering.terminal import prose, say, styled
+from nnspec.cli.specs import files_read, finished_model, reading_for
+from nnspec.dataset import header_hints
+from nnspec.diagnostics import error
 from nnspec.exporters import exporting
+from nnspec.ir.sources import Reading
+from nnspec.ir.writer import spec_of
+from nnspec.tables.readers import expand, read_table
 
 
+@with_reading
 def export(
-    spec: OneModel,
+    spec_file: OneModel,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE", help="Ends in .onnx, .h, .mat or .npz.")
     ],
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            "--precision", metavar="TYPE", help="For C: float32 has no doubles, and int16 no floating point."
+        ),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option("--data", metavar="FILE", help="Rows on which to measure that precision.")
+    ] = None,
     self_test: Annotated[bool, typer.Option("--self-test", help="Put a self-test in the C header.")] = False,
     prefix: Annotated[
         str | None, typer.Option("--prefix", metavar="NAME", help="Start the C header's names with this.")
     ] = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
 ) -> None:
     """Write a model, with its scaling, fills and labels, in the format that FILE's extension names.
@@ -30,8 +48,13 @@ def export(
     Examples:
       nnspec export penguins.trained.nn -o penguins.onnx
       nnspec export xnor.nn -o xnor.h --self-test
+      nnspec export sensor.trained.nn -o sensor.h --precision int16 --data sensor.csv
     """
-    program = language.load(spec)
-    check_other_output(output, files_read(program, spec))
-    notes = exporting.export(finished_model(program, spec), output, self_test, prefix)
+    if data is None and reading != Reading():
+        raise error("the reading options apply to a file on the command line", fix="add --data FILE")
+    spec = language.load(spec_file)
+    check_other_output(output, [*files_read(spec, spec_file), *(expand(data) if data else ())])
+    model = finished_model(spec, spec_file)
+    rows = read_table(data, reading_for(spec, reading), *header_hints(spec_of(model))) if data else None
+    notes = exporting.export(model, output, self_test, prefix, precision, rows)
     say(styled(f"Wrote {output}", bold=True), *prose(notes))

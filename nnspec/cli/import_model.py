@@ -1,19 +1,22 @@
-"""`nnspec import`: a dense network in ONNX -> a model file."""
+"""`nnspec import`: a dense network in ONNX or from FANN -> a model file."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nnspec.cli.keeping import check_model_path, model_path
+from nnspec.api.model import Model
+from nnspec.cli.model_files import check_model_path, model_path
 from nnspec.cli.options import Threads
-from nnspec.cli.terminal import say, styled
-from nnspec.importers.importing import import_onnx
+from nnspec.cli.rendering.terminal import say, styled
+from nnspec.importers import importing
 from nnspec.ir.writer import layers_statement
 
 
 def import_model(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A dense network in an .onnx file.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A dense network in an .onnx file, or FANN's .net.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -22,7 +25,7 @@ def import_model(
     ] = None,
     threads: Threads = None,
 ) -> None:
-    """Turn a plain dense network, as PyTorch and skl2onnx write them, into a model.
+    """Turn a plain dense network, as PyTorch, skl2onnx and FANN write them, into a model.
 
     \b
     Example:
@@ -32,6 +35,6 @@ def import_model(
     if output is None and path.exists():  # it is likely to be the model that FILE was exported from
         path = model_path(path)
     check_model_path(path, [file])
-    model = import_onnx(file)
-    model.save(path)
-    say(layers_statement(model.spec.network), styled(f"Saved {path}", bold=True))
+    model = importing.import_model(file)
+    Model(model, [f"Imported from {file.name}"]).save(path)
+    say(*(layers_statement(each.network) for each in model.members), styled(f"Saved {path}", bold=True))

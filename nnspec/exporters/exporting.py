@@ -33,7 +33,9 @@ def export(
         cause = f"there is no export to {extension} files" if extension else "this name has no extension"
         raise error(cause, place, f"end the name with one of {', '.join(FORMATS)}")
     if extension != ".h" and (self_test or prefix is not None or precision is not None):
-        raise error("only a C header takes a precision, a prefix or a self-test", place, "export to a .h file")
+        raise error(
+            "only a C header takes a precision, a prefix or a self-test", place, "export to a .h file"
+        )
     if rows is not None and precision is None:
         fix = "add `--precision float32` or `--precision int16`, or leave the rows out"
         raise error("rows serve only to measure a C header of a lower precision", place, fix)

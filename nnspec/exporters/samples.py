@@ -3,6 +3,7 @@
 A sample is an array for each input column: a quantity's numbers with NaN for missing, or codes of categories.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -69,7 +70,26 @@ def _numbers(
     if low % 1 == high % 1 == 0:  # years and counts are whole, and so are a gate's inputs
         whole = slice(None) if abs(low) > 16 * (high - low) else slice(6, None, 8)
         cells[whole] = np.rint(cells[whole])
-    return np.where(np.isin(cells, list(number_swaps(column))), np.nextafter(cells, np.inf), cells)
+    return np.where(np.isin(cells, list(number_swaps(column))), low + 0.371 * (high - low), cells)
+
+
+def stretched(sample: Sample, columns: Sequence[Column], seed: int = 0) -> Sample:
+    """With a few cells of each row anywhere in their column's range, and often at its ends."""
+    random, rows = np.random.default_rng(seed), len(sample[0])
+    return [
+        cells
+        if column.kind == "categories"
+        else np.where(
+            random.random(rows) < min(0.3, 3 / len(columns)),
+            np.interp(random.random(rows), [0.2, 0.8], known_range(column)),
+            cells,
+        )
+        for column, cells in zip(columns, sample, strict=True)
+    ]
+
+
+def joined(*samples: Sample) -> Sample:
+    return [np.concatenate(cells) for cells in zip(*samples, strict=True)]
 
 
 def given(model: Model, table: Table, most: int) -> Sample:
@@ -91,7 +111,9 @@ def outputs_for(model: Model, sample: Sample) -> np.ndarray:
     columns, cells = [], {}
     for column, values in zip(model.pipeline.inputs, sample, strict=True):
         # The cells have been read already, so their formats no longer apply.
-        columns.append(replace(column, aliases=(), missing=(), dates=None, decimal=None, grouping=None, unit=""))
+        columns.append(
+            replace(column, aliases=(), missing=(), dates=None, decimal=None, grouping=None, unit="")
+        )
         cells[str(column.name)] = _as_cells(column, values)
     pipeline = replace(model.pipeline, inputs=tuple(columns), header=())
     table = Table(cells, len(sample[0]), "the rows that check the export")

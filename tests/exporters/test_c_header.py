@@ -8,7 +8,7 @@ import pytest
 from exported import CASES, STRICT, assert_agrees, model_of, random_model, run, texts_of, tool
 
 from nnspec import SpecError
-from nnspec.exporters.exporting import export
+from nnspec.api.exporting import export
 
 pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
 COMPILERS = {"c": ["gcc", "-std=c99"], "c++": ["g++", "-std=c++11"]}
@@ -52,9 +52,9 @@ def build(folder, headers, body, language="c", *more):
 
 def assert_printed(model, X, name, printed):
     rows = [line.split("\t")[1:] for line in printed.splitlines() if line.startswith(name + "\t")]
-    cells, units = np.array(rows, object).T, model.spec.network.sizes[-1]
+    cells, units = np.array(rows, object).T, model.members[0].network.sizes[-1]
     predictions = []
-    columns = model.spec.columns.described[len(model.spec.columns.inputs) :]
+    columns = model.model.pipeline.outputs
     wanted = model.predict(X).reshape(len(X), -1)[0]
     for column, example, values, labels in zip(
         columns, wanted, cells[units::2], cells[units + 1 :: 2], strict=True

@@ -4,7 +4,8 @@ import pytest
 from exported import model_of
 
 from nnspec import SpecError, parse
-from nnspec.exporters.exporting import FORMATS, export
+from nnspec.api.exporting import export
+from nnspec.exporters.exporting import FORMATS
 
 
 @pytest.mark.parametrize("extension", FORMATS)

@@ -5,7 +5,7 @@ import pytest
 from exported import CASES, OWN, assert_agrees, model_of, onnx_session, random_model, run_onnx
 
 import nnspec
-from nnspec.exporters.exporting import export
+from nnspec.api.exporting import export
 from nnspec.maths.formula import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
 
 def test_the_sample_activations_use_every_primitive():
     model = model_of(OWN + "layers 1 -> 1 wave -> 1 bent -> 1 mish")
-    used = {step.operation for each in model.spec.network.activations for step in each.formula.steps}
+    used = {step.operation for each in model.members[0].network.activations for step in each.formula.steps}
     assert used >= set(PRIMITIVES)
 
 
@@ -22,7 +22,7 @@ def test_onnxruntime_agrees_with_predict(seed, tmp_path):
     model, X = random_model(seed)
     session = onnx_session(model, tmp_path / "m.onnx")
     is_rounded = any(each.type == "tensor(float)" for each in session.get_inputs())
-    tolerance = 1e-6 if is_rounded and model.evaluator.precision == "float64" else None
+    tolerance = 1e-6 if is_rounded and model.model.precision == "float64" else None
     assert_agrees(model, X, *run_onnx(session, X), tolerance)
 
 

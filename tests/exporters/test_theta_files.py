@@ -4,7 +4,7 @@ from exported import CASES, model_of, random_model, run, tool
 from scipy.io import loadmat, savemat
 
 import nnspec
-from nnspec.exporters.exporting import export
+from nnspec.api.exporting import export
 from nnspec.maths.numeric import evaluate
 from nnspec.tables.readers import from_python
 
@@ -55,7 +55,7 @@ def test_the_stored_arrays_reproduce_any_model(seed, tmp_path):
     if "input_clip" in saved:
         a = (a - saved["input_center"]) / saved["input_scale"]
         a /= np.sqrt(1 + (a / saved["input_clip"]) ** 2)
-    for number, activation in enumerate(model.spec.network.activations, 1):
+    for number, activation in enumerate(model.members[0].network.activations, 1):
         z = np.column_stack([np.ones(len(a)), a]) @ saved[f"Theta{number}"].T
         a = evaluate(activation.formula, z=z) if activation.formula else np.exp(z) / np.exp(z).sum(1)[:, None]
     found = a * saved.get("output_scale", 1) + saved.get("output_center", 0)

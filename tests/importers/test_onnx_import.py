@@ -12,8 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from nnspec import SpecError, limits
-from nnspec.exporters.exporting import export
-from nnspec.importers.importing import import_onnx
+from nnspec.api.exporting import export
+from nnspec.api.model import Model
+from nnspec.importers.importing import import_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PYTORCH = Path(__file__).parent / "pytorch"
@@ -26,6 +27,10 @@ CONSTANTS = {name: RANDOM.normal(0, 0.5, shape).astype(np.float32) for name, sha
 def to_onnx(*arguments, **options):
     # skl2onnx lags behind scikit-learn, and fails to import beside its newest releases.
     return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(*arguments, **options)
+
+
+def import_onnx(path):
+    return Model(import_model(path))
 
 
 def saved_and_loaded(path):
@@ -52,7 +57,7 @@ def test_networks_from_the_installed_pytorch(tmp_path):
 
 @pytest.mark.parametrize("exporter", ["script", "dynamo"])
 def test_built_in_activations_keep_their_names(exporter):
-    activations = import_onnx(PYTORCH / f"built_in.{exporter}.onnx").spec.network.activations
+    activations = import_onnx(PYTORCH / f"built_in.{exporter}.onnx").members[0].network.activations
     assert [each.name for each in activations] == ["sigmoid", "tanh", "leaky_relu", "silu", "linear"]
 
 
@@ -88,7 +93,7 @@ def test_regressors_from_skl2onnx(activation, y, scalers, tmp_path):
 def test_an_export_comes_back_whole(seed, tmp_path):
     model, _ = random_model(seed)
     export(model, tmp_path / "m.onnx")
-    assert import_onnx(tmp_path / "m.onnx").spec == model.spec
+    assert import_onnx(tmp_path / "m.onnx").model == model.model
 
 
 def test_an_edited_export_is_read_from_its_operators_and_not_from_its_metadata(tmp_path):

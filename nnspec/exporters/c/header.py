@@ -1,70 +1,72 @@
-"""A bound spec with weights -> one C header that holds the whole pipeline, from cells to predictions."""
+"""A model -> one C header that holds the whole pipeline, from cells to predictions."""
 
 import re
 import zlib
-from itertools import groupby
 from pathlib import Path
-from string import Template
 
-from nnspec.diagnostics import error
+import numpy as np
+
+from nnspec.diagnostics import error, plural
 from nnspec.exporters import lookups
-from nnspec.exporters.c import templates
-from nnspec.exporters.c.self_test import self_test_fields
-from nnspec.exporters.c.syntax import braced, function_body, number, numbers, remark, rows, string
-from nnspec.exporters.lookups import takes_text
-from nnspec.features.primitives import BINARY, Affine, Argmax, Lowered, OneHot, OutputStep, Quantity, lower
-from nnspec.ir.network import Network
-from nnspec.ir.spec import Spec
+from nnspec.exporters.c import measuring, templates
+from nnspec.exporters.c.fixed import Fixed
+from nnspec.exporters.c.floating import Floating
+from nnspec.exporters.c.measuring import Checked
+from nnspec.exporters.c.rendering import Renderer
+from nnspec.exporters.c.scales import widened
+from nnspec.exporters.c.source import DTYPES, size_of
+from nnspec.exporters.c.syntax import braced, initializer, remark, rows, string
+from nnspec.exporters.samples import known_range
+from nnspec.features.primitives import Quantity
+from nnspec.ir.model import Model
+from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import layers_statement
-from nnspec.maths.activations import LINEAR
-from nnspec.tables.cells import UNSEEN
-from nnspec.tables.readers.cell_text import MISSING
-from nnspec.tables.spelling import listing, quoted, typed_labels
+from nnspec.tables.cells import MISSING
+from nnspec.tables.spelling import listing, number_in, quoted
+from nnspec.tables.table import Table
 from nnspec.version import VERSION
 
+PRECISIONS = ("float32", "int16")
 _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_STACK_BYTES = 4096  # the usage comment keeps a larger result off the stack
+_STACK_BYTES = 1024  # a larger result is kept off the stack
+_CALL_BYTES = 150  # of stack, for the calls themselves
+_NEAR_FLASH = 60_000  # an AVR reads its constants through 16-bit addresses
+_ROOMY_FLASH = 2**20
 _SHOWN_CELLS = 8
 
 
-class _Source:
-    """Collects the definitions, each once and in order, and the statements of the predict function."""
+def header_file(
+    model: Model, path: Path, self_test: bool, prefix: str | None, precision: str | None, table: Table | None
+) -> tuple[bytes, list[str]]:
+    prefix = _checked_prefix(prefix, path)
+    checked: Checked | None
+    if precision is None:
+        renderer: Renderer = Floating(
+            model, prefix, "double", "float" if model.precision == "float32" else "double"
+        )
+        renderer.render()
+        checked = measuring.with_self_test(renderer) if self_test else None
+    elif precision in PRECISIONS:
+        checked = (measuring.in_int16 if precision == "int16" else measuring.in_float32)(model, prefix, table)
+        renderer = checked.renderer
+    else:
+        raise error(
+            f"there is no header of precision {quoted(precision)}", fix=f"use {' or '.join(PRECISIONS)}"
+        )
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
-        self.definitions: dict[str, None] = {}
-        self.statements: list[str] = []
-
-    def render(self, template: str, **fields: object) -> str:
-        codes = {"unseen": UNSEEN, "no_fill": lookups.NO_FILL, "exact": len(MISSING)}
-        return Template(template).substitute(fields, p=self.prefix, P=self.prefix.upper(), **codes)
-
-    def define(self, template: str, **fields: object) -> None:
-        self.definitions[self.render(template, **fields)] = None
-
-    def table(self, kind: str, name: str, initializer: str) -> str:
-        self.definitions[f"static const {kind} {self.prefix}_{name}[] = {initializer};\n"] = None
-        return f"{self.prefix}_{name}"
-
-
-def header_file(spec: Spec, path: Path, self_test: bool, prefix: str | None) -> tuple[bytes, list[str]]:
-    network, steps = spec.network, lower(spec.columns, spec.network)
-    source = _Source(_checked_prefix(prefix, path))
-    _encode(source, steps)
-    _forward(source, network)
-    _decode(source, steps)
-    texts = sum(map(takes_text, steps.inputs))
-    parameters = ["const double *numbers"] * (texts < len(steps.inputs))
+    source, texts = renderer.source, sum(renderer.is_text)
+    parameters = [f"const {source.types['cell']} *numbers"] * (texts < len(renderer.columns))
     parameters += ["const char *const *texts"] * bool(texts)
-    body = "\n".join("    " + statement for statement in source.statements)
-    source.define(templates.PREDICT, parameters=", ".join(parameters), body=body)
-    notes = [f"call {source.prefix}_predict; the comment at the top shows how"]
-    if self_test:
-        source.define(templates.SELF_TEST, **self_test_fields(spec))
-        notes.append(f"{source.prefix}_self_test() returns 0 where the compiled code agrees with nnspec")
-    code = "\n".join(source.definitions)
-    header = f"{_opening(source, spec, steps, path, code)}\n{code}\n#endif\n"
-    return header.encode(), notes + lookups.word_notes(steps.inputs)
+    source.define(templates.PREDICT, parameters=", ".join(parameters), body=_indented(source.statements))
+    notes = [f"call {prefix}_predict; the comment at the top shows how", *_integer_notes(renderer)]
+    notes += [*_size_notes(renderer, precision), *lookups.cell_notes(model.pipeline.inputs)]
+    if checked and len(checked.answers):
+        _define_self_test(checked)
+        notes.append(f"{prefix}_self_test() returns 0 where the compiled code agrees with nnspec")
+    statement = checked.statement if checked else None
+    code = "\n".join([*source.tables, *source.functions])
+    header = f"{_opening(renderer, path, code, statement)}\n{code}\n#endif\n"
+    return header.encode(), notes + ([statement] if statement else [])
 
 
 def _checked_prefix(prefix: str | None, path: Path) -> str:
@@ -77,143 +79,168 @@ def _checked_prefix(prefix: str | None, path: Path) -> str:
     return prefix.rstrip("_")
 
 
-def _encode(source: _Source, steps: Lowered) -> None:
-    """Consecutive quantities share one loop, unless they have values to swap."""
-    column, given = 0, {False: 0, True: 0}  # how many numbers and texts have been read
-    for _, group in groupby(
-        steps.inputs, lambda step: (isinstance(step, Affine) and not lookups.number_swaps(step)) or step.name
-    ):
-        run = list(group)
-        position = given[takes_text(run[0])]
-        if isinstance(run[0], OneHot):
-            _encode_category(source, run[0], column, position)
-        else:
-            _encode_quantities(source, [step for step in run if isinstance(step, Affine)], column, position)
-        given[takes_text(run[0])] += len(run)
-        column += len(run)
+def _indented(lines: list[str], indent: str = "    ") -> str:
+    return "\n".join(indent + line for line in lines)
 
 
-def _encode_quantities(source: _Source, run: list[Affine], column: int, position: int) -> None:
-    p, cell = source.prefix, f"numbers[{position} + i]"
-    source.define(templates.SCALE)
-    settings = (braced(map(number, (step.fill, step.center, step.scale, step.clip or 0))) for step in run)
-    table = source.table(f"{p}_scaling", f"scaling{column + 1}", rows(settings))
-    swaps = lookups.number_swaps(run[0]).items()
-    value = "".join(f"{cell} == {number(old)} ? {number(new)} : " for old, new in swaps) + cell
-    source.statements += [
-        f"for (int i = 0; i < {len(run)}; i++)",
-        f"    if (!{p}_scale({value}, {table} + i, result->work[0] + {run[0].unit} + i)) "
-        f"return {column + 1} + i;",
+def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
+    source = renderer.source
+    # Fitted to what gcc -Os makes of such headers for a Cortex-M4.
+    operators = len(
+        re.findall(r"[-+*/<>=?&|!]+|\[", re.sub(r"/\*.*?\*/", "", "".join(source.functions), flags=re.S))
+    )
+    code = round(1.6 * operators, -2)
+    flash, ram = source.table_bytes + int(code), renderer.result_bytes + _CALL_BYTES
+    libraries = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
+    notes = [
+        f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{libraries}) "
+        f"and {ram:,} of RAM ({renderer.result_bytes:,} are the result)"
     ]
+    if precision and flash > _ROOMY_FLASH:
+        notes.append("for a smaller model, train with a limit such as `budget 2000 weights`")
+    return notes
 
 
-def _encode_category(source: _Source, step: OneHot, column: int, position: int) -> None:
-    p = source.prefix
-    source.define(templates.ONE_HOT)
-    if takes_text(step):
-        source.define(templates.FIND_TEXT)
-        spellings = list(lookups.text_codes(step).items())
-        # The C code folds ASCII letters and spaces itself.
-        folded = {
-            b" ".join(word.encode().lower().split()).decode(): code
-            for word, code in spellings[len(MISSING) :]
-        }
-        words = [braced((string(word), code)) for word, code in (*spellings[: len(MISSING)], *folded.items())]
-        table = source.table(f"{p}_word", f"words{column + 1}", rows(words))
-        category = f"{p}_find_text(texts[{position}], {table}, {len(words)})"
-    else:
-        source.define(templates.FIND_NUMBER)
-        codes = [braced((number(value), code)) for value, code in lookups.number_codes(step).items()]
-        table = source.table(f"{p}_code", f"codes{column + 1}", rows(codes))
-        category = f"{p}_find_number(numbers[{position}], {table}, {len(codes)}, {lookups.fill_code(step)})"
-    units = f"result->work[0] + {step.unit}, {len(step.categories)}"
-    source.statements.append(f"if (!{p}_one_hot({category}, {units})) return {column + 1};")
+def _integer_notes(renderer: Renderer) -> list[str]:
+    if not isinstance(renderer, Fixed):
+        return []
+    numbers = [n for n, is_text in enumerate(renderer.is_text) if not is_text]
+    names, p = renderer.model.pipeline.input_names, renderer.source.prefix.upper()
+    taken = [f"{write_name(names[n])} {renderer.scales[n]}" for n in numbers]
+    given = [
+        f"{write_name(renderer.predictions[n].name)} {scale}" for n, scale in renderer.value_scales.items()
+    ]
+    notes = [f"it takes integers, which {p}_NUMBER_0(x) and so on make: {listing(taken)}"] * bool(taken)
+    notes += [f"it gives {listing(given)}"] * bool(given)
+    if guessed := [names[n] for n in numbers if _is_guessed(renderer, n)]:
+        notes.append(
+            f"the model has no range for {listing(list(map(write_name, guessed)))}, so the header guesses one, "
+            "lists it, and refuses numbers beyond it; give rows with --data to set it"
+        )
+    return notes
 
 
-def _forward(source: _Source, network: Network) -> None:
-    p, precision = source.prefix, network.precision or "float64"
-    source.define(templates.LAYER)
-    for index, (theta, activation) in enumerate(zip(network.thetas, network.activations, strict=True), 1):
-        table = source.table(f"{p}_real", f"weights{index}", numbers(theta.T.astype(precision)))
-        a, units = f"result->work[{(index - 1) % 2}]", len(theta)
-        z = "result->outputs" if index == len(network.layers) else f"result->work[{index % 2}]"
-        source.statements.append(f"{p}_layer({table}, {a}, {theta.shape[1] - 1}, {z}, {units});")
-        if activation.formula is None:
-            source.define(templates.LARGEST)
-            source.define(templates.SOFTMAX)
-            source.statements.append(f"{p}_softmax({z}, {units});")
-        elif activation != LINEAR:
-            first = network.activations.index(activation) + 1
-            body = function_body(activation.formula, f"{p}_real", precision)
-            source.define(templates.ACTIVATION, name=remark(activation.name), index=first, body=body)
-            source.statements.append(f"for (long i = 0; i < {units}; i++) {z}[i] = {p}_g{first}({z}[i]);")
+def _is_guessed(renderer: Renderer, index: int) -> bool:
+    return renderer.columns[index].kind != "categories" and renderer.columns[index].range is None
 
 
-def _predictions(steps: Lowered) -> list[tuple[str, tuple[str, ...], OutputStep]]:
-    """Each output column's name, labels and step."""
-    first = steps.outputs[0]
-    if isinstance(first, Argmax) and first.spread:
-        return [(name, BINARY, first) for name in first.labels]
-    return [(step.name, () if isinstance(step, Quantity) else step.labels, step) for step in steps.outputs]
-
-
-def _decode(source: _Source, steps: Lowered) -> None:
-    p = source.prefix
-    for index, (_, labels, step) in enumerate(_predictions(steps)):
-        h, label = f"result->outputs[{step.unit}]", "NULL"
-        if isinstance(step, Quantity):
-            value = f"(double){h} * {number(step.scale)} + {number(step.center)}"
+def _define_self_test(checked: Checked) -> None:
+    renderer, source = checked.renderer, checked.renderer.source
+    cell, numbers, texts = source.types["cell"], [], []
+    for index, (column, cells) in enumerate(zip(renderer.columns, checked.rows, strict=True)):
+        labels = column.categories or ()
+        words = (
+            [labels[code] if code >= 0 else "" if code == MISSING else "\t?!" for code in cells.tolist()]
+            if labels
+            else []
+        )
+        if renderer.is_text[index]:
+            texts.append(map(string, words))
         else:
-            if isinstance(step, Argmax):
-                source.define(templates.LARGEST)
-                choice = f"{p}_largest(&{h}, {len(step.labels)})" + f" == {index}" * step.spread
-            else:
-                choice = f"{h} >= {number(step.threshold)}"
-            source.statements.append(f"const long choice{index} = {choice};")
-            typed = typed_labels(labels)
-            values = range(len(labels)) if typed.dtype.kind == "U" else typed.tolist()
-            value = source.table("double", f"values{index}", braced(map(number, values))) + f"[choice{index}]"
-            label = source.table("char *const", f"labels{index}", rows(map(string, labels)))
-            label += f"[choice{index}]"
-        source.statements += [f"result->values[{index}] = {value};", f"result->labels[{index}] = {label};"]
+            numbers.append(renderer.cells(index, list(map(number_in, words)) if labels else cells))
 
+    def table(name: str, values: np.ndarray) -> str:
+        content = initializer(values.astype(DTYPES[cell]))
+        return f"static const {cell} {name}[] {source.prefix.upper()}_FLASH = {content};"
 
-def _opening(source: _Source, spec: Spec, steps: Lowered, path: Path, code: str) -> str:
-    network, predictions = spec.network, _predictions(steps)
-    is_single = network.precision == "float32"
-    widest = max(network.sizes[:-1])
-    size = 16 * len(predictions) + (4 if is_single else 8) * (2 * widest + network.sizes[-1])
-    texts = sum(map(takes_text, steps.inputs))
-    return source.render(
-        templates.OPENING,
-        version=VERSION,
-        layers=layers_statement(network),
-        usage=_commented(_usage(source.prefix, steps, path, size), " " * 4),
-        legend=_commented(_legend(steps)),
-        size=f"about {size:,}",
-        # Two models under one prefix then clash, where the second would be skipped in silence.
-        digest=f"{zlib.crc32(code.encode()):08X}",
-        numbers=len(steps.inputs) - texts,
-        texts=texts,
-        predictions=len(predictions),
-        outputs=network.sizes[-1],
-        real="float" if is_single else "double",
-        widest=widest,
+    tables = [table("expected", checked.answers), table("slacks", checked.slacks)]
+    tables += [table("cells", np.transpose(numbers))] if numbers else []
+    if texts:
+        content = rows(map(braced, zip(*texts, strict=True)))
+        tables.append(f"static const char *const texts[][{len(texts)}] = {content};")
+    storage = "static " * (renderer.result_bytes + len(numbers) * size_of(cell) > _STACK_BYTES // 4)
+    source.define(
+        templates.SELF_TEST,
+        tables=_indented("\n".join(tables).split("\n")),
+        storage=storage,
+        rows=len(checked.answers),
+        copying=source.render(templates.COPYING, storage=storage) * bool(numbers),
+        arguments=", ".join(["numbers"] * bool(numbers) + ["texts[row]"] * bool(texts)),
+        answers=len(checked.slacks),
     )
 
 
-def _usage(p: str, steps: Lowered, path: Path, size: int) -> list[str]:
+def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -> str:
+    source, model, texts = renderer.source, renderer.model, sum(renderer.is_text)
+    P = source.prefix.upper()
+    layers = [layers_statement(member.network) for member in model.members]
+    layers[:0] = [f"A blend of {plural(len(layers), 'network')}:"] * (len(layers) > 1)
+    remarks = [f"Measured by nnspec: {remark(statement)[1:-1]}."] if statement else []
+    if isinstance(renderer, Fixed):
+        needs, includes, fetch, macros = (
+            "computes with integers alone",
+            [],
+            f"{P}_INTEGER(x)",
+            _macros(renderer),
+        )
+        remarks.append(
+            "Each number is an integer, scaled as listed below. One beyond its listed range saturates."
+        )
+    else:
+        needs, includes, fetch = "needs only libm (-lm)", ["math"], "pgm_read_float(&(x))"
+        macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
+        remarks.append(f"Where the network's own answer is not finite, it returns {P}_NO_ANSWER.")
+        remarks.append("Do not compile with -ffast-math, under which NAN cannot be recognised.")
+    work = sorted(renderer.work.items(), key=lambda array: -size_of(array[1][0]))
+    too_large = '#error "these tables are too large for an AVR: train with a budget"\n'
+    return source.render(
+        templates.OPENING,
+        version=VERSION,
+        needs=needs,
+        layers=_indented(layers, " * "),
+        usage=_indented(_usage(renderer, path), " *     "),
+        missing_number=renderer.missing,
+        size=f"about {renderer.result_bytes:,}",
+        remarks=_indented(remarks, " * "),
+        legend=_indented(_legend(renderer), " * "),
+        # Two models under one prefix then clash, where the second would be skipped in silence.
+        digest=f"{zlib.crc32(code.encode()):08X}",
+        includes="\n".join(f"#include <{name}.h>" for name in [*includes, "stddef", "stdint"]),
+        numbers=len(renderer.columns) - texts,
+        texts=texts,
+        predictions=len(renderer.predictions),
+        outputs=model.last_layer.size,
+        macros="".join(line + "\n" for line in macros),
+        narrow=" && __SIZEOF_DOUBLE__ == 4" * (source.types["cell"] == "double"),
+        too_large=too_large * (source.table_bytes > _NEAR_FLASH),
+        fetch=fetch,
+        work=_indented([f"{kind} {name}[{length}];" for name, (kind, length) in work]),
+    )
+
+
+def _macros(fixed: Fixed) -> list[str]:
+    P = fixed.source.prefix.upper()
+    numbers = [scale for scale, is_text in zip(fixed.scales, fixed.is_text, strict=True) if not is_text]
+    return [
+        f"#define {P}_MISSING (-2147483647L - 1)",
+        "",
+        "/* From a column's number to its integer, and from the result's integers back, in the argument's type. */",
+        *(f"#define {P}_NUMBER_{n}(x) {scale.to_integer()}" for n, scale in enumerate(numbers)),
+        *(f"#define {P}_VALUE_{n}(n) {scale.from_integer()}" for n, scale in fixed.value_scales.items()),
+        f"#define {P}_OUTPUT(n) {fixed.output_scale.from_integer()}",
+    ]
+
+
+def _usage(renderer: Renderer, path: Path) -> list[str]:
+    p, cell = renderer.source.prefix, renderer.source.types["cell"]
     cells: dict[str, list[str]] = {"numbers": [], "texts": []}
-    for step in steps.inputs:
-        if isinstance(step, Affine):
-            cells["numbers"].append(number(step.center if step.fill is None else step.fill))
-        elif takes_text(step):
-            cells["texts"].append(remark(step.categories[0]))
+    for index, column in enumerate(renderer.columns):
+        if renderer.is_text[index]:
+            cells["texts"].append(remark((column.categories or ("",))[0]))
+            continue
+        if column.kind == "categories":
+            value = next(iter(lookups.number_codes(column)))
         else:
-            cells["numbers"].append(number(next(iter(lookups.number_codes(step)))))
+            value = sum(known_range(column)) / 2 if column.fill is None else float(column.fill)
+        cells["numbers"].append(
+            repr(value) + "f" if cell == "float" else renderer.literal(index, value) or "0"
+        )
     given = [name for name in cells if cells[name]]
-    kinds = {"numbers": "double ", "texts": "const char *"}
-    answer = '"%g\\n", result.values' if isinstance(steps.outputs[0], Quantity) else '"%s\\n", result.labels'
+    kinds = {"numbers": f"{cell} ", "texts": "const char *"}
+    shown = {"double": 'printf("%g\\n", result.values[0])', "float": "show(result.values[0])"}
+    answer = shown.get(cell, 'printf("%ld\\n", (long)result.values[0])')
+    if not isinstance(renderer.lowered.outputs[0], Quantity):
+        answer = 'printf("%s\\n", result.labels[0])'
     return [
         f"#include {remark(path.name)}",
         *(
@@ -221,24 +248,29 @@ def _usage(p: str, steps: Lowered, path: Path, size: int) -> list[str]:
             + "  // and so on" * (len(cells[name]) > _SHOWN_CELLS)
             for name in given
         ),
-        f"{'static ' * (size > _STACK_BYTES)}{p}_result result;",
-        f"if ({p}_predict({', '.join(given)}, &result) == 0) printf({answer}[0]);",
+        f"{'static ' * (renderer.result_bytes > _STACK_BYTES)}{p}_result result;",
+        f"if ({p}_predict({', '.join(given)}, &result) == 0) {answer};",
     ]
 
 
-def _legend(steps: Lowered) -> list[str]:
-    def entry(place: str, name: str, values: tuple[str, ...]) -> str:
-        return f"{place:<12} {remark(name)}" + f": {listing(list(map(remark, values)))}" * bool(values)
+def _legend(renderer: Renderer) -> list[str]:
+    def entry(place: str, name: str, labels: tuple[str, ...], details: list[str]) -> str:
+        shown = f": {listing(list(map(remark, labels)))}" * bool(labels)
+        return f"{place:<12} {remark(name)}{shown}" + "".join(f"; {detail}" for detail in details)
 
-    lines, given = [], {"numbers": 0, "texts": 0}
-    for step in steps.inputs:
-        array = "texts" if takes_text(step) else "numbers"
-        categories = step.categories if isinstance(step, OneHot) else ()
-        lines.append(entry(f"{array}[{given[array]}]", step.name, categories))
-        given[array] += 1
-    outputs = enumerate(_predictions(steps))
-    return lines + [entry(f"values[{index}]", name, labels) for index, (name, labels, _) in outputs]
-
-
-def _commented(lines: list[str], indent: str = "") -> str:
-    return "\n".join(f" * {indent}{line}" for line in lines)
+    lines, fixed = [], renderer if isinstance(renderer, Fixed) else None
+    for index, column in enumerate(renderer.columns):
+        unit, is_text = lookups.measured_in(column), renderer.is_text[index]
+        details = [f"in {remark(unit.strip(chr(34)))}"] if unit else []
+        if fixed and not is_text:
+            details.append(str(fixed.scales[index]))
+            if column.kind != "categories":
+                low, high = widened(*known_range(column))
+                guess = ", a guess beyond which it is refused" * _is_guessed(renderer, index)
+                details.append(f"the range before scaling is {low:.12g} to {high:.12g}{guess}")
+        place = f"{'texts' if is_text else 'numbers'}[{renderer.positions[index]}]"
+        lines.append(entry(place, str(column.name), column.categories or (), details))
+    for index, (name, labels, _) in enumerate(renderer.predictions):
+        scale = fixed.value_scales.get(index) if fixed else None
+        lines.append(entry(f"values[{index}]", name, labels, [] if scale is None else [str(scale)]))
+    return lines + ([f"{'outputs':<12} the last layer's values; {fixed.output_scale}"] if fixed else [])

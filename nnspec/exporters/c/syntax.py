@@ -1,8 +1,8 @@
-"""Text, numbers and activations -> C that means exactly them, in any locale, and as C++ too."""
+"""Text, numbers and formulas -> C that means exactly them, in any locale, and as C++ too."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from nnspec.maths.formula import Formula
 
 # A question mark could start a trigraph, a star beside a slash a comment, and a dollar a placeholder.
 _SPECIAL = re.compile(r'["\\$]|\?(?=\?)|(?<=\?)\?|\*(?=/)|(?<=/)\*|[^ -~]')
-_PER_LINE = 6
 # An operand is always a variable, and {f} is the suffix of libm's float functions.
 _PRIMITIVES = {
     **{name: name + "{f}({0})" for name in ("sqrt", "exp", "log", "sin", "cos", "erf", "tanh")},
@@ -48,21 +47,26 @@ def remark(text: str) -> str:
     return f'"{_SPECIAL.sub(escape, text)}"'
 
 
-def number(value: float | None, precision: str = "float64") -> str:
+def number(value: float | None, kind: str = "double") -> str:
+    """A literal of this C type."""
     if value is None or math.isnan(value):
         return "NAN"
-    if precision == "float64":
+    if kind == "double":
         return repr(float(value))
     with np.errstate(over="ignore"):
         return f"{np.float32(value):#.9g}f".replace("inff", "INFINITY")
 
 
-def numbers(values: np.ndarray) -> str:
-    """An initializer, in the array's own precision, of finite values."""
-    item = "%#.9gf," if values.dtype == np.float32 else "%r,"
-    lines, rest = divmod(values.size, _PER_LINE)
-    template = ("  " + f" {item}" * _PER_LINE + "\n") * lines + ("  " + f" {item}" * rest + "\n") * bool(rest)
-    return "{\n" + template.replace("   ", "    ") % tuple(values.ravel().tolist()) + "}"
+def initializer(values: np.ndarray, per_line: int | None = None) -> str:
+    """In the array's own type."""
+    item = {"f4": "%#.9gf,", "f8": "%r,"}.get(values.dtype.str[1:], "%d,")
+    per_line = per_line or (8 if values.dtype.kind == "f" else 16)
+    lines, rest = divmod(values.size, per_line)
+    template = ("  " + item * per_line + "\n") * lines + ("  " + item * rest + "\n") * bool(rest)
+    text = template % tuple(values.ravel().tolist())
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        text = re.sub(r"nanf?", "NAN", re.sub(r"inff?", "INFINITY", text))
+    return "{\n" + text.replace("-2147483648", "INT32_MIN") + "}"
 
 
 def braced(items: Iterable[object]) -> str:
@@ -73,17 +77,18 @@ def rows(items: Iterable[str]) -> str:
     return "{\n" + "".join(f"    {item},\n" for item in items) + "}"
 
 
-def function_body(formula: Formula, real: str, precision: str) -> str:
-    """Statements that return the formula's value at z. `real` is the name of its type."""
+def function_body(formula: Formula, kind: str, own: Mapping[str, str] | None = None) -> str:
+    """Statements that return the formula's value, in this C type. `own` replaces some primitives' templates."""
     lines: list[str] = []
 
     def assign(expression: str) -> str:
-        lines.append(f"    const {real} t{len(lines)} = {expression};")
+        lines.append(f"    const {kind} t{len(lines)} = {expression};")
         return f"t{len(lines) - 1}"
 
     def primitive(template: str) -> Callable[..., str]:
-        return lambda *operands: assign(template.format(*operands, f="f" * (precision == "float32")))
+        return lambda *operands: assign(template.format(*operands, f="f" * (kind == "float")))
 
-    table = {name: primitive(template) for name, template in _PRIMITIVES.items()}
-    result = formula.fold({**table, "number": lambda value: assign(number(value, precision))}, z="z")
+    table = {name: primitive(template) for name, template in {**_PRIMITIVES, **(own or {})}.items()}
+    variables = {str(step.value): step.value for step in formula.steps if step.operation == "variable"}
+    result = formula.fold({**table, "number": lambda value: assign(number(value, kind))}, **variables)
     return "\n".join([*lines, f"    return {result};"])

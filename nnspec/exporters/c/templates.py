@@ -1,144 +1,227 @@
-"""The fixed parts of a C header. ${p} is the prefix, and ${P} the same in capitals."""
+"""The parts of a C header that every precision shares. `Source` fills in the prefix and the types."""
+
+from nnspec.exporters.c.source import Source
 
 OPENING = """\
-/* Written by nnspec $version. C99 or C++; it allocates nothing and needs only libm (-lm).
+/* Written by nnspec $version. C99 or C++; it allocates nothing and $needs.
  *
- * $layers
+$layers
  *
  * Usage:
  *
 $usage
  *
- * ${p}_predict returns 0, or else the position, from 1, of the first column that is infinite, or
- * is missing and has no fill. A missing number is NAN, and missing text is NULL or "".
+ * ${p}_predict returns 0, or else the position, from 1, of the first column that it cannot use:
+ * one that is missing and has no fill, or that cannot be computed with.
+ * A missing number is $missing_number, and missing text is NULL or "".
  * All working memory is in the result ($size bytes), so give each thread its own.
- * Do not compile with -ffast-math, under which NAN cannot be recognised.
+$remarks
  *
 $legend
  */
 #ifndef ${P}_H_$digest
 #define ${P}_H_$digest
 
-#include <math.h>
-#include <stddef.h>
+$includes
 
 #define ${P}_NUMBERS $numbers
 #define ${P}_TEXTS $texts
 #define ${P}_PREDICTIONS $predictions
 #define ${P}_OUTPUTS $outputs
+$macros
+/* An AVR would copy plain constants to its RAM, so there they stay in flash and are fetched from it. */
+#if defined(__AVR__)$narrow
+$too_large#include <avr/pgmspace.h>
+#define ${P}_FLASH PROGMEM
+#define ${P}_INTEGER(x) (sizeof(x) == 1 ? (int8_t)pgm_read_byte(&(x)) : \\
+    sizeof(x) == 2 ? (int16_t)pgm_read_word(&(x)) : (int32_t)pgm_read_dword(&(x)))
+#define ${P}_READ(x) $fetch
+#else
+#define ${P}_FLASH
+#define ${P}_INTEGER(x) (x)
+#define ${P}_READ(x) (x)
+#endif
 
+typedef $cell ${p}_number;
 typedef $real ${p}_real;
 
 typedef struct {
-    double values[${P}_PREDICTIONS]; /* a quantity, a label that is a number, or a label's index */
+    $cell values[${P}_PREDICTIONS]; /* a quantity, a label that is a number, or a label's index */
     const char *labels[${P}_PREDICTIONS]; /* UTF-8; NULL for a quantity */
-    ${p}_real outputs[${P}_OUTPUTS]; /* the last layer's values */
-    ${p}_real work[2][$widest];
+    $real outputs[${P}_OUTPUTS]; /* the last layer's values */
+$work
 } ${p}_result;
 """
 
-LAYER = """\
-/* `weights` is Theta transposed: every unit's bias, then every unit's weight for each input. */
-static inline void ${p}_layer(const ${p}_real *weights, const ${p}_real *a, long inputs,
-    ${p}_real *z, long units)
+_DENSE = """\
+/* Sums `count` terms for each of some blocks of $width. The weights lie block by block, then row by row. */
+static inline void ${p}_dense$width(const $unit *w, const $unit *values, size_t count,
+    $sum *sums, size_t blocks)
 {
-    for (long unit = 0; unit < units; unit++) z[unit] = weights[unit];
-    for (long input = 0; input < inputs; input++) {
-        const ${p}_real value = a[input], *row = weights + (input + 1) * units;
-        for (long unit = 0; unit < units; unit++) z[unit] += value * row[unit];
-    }
+    do {
+        const $unit *value = values, *end = values + count;
+$zeros
+        do {
+            const $unit a = *value++;
+$products
+            w += $width;
+        } while (value != end);
+$stores
+        sums += $width;
+    } while (--blocks);
 }
 """
 
-ACTIVATION = """\
-/* $name */
-static inline ${p}_real ${p}_g$index(${p}_real z)
+_SPARSE = """\
+/* The same as a dense sum, but each term names its row among the `height` rows of a block of $width. */
+static inline void ${p}_sparse$width(const $unit *weights, size_t height, const $unit *values,
+    const $row *rows, size_t count, $sum *sums, size_t blocks)
 {
-$body
+    do {
+$zeros
+        for (size_t term = 0; term < count; term++) {
+            const $unit a = values[term], *w = weights + (size_t)rows[term] * $width;
+$products
+        }
+$stores
+        weights += height * $width;
+        sums += $width;
+    } while (--blocks);
 }
 """
+
+
+def define_sum(source: Source, width: int, is_sparse: bool) -> str:
+    """Returns its name. A variable for each unit lets any compiler keep the sums in registers."""
+
+    def lines(indent: int, statement: str) -> str:
+        return source.render("\n".join(" " * indent + statement.replace("#", str(n)) for n in range(width)))
+
+    source.define(
+        _SPARSE if is_sparse else _DENSE,
+        width=width,
+        zeros=lines(8, "$sum s# = 0;"),
+        products=lines(12, "s# += ($sum)a * ($unit)${P}_READ(w[#]);"),
+        stores=lines(8, "sums[#] = s#;"),
+    )
+    return f"{source.prefix}_{'sparse' if is_sparse else 'dense'}{width}"
+
 
 LARGEST = """\
-static inline long ${p}_largest(const ${p}_real *values, long count)
+static inline size_t ${p}_largest(const $real *values, size_t count)
 {
-    long best = 0;
-    for (long i = 1; i < count; i++)
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
         if (values[i] > values[best]) best = i;
     return best;
 }
 """
 
-SOFTMAX = """\
-static inline void ${p}_softmax(${p}_real *z, long units)
+FAVOURING = """\
+/* The favoured class where its share of the sum is at least `above` / $whole, and else the largest other. */
+static inline size_t ${p}_favouring(const $real *values, size_t count, size_t favoured, $wide above)
 {
-    const double top = z[${p}_largest(z, units)];
-    double total = 0;
-    for (long unit = 0; unit < units; unit++) total += z[unit] = (${p}_real)exp(z[unit] - top);
-    for (long unit = 0; unit < units; unit++) z[unit] = (${p}_real)(z[unit] / total);
+    $wide total = 0, own = 0, top = 0;
+    size_t best = 0;
+    for (size_t i = 0; i < count; i++) {
+        const $wide value = ($wide)values[i] > $least ? ($wide)values[i] : $least;
+        total += value;
+        if (i == favoured) {
+            own = value;
+        } else if (value > top) {
+            top = value;
+            best = i;
+        }
+    }
+    return own * $whole >= above * total ? favoured : best;
 }
 """
 
-SCALE = """\
-typedef struct { double fill, center, scale, clip; } ${p}_scaling;
-
-/* In double whatever the network uses, so that large values keep their small differences. */
-static inline int ${p}_scale(double value, const ${p}_scaling *scaling, ${p}_real *unit)
+# `fraction` is the way from `low` to `high` that x has gone, where `whole` is all of it.
+BIN = """\
+/* Which bin holds x, and how far across it x is. The edges never fall. */
+static inline size_t ${p}_bin($cell x, const $cell *edges, size_t bins, $sum *across)
 {
-    double u = ((isnan(value) ? scaling->fill : value) - scaling->center) / scaling->scale;
-    if (!isfinite(u)) return 0;
-    if (scaling->clip > 0) u /= hypot(1.0, u / scaling->clip);
-    *unit = (${p}_real)u;
-    return 1;
+    size_t first = 0, after = bins;
+    *across = 0;
+    if (x <= ${P}_READ(edges[0])) return 0;
+    *across = $whole;
+    if (x >= ${P}_READ(edges[bins])) return bins - 1;
+    while (after - first > 1) {
+        const size_t middle = first + (after - first) / 2;
+        if (x < ${P}_READ(edges[middle])) after = middle;
+        else first = middle;
+    }
+    const $cell low = ${P}_READ(edges[first]), high = ${P}_READ(edges[after]);
+    *across = $fraction;
+    return first;
 }
 """
 
-ONE_HOT = """\
-/* A category that has no unit leaves them all at 0. */
-static inline int ${p}_one_hot(long category, ${p}_real *units, long count)
+RAMPS = """\
+/* A bin's row is the total of its ramp's weights and all before it, so two terms stand for all the ramps. */
+static inline void ${p}_ramps($cell x, const $cell *edges, size_t bins, size_t row,
+    $unit *values, $row *rows)
 {
-    for (long unit = 0; unit < count; unit++) units[unit] = unit == category ? 1 : 0;
-    return category != $no_fill;
+    $sum across;
+    const size_t bin = ${p}_bin(x, edges, bins, &across);
+    values[1] = $across;
+    rows[1] = ($row)(row + bin);
+    values[0] = ($unit)(bin ? $one - values[1] : 0);
+    rows[0] = ($row)(row + bin - (bin > 0));
 }
 """
 
 FIND_NUMBER = """\
-typedef struct { double value; long category; } ${p}_code;
-
-static inline long ${p}_find_number(double value, const ${p}_code *codes, long count, long fill)
+/* The category, $missing for a missing cell, or $unseen for one that has no unit. The keys rise. */
+static inline $row ${p}_find_number($cell x, const $cell *keys, const $row *codes, size_t count)
 {
-    for (long i = 0; i < count; i++)
-        if (value == codes[i].value) return codes[i].category;
-    return isnan(value) ? fill : $unseen;
+    if ($is_missing) return $missing;
+    for (size_t first = 0, after = count; first < after;) {
+        const size_t middle = first + (after - first) / 2;
+        const $cell key = ${P}_READ(keys[middle]);
+        if (x < key) after = middle;
+        else if (x > key) first = middle + 1;
+        else return ($row)${P}_INTEGER(codes[middle]);
+    }
+    return $unseen;
 }
 """
 
 FIND_TEXT = """\
-typedef struct { const char *text; long category; } ${p}_word;
+static inline int ${p}_is_space(int c) { return c == ' ' || (c >= '\\t' && c <= '\\r'); }
 
-static inline int ${p}_is_space(char c) { return c == ' ' || (c >= '\\t' && c <= '\\r'); }
-
-/* Padding is ignored, and a run of spaces is one. No locale is consulted. */
-static inline int ${p}_same(const char *cell, const char *word, int any_case)
+/* As strcmp. Where it is loose, capitals are small letters and a run of spaces is one. No locale is used. */
+static inline int ${p}_compare(const char *cell, const char *end, const char *word, int is_loose)
 {
-    while (${p}_is_space(*cell)) cell++;
-    for (; *word; word++) {
-        const int c = any_case && *cell >= 'A' && *cell <= 'Z' ? *cell - 'A' + 'a' : *cell;
-        if (*word == ' ' && ${p}_is_space(*cell))
-            while (${p}_is_space(*cell)) cell++;
-        else if (c == *word)
-            cell++;
-        else
-            return 0;
+    for (;; word++) {
+        const int wanted = (unsigned char)${P}_INTEGER(*word);
+        int c = cell < end ? (unsigned char)*cell++ : 0;
+        if (is_loose && c >= 'A' && c <= 'Z') c += 'a' - 'A';
+        if (is_loose && ${p}_is_space(c))
+            for (c = ' '; ${p}_is_space(*cell);) cell++;
+        if (c != wanted || !c) return c - wanted;
     }
-    while (${p}_is_space(*cell)) cell++;
-    return !*cell;
 }
 
-/* The first $exact words spell a missing cell, and only in their own letter case. */
-static inline long ${p}_find_text(const char *cell, const ${p}_word *words, long count)
+/* The category, $missing for a missing cell, or $unseen for one that has no unit. The words are two sorted lists,
+ * of which the first `exact` count only as they are written. */
+static inline $row ${p}_find_text(const char *cell, const char *words, size_t width,
+    const $row *codes, size_t exact, size_t count)
 {
-    for (long i = 0; i < count; i++)
-        if (${p}_same(cell ? cell : "", words[i].text, i >= $exact)) return words[i].category;
+    if (!cell) return $missing;
+    while (${p}_is_space(*cell)) cell++;
+    const char *end = cell;
+    for (const char *c = cell; *c; c++)
+        if (!${p}_is_space(*c)) end = c + 1;
+    for (int is_loose = 0; is_loose < 2; is_loose++)
+        for (size_t first = is_loose ? exact : 0, after = is_loose ? count : exact; first < after;) {
+            const size_t middle = first + (after - first) / 2;
+            const int order = ${p}_compare(cell, end, words + middle * width, is_loose);
+            if (order < 0) after = middle;
+            else if (order > 0) first = middle + 1;
+            else return ($row)${P}_INTEGER(codes[middle]);
+        }
     return $unseen;
 }
 """
@@ -152,17 +235,22 @@ $body
 """
 
 SELF_TEST = """\
-/* Returns how many of some rows do not give the outputs that they gave in nnspec: 0 if all is well. */
+/* Returns how many of some rows do not give the answers that they gave in nnspec: 0 if all is well. */
 static inline int ${p}_self_test(void)
 {
 $tables
-    static ${p}_result result;
+    $storage${p}_result result;
     int wrong = 0;
-    for (int row = 0; row < $rows; row++) {
-        int agrees = ${p}_predict($arguments, &result) == 0;
-        for (long unit = 0; unit < ${P}_OUTPUTS; unit++) {
-            const double wanted = expected[row][unit], found = result.outputs[unit];
-            if (isfinite(wanted) && !(fabs(found - wanted) <= $tolerance)) agrees = 0;
+    for (size_t row = 0; row < $rows; row++) {
+$copying        if (${p}_predict($arguments, &result)) {
+            wrong++;
+            continue;
+        }
+        int agrees = 1;
+        for (size_t i = 0; i < $answers; i++) {
+            const $cell found = i < ${P}_OUTPUTS ? ($cell)result.outputs[i] : result.values[i - ${P}_OUTPUTS];
+            const $cell wanted = ${P}_READ(expected[row * $answers + i]), slack = ${P}_READ(slacks[i]);
+            if (!(found >= wanted - slack && found <= wanted + slack)) agrees = 0;
         }
         wrong += !agrees;
     }
@@ -172,4 +260,9 @@ $tables
 #ifdef ${P}_SELF_TEST
 int main(void) { return ${p}_self_test(); }
 #endif
+"""
+
+COPYING = """\
+        $storage$cell numbers[${P}_NUMBERS];
+        for (size_t i = 0; i < ${P}_NUMBERS; i++) numbers[i] = ${P}_READ(cells[row * ${P}_NUMBERS + i]);
 """

@@ -24,7 +24,9 @@ def _variable(name: str, array: np.ndarray) -> bytes:
     array = np.atleast_2d(array)
     if array.dtype.kind != "U":
         return _matrix(name, _DOUBLE_CLASS, array.shape, _element(_DOUBLE, array.astype("<f8").tobytes("F")))
-    return _matrix(name, _CELL_CLASS, array.shape, b"".join(_text("", text) for text in array.ravel("F").tolist()))
+    return _matrix(
+        name, _CELL_CLASS, array.shape, b"".join(_text("", text) for text in array.ravel("F").tolist())
+    )
 
 
 def _text(name: str, text: str) -> bytes:

@@ -52,7 +52,9 @@ _NUMPY = _Dialect(
     | {name: f"np.{name}({{}})" for name in _FUNCTIONS}
     | {"max": "np.maximum({}, {})", "min": "np.minimum({}, {})"},
 )
-_RAMP = formula_of(lambda x, low, width: ((x - low) / width).apply("max", 0).apply("min", 1), "x0", "x1", "x2")
+_RAMP = formula_of(
+    lambda x, low, width: ((x - low) / width).apply("max", 0).apply("min", 1), "x0", "x1", "x2"
+)
 
 
 def npz_file(model: Model) -> tuple[bytes, list[str]]:
@@ -116,7 +118,10 @@ def _joined(model: Model) -> list[tuple[Network, list[np.ndarray]]] | None:
     first = networks[0]
     if len(networks) == 1 or any(network.activations != first.activations for network in networks):
         return None
-    sizes = [*np.sum([network.sizes[1:-1] for network in networks], axis=0, dtype=int).tolist(), first.sizes[-1]]
+    sizes = [
+        *np.sum([network.sizes[1:-1] for network in networks], axis=0, dtype=int).tolist(),
+        first.sizes[-1],
+    ]
     wide = Network(first.inputs, tuple(map(Layer, sizes, first.activations)))
     if wide.weight_count > limits.WEIGHTS:
         return None

@@ -68,7 +68,9 @@ def _survives(column: Column) -> bool:
     if transform_of(column):  # the scaling is then not in the units of the cells
         center, scale = 0.0, size * scale
     spread = min(abs(scale), high - low or math.inf)
-    return size < 1e30 and fits_float32(max(abs(center), size), spread, _FARTHEST_WHOLE if is_whole else _FARTHEST)
+    return size < 1e30 and fits_float32(
+        max(abs(center), size), spread, _FARTHEST_WHOLE if is_whole else _FARTHEST
+    )
 
 
 def unit_places(inputs: Sequence[InputPrimitive]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
@@ -161,7 +163,11 @@ class Inputs:
 
     @cached_property
     def _filled(self) -> str:
-        graph, x, fills = self._graph, self._swapped, [self._columns[index].fill for index in self._quantities]
+        graph, x, fills = (
+            self._graph,
+            self._swapped,
+            [self._columns[index].fill for index in self._quantities],
+        )
         if all(fill is None for fill in fills):
             return x
         row = graph.constant([math.nan if fill is None else fill for fill in fills], self._working, "fill")
@@ -191,7 +197,9 @@ class Inputs:
         working = "float64" if is_fine else self._working
         x = graph.cast(self._filled, self._working, working)
         x = self._of(x, [each.columns[0] for each in group for _ in range(each.width)])
-        x = apply("Div", apply("Sub", x, graph.constant(lows, working, "edges")), graph.constant(widths, working))
+        x = apply(
+            "Div", apply("Sub", x, graph.constant(lows, working, "edges")), graph.constant(widths, working)
+        )
         x = apply("Clip", x, graph.constant(0, working), graph.constant(1, working))
         return graph.cast(x, working, self._precision)
 
@@ -222,7 +230,9 @@ class Inputs:
         if len(codes) > _MOST_COMPARED and all(key % 1 == 0 for key in codes):
             whole = graph.cast(cells, self._given, np.int64)
             found = self._encoded(whole, "keys_int64s", {int(key): code for key, code in codes.items()})
-            found = apply("Where", apply("Equal", graph.cast(whole, np.int64, self._given), cells), found, unseen)
+            found = apply(
+                "Where", apply("Equal", graph.cast(whole, np.int64, self._given), cells), found, unseen
+            )
             return apply("Where", is_missing, graph.constant(MISSING, np.int64), found)
         matches = graph.joined([apply("Equal", cells, graph.constant(list(codes), self._given)), is_missing])
         # At most one matches, so the product picks its code, counted from UNSEEN.

@@ -1,7 +1,7 @@
 """A model -> an ONNX model of the whole pipeline, from cells to predictions."""
 
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -24,7 +24,7 @@ from nnspec.version import VERSION
 IR_VERSION = 8
 OPSETS = {"": 17, ML: 2}
 # In the metadata, what `import` needs beside the graph's weights: the statements of the pipeline and the
-# first member; as JSON, each member's share and statements; and the same for the errors behind intervals.
+# first member; as JSON, each member's share and statements; and the errors behind intervals.
 SPEC_KEY, MEMBERS_KEY, ERRORS_KEY = "nnspec", "nnspec.members", "nnspec.errors"
 
 
@@ -72,7 +72,7 @@ def _metadata(model: Model) -> dict[str, str]:
     return {
         SPEC_KEY: write(Spec(outline(model.members[0].network), spec_of(model).columns)),
         MEMBERS_KEY: json.dumps([(each.share, text(outline(each.network))) for each in model.members]),
-        ERRORS_KEY: json.dumps([(each.output, each.quantiles, text(each.network)) for each in model.errors]),
+        ERRORS_KEY: json.dumps(list(map(astuple, model.errors))),
     }
 
 
@@ -135,7 +135,9 @@ def _favouring(graph: Graph, primitive: Argmax, units: str, precision: str) -> s
     apply, number = graph.apply, partial(graph.constant, dtype=np.float64)
     units = apply("Max", graph.cast(units, precision, np.float64), number(np.finfo(np.float64).tiny))
     chances = apply("Div", units, apply("ReduceSum", units, graph.constant([1], np.int64)))
-    verdicts = apply("Where", apply("GreaterOrEqual", chances, number(primitive.above)), number(2), number(-1))
+    verdicts = apply(
+        "Where", apply("GreaterOrEqual", chances, number(primitive.above)), number(2), number(-1)
+    )
     is_favoured = graph.constant(np.arange(len(primitive.labels)) == primitive.favoured, bool)
     return apply("Where", is_favoured, verdicts, chances)
 

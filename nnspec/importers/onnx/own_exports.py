@@ -15,7 +15,7 @@ from nnspec.exporters.onnx.inputs import unit_places
 from nnspec.exporters.onnx.writing import ERRORS_KEY, MEMBERS_KEY, SPEC_KEY, onnx_model, tensor_name
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import Lowered
-from nnspec.ir.model import Errors, Member, Model
+from nnspec.ir.model import Errors, Factor, Member, Model
 from nnspec.ir.network import Network
 from nnspec.predict import Predictor
 from nnspec.tables.spelling import number_in
@@ -40,15 +40,17 @@ def own_export(written: ModelProto, array: Callable[[TensorProto], np.ndarray]) 
         for m, each in enumerate(members)
     ]
     errors = [
-        Errors(output, tuple(quantiles), language.parse(text).network)
-        for output, quantiles, text in json.loads(metadata.get(ERRORS_KEY, "[]"))
+        Errors(output, tuple(quantiles), tuple(Factor(name, tuple(a), tuple(b)) for name, a, b in factors))
+        for output, quantiles, factors in json.loads(metadata.get(ERRORS_KEY, "[]"))
     ]
     model = Model(outline.pipeline, tuple(members), tuple(errors))
     again = onnx_model(model)
     return model if again.graph == written.graph or _answers_alike(written, again, model, lowered) else None
 
 
-def _with_weights(network: Network, member: int, lowered: Lowered, read: Callable[[str], np.ndarray]) -> Network:
+def _with_weights(
+    network: Network, member: int, lowered: Lowered, read: Callable[[str], np.ndarray]
+) -> Network:
     thetas = [np.zeros(shape) for shape in network.shapes]
     multiplied, looked_up = unit_places(lowered.inputs)
     for number, theta in enumerate(thetas, 1):
@@ -69,7 +71,10 @@ def _answers_alike(written: ModelProto, again: ModelProto, model: Model, lowered
     from onnx.reference import ReferenceEvaluator
 
     arranging = {"Concat", "Slice", "Cast", "Equal", "MatMul", "Add"}
-    if not {node.op_type for node in written.graph.node} <= {node.op_type for node in again.graph.node} | arranging:
+    if (
+        not {node.op_type for node in written.graph.node}
+        <= {node.op_type for node in again.graph.node} | arranging
+    ):
         return False
     sample, cells = samples.made_up(lowered, _ROWS), {}
     is_single = any(each.type.tensor_type.elem_type == TensorProto.FLOAT for each in written.graph.input)
@@ -77,7 +82,11 @@ def _answers_alike(written: ModelProto, again: ModelProto, model: Model, lowered
     for index, column in enumerate(model.pipeline.inputs):
         if column.kind == "categories":
             words = [*(column.categories or ()), "unseen label", ""]  # UNSEEN and MISSING count from the end
-            values = np.array(words, object) if takes_text(column) else np.array(list(map(number_in, words)), dtype)
+            values = (
+                np.array(words, object)
+                if takes_text(column)
+                else np.array(list(map(number_in, words)), dtype)
+            )
             cells[str(column.name)] = values[sample[index], None]
         else:
             cells[str(column.name)] = sample[index].astype(dtype)[:, None]
