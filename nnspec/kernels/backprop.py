@@ -48,7 +48,7 @@ class Backprop:
         return bool(self._runner.job.unusual)
 
     def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._pass(theta, backward=True), self._gradient.read_as_stored()
+        return self._pass(theta, backward=True), self._gradient.read(is_gradient=True)
 
     def loss(self, theta: np.ndarray) -> float:
         return self._pass(theta, backward=False)

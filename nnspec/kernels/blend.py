@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from nnspec.ir.model import Member
 from nnspec.kernels.expansion import Expansion
-from nnspec.kernels.forward import Predictor
+from nnspec.kernels.forward import Predictor, weights_of
 from nnspec.kernels.rescale import Rescale
 
 
 class Blend(Predictor):
+    """It takes raw numbers with `rescale`, or cells with `expansion`."""
+
     def __init__(
         self, members: Sequence[Member], rescale: Rescale | None = None, expansion: Expansion | None = None
     ) -> None:
-        super().__init__(
-            [(each.network, each.network.thetas, each.share) for each in members], rescale, expansion
-        )
+        weights = [weights_of(member.network, member.network.thetas, expansion) for member in members]
+        super().__init__(weights, [member.share for member in members], rescale)

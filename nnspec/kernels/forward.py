@@ -26,12 +26,19 @@ class _Context:
     """What one thread needs to predict from inputs of one precision."""
 
     def __init__(
-        self, members: Sequence[Weights], shares: np.ndarray, rescale: Rescale | None, given: str
+        self,
+        members: Sequence[Weights],
+        shares: np.ndarray,
+        rescale: Rescale | None,
+        given: str,
+        activates: bool,
     ) -> None:
         layout, block = members[0].layout, min(member.layout.block for member in members)
         far = layout.strides[0] > 2 * CACHE_LINE
         self.workspaces = [Workspace(member, "predict", block, block, far_inputs=far) for member in members]
         space = self.workspaces[0]
+        if activates and (last := layout.activations[-1]) != LINEAR:
+            space.layers[-1].activate = routine("activating.activate", layout.precision, last.formula, False)
         self.job = Prediction(members=len(members), unload=routine("moving.unload", layout.precision))
         if len(members) > 1:
             self.job.shares, self.job.blend = address_of(shares), routine("moving.blend", layout.precision)
@@ -59,23 +66,19 @@ def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
 
 
 class Predictor:
-    """h = g(the sum of each network's share times its last z). Safe to call from several threads.
+    """h = g(the sum of each member's share times its last z). Safe to call from several threads.
 
-    With `rescale` it takes raw numbers, and with `expansion`, cells.
+    With `rescale` it takes raw numbers. Without `activates` it gives that sum itself.
     """
 
     def __init__(
         self,
-        members: Sequence[tuple[Network, Sequence[np.ndarray], float]],
-        rescale: Rescale | None,
-        expansion: Expansion | None,
+        members: Sequence[Weights],
+        shares: Sequence[float],
+        rescale: Rescale | None = None,
+        activates: bool = True,
     ) -> None:
-        self._members, self._shares = [], np.array([share for _, _, share in members], np.float64)
-        for network, thetas, _ in members:
-            if [np.shape(theta) for theta in thetas] != network.shapes:
-                raise ValueError(f"this network's weights have the shapes {network.shapes}")
-            self._members.append(Weights(Layout(network, expansion)))
-            self._members[-1].write_thetas(thetas)
+        self._members, self._shares, self._activates = members, np.array(shares, np.float64), activates
         layouts = [member.layout for member in self._members]
         if len({(each.precision, each.sizes[0], each.sizes[-1]) for each in layouts}) != 1:
             raise ValueError("the networks of a blend need the same inputs, outputs and precision")
@@ -86,6 +89,11 @@ class Predictor:
         self._row_work = sum(layout.row_work // 4 + _ROW_OVERHEAD for layout in layouts)
         self._one_row = (1, columns)
         self._idle: dict[np.dtype, list[_Context]] = {}
+
+    def weights_changed(self) -> None:
+        for contexts in self._idle.values():
+            for context in contexts:
+                context.job.is_ready = context.row_job.is_ready = False
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         return self.checked_outputs(inputs)[0]
@@ -127,8 +135,20 @@ class Predictor:
             given = reading_precision(dtype)
             self._idle.setdefault(dtype, [])
             return _Context(
-                self._members, self._shares, self._rescale, given if self._rescale else self._layout.precision
+                self._members,
+                self._shares,
+                self._rescale,
+                given if self._rescale else self._layout.precision,
+                self._activates,
             )
+
+
+def weights_of(network: Network, thetas: Sequence[np.ndarray], expansion: Expansion | None) -> Weights:
+    if [np.shape(theta) for theta in thetas] != network.shapes:
+        raise ValueError(f"this network's weights have the shapes {network.shapes}")
+    weights = Weights(Layout(network, expansion))
+    weights.write_thetas(thetas)
+    return weights
 
 
 class Forward(Predictor):
@@ -141,7 +161,7 @@ class Forward(Predictor):
         rescale: Rescale | None = None,
         expansion: Expansion | None = None,
     ) -> None:
-        super().__init__([(network, thetas, 1.0)], rescale, expansion)
+        super().__init__([weights_of(network, thetas, expansion)], [1.0], rescale)
 
 
 def layer_values(

@@ -4,6 +4,7 @@ import ctypes
 import math
 import sys
 import time
+from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -88,20 +89,19 @@ def _private_slices(layout: Layout, batch: int) -> int:
     return slices
 
 
-def _panels(layout: Layout, team_size: int, lazy_labels: float) -> list[Panel]:
-    """Each thread's share holds an equal part of every layer, in panels that stay in cache."""
+def _panels(layout: Layout, team_size: int, panel_bytes: int, lazy_labels: float = math.inf) -> list[Panel]:
+    """Each thread's share holds an equal part of every layer."""
     shares: list[list[Panel]] = [[] for _ in range(team_size)]
     for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
-        if layout.cells and index == 0:
-            shares[0].append(Panel(with_biases=True))
-            for number, (first, count, cell, cells) in enumerate(layout.cells.panels):
-                lazy = cells == 1 and layout.cells.table[cell, 0] == ONE_HOT and count >= lazy_labels
-                panel = Panel(0, first, count, False, number, cell, cells, int(lazy))
-                shares[number * team_size // len(layout.cells.panels)].append(panel)
-            continue
+        if (cells := layout.cells) and index == 0:
+            fan_in = cells.values
+            for number, (first, count, cell, cell_count) in enumerate(cells.panels):
+                lazy = cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels
+                panel = Panel(0, first, count, False, number, cell, cell_count, int(lazy))
+                shares[number * team_size // len(cells.panels)].append(panel)
         unit = CACHE_LINE // layout.item  # a panel's inputs start on a cache line
         units = -(-fan_in // unit)
-        each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, _PANEL_BYTES // stride)))
+        each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
         ends = [
             min(-(-part * units // (each * team_size)) * unit, fan_in) for part in range(each * team_size + 1)
         ]
@@ -132,8 +132,9 @@ class Runner:
         seed: int,
         purpose: Purpose = "train",
         lazy: bool = False,
+        pivots: Sequence[int] | None = None,
     ) -> None:
-        self.layout = layout = Layout(network, examples.expansion, _has_many_zeros(examples.inputs))
+        self.layout = layout = Layout(network, examples.expansion, _has_many_zeros(examples.inputs), pivots)
         self.examples = examples = checked(examples, layout)
         if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
@@ -157,10 +158,11 @@ class Runner:
         self.workspace = space = Workspace(
             self.weights, purpose, working_rows, block, team_size, far, dropout > 0
         )
-        panels = _panels(layout, team_size, 2 * batch if lazy and batch < rows and not private else math.inf)
-        whole_layers = [Panel(index, 0, fan_in, True) for index, fan_in in enumerate(layout.sizes[:-1])]
-        whole_layers[0].cells = layout.columns if layout.cells else 0
-        self.panels, self.whole_layers = ((Panel * len(each))(*each) for each in (panels, whole_layers))
+        panels = _panels(
+            layout, team_size, _PANEL_BYTES, 2 * batch if lazy and batch < rows and not private else math.inf
+        )
+        slice_panels = _panels(layout, 1, layout.weight_bytes) if private else []
+        self.panels, self.slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
         panel_bytes = max(
             (batch if each.lazy else 1 + each.count) * layout.strides[1 + each.layer] for each in panels
         )
@@ -193,7 +195,8 @@ class Runner:
             slices=private or team_size,
             private_gradients=private > 0,
             panels=ctypes.addressof(self.panels),
-            whole_layers=ctypes.addressof(self.whole_layers),
+            slice_panels=ctypes.addressof(self.slice_panels),
+            slice_panel_count=len(slice_panels),
             panel_count=len(panels),
             gradients=self.gradients.address,
             gradient_stride=gradient_stride,
@@ -211,13 +214,14 @@ class Runner:
                 routine("sparse.multiply", precision, True),
                 routine("sparse.clear", precision),
             )
+            job.update_cells = routine("cell_updates.by_cell")
             job.running_sums = routine("sparse.running_sums", precision)
         self.stamps = take(8 * layout.sizes[0]) if any(panel.lazy for panel in panels) else None
         if self.stamps:
             job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
             job.catch_up, job.update_lazily = (
-                routine("lazy.catch_up", precision),
-                routine("lazy.update", precision),
+                routine("cell_updates.catch_up", precision),
+                routine("cell_updates.lazy", precision),
             )
         if examples.rescale:
             if batch < rows:

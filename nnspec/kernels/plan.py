@@ -2,7 +2,7 @@
 
 A layer's weights are Theta transposed: a row of biases, then a row for each input. Rows are padded with
 zeros to whole vectors. Read in order without the padding, they are the course's unrolled vector.
-The rows of a cell's ramps are the exception: each holds the sum of those up to it.
+A first layer that takes cells is the exception; see `cells.py`.
 """
 
 import ctypes
@@ -14,58 +14,34 @@ import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
+from nnspec.kernels.cells import Cells
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.host import CACHE_LINE, ITEM_BYTES, host
 from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.tables import (
     MASK_ROWS,
-    ONE_HOT,
     PIECE_LINES,
-    RAMPS,
     SKIP_DEPTH,
     SKIP_VECTORS,
-    VALUE,
     LayerTable,
     Plan,
 )
-from nnspec.maths.activations import LINEAR, RELU
+from nnspec.maths.activations import RELU
 
 # "inspect" trains too, but keeps z instead of writing g'(z) over it.
 Purpose = Literal["predict", "train", "inspect"]
 
 _BLOCK_UNIT = 48  # rows: a multiple of every tile's height and every vector's lanes
 _CACHED_BYTES = 256 * 1024  # half of a small second cache
-_SPARSE_PANEL_BYTES = 20 * 1024  # a gradient that is scattered into stays in the first cache
-_KINDS = {"value": VALUE, "one_hot": ONE_HOT, "ramps": RAMPS}
-
-
-class Cells:
-    """The cells of an expansion, grouped in panels."""
-
-    def __init__(self, expansion: Expansion, stride: int) -> None:
-        kinds = [_KINDS[kind] for kind in expansion.kinds]
-        *firsts, self.units = accumulate(expansion.widths, initial=0)
-        cells = list(zip(kinds, firsts, expansion.widths, strict=True))
-        if any(width < 1 or (kind == VALUE and width > 1) for kind, _, width in cells):
-            raise ValueError("a value stands for one unit, and any other cell for at least one")
-        self.table = np.array(cells, np.int64)
-        self.ramps = [(first, width) for kind, first, width in cells if kind == RAMPS]
-        self.entries = len(cells) + len(self.ramps)
-        self.panels: list[list[int]] = []  # first row, rows, first cell, cells
-        bounds, entry = [], 0
-        for number, (kind, first, width) in enumerate(cells):
-            if not self.panels or (self.panels[-1][1] + width) * stride > _SPARSE_PANEL_BYTES:
-                self.panels.append([first, 0, number, 0])
-                bounds.append(entry)
-            self.panels[-1][1] += width
-            self.panels[-1][3] += 1
-            entry += 2 if kind == RAMPS else 1
-        self.bounds = np.array([*bounds, entry], np.int32)
 
 
 class Layout:
     def __init__(
-        self, network: Network, expansion: Expansion | None = None, zero_inputs: bool = True
+        self,
+        network: Network,
+        expansion: Expansion | None = None,
+        zero_inputs: bool = True,
+        pivots: Sequence[int] | None = None,
     ) -> None:
         self.precision = network.precision or "float64"
         self.item, self.lanes = ITEM_BYTES[self.precision], host().lanes(self.precision)
@@ -78,7 +54,7 @@ class Layout:
         self.strides = [self.stride(size) for size in self.sizes]  # the inputs' first
         self.columns, self.cells = self.sizes[0], None  # of a row of inputs
         if expansion and set(expansion.kinds) != {"value"}:
-            self.columns, self.cells = len(expansion.kinds), Cells(expansion, self.strides[1])
+            self.columns, self.cells = len(expansion.kinds), Cells(expansion, pivots)
             self.strides[0] = self.stride(self.columns)
             if self.cells.units != self.sizes[0]:
                 raise ValueError(f"this network has {self.sizes[0]} inputs, not {self.cells.units}")
@@ -92,10 +68,12 @@ class Layout:
         self.has_zeros = [zero_inputs, *(activation == RELU for activation in self.activations[:-1]), False]
         self.whole = [self._whole_vectors(index) for index in range(len(self.activations))]
         self.row_bytes = self.strides[0] + 2 * sum(self.strides[1:])
-        # The bytes of weights that a row is multiplied by. An entry of a list costs as much as two.
+        # The bytes of weights that a row is multiplied by. An entry of a list costs as much as three.
         self.row_work = self.weight_bytes
         if self.cells:
-            self.row_work += (2 * self.cells.entries - self.sizes[0]) * self.strides[1]
+            self.row_work += (3 * self.cells.entries - 2 * self.cells.values - self.sizes[0]) * self.strides[
+                1
+            ]
 
     def stride(self, count: int) -> int:
         size = round_up(count, self.lanes) * self.item
@@ -173,8 +151,7 @@ class Workspace:
                 has_zeros[1] and is_dense and learning, layout.vectors[index], layer.units
             )
             layer.rectified = has_zeros[1] and not dropout and purpose != "inspect"
-            hidden = index < len(self.layers) - 1
-            if not layer.rectified and (hidden or (not learning and activation != LINEAR)):
+            if not layer.rectified and index < len(self.layers) - 1:
                 layer.activate = routine("activating.activate", precision, activation.formula, learning)
         for index, layer in enumerate(self.layers):
             z = a = delta = slopes = take(rows * layer.stride)
@@ -220,7 +197,8 @@ class Workspace:
             stride = layout.stride(cells.entries)
             indices, factors = take(rows * stride).address, take(rows * stride).address
             for plan in self.plans:
-                plan.cells, plan.cell_count = address_of(cells.table), len(cells.table)
+                plan.cells, plan.cell_count = ctypes.addressof(cells.table), len(cells.table)
+                plan.values = cells.values
                 plan.indices, plan.factors, plan.list_stride = indices, factors, stride
                 plan.bounds, plan.sparse_panels = address_of(cells.bounds), len(cells.panels)
                 plan.list_entries = routine("sparse.list_cells", precision)
@@ -259,31 +237,27 @@ class Weights:
                 f"this network has {self.count} weights, not an array of shape {np.shape(theta)}"
             )
         with np.errstate(over="ignore"):
-            for view, piece in zip(self.views, self._pieces(np.asarray(theta)), strict=True):
-                view[...] = piece
-        self._sum_ramps()
+            self._fill(self._pieces(np.asarray(theta)))
 
     def write_thetas(self, thetas: Sequence[np.ndarray]) -> None:
-        for view, theta in zip(self.views, thetas, strict=True):
-            view[...] = np.transpose(theta)
-        self._sum_ramps()
+        self._fill([np.transpose(theta) for theta in thetas])
 
-    def _sum_ramps(self) -> None:
-        layout, stride = self.layout, self.layout.strides[1]
-        for first, width in layout.cells.ramps if layout.cells else ():
-            add = callable_routine("sparse.running_sums", layout.precision)
-            add(self.buffer.address + (1 + first) * stride, stride, width, layout.vectors[1])
+    def _fill(self, pieces: list[np.ndarray]) -> None:
+        layout, cells = self.layout, self.layout.cells
+        for index, (view, piece) in enumerate(zip(self.views, pieces, strict=True)):
+            view[cells.places if cells and not index else ...] = piece
+        if cells and cells.runs:
+            add, stride = callable_routine("sparse.running_sums", layout.precision), layout.strides[1]
+            for first, count in cells.runs:
+                add(self.buffer.address + first * stride, stride, count, layout.vectors[1])
+            self.views[0][0] += self.views[0][cells.lowest].sum(axis=0)
 
-    def read(self) -> np.ndarray:
-        theta = self.read_as_stored()
-        if self.layout.cells:
-            sums, weights = self.views[0][1:], self._pieces(theta)[0][1:]
-            for first, width in self.layout.cells.ramps:
-                weights[first + 1 : first + width] -= sums[first : first + width - 1]
-        return theta
-
-    def read_as_stored(self) -> np.ndarray:
-        theta = np.empty(self.count)
-        for view, piece in zip(self.views, self._pieces(theta), strict=True):
-            piece[...] = view
+    def read(self, is_gradient: bool = False) -> np.ndarray:
+        theta, cells = np.empty(self.count), self.layout.cells
+        pieces = self._pieces(theta)
+        for index, (view, piece) in enumerate(zip(self.views, pieces, strict=True)):
+            piece[...] = view[cells.places] if cells and not index else view
+        if cells and not is_gradient:
+            pieces[0][cells.sums] -= self.views[0][cells.places[cells.sums] - 1]
+            pieces[0][0] -= self.views[0][cells.lowest].sum(axis=0)
         return theta

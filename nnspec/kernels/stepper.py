@@ -1,14 +1,18 @@
 """A network, its rows and a rate for each step -> weights moved by gradient descent or Adam."""
 
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.forward import Predictor
 from nnspec.kernels.job import Runner
+from nnspec.kernels.plan import Weights
 from nnspec.kernels.routines import callable_routine, routine
 
 ADAM_EPSILON = 1e-8
@@ -27,6 +31,12 @@ class Update:
     frozen_layers: tuple[int, ...] = ()  # 1 is Theta1
     frozen_biases: bool = False
     seed: int = 0
+    # For Adam, a number for each cell that multiplies its weights' rate. With a `gain_rate` they are learned
+    # at so many times the rate, each scaling its cell's weights as it changes; a lazy cell's stays.
+    gains: Sequence[float] | np.ndarray | None = None
+    gain_rate: float = 0.0
+    # For each cell: training counts its ramps below this one from -1 to 0, which centres them.
+    pivots: Sequence[int] | None = None
 
 
 class Stepper:
@@ -35,11 +45,30 @@ class Stepper:
         # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
         lazy = not update.penalty and not 0 < update.momentum < 0.5
         self._runner = runner = Runner(
-            network, examples, update.batch, update.smoothing, update.dropout, update.seed, lazy=lazy
+            network,
+            examples,
+            update.batch,
+            update.smoothing,
+            update.dropout,
+            update.seed,
+            lazy=lazy,
+            pivots=update.pivots,
         )
         runner.weights.write(theta)
         job, layout = runner.job, runner.layout
-        job.update = routine("updating.update", layout.precision, update.method)
+        job.update = routine("updating.update", layout.precision, update.method, update.gains is not None)
+        # A Gain in each row, in the order that the cells are stored.
+        self._gains, self._columns = (
+            np.zeros((layout.columns, 4)),
+            layout.cells.columns if layout.cells else slice(None),
+        )
+        self._gains[:, :2] = 1
+        if update.gains is not None:
+            if update.method != "adam" or np.shape(update.gains) != (layout.columns,):
+                raise ValueError(f"gains need Adam, and one for each of the {layout.columns} cells")
+            self._gains[:, 0] = np.asarray(update.gains)[self._columns]
+            job.gains, job.gain_rate = address_of(self._gains), update.gain_rate
+            job.update_cells = routine("cell_updates.by_cell")
         self._means, self._squares = (runner.arena.take(layout.weight_bytes) for _ in range(2))
         job.means, job.squares = self._means.address, self._squares.address
         job.penalty, job.frozen_biases = update.penalty / job.rows, update.frozen_biases
@@ -51,20 +80,51 @@ class Stepper:
 
     @property
     def theta(self) -> np.ndarray:
+        return self.theta_of(self.snapshot()) if self._runner.stamps else self._runner.weights.read()
+
+    @property
+    def gains(self) -> np.ndarray:
+        gains = np.empty(len(self._gains))
+        gains[self._columns] = self._gains[:, 0]
+        return gains
+
+    def snapshot(self) -> np.ndarray:
+        """The weights as stored: quick to take, and linear in theta, so snapshots can be averaged."""
         runner = self._runner
+        stored = runner.weights.buffer.memory.view(runner.layout.precision)
         if not runner.stamps:
-            return runner.weights.read()
+            return stored.copy()
         # Lazy rows are put back afterwards, so that looking changes no later bit.
         state = runner.weights.buffer, self._means, self._squares, runner.stamps
         saved = [buffer.memory.copy() for buffer in state]
         try:
-            callable_routine("lazy.catch_up", runner.layout.precision)(
-                ctypes.addressof(runner.job), self.step, 0, 0
-            )
-            return runner.weights.read()
+            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision)
+            catch_up(ctypes.addressof(runner.job), self.step, 0, 0)
+            return stored.copy()
         finally:
             for buffer, copy in zip(state, saved, strict=True):
                 buffer.memory[...] = copy
+
+    def theta_of(self, snapshot: np.ndarray) -> np.ndarray:
+        return self._restored(snapshot).read()
+
+    def last_z(self, snapshot: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """The last layer's z for rows of cells, without dropout."""
+        self._restored(snapshot)
+        self._predictor.weights_changed()
+        return self._predictor.outputs(inputs)
+
+    def _restored(self, snapshot: np.ndarray) -> Weights:
+        self._spare.buffer.memory.view(self._runner.layout.precision)[...] = snapshot
+        return self._spare
+
+    @cached_property
+    def _spare(self) -> Weights:
+        return Weights(self._runner.layout)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor([self._spare], [1.0], activates=False)
 
     def advance(self, rates: np.ndarray) -> np.ndarray:
         """A step for each rate. Returns each batch's cost, with the penalty as of its epoch's start."""

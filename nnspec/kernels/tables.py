@@ -60,8 +60,20 @@ class Cell(ctypes.Structure):
     """An input cell, and the rows of the first layer's weights that it stands for."""
 
     kind: int
+    column: int
     first: int
     width: int
+    pivot: int  # of ramps: the position that adds nothing to z
+
+
+@_table
+class Gain(ctypes.Structure):
+    """What multiplies a cell's rate, with the state of its own Adam."""
+
+    value: float
+    growth: float  # its latest factor, which the cell's weights get in the next step
+    mean: float
+    square: float
 
 
 @_table
@@ -88,14 +100,16 @@ class Plan(ctypes.Structure):
     queue: int  # of rows to fetch ahead
     row_pieces: int  # entries of the queue for each row; 0 where the rows are in cache anyway
     # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
+    # The cells that are plain values come first, in the lists and in the weights, and take the dense product.
     cells: int
     cell_count: int
+    values: int
     indices: int  # int32
     factors: int
     list_stride: int
     bounds: int  # int32: where each panel's entries start in a row's list, and where the last one's end
     bounds_stride: int
-    sparse_panels: int  # 0: the layer is dense
+    sparse_panels: int
     list_entries: int
     multiply_sparse: int
     masks: int  # which numbers in each row of a product's A are not zero
@@ -172,7 +186,8 @@ class Job(ctypes.Structure):
     private_gradients: int  # each slice sums its own gradient; else panels read the whole batch's deltas
     panels: int
     panel_count: int
-    whole_layers: int  # a panel each
+    slice_panels: int  # the same rows in as few panels as can be, for a slice's own gradient
+    slice_panel_count: int
     gradients: int
     gradient_stride: int  # from one slice's, or one thread's, to the next
     # The update.
@@ -182,6 +197,8 @@ class Job(ctypes.Structure):
     penalty: float  # lambda / m
     dropout: float
     frozen_biases: int
+    gains: int  # one for each cell, or 0
+    gain_rate: float
     stamps: int  # for each row of a lazy panel, the first step that it has not had; 0 if no panel is lazy
     lags: int  # for each step of the window, the one update that stands for all since then
     # The results.
@@ -202,6 +219,7 @@ class Job(ctypes.Structure):
     clear: int
     running_sums: int
     catch_up: int
+    update_cells: int
     update_lazily: int
     update: int
     steps_done: int  # the address of their count, apart from this table, which every thread reads

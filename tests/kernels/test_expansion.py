@@ -8,7 +8,7 @@ import reference
 from networks import names, network_of, random_cells, random_thetas
 
 from nnspec.ir.model import Member
-from nnspec.ir.network import unroll
+from nnspec.ir.network import roll, unroll
 from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.blend import Blend
@@ -70,13 +70,80 @@ def test_steps_match_those_on_the_units(update, tolerance):
     np.testing.assert_allclose(steppers[0].theta, steppers[1].theta, atol=tolerance)
 
 
+@pytest.mark.parametrize("hidden", [[], [19, 9]])
+def test_gains_and_pivots_match_plain_numpy(hidden):
+    network, thetas, examples = case(hidden, 40)
+    widths, pivots, gains = MIXED.widths, [0, 4, 0, 1, 0, 0, 0, 0], np.linspace(0.5, 2, 8)
+    update = Update("adam", 40, 0.9, 0.99, penalty=0.5, decay=0.1, gains=gains, gain_rate=5, pivots=pivots)
+    stepper = Stepper(network, examples, unroll(thetas), update)
+    costs = stepper.advance(np.full(12, 0.01))
+
+    below = np.concatenate([np.arange(width) < pivot for width, pivot in zip(widths, pivots, strict=True)])
+    units, cell = examples.expanded().inputs - below, np.repeat(np.arange(8), widths)
+    thetas[0][:, 0] += thetas[0][:, 1:] @ below
+    growth, moments = np.ones(8), {}
+
+    def adam(name, gradient, time):
+        mean, square = moments.get(name, (0, 0))
+        mean, square = moments[name] = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        return 0.01 * mean / (1 - 0.9**time) / (np.sqrt(square / (1 - 0.99**time)) + 1e-8)
+
+    for time, seen in enumerate(costs, 1):
+        cost, gradients = reference.cost_and_gradient(
+            thetas, names(network), "cross_entropy", units, examples.dense_targets(3), 0.5
+        )
+        assert seen == pytest.approx(cost, rel=1e-9)
+        change = -5 * adam("gains", np.bincount(cell, (gradients[0] * thetas[0])[:, 1:].sum(axis=0)), time)
+        for layer, theta in enumerate(thetas):
+            step = adam(layer, gradients[layer], time)
+            theta[:, 0] -= step[:, 0]
+            theta[:, 1:] *= 0.999 * (1 if layer else growth[cell])
+            theta[:, 1:] -= step[:, 1:] * (1 if layer else gains[cell])
+        growth = 1 + change + change**2 / 2
+        gains = gains * growth
+    z = reference.forward(thetas, names(network), units)[0][-1]
+    np.testing.assert_allclose(stepper.last_z(stepper.snapshot(), examples.inputs), z, atol=1e-8)
+    thetas[0][:, 0] -= thetas[0][:, 1:] @ below
+    np.testing.assert_allclose(stepper.theta, unroll(thetas), atol=1e-8)
+    np.testing.assert_allclose(stepper.gains, gains, rtol=1e-8)
+
+
+def test_gains_need_no_expansion_and_snapshots_can_be_averaged():
+    network, thetas, examples = case([65], 300, expansion=Expansion(("value",) * 40, (1,) * 40))
+    update = Update("adam", 50, 0.9, gains=np.arange(40) % 2)
+    stepper = Stepper(network, replace(examples, expansion=None), unroll(thetas), update)
+    before = stepper.snapshot()
+    stepper.last_z(before, examples.inputs)
+    stepper.advance(np.full(9, 0.01))
+    moved = roll(stepper.theta != unroll(thetas), network.shapes)[0][:, 1:]
+    assert np.array_equal(moved.any(axis=0), update.gains)
+    mean, theta = (before + stepper.snapshot()) / 2, (unroll(thetas) + stepper.theta) / 2
+    np.testing.assert_allclose(stepper.theta_of(mean), theta, atol=1e-14)
+    z = reference.forward(roll(theta, network.shapes), names(network), examples.inputs)[0][-1]
+    np.testing.assert_allclose(stepper.last_z(mean, examples.inputs), z, atol=1e-12)
+
+
 def test_neither_threads_nor_looking_at_the_weights_change_a_bit(monkeypatch):
     network, thetas, examples = case([200, 100], 900, "float32")
     monkeypatch.setattr(threads, "cores", lambda: 8)
     results = set()
     for count, cuts in ((1, [100]), (2, [100]), (5, [1, 63, 20, 16])):
         monkeypatch.setattr(threads, "_limit", count)
-        stepper = Stepper(network, examples, unroll(thetas), Update("adam", 64, 0.9, decay=0.1, dropout=0.1))
+        stepper = Stepper(
+            network,
+            examples,
+            unroll(thetas),
+            Update(
+                "adam",
+                64,
+                0.9,
+                decay=0.1,
+                dropout=0.1,
+                gains=np.ones(8),
+                gain_rate=3,
+                pivots=[0, 9, 0, 0, 17, 0, 0, 0],
+            ),
+        )
         for steps in cuts:
             stepper.advance(np.full(steps, 0.01))
             theta = stepper.theta

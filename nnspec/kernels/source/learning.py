@@ -10,7 +10,7 @@ from numba import int64, uint64
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import part
-from nnspec.kernels.source.lazy import add_to_lags, panel_at, rule_at
+from nnspec.kernels.source.cell_updates import add_to_lags, panel_at, rule_at
 from nnspec.kernels.source.lookahead import look_ahead
 from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, lesser
 from nnspec.kernels.source.passes import (
@@ -21,7 +21,7 @@ from nnspec.kernels.source.passes import (
     plan_at,
     transpose_weights,
 )
-from nnspec.kernels.source.sparse import cell_at
+from nnspec.kernels.source.sparse import cell_at, runs_of
 from nnspec.kernels.source.team import claim, denormal_switch, finish
 from nnspec.kernels.tables import KEEP, LAZY_WINDOW, RAMPS, Job, Panel, Plan, Rule, Team
 
@@ -71,14 +71,15 @@ def _add_gradient(
     delta, target = (layer.delta + at * stride, stride), (biases + stride, stride)
     if panel.with_biases:
         call(job.add_rows, biases, plan.zeros if fresh else biases, delta, rows, layer.vectors)
+    inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
+    if panel.layer == 0 and plan.cells:
+        inputs, input_stride = plan.factors + at * plan.list_stride, plan.list_stride
     if panel.cells:
         if fresh:
             call(job.clear, target, panel.count, layer.vectors)
-        panels = (0, plan.sparse_panels) if job.private_gradients else (panel.number, panel.number + 1)
-        origin = biases + (1 - panel.first) * stride, stride
+        origin, panels = (target[0] - panel.first * stride, stride), (panel.number, panel.number + 1)
         call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels, KEEP)
         return
-    inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
     inputs, lanes, item = inputs + panel.first * plan.item, plan.lanes, plan.item
     # Only whole vectors of inputs can be turned, since the last may end with the caller's array.
     groups = panel.count // lanes if layer.first_turned < layer.vectors else 0
@@ -169,10 +170,19 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item)
         if job.private_gradients and job.update:
-            for index in range(plan.depth):
-                own = job.gradients + task * job.gradient_stride
-                biases = own + layer_at(plan.layers, index).offset
-                _add_gradient(job, plan, panel_at(job.whole_layers, index), own, biases, block, row == begin)
+            own = job.gradients + task * job.gradient_stride
+            for number in range(job.slice_panel_count):
+                panel = panel_at(job.slice_panels, number)
+                layer = layer_at(plan.layers, panel.layer)
+                _add_gradient(
+                    job,
+                    plan,
+                    panel,
+                    own,
+                    own + layer.offset + panel.first * layer.stride,
+                    block,
+                    row == begin,
+                )
         row += rows
 
 
@@ -204,20 +214,13 @@ def _run_panel(
         gradients = biases + stride
         _add_gradient(job, plan, panel, biases, biases, (batch_start, batch, 0), True)
     if panel.with_biases:
-        call(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0)
-    end = panel.first + panel.count
-    done = panel.first
-    for number in range(panel.first_cell, panel.first_cell + panel.cells):
-        cell = cell_at(plan.cells, number)
-        if cell.kind == RAMPS:
-            own = gradients + (cell.first - done) * stride
-            for task in range(slices):  # a ramp's weight is part of every later running sum
-                last = own + task * job.gradient_stride + (cell.width - 1) * stride
-                call(job.running_sums, last, -stride, cell.width, layer.vectors)
-            call(job.update, job, layer, 1 + done, cell.first - done, gradients, slices, rule, 1 / batch, 0)
-            call(job.update, job, layer, 1 + cell.first, cell.width, own, slices, rule, 1 / batch, 1)
-            done, gradients = cell.first + cell.width, own + cell.width * stride
-    call(job.update, job, layer, 1 + done, end - done, gradients, slices, rule, 1 / batch, 0)
+        call_for_float(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0, 1.0, 1.0)
+    if panel.cells or (panel.layer == 0 and job.gains):
+        call(job.update_cells, job, plan, panel, gradients, slices, rule, 1 / batch)
+    else:
+        call_for_float(
+            job.update, job, layer, first, panel.count, gradients, slices, rule, 1 / batch, 0, 1.0, 1.0
+        )
 
 
 @part
@@ -229,18 +232,16 @@ def _start_epoch(job: Job, epoch: int, step: int) -> None:
         squares = 0.0
         for index in range(plan.depth):
             layer = layer_at(plan.layers, index)
-            weights = plan.weights + layer.offset + layer.stride
-            squares += call_for_float(job.add_up, weights, layer.fan_in * layer.stride // plan.item, 1, 0)
-        for number in range(plan.cell_count):
-            cell, layer = cell_at(plan.cells, number), layer_at(plan.layers, 0)
-            if cell.kind == RAMPS:
-                sums, count = (
-                    plan.weights + (2 + cell.first) * layer.stride,
-                    (cell.width - 1) * layer.stride // plan.item,
-                )
-                squares += call_for_float(job.add_up, sums, count, 1, layer.stride) - call_for_float(
-                    job.add_up, sums, count, 1, 0
-                )
+            weights, width = plan.weights + layer.offset + layer.stride, layer.stride // plan.item
+            squares += call_for_float(job.add_up, weights, layer.fan_in * width, 1, 0)
+            for number in range(0 if index else plan.cell_count):
+                cell = cell_at(plan.cells, number)
+                for first, count in runs_of(cell):
+                    if cell.kind == RAMPS and count:  # running sums were counted in place of weights
+                        sums = weights + (first + 1) * layer.stride, (count - 1) * width, 1
+                        squares += call_for_float(job.add_up, sums, layer.stride) - call_for_float(
+                            job.add_up, sums, 0
+                        )
         doubles(job.weight_squares)[step] = squares
 
 

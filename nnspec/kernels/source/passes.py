@@ -14,6 +14,8 @@ from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, Plan, 
 layer_at = table_reader(LayerTable)
 plan_at = table_reader(Plan)
 
+_PANELS_AT_ONCE = 4  # their weights stay in the second cache while the rows pass
+
 
 @part
 def transpose_weights(plan: Plan, for_backward: bool) -> None:
@@ -37,21 +39,29 @@ def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows:
         (biases + stride, stride),
     )
     finish, whole = RECTIFY if layer.rectified else KEEP, layer.whole
-    if plan.sparse_panels and layer.offset == 0:
+    if plan.cells and layer.offset == 0:
         call(plan.list_entries, plan, inputs, input_stride, rows, at)
-        call(
-            plan.multiply_sparse,
-            plan,
-            z,
-            (biases, 0),
-            weights,
-            at,
-            rows,
-            whole,
-            0,
-            plan.sparse_panels,
-            finish,
-        )
+        start = biases, 0
+        if plan.values:
+            values = plan.factors + at * plan.list_stride, plan.list_stride, plan.item
+            call(plan.multiply, plan, z, values, weights, start, (rows, whole, plan.values), KEEP, 0)
+            start = z
+        for first in range(0, plan.sparse_panels, _PANELS_AT_ONCE):
+            end = lesser(first + _PANELS_AT_ONCE, plan.sparse_panels)
+            call(
+                plan.multiply_sparse,
+                plan,
+                z,
+                start,
+                weights,
+                at,
+                rows,
+                whole,
+                first,
+                end,
+                finish * (end == plan.sparse_panels),
+            )
+            start = z
         return
     if whole:
         call(layer.multiply_inputs, plan, z, a, weights, (biases, 0), (rows, whole, layer.fan_in), finish, 0)

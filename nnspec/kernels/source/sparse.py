@@ -11,16 +11,23 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import Host
+from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lanes import INDEX
-from nnspec.kernels.source.memory import INTEGER, array_reader, greater, lesser, table_reader
+from nnspec.kernels.source.memory import INTEGER, array_reader, greater, instruction, lesser, table_reader
 from nnspec.kernels.source.strips import Strip, by_shape
 from nnspec.kernels.source.vectors import vectors_of
-from nnspec.kernels.tables import ONE_HOT, RECTIFY, VALUE, Cell, Plan
+from nnspec.kernels.tables import ONE_HOT, RECTIFY, Cell, Plan
 
 cell_at = table_reader(Cell)
 indices_at = array_reader("int32")
 
 _WIDEST = 8  # vectors in a strip: enough separate sums to hide the latency of a multiply-add
+
+
+@part
+def runs_of(cell: Cell) -> Any:
+    """The first row and the number of rows on each side of the pivot."""
+    return (cell.first, cell.pivot), (cell.first + cell.pivot, cell.width - cell.pivot)
 
 
 def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
@@ -97,32 +104,46 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
 
 def list_cells(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
-    numbers, item, real = vectors.numbers, vectors.item, getattr(types, precision)
+    numbers, real = vectors.numbers, getattr(types, precision)
+
+    @instruction(real, real, real, real)
+    def clipped(builder: Any, x: Any, low: Any, high: Any) -> Any:
+        """NaN becomes `low`."""
+        x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
+        return builder.select(builder.fcmp_ordered("<", x, high), x, high)
+
+    @instruction(real, real, real, real)
+    def kept_within(builder: Any, x: Any, low: Any, high: Any) -> Any:
+        """NaN stays."""
+        x = builder.select(builder.fcmp_ordered("<", x, low), low, x)
+        return builder.select(builder.fcmp_ordered(">", x, high), high, x)
 
     def routine(plan: Plan, inputs: int, input_stride: int, rows: int, at: int) -> int:
         """Whatever a cell holds, its entries stay within its own rows of weights."""
-        entry, stride, zero, one = 0, plan.list_stride, real(0), real(1)
-        for column in range(plan.cell_count):
-            cell = cell_at(plan.cells, column)
-            kind, first, last = cell.kind, cell.first, real(cell.width - 1)
-            source = inputs + column * item
-            index, factor = plan.indices + at * stride + 4 * entry, plan.factors + at * stride + item * entry
-            for _ in range(rows):
-                x = numbers(source)[0]
-                if kind == VALUE:
-                    indices_at(index)[0], numbers(factor)[0] = first, x
+        zero, one, values, cells, cell_count = real(0), real(1), plan.values, plan.cells, plan.cell_count
+        for row in range(rows):
+            given, place = numbers(inputs + row * input_stride), (at + row) * plan.list_stride
+            indices, factors, entry = indices_at(plan.indices + place), numbers(plan.factors + place), values
+            for number in range(values):
+                factors[number] = given[cell_at(cells, number).column]
+            for number in range(values, cell_count):
+                cell = cell_at(cells, number)
+                x, first, pivot, width = given[cell.column], cell.first, cell.pivot, cell.width
+                if cell.kind == ONE_HOT:
+                    unit = int(clipped(x, zero, real(width - 1)))
+                    indices[entry], factors[entry] = first + unit, real(x == real(unit))
+                    entry += 1
                 else:
-                    unit = int(last if x > last else x if x > zero else zero)
-                    indices_at(index)[0] = first + unit
-                    if kind == ONE_HOT:
-                        numbers(factor)[0] = one if x == real(unit) else zero
-                    else:
-                        part = x - real(unit)
-                        part = zero if part < zero else one if part > one else part
-                        numbers(factor)[0], numbers(factor)[1] = part, one - part if unit else zero
-                        indices_at(index)[1] = first + greater(unit - 1, 0)
-                source, index, factor = source + input_stride, index + stride, factor + stride
-            entry += 1 if kind <= ONE_HOT else 2
+                    # Arithmetic chooses the side of the pivot, since a branch could not be foreseen.
+                    above = (pivot == 0) | ((x >= real(pivot)) & (pivot < width))
+                    sign, count = real(2 * above - 1), pivot + above * (width - 2 * pivot)
+                    first, x = first + above * pivot, sign * (x - real(pivot))
+                    unit = int(clipped(x, zero, real(count - 1)))
+                    share = kept_within(x - real(unit), zero, one)
+                    indices[entry], factors[entry] = first + unit, sign * share
+                    indices[entry + 1] = first + greater(unit - 1, 0)
+                    factors[entry + 1] = sign * real(unit > 0) * (one - share)
+                    entry += 2
         return 0
 
     return routine

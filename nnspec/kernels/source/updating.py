@@ -97,9 +97,10 @@ def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
 
 # Both routines below take rows of a layer's weights from `first` on, where row 0 holds the biases.
 # `summed` rows are stored as running sums. `per_row` is 1 over the rows of the batch.
+# `gain` multiplies the rate, and `growth` the weights.
 
 
-def collect(host: Host, precision: str) -> Callable[..., int]:
+def collect(host: Host, precision: str) -> Callable[..., float]:
     vectors = vectors_of(host, precision)
     add_slices, store, size = _slice_adder(vectors), vectors.store, vectors.size
 
@@ -113,7 +114,9 @@ def collect(host: Host, precision: str) -> Callable[..., int]:
         rule: Rule,
         per_row: float,
         summed: int,
-    ) -> int:
+        gain: float,
+        growth: float,
+    ) -> float:
         totals = job.totals + layer.offset + first * layer.stride
         for row in range(rows):
             for column in range(layer.vectors):
@@ -124,15 +127,16 @@ def collect(host: Host, precision: str) -> Callable[..., int]:
     return routine
 
 
-def _mover(host: Host, vectors: Vectors, adam: bool) -> Callable[..., int]:
+def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callable[..., Any]:
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
-    add_slices, over_root = _slice_adder(vectors), vectors.function(3, _over_root(host))
+    total, add_slices, over_root = vectors.total, _slice_adder(vectors), vectors.function(3, _over_root(host))
 
     @part
-    def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> int:
-        """From byte `at` for as long as a whole vector fits. Returns where it got to."""
+    def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> Any:
+        """From byte `at` while a whole vector fits. Returns where it got to, and a gain's slope."""
         weights, means, squares, gradients = places
         rate, epsilon, momentum, beta2, kept, per_row, penalty = factors
+        slope = splat(0)
         while at + size <= end:
             weight = load(weights + at)
             gradient = add_slices(gradients + at, slicing[0], slicing[1]) * splat(per_row)
@@ -142,6 +146,8 @@ def _mover(host: Host, vectors: Vectors, adam: bool) -> Callable[..., int]:
                     weight -= load(gradients + at - earlier)
             if penalty:
                 gradient += splat(penalty) * weight
+            if has_gains:
+                slope += gradient * weight
             direction = mean = splat(momentum) * load(means + at) + gradient
             store(means + at, mean)
             if adam:
@@ -153,16 +159,19 @@ def _mover(host: Host, vectors: Vectors, adam: bool) -> Callable[..., int]:
                 weight += load(weights + at - earlier)
             store(weights + at, weight)
             at += size
-        return at
+        return at, total(slope) if has_gains else 0.0
 
     return move
 
 
-def update(host: Host, precision: str, method: str) -> Callable[..., int]:
-    """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for."""
+def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
+    """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for.
+
+    With `has_gains` it returns the sum of each weight times its gradient.
+    """
     adam, vectors = {"sgd": False, "adam": True}[method], vectors_of(host, precision)
     move, move_bundles = (
-        _mover(host, each, adam) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
+        _mover(host, each, adam, has_gains) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
     )
     size = vectors.size
 
@@ -176,27 +185,26 @@ def update(host: Host, precision: str, method: str) -> Callable[..., int]:
         rule: Rule,
         per_row: float,
         summed: int,
-    ) -> int:
+        gain: float,
+        growth: float,
+    ) -> float:
         if layer.frozen or (first == 0 and job.frozen_biases):
             return 0
         stride, width = layer.stride, layer.vectors * size
         offset = layer.offset + first * stride
         places = plan_at(job.plans, 0).weights + offset, job.means + offset, job.squares + offset, gradients
-        kept, penalty = (rule.kept, job.penalty) if first else (1.0, 0.0)
-        factors = rule.rate, rule.epsilon, rule.momentum, rule.beta2, kept, per_row, penalty
+        kept, penalty = (rule.kept * growth, job.penalty) if first else (1.0, 0.0)
+        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, kept, per_row, penalty
         slicing, earlier = (slices, job.gradient_stride), stride if summed else 0
         if width == stride and not summed:
             width, rows = rows * width, 1
+        slope = 0.0
         for row in range(rows):
             at, end = row * stride, row * stride + width
-            move(
-                places,
-                move_bundles(places, at, end, slicing, factors, earlier),
-                end,
-                slicing,
-                factors,
-                earlier,
-            )
-        return 0
+            at, part = move_bundles(places, at, end, slicing, factors, earlier)
+            slope += part
+            if at < end:
+                slope += move(places, at, end, slicing, factors, earlier)[1]
+        return slope
 
     return routine

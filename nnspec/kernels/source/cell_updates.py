@@ -1,0 +1,166 @@
+"""Updates of the first layer that go cell by cell: for ramps, for gains, and lazily for many labels.
+
+A lazy update touches only the rows of weights that a batch uses. A row without a gradient still moves,
+by its momentum and its decay. Any number of such steps add up to one
+update with other factors, which the row is given just before it is next read. The sum is exact but for
+Adam's epsilon, for which it takes a weighted mean over the steps.
+"""
+
+import math
+from collections.abc import Callable
+
+from nnspec.kernels.host import CACHE_LINE, Host
+from nnspec.kernels.source.building import part
+from nnspec.kernels.source.memory import call, call_for_float, integers, prefetch, table_reader
+from nnspec.kernels.source.passes import layer_at, plan_at
+from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
+from nnspec.kernels.source.vectors import vectors_of
+from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule
+
+panel_at, rule_at, gain_at = table_reader(Panel), table_reader(Rule), table_reader(Gain)
+
+_AHEAD = 4
+
+
+@part
+def _gain_of(job: Job, cell: int) -> float:
+    return gain_at(job.gains, cell).value if job.gains else 1.0
+
+
+def by_cell(host: Host) -> Callable[..., int]:
+    def routine(
+        job: Job, plan: Plan, panel: Panel, gradients: int, slices: int, rule: Rule, per_row: float
+    ) -> int:
+        layer = layer_at(plan.layers, 0)
+        stride, first_cell = layer.stride, panel.first_cell if panel.cells else panel.first
+        for number in range(first_cell, first_cell + (panel.cells or panel.count)):
+            runs, summed = ((number, 0), (number, 1)), 0
+            if panel.cells:
+                cell = cell_at(plan.cells, number)
+                runs, summed = runs_of(cell), int(cell.kind == RAMPS)
+            slope, scales = (
+                0.0,
+                (_gain_of(job, number), gain_at(job.gains, number).growth if job.gains else 1.0),
+            )
+            for first, count in runs:
+                if count:
+                    own = gradients + (first - panel.first) * stride
+                    for task in range(slices * summed):  # a ramp's weight is part of every later running sum
+                        last = own + task * job.gradient_stride + (count - 1) * stride
+                        call(job.running_sums, last, -stride, count, layer.vectors)
+                    slope += call_for_float(
+                        job.update, job, layer, 1 + first, count, own, slices, rule, per_row, summed, scales
+                    )
+            if job.gains:
+                gain = gain_at(job.gains, number)
+                gain.mean = rule.momentum * gain.mean + slope
+                gain.square = rule.beta2 * gain.square + slope * slope
+                change = -job.gain_rate * rule.rate * gain.mean / (math.sqrt(gain.square) + rule.epsilon)
+                gain.growth = 1 + change + change * change / 2  # as exp, and positive for any change
+                gain.value *= gain.growth
+        return 0
+
+    return routine
+
+
+@part
+def add_to_lags(job: Job, rule: Rule, step: int) -> None:
+    newest = rule_at(job.lags, step % LAZY_WINDOW)
+    newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0
+    # An update reads the means as they are after it, so the earlier steps' share is scaled back up.
+    root = math.sqrt(rule.beta2)
+    growth = rule.kept * root / rule.momentum if rule.momentum else 0.0
+    for since in range(step % LAZY_WINDOW + 1):
+        lag = rule_at(job.lags, since)
+        earlier = lag.rate * growth
+        lag.rate = earlier + rule.rate
+        share = earlier / lag.rate if lag.rate else 0.0
+        lag.epsilon = share * lag.epsilon * root + (1 - share) * rule.epsilon
+        lag.momentum *= rule.momentum
+        lag.beta2 *= rule.beta2
+        lag.kept *= rule.kept
+
+
+def catch_up(host: Host, precision: str) -> Callable[..., int]:
+    numbers = vectors_of(host, precision).numbers
+
+    def routine(job: Job, step: int, first: int, rows: int) -> int:
+        """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
+        plan, stamps, order = plan_at(job.plans, 0), integers(job.stamps), integers(job.order)
+        layer, coming = layer_at(plan.layers, 0), integers(plan.masks)
+        for number in range(job.panel_count):
+            panel = panel_at(job.panels, number)
+            if not panel.lazy:
+                continue
+            column = cell_at(plan.cells, panel.first_cell).column
+            gain, count = _gain_of(job, panel.first_cell), rows or panel.count
+            # The rows lie far apart, so each is fetched some turns before its update.
+            for turn in range(count + _AHEAD):
+                if turn < count:
+                    label = turn
+                    if rows:
+                        x = numbers(job.inputs + order[first + turn] * job.input_stride)[column]
+                        label = panel.count - 1 if x > panel.count - 1 else int(x) if x > 0 else 0
+                    coming[turn % (2 * _AHEAD)] = panel.first + label
+                    start = (1 + panel.first + label) * layer.stride
+                    for at in range(start, start + layer.stride, CACHE_LINE):
+                        for array in (plan.weights, job.means, job.squares):
+                            prefetch(array + at)
+                if turn < _AHEAD:
+                    continue
+                row = coming[(turn - _AHEAD) % (2 * _AHEAD)]
+                if stamps[row] < step:
+                    lag = rule_at(job.lags, stamps[row] % LAZY_WINDOW)
+                    call_for_float(job.update, job, layer, 1 + row, 1, plan.zeros, 1, lag, 0.0, 0, gain, 1.0)
+                    stamps[row] = step
+        return 0
+
+    return routine
+
+
+def lazy(host: Host, precision: str) -> Callable[..., int]:
+    vectors = vectors_of(host, precision)
+    numbers, load, store, splat, size = (
+        vectors.numbers,
+        vectors.load,
+        vectors.store,
+        vectors.splat,
+        vectors.size,
+    )
+
+    def routine(job: Job, plan: Plan, panel: Panel, gradients: int, rule: Rule, step: int, batch: int) -> int:
+        """A label's gradient is summed in the place of the first row that has it, which its stamp names."""
+        layer, stamps = layer_at(plan.layers, 0), integers(job.stamps)
+        entry, stride = indices_at(plan.bounds)[panel.number], layer.stride
+        for row in range(batch):
+            label = indices_at(plan.indices + row * plan.list_stride)[entry]
+            factor = splat(numbers(plan.factors + row * plan.list_stride)[entry])
+            is_new = stamps[label] >= 0
+            if is_new:
+                stamps[label] = ~row
+            total, delta = gradients + ~stamps[label] * stride, layer.delta + row * stride
+            start = plan.zeros if is_new else total
+            for column in range(layer.vectors):
+                at = column * size
+                store(total + at, factor * load(delta + at) + load(start + at))
+        for row in range(batch):
+            label = indices_at(plan.indices + row * plan.list_stride)[entry]
+            if stamps[label] < 0:
+                call_for_float(
+                    job.update,
+                    job,
+                    layer,
+                    1 + label,
+                    1,
+                    gradients + row * stride,
+                    1,
+                    rule,
+                    1 / batch,
+                    0,
+                    _gain_of(job, panel.first_cell),
+                    1.0,
+                )
+                stamps[label] = step + 1
+        return 0
+
+    return routine
