@@ -7,10 +7,10 @@ from nnspec.diagnostics import DataWarning, SpecError, TrainingError
 from nnspec.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from nnspec.api.exporting import export
     from nnspec.api.model import Model
     from nnspec.api.spec import Spec, gradcheck, load, parse
     from nnspec.distributed.sweeps import sweep
-    from nnspec.exporters.exporting import export
 
 __all__ = [
     "DataWarning",
@@ -33,7 +33,7 @@ _HOMES = {
     "gradcheck": "api.spec",
     "load": "api.spec",
     "parse": "api.spec",
-    "export": "exporters.exporting",
+    "export": "api.exporting",
     "sweep": "distributed.sweeps",
 }
 
