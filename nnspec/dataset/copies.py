@@ -7,7 +7,7 @@ import numpy as np
 from nnspec.dataset.evidence import label_codes
 from nnspec.dataset.ids import is_counter, is_row_id
 from nnspec.ir.columns import Column
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Selection, Table, Words
 
 _FEW_PATTERNS = 16
 _MOST_COLUMNS = 40  # enough to show that a pattern is unlikely
@@ -73,17 +73,17 @@ def _repeats(columns: Sequence[Numbers | Words], count: int) -> tuple[np.ndarray
     rows, hashes = np.arange(count if columns else 0), np.zeros(count if columns else 0, np.uint64)
     start = 0
     while start < len(columns) and len(rows):
-        hashes = _hashed(columns[start : 2 * start + 2], rows, hashes)
+        hashes = _hashed(columns[start : 2 * start + 1], rows if len(rows) < count else slice(None), hashes)
         ordered = np.sort(hashes)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         if not len(repeated):
             return rows[:0], hashes[:0]
         kept = repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes
-        rows, hashes, start = rows[kept], hashes[kept], 2 * start + 2
+        rows, hashes, start = rows[kept], hashes[kept], 2 * start + 1
     return rows, hashes
 
 
-def _hashed(columns: Sequence[Numbers | Words], rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+def _hashed(columns: Sequence[Numbers | Words], rows: Selection, hashes: np.ndarray) -> np.ndarray:
     for cells in columns:
         values = (cells.codes if isinstance(cells, Words) else cells.values)[rows].astype(np.float64) + 0.0
         hashes = hashes ^ np.where(values == values, values, np.inf).view(np.uint64)

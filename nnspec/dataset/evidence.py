@@ -27,6 +27,12 @@ def is_whole(values: np.ndarray) -> bool:
     return not (values[0] > np.floor(values[0]) or (values > np.floor(values)).any())
 
 
+def ranks_of(values: np.ndarray) -> np.ndarray:
+    """Equal values share their mean rank, and missing ones come last."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[codes]
+
+
 def measures(table: Table, columns: Sequence[Column]) -> list[np.ndarray]:
     """Some of the columns as numbers that outliers cannot sway: ranks, or a flag for each common label."""
     measured = []
@@ -36,9 +42,7 @@ def measures(table: Table, columns: Sequence[Column]) -> list[np.ndarray]:
             commonest = np.argsort(-word_counts(cells), kind="stable")[:_MOST_LABELS]
             measured.append((cells.codes == commonest[:, None]).astype(np.float64))
         else:
-            ordered = np.sort(cells.values)
-            ranks = ordered.searchsorted(cells.values) + ordered.searchsorted(cells.values, "right")
-            measured.append(ranks[None].astype(np.float64))
+            measured.append(ranks_of(cells.values)[None])
     return measured
 
 

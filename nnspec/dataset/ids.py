@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.dataset.evidence import explained, is_whole, label_codes, measures
+from nnspec.dataset.evidence import explained, is_whole, label_codes, measures, ranks_of
 from nnspec.dataset.kinds import is_text
 from nnspec.dataset.names import hint_of, words_of
 from nnspec.ir.columns import Column
@@ -51,13 +51,13 @@ def find_subjects(
     table: Table, inputs: Sequence[Column], unused: Sequence[Column], outputs: Sequence[Column]
 ) -> list[Subject]:
     """The columns whose repeated values let a network recognise a row's subject, the likeliest first."""
-    columns = [*unused, *(column for column in inputs if column.kind is None)]
+    columns = [*unused, *(column for column in inputs if column.kind is None and len(inputs) > 1)]
     named = [column for column in columns if table.named and hint_of(column.name) in ("subject", "id")]
     others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
-    subjects, sample = [], _Sample(table, inputs, outputs)
+    subjects, sample, spare = [], _Sample(table, inputs, outputs), {column.name for column in unused}
     for column in (*named, *others):
         cells, hint = cells_of(table, column), hint_of(column.name) if table.named else None
-        is_input = column not in unused
+        is_input = column.name not in spare
         if hint == "time" or (is_input and hint in ("code", "kind", "version")) or not _may_label(cells):
             continue
         if column in named:
@@ -77,8 +77,7 @@ def find_subjects(
 
 def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
     """Whether subjects last through the period and their targets change, so their future is the question."""
-    ranks = np.sort(times).searchsorted(times)[None].astype(np.float64)
-    if explained(subject.codes, ranks) > 0.9:
+    if explained(subject.codes, ranks_of(times)[None]) > 0.9:
         return False
     return min(explained(subject.codes, each) for each in measures(table, outputs)) < 0.98
 
@@ -120,6 +119,11 @@ class _Sample:
     def _targets(self) -> list[np.ndarray]:
         return measures(self._table, self._outputs)
 
+    @cached_property
+    def _quantities(self) -> list[tuple[Column, np.ndarray]]:
+        columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
+        return [(each, *measures(self._table, [each])) for each in columns[:: len(columns) // 12 + 1]]
+
     def is_identified(self, column: Column, strictly: bool) -> bool:
         """Whether the rows of one label are alike in their targets, and in their other inputs."""
         table = self._table
@@ -144,12 +148,8 @@ class _Sample:
             return False
         if is_named and target > 0.98:
             return True
-        quantities = [
-            each
-            for each in self._inputs
-            if each is not column and isinstance(table.columns[str(each.name)], Numbers)
-        ]
-        shares = sorted(map(share, measures(table, quantities)), reverse=True)
+        others = (measure for each, measure in self._quantities if each is not column)
+        shares = sorted(map(share, others), reverse=True)
         if strictly:
             return len(shares) > 1 and bool(np.mean(shares) > 0.65)
         return bool(shares and np.mean(shares[: (len(shares) + 1) // 2]) > 0.4)

@@ -146,7 +146,12 @@ class _Reader:
         if not self._may_leave_out(column):
             return None
         if isinstance(cells, Numbers):
-            return _ROW_IDS if ids and not is_alone and is_row_id(table, name) else None
+            if ids and not is_alone and is_row_id(table, name):
+                return _ROW_IDS
+            is_code = extras and table.named and hint_of(name) == "code" and are_codes(table, column)
+            return (
+                "mostly unique codes" if is_code and _is_mostly_unique(label_codes(cells), is_alone) else None
+            )
         if cells.dates:
             return None if extras else "dates, which need `scale auto` and a first layer of `auto`"
         return _FREE_TEXT if _is_mostly_unique(cells.codes, is_alone) and is_text(cells) else None

@@ -6,27 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen
-from nnspec.dataset.ids import find_subjects, is_forecast
-from nnspec.dataset.inputs import as_quantity, typed_inputs
+from nnspec.dataset.inputs import typed_inputs
 from nnspec.dataset.kinds import FEW_VALUES, is_text
 from nnspec.dataset.loading import load_rows, load_weights
 from nnspec.dataset.options import Use, check_options
 from nnspec.dataset.outputs import last_layer, typed_outputs
-from nnspec.dataset.roles import Roles, assign_roles, name_columns, steering_names
+from nnspec.dataset.roles import Roles, assign_roles, name_columns
+from nnspec.dataset.split_roles import check_groups_apart, with_split_roles, with_stated_roles
 from nnspec.dataset.splits import hold_out, rows_of, sides_of
 from nnspec.dataset.stated import stated_schema
-from nnspec.dataset.time_order import as_order, order_for_last, times_of
-from nnspec.diagnostics import error, plural
+from nnspec.diagnostics import plural
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.columns import Column, Reference
 from nnspec.ir.schema import Schema
-from nnspec.ir.sources import File, Rows, Share
+from nnspec.ir.sources import File, Share
 from nnspec.ir.spec import Spec
-from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR, SOFTMAX
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite, tally, with_format
-from nnspec.tables.matching import align, find_columns
-from nnspec.tables.spelling import quoted
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite
+from nnspec.tables.matching import align
 from nnspec.tables.table import Table, Words
 
 _SEEN_BEFORE = (
@@ -51,7 +48,7 @@ def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) ->
     if (spec.trained and spec.columns.inputs) or (data is None and test is None):
         dataset = Dataset(spec, *stated_schema(loaded), None)
         if data := _checked(dataset.schema, data, notes):
-            dataset = _with_test(_steered_as_stated(replace(dataset, train=data)), share, (), notes)
+            dataset = _with_test(with_stated_roles(replace(dataset, train=data), notes), share, (), notes)
     elif data is not None:
         dataset = _typed(loaded, data, share, notes)
     elif test is not None:  # nothing is trained, so these rows may name the columns and labels
@@ -60,7 +57,7 @@ def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) ->
 
     for keyword, table in (("validate", validate), ("test", test)):
         if table and dataset.train and dataset.group:
-            _check_groups_apart(dataset, dataset.train, table, keyword, notes)
+            check_groups_apart(dataset, dataset.train, table, keyword, notes)
     validate, test = (_checked(dataset.schema, each, notes) for each in (validate, test or dataset.test))
     dataset = replace(dataset, spec=spec, validate=validate, test=test, notes=tuple(dict.fromkeys(notes)))
     if data is not None and isinstance(dataset.validation, Share):
@@ -82,7 +79,7 @@ def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> D
     table = name_columns(spec, table)
     roles = assign_roles(spec, table)
     table = _labelled(table, roles.outputs, notes)
-    roles = _steered(spec, table, roles, notes)
+    roles = with_split_roles(spec, table, roles, notes)
     untyped = Schema(roles.inputs, roles.outputs)
     dataset = Dataset(
         spec, untyped, spec.network, table, weight=roles.weight, group=roles.group, order=roles.order
@@ -104,51 +101,6 @@ def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> D
     return replace(dataset, schema=schema, network=network, train=replace(table, named=True), test=test)
 
 
-def _steered(spec: Spec, table: Table, roles: Roles, notes: list[str]) -> Roles:
-    """With the order and the groups that the rows call for, where the spec states none."""
-    sources, order = spec.sources, roles.order
-    lasts = [word for word in ("test", "validate") if getattr(getattr(sources, word), "last", False)]
-    if order:
-        order = as_order(table, order, spec.place("order"))
-    elif lasts and sources.order is None:
-        order = order_for_last(table, (*roles.inputs, *roles.unused), spec.place(*lasts))
-        if order:
-            notes.append(f"the last rows are the latest by {write_name(order.name)}")
-    if order or roles.weight:
-        weight = roles.weight and with_format(table, as_quantity(roles.weight))
-        roles = replace(roles, order=order, weight=weight)
-    is_array = not table.named and table.line_of is None
-    if sources.group is not None or isinstance(sources.data, Rows) or (is_array and not roles.unused):
-        return roles
-    subjects = find_subjects(table, roles.inputs, roles.unused, roles.outputs)
-    # Naming an id as an input asks for predictions about the subjects that are known.
-    subjects = [each for each in subjects if not spec.columns.inputs or each.column in roles.unused]
-    if order or "test" in lasts:
-        times = times_of(table, order)
-        subjects = [each for each in subjects if not is_forecast(table, each, times, roles.outputs)]
-    if not subjects:
-        return roles
-    group = subjects[0].column
-    name = write_name(group.name)
-    notes.append(f"the rows of each {name} stay on one side of every split; `group by none` undoes this")
-    return replace(
-        roles, group=group, subjects=tuple(str(each.column.name) for each in subjects if each.is_named)
-    )
-
-
-def _steered_as_stated(dataset: Dataset) -> Dataset:
-    """For a trained model, whose columns keep their roles."""
-    spec, table = dataset.spec, dataset.train
-    assert table is not None
-    known = {column.name: column for column in dataset.schema.inputs}
-    weight, group, order = (
-        known.get(name, Column(name)) if name else None for name in steering_names(spec, table)
-    )
-    return replace(
-        dataset, weight=weight, group=group, order=order and as_order(table, order, spec.place("order"))
-    )
-
-
 def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column], notes: list[str]) -> Dataset:
     table = dataset.train
     if share is None or table is None:
@@ -161,36 +113,18 @@ def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column],
     return replace(dataset, train=rows_of(table, kept), test=rows_of(table, held))
 
 
-def _check_groups_apart(dataset: Dataset, train: Table, table: Table, keyword: str, notes: list[str]) -> None:
-    """A file of held-out rows is as the user made it, so it breaks only a `group by` that they wrote."""
-    assert dataset.group
-    spec, group = dataset.spec, dataset.group
-    if not table.named or not (found := find_columns([str(group.name)], table)):
-        return
-    known = set(tally(train, group))
-    shared = [label for label in tally(table, replace(group, name=found.popitem()[1])) if label in known]
-    if shared:
-        values = f"{plural(len(shared), 'value')} of {write_name(group.name)}"
-        cause = f"{table.origin} shares {values} with the training rows, such as {quoted(shared[0])}"
-        if spec.sources.group is not None:
-            raise error(
-                cause, spec.place(keyword), "keep each one's rows in one file, or write `group by none`"
-            )
-        notes.append(cause)
-
-
 def _check_column_lines(
     spec: Spec, roles: Roles, inputs: Sequence[Column], outputs: Sequence[Column]
 ) -> None:
     if not roles.stated:
         return
     uses: dict[Reference, tuple[Use, Column | None]] = {}
-    steering: dict[Use, Column | None] = {
+    others: dict[Use, Column | None] = {
         "weigh by": roles.weight,
         "order by": roles.order,
         "group by": roles.group,
     }
-    uses |= {column.name: (use, None) for use, column in steering.items() if column}
+    uses |= {column.name: (use, None) for use, column in others.items() if column}
     uses |= {column.name: ("input", column) for column in inputs}
     uses |= {column.name: ("output", column) for column in outputs}
     for name, stated in roles.stated.items():

@@ -66,7 +66,7 @@ def assign_roles(spec: Spec, table: Table) -> Roles:
     inputs = _look_up(spec, table, "inputs", columns.inputs)
     outputs = _look_up(spec, table, "outputs", columns.outputs)
     ignored = _look_up(spec, table, "ignore", columns.ignored)
-    weight, group, order = steering_names(spec, table)
+    weight, group, order = split_role_names(spec, table)
     _refuse_two_roles(spec, {"inputs": inputs, "outputs": outputs, "ignore": ignored})
     taken = {*inputs, *outputs, *ignored, *filter(None, (weight, group))}
     names = list(table.columns)
@@ -95,7 +95,7 @@ def assign_roles(spec: Spec, table: Table) -> Roles:
     )
 
 
-def steering_names(spec: Spec, table: Table) -> tuple[str | None, str | None, str | None]:
+def split_role_names(spec: Spec, table: Table) -> tuple[str | None, str | None, str | None]:
     """The table's names for the columns of `weigh by`, `group by` and `order by`."""
 
     def name_of(keyword: str, reference: Reference | None) -> str | None:

@@ -40,7 +40,7 @@ def behaviour(folder, spec):
         try:
             table = encoder.labelled(read_table(folder / f"probe{number}.csv"))
             probed = encoder.examples(table, "float64")
-            seen.append((probed.inputs.tolist(), probed.targets.tolist()))
+            seen.append((probed.inputs.tolist(), probed.targets.tolist(), row_weights(dataset, table)))
         except SpecError as fault:
             seen.append(str(fault))
     return seen
