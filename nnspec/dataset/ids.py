@@ -122,7 +122,7 @@ class _Sample:
     @cached_property
     def _quantities(self) -> list[tuple[Column, np.ndarray]]:
         columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
-        return [(each, *measures(self._table, [each])) for each in columns[:: len(columns) // 12 + 1]]
+        return [(each, measures(self._table, [each])[0]) for each in columns[:: len(columns) // 12 + 1]]
 
     def is_identified(self, column: Column, strictly: bool) -> bool:
         """Whether the rows of one label are alike in their targets, and in their other inputs."""

@@ -106,7 +106,7 @@ def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column],
     if share is None or table is None:
         return dataset
     kept, held = sides_of(dataset, table, share, "test", classes)
-    if lost := table.rows - np.count_nonzero(kept | held):
+    if lost := int(np.count_nonzero(~(kept | held))):
         notes.append(
             f"{plural(lost, 'row')} dropped, which neither side of the test split could take without a leak"
         )

@@ -26,7 +26,7 @@ def test_the_starter_runs_as_it_is_and_is_never_overwritten(nnspec, folder):
         ('a,"it\'s ""x"""\n', '{n}.5,"line\ntrain {k}"', 'outputs "it\'s ""x"""'),
     ],
 )
-def test_the_guess_binds(nnspec, write, folder, header, row, wanted):
+def test_the_guess_suits_the_file(nnspec, write, folder, header, row, wanted):
     write("rows.csv", header + "".join(row.format(n=n, k=n % 4) + "\n" for n in range(60)))
     (folder / "sub").mkdir()
     assert nnspec("new", "rows.csv", "-o", "sub/s.nn").status == 0
@@ -47,7 +47,7 @@ def test_a_wrong_column_writes_nothing(nnspec, folder):
     assert ran.status == 2 and "did you mean `species`" in ran.err and not (folder / "penguins.nn").exists()
 
 
-def test_every_real_file_gets_a_spec_that_binds(nnspec, shared_data):
+def test_every_real_file_gets_a_spec_that_suits_it(nnspec, shared_data):
     files = [*shared_data.glob("raw/*"), *shared_data.glob("course/*")]
     for number, file in enumerate(each for each in files if each.name not in NO_ROWS):
         assert nnspec("new", file, "-o", f"{number}.nn").status == 0, file
