@@ -7,7 +7,7 @@ from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
 from nnspec.evaluate.cost import cost
 from nnspec.evaluate.expectations import refuse_unfit, verdicts
 from nnspec.evaluate.result import Result
-from nnspec.evaluate.scores import score, score_folds, score_weights
+from nnspec.evaluate.scores import require_threshold, score, score_folds, score_weights
 from nnspec.evaluate.trust import Drift
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
@@ -56,6 +56,7 @@ def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expecta
 def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
     """Score the trained weights or, with no run, the weights as they are written."""
     if run is None:
+        require_threshold(dataset.spec)
         notes = fit_pipeline(dataset).notes if dataset.train else dataset.notes
         return _scored(Result(dataset, Predictor(starting_model(dataset))), notes)
     result = Result(dataset, Predictor(run.model), run)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nnspec.dataset import model_of
 from nnspec.diagnostics import SpecError, error
+from nnspec.evaluate.scores import require_threshold
 from nnspec.ir.model import Model
 from nnspec.ir.network import Random, WeightsFile
 from nnspec.ir.sources import File, Reading
@@ -82,4 +83,5 @@ def finished_model(spec: Spec, spec_file: Path) -> Model:
             spec.place("train"),
             f"run `nnspec train {spec_file}` and use the model that it saves, or remove `train`",
         )
+    require_threshold(spec)
     return model_of(spec)

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.dataset import Dataset, row_weights
+from nnspec.diagnostics import error
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
 from nnspec.features.targets import read_targets
 from nnspec.ir.expectations import MEASURES
+from nnspec.ir.spec import Spec
 from nnspec.tables.cells import label_index
 from nnspec.tables.table import Table
 
@@ -99,6 +101,16 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
                 weights,
             )
     return overall(scores)
+
+
+def require_threshold(spec: Spec) -> None:
+    """For weights that will not be trained."""
+    decision = spec.columns.decision
+    if decision and decision.above is None and not spec.recipe.train:
+        fix = "add `train`, or state the threshold, as in `above 0.2`"
+        raise error(
+            "this `decide` finds its threshold in training, and there is none", spec.place("decide"), fix
+        )
 
 
 def score_weights(dataset: Dataset, table: Table) -> np.ndarray | None:

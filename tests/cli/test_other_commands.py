@@ -62,6 +62,7 @@ def test_trace(nnspec):
     assert nnspec("trace", "mazur.nn", "--row", "2").status == 2
 
 
+@pytest.mark.slow
 def test_report(nnspec, folder):
     assert nnspec("report", "xnor.nn", "-o", "net.svg").status == 0
     assert "<svg" in (folder / "net.svg").read_text()
@@ -70,6 +71,7 @@ def test_report(nnspec, folder):
         assert nnspec("report", "xnor.nn", "-o", output).status == 2
 
 
+@pytest.mark.slow
 def test_export_and_import(nnspec, write):
     assert nnspec("export", "xnor.nn", "-o", "x.onnx").status == 0
     assert nnspec("import", "x.onnx", "-o", "back.nn").status == 0

@@ -23,6 +23,7 @@ def model(nnspec):
     return "quick.trained.nn"
 
 
+@pytest.mark.slow
 def test_it_agrees_with_the_library_whatever_the_order_and_case_of_the_columns(nnspec, model):
     table = pd.read_csv("penguins.csv")
     table.drop(columns="species").iloc[:, ::-1].rename(columns=str.upper).to_csv("new.csv", index=False)
@@ -80,6 +81,7 @@ def test_labels_are_as_written_and_none_is_a_formula(nnspec, write):
     assert nnspec("predict", write("m.nn", spec), write("r.csv", "x\n-1\n0\n1\n")).out == "y\n-1\n01\n'=A1\n"
 
 
+@pytest.mark.slow
 def test_every_row_of_a_stream_in_many_batches_is_answered_in_order(nnspec, write, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(predictions, "_MOST_CELLS", 1000)
@@ -131,6 +133,7 @@ def test_refusals(nnspec, write, folder, words, said):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_titanic_gives_a_kaggle_submission(nnspec, shared_data):
     train, test = (shared_data / f"raw/titanic-{part}.csv" for part in ("train", "test"))
     nnspec("new", train, "--output", "Survived", "-o", "t.nn")

@@ -11,6 +11,8 @@ import nnspec as library
 from nnspec.cli.rendering.progress import bar_line
 from nnspec.train import Progress
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "nnspec"]
 ENDLESS = 'data "braking.csv"; layers auto -> 8 tanh -> 1; train adam epochs 100000000'
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX terminals and signals")

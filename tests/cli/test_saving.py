@@ -32,6 +32,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("output", WRITERS)
+@pytest.mark.slow
 def test_a_full_disk_or_a_kill_midway_leaves_the_previous_file(nnspec, folder, output):
     words = [*WRITERS[output], "-o", output]
     assert nnspec("train", "quick.nn").status == nnspec(*words).status == 0
@@ -51,6 +52,7 @@ def test_a_full_disk_or_a_kill_midway_leaves_the_previous_file(nnspec, folder, o
     assert [name.startswith(f".{output}") for name in after.keys() - before.keys()] == [True]
 
 
+@pytest.mark.slow
 def test_a_plain_kill_leaves_no_draft(nnspec, folder):
     assert nnspec("train", "quick.nn").status == 0
     before = contents(folder)
@@ -87,6 +89,7 @@ def test_an_input_or_a_spec_is_not_overwritten_through_a_link(nnspec, folder, li
     assert ran.status == 2 and "overwritten" in ran.err and contents(folder) == before
 
 
+@pytest.mark.slow
 def test_a_model_that_is_cut_off_predicts_nothing(nnspec, write):
     write("t.csv", "x,y\n1,2.5\n2,4.5\n3,6.5\n")
     assert nnspec("train", write("t.nn", 'data "t.csv"; layers 1 -> 1 linear; train gd epochs 2')).status == 0

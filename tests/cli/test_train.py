@@ -11,6 +11,7 @@ def test_the_saved_model_gives_the_reported_score(nnspec, write, folder):
     assert scored["metrics"]["test"] == trained["metrics"]["train"]
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_bytes_from_any_folder(nnspec, folder):
     nnspec("train", "quick.nn", "-o", "a.nn")
     nnspec("train", folder / "quick.nn", "--data", folder / "penguins.csv", "-o", "b.nn")
@@ -27,6 +28,7 @@ def test_data_is_relative_to_the_working_folder_and_takes_reading_options(nnspec
     assert ran.status == 0 and "filled: größe (1)" in ran.out and (folder / "sub/s.trained.nn").exists()
 
 
+@pytest.mark.slow
 def test_a_model_goes_on_under_a_new_name_and_asks_for_a_test_file(nnspec, folder):
     nnspec("train", "quick.nn")
     first = (folder / "quick.trained.nn").read_bytes()

@@ -65,3 +65,8 @@ def test_scores_honour_row_weights():
     result = nnspec.parse("outputs y; weigh by w; test last 50%; layers 1 -> 1 linear; train lbfgs").run(rows)
     errors = (nnspec.Model(result.model).predict(rows) - rows.y)[20:]
     assert result.scores["test"].rmse == pytest.approx(np.average(errors**2, weights=rows.w[20:]) ** 0.5)
+
+
+def test_a_threshold_cannot_be_found_without_training():
+    with pytest.raises(nnspec.SpecError, match="add `train`"):
+        nnspec.parse('layers 2 -> 1; weights AND; decide "1" recall 80%').run()

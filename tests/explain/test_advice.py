@@ -42,6 +42,7 @@ def test_each_fault_is_named_with_a_statement_that_parses(words):
         nnspec.parse("\n".join([*others, statement]))
 
 
+@pytest.mark.slow
 def test_the_advice_on_overfitting_helps():
     text, x, y = FAULTS["overfits"]
     before = nnspec.parse(text).run(x, y)
@@ -75,5 +76,6 @@ def test_a_note_from_training_is_not_repeated(specs):
 
 
 @pytest.mark.parametrize("name", ["digits", "four_classes", "mazur", "mish", "penguins", "xnor_learned"])
+@pytest.mark.slow
 def test_healthy_examples_get_none(specs, name):
     assert advise(nnspec.load(specs / f"{name}.nn").run()) == []

@@ -54,6 +54,7 @@ def test_the_importance_of_a_lines_column_is_its_slope_times_its_mean_gap():
 
 @pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
 @pytest.mark.parametrize("text", [BLEND, "polynomial 2; layers auto -> 1 linear; train lbfgs"])
+@pytest.mark.slow
 def test_contributions_are_the_shapley_values(text):
     model = nnspec.parse(text).train(ROWS, Y)
     why = model.explain(ROWS, row=7)
@@ -73,6 +74,7 @@ def test_sampled_contributions_are_near_the_exact_ones_and_still_add_up(model, m
 
 
 @pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
+@pytest.mark.slow
 def test_a_class_is_explained_by_its_probability():
     model = nnspec.parse(BLEND.replace("auto;", "3 softmax;")).train(
         ROWS, pd.cut(Y, [-99, -1, 2, 99], labels=["low", "mid", "top"]).astype(str)

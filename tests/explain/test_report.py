@@ -9,10 +9,13 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nnspec
 from nnspec.explain.report import render
+
+pytestmark = pytest.mark.slow
 
 XNOR = "layers 2 -> 2 -> 1; weights AND,NOR | OR"
 AWKWARD = """# </pre><script>document.title = 'run'</script>
@@ -25,6 +28,17 @@ train lbfgs epochs 20
 # Shows the page at two widths, and writes what it measures into its own body.
 HARNESS = """<body><script>
 const found = [];
+function clashes(page) {  // pairs of headings, labels or cells whose text overlaps
+  const cells = page.querySelectorAll("h2, h3, .lead, .figures li, .bars > span, .scores td");
+  const boxes = [...cells].map(cell => {
+    const range = page.createRange();
+    range.selectNodeContents(cell);
+    return range.getBoundingClientRect();
+  });
+  const cross = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+  return boxes.flatMap((a, place) => boxes.slice(0, place).filter(b => cross(a, b))).length;
+}
 for (const width of [375, 1280]) {
   const frame = Object.assign(document.createElement("iframe"), {width, srcdoc: %s});
   frame.onload = () => {
@@ -33,6 +47,7 @@ for (const width of [375, 1280]) {
       title: page.title, text: page.body.innerText, overflow: root.scrollWidth - root.clientWidth,
       images: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length,
       diagram: page.querySelector("svg").getBoundingClientRect().width,
+      clashes: clashes(page),
       requests: frame.contentWindow.performance.getEntriesByType("resource").length,
     });
     if (found.length == 2) document.body.textContent = JSON.stringify(found);
@@ -125,10 +140,44 @@ def test_a_missing_extra_is_named(monkeypatch):
         report(XNOR)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_the_page_in_a_browser(tmp_path):
+def wide_table():
+    """80 columns with long and hostile names."""
+    random = np.random.default_rng(0)
+    names = [f"<script>x()</script>{'_of_the_household' * 5}_{number}" for number in range(79)]
+    rows = pd.DataFrame(random.normal(size=(400, 79)), columns=names)
+    rows["</td>{{7*7}}"] = random.choice(["W" * 90, "`$^$`"], 400)
+    return rows, pd.Series(1e7 + 1e6 * (3 * rows[names[0]] + random.normal(size=400)), name="<b>price")
+
+
+def test_a_tables_report_opens_with_the_decision_and_ends_with_the_network(tmp_path):
+    rows, price = wide_table()
+    spec = nnspec.parse("test 25%; validate 3 folds; layers auto -> auto; train lbfgs average 2")
+    spec.report(tmp_path / "price.html", rows.iloc[:, :3], price)
+    spec.train(rows.iloc[:, :3], price > 1.4e7).report(
+        tmp_path / "dear.html", rows.iloc[:, :3], price > 1.4e7
+    )
+    ending = ["What matters", "How each column acts", "Where it is worst", "The largest mistakes"]
+    ending += ["What was done to the data", "Scores", "Network"]
+    openings = {
+        "price": ["How far off it is", "Predicted against actual", "Calibration", "How sure it is"],
+        "dear": ["Choosing the threshold", "The trade-off", "Confusion matrix", "Calibration"],
+    }
+    for name, opening in openings.items():
+        page = (tmp_path / f"{name}.html").read_bytes()
+        assert headings(page)[:11] == opening + ending
+        assert b"guessing" in page[: page.index(b"</header>")]
+
+
+def test_a_report_with_no_rows_held_out_says_so():
+    rows, price = wide_table()
+    assert b"flatter" in report("layers auto -> 1; train lbfgs", data=(rows.iloc[:, :3], price))
+
+
+def views_of(content, tmp_path):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
     page = tmp_path / "harness.html"
-    page.write_text(HARNESS % json.dumps(report(AWKWARD).decode()).replace("<", "\\u003c"))
+    page.write_text(HARNESS % json.dumps(content.decode()).replace("<", "\\u003c"))
     quiet = "gpu quic background-networking component-update sync"
     flags = ["--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet.split())]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -137,7 +186,18 @@ def test_the_page_in_a_browser(tmp_path):
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     views = json.loads(html.unescape(re.search("<body>(.*)</body>", shown, re.S)[1]))
     assert len(views) == 2
-    for view in views:
+    return views
+
+
+def test_a_wide_tables_page_in_a_browser(tmp_path):
+    page = report("test 25%; layers auto -> 1; train lbfgs", data=wide_table())
+    for view in views_of(page, tmp_path):
+        assert (view["overflow"], view["scripts"], view["requests"], view["clashes"]) == (0, 0, 0, 0)
+        assert "Predicts <b>price from 80 columns" in view["text"] and "<script>x()" in view["text"]
+
+
+def test_the_page_in_a_browser(tmp_path):
+    for view in views_of(report(AWKWARD), tmp_path):
         assert (view["title"], view["overflow"], view["scripts"], view["requests"]) == ("<b>.nn", 0, 0, 0)
         assert len(view["images"]) == 2
         assert min(*view["images"], view["diagram"]) > 250
