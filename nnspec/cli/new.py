@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.keeping import check_output
 from nnspec.cli.options import Threads
+from nnspec.cli.output_files import check_output
 from nnspec.cli.reading import with_reading
-from nnspec.cli.terminal import joined, say, styled
+from nnspec.cli.rendering.terminal import joined, say, styled
 from nnspec.dataset.starter import starter_text
 from nnspec.diagnostics import Span, error
 from nnspec.ir.sources import File, Reading

@@ -161,7 +161,7 @@ def test_an_encoding_too_large_for_memory_is_refused(monkeypatch):
     dataset = dataset_of("seed 0", {"shop": [f"s{n}" for n in range(200)] * 100}, np.arange(20_000) % 2)
     monkeypatch.setattr(memory, "available_memory", lambda: 2**10)
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
-    with pytest.raises(SpecError, match=r"(?s)20,000 rows as 1 input.*`ignore`"):
+    with pytest.raises(SpecError, match=r"(?s)20,000 rows as 1 input.*shards"):
         encoder_of(dataset).units(dataset.train, "float64")
 
 
