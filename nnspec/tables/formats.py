@@ -244,11 +244,11 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
 
 
 def _unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
-    name = write_name(column.name)
+    name, where = write_name(column.name), " in the model" if column.range else ""
     return error(
         f"the date {quoted(word)} in {name} may have its day or its month first",
         table.place(row),
-        f'write `column {name} dates "dmy"` if the day comes first, or `dates "mdy"` if the month does',
+        f'write `column {name} dates "dmy"`{where} if the day is first, or `dates "mdy"` if the month is',
     )
 
 

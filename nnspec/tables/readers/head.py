@@ -99,7 +99,7 @@ class Head:
         index = self.titles()
         if index == len(self.rows) or not self._fits(row := self.rows[index]):
             return None
-        if self._counts_columns(row) or self._marks_a_scale(row):
+        if self._counts_columns(row) or (not expects_names and self._marks_a_scale(row)):
             return index
         if any(map(self._is_value, row.filled)) or not self.missing.isdisjoint(row.filled):
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.tables.readers.cell_text import PLAIN_NUMBER, Spelling, mark_shown
@@ -111,7 +111,9 @@ def find_heading(
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
     """A name that stands over several columns, as `sales` does over 2022 and 2023, takes each one's own."""
-    spread: list[str] = list(accumulate(upper, lambda left, name: name or left))
+    spread = list(upper)
+    for position in range(1, len(spread)):
+        spread[position] = spread[position] or spread[position - 1]
     return [
         f"{wide} {own}".strip() if own and (not name or spread.count(wide) > 1) else name
         for name, wide, own in zip(upper, spread, lower, strict=True)

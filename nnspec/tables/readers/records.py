@@ -50,6 +50,14 @@ def read_json(text: str, origin: str, spelling: Spelling) -> Table:
     # A key that holds an object in some rows is null in those that lack it.
     groups = {name.rpartition(".")[0] for name in cells}
     cells = {name: own for name, own in cells.items() if name not in groups or own.count(None) < len(own)}
+    if (
+        len(lines) == 1
+        and len(groups) > 1
+        and "" not in groups
+        and all(name.rpartition(".")[2].isdecimal() for name in cells)
+    ):
+        fix = 'save one object for each row, as pandas does with to_json(orient="records", lines=True)'
+        raise error("the file holds a list for each column", Span(origin), fix)
     if not cells:
         raise error("the file has no columns", Span(origin))
     require_memory(16 * len(lines) * len(cells), "the table", Span(origin))

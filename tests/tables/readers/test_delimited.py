@@ -219,6 +219,7 @@ def test_blank_rows_are_counted_and_rows_of_missing_cells_are_kept(read):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_batches_agree_with_the_csv_module(tiny_blocks, monkeypatch, seed):
     monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 1)
     chance = random.Random(seed)

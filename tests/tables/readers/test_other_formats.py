@@ -203,8 +203,9 @@ def test_json(table_from, layout):
         ('{"a": 1}\n{"a": }\n', ":2: .*not valid JSON"),
         ('{"a": 1}\n7\n', ":2: .*not a JSON object"),
         ('{"rows": [{"a": 1}]}', "holds a table"),
+        ('{"a": {"0": 1, "1": 2}, "b": {"0": 3, "1": 4}}', "for each column"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.slow
 def test_faults_name_their_cause(table_from, text, cause):
