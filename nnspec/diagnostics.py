@@ -35,7 +35,7 @@ class Diagnostic:
     cause: str
     span: Span | None = None
     fix: str | None = None
-    edit: Edit | None = None  # the fix, where an editor can make it
+    edits: tuple[Edit, ...] = ()  # the fix, where an editor can make it
 
     def __str__(self) -> str:
         lines = [f"{self.span}: error: {self.cause}" if self.span else f"error: {self.cause}"]

@@ -1,4 +1,5 @@
-"""Mutates specs at random. Each must be refused with a SpecError, or else survive the round trip.
+"""Mutates specs at random. Each must be refused with a SpecError, or else be taken by stock Lark
+and survive both the writer and the formatter.
 
 For a long run: python tests/spec_fuzzer.py SECONDS [SEED]
 """
@@ -7,11 +8,18 @@ import random
 import re
 import sys
 import time
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
+
+from lark import Lark, UnexpectedInput
 
 from nnspec.diagnostics import SpecError
 from nnspec.ir.writer import write
 from nnspec.language import candidates, parse
+from nnspec.language.formatter import format_spec
+from nnspec.language.highlighting import highlights
+from nnspec.language.syntax import read_any
 
 ROOT = Path(__file__).resolve().parent.parent
 # Valid specs count several times, since their mutants get furthest.
@@ -27,7 +35,8 @@ layers auto -> try(4, 8) try(relu, tanh) -> 3 -> auto softmax; weights random 0.
 loss huber 1; regularize l2 try(0, 1); freeze biases, Theta1
 train adam rate 0.1 momentum 0.9 batch 8 epochs 2 schedule cosine decay 0 smoothing 1% patience 2 refit
 expect validate r2 = 90% within 1%; expect 1 "a" -> "p" 2.0 within 0.1; expect cost < 1e-3
-column p log bins 2 [0, 1, 5] indicator unit "kg" decimal "," grouping "."; column d calendar ["hour"] dates "dmy"
+column p log bins 2 [0, 1, 5] indicator unit "kg" decimal "," grouping "."
+column d calendar ["hour"] dates "dmy"
 group by g; order by 4; polynomial try(2, 3); decide "p" recall 80%; budget 2000 weights; forbid logic, gate
 expect layers 2 -> 3 relu -> 1; expect test cost = 3.85; expect test f1 > 0.5; expect train mape < 120%"""
 MODEL = """\
@@ -51,9 +60,16 @@ member 75% {
 }
 errors y [-1, 0, 2] by y [1, 2] [0.5, 2] by "b c" ["p", "q"] [1, 1.5]
 end"""
+LAID_OUT = """\
+logic y = (a AND (NOT b OR "c d")) XOR a
+activation f(z) = max(-z ^ 2 + 1, (z - 1) * 2)
+data { 0, 0, 1 -> "p"; -1, 1, 0 -> "q" }
+train try(adam rate 0.1, lbfgs)
+column a categories ["x", "y"]"""
 SEEDS = [path.read_text(encoding="utf-8") for path in FILES]
 SEEDS += EVERY_STATEMENT.splitlines() * 10 + [EVERY_STATEMENT] * 10 + [MODEL] * 40 + [MODEL[9:-3]] * 20
-SEEDS += ['data moons 50 noise 0.1; scale standard; decide 1 above 0.5; train'] * 5
+SEEDS += [LAID_OUT] * 20
+SEEDS += ["data moons 50 noise 0.1; scale standard; decide 1 above 0.5; train"] * 5
 PIECE = re.compile(r'"[^"\n]*"|[\w.%]+|->|\s+|.')
 WORDS = sorted({piece for seed in SEEDS for piece in PIECE.findall(seed)})
 ODD = [
@@ -63,8 +79,25 @@ ODD = [
 ]
 
 
+GAPS = ["", " ", "\t", "\n", "\r\n", "\r", ";", ",", " # a, [b\n", "\n# c\n\n", "\u3000"]
+FULL_WIDTH = str.maketrans(
+    "0123456789|,;()[]{}=>-+*/%.", "０１２３４５６７８９｜，；（）【】｛｝＝＞－＋＊／％．"
+)
+
+
+def respell(pieces, rng):
+    """Changes of layout alone, which leave many specs valid."""
+    for at in rng.choices(range(len(pieces)), k=rng.randint(1, 2)):
+        piece = pieces[at]
+        spellings = [piece.swapcase(), piece.translate(FULL_WIDTH), piece + rng.choice(GAPS)]
+        pieces[at] = rng.choice(GAPS if piece.isspace() else spellings)
+    return "".join(pieces)
+
+
 def mutate(text, rng):
     pieces = PIECE.findall(re.sub("(?m)^#.*\n", "", text)) or [""]
+    if rng.random() < 0.4:
+        return respell(pieces, rng)
     for _ in range(rng.choice([1, 1, 1, 2, 3, 6])):
         at, other = rng.randrange(len(pieces)), rng.randrange(len(pieces))
         changes = [
@@ -84,15 +117,42 @@ def mutate(text, rng):
     return text[: rng.randrange(len(text) + 1)] if rng.random() < 0.05 else text
 
 
+@cache
+def stock_parser():
+    with (ROOT / "grammars" / "nnspec.lark").open(encoding="utf-8") as grammar:
+        return Lark(grammar, parser="lalr")
+
+
+def stock_accepts(text):
+    try:
+        stock_parser().parse(text)
+    except UnexpectedInput:
+        return False
+    return True
+
+
+def comments_in(text):
+    return [text[start + 1 : end].rstrip() for start, end, kind in highlights(text) if kind == "comment"]
+
+
 def accepted(text):
+    assert all(a.start < a.end <= b.start for a, b in pairwise(highlights(text)))
     try:
         grid = candidates(text)
         spec = grid.spec(len(grid) - 1)
     except SpecError as refusal:
         assert all(each.span and each.fix for each in refusal.diagnostics)
         assert "error: " in str(refusal)
+        # Only the grammar makes a statement broken, apart from a name that is no identifier.
+        unread = [each for each in read_any(text).broken if not each.fault]
+        assert not (unread and stock_accepts(text))
         return False
+    assert stock_accepts(text)
     assert parse(write(spec)) == spec
+    formatted = format_spec(text)
+    assert format_spec(formatted) == formatted
+    assert candidates(formatted).spec(len(grid) - 1) == spec
+    assert sorted(comments_in(formatted)) == sorted(comments_in(text))
     return True
 
 

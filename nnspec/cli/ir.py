@@ -5,7 +5,7 @@ from pathlib import Path
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Specs, Threads
-from nnspec.cli.terminal import document
+from nnspec.cli.rendering.terminal import document
 from nnspec.ir.writer import write
 
 

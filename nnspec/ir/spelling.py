@@ -14,7 +14,7 @@ from nnspec.ir.sources import Cell
 from nnspec.maths.formula import Formula, Step
 from nnspec.maths.logic import OPERATORS
 
-_LINE_WIDTH = 100
+LINE_WIDTH = 100
 # Words that mean something else in a place where a name may stand.
 _QUOTED_WORDS = {"NONE", *OPERATORS}
 _NEEDS_QUOTES = re.compile(r"^\W|[０-９]")  # outside quotes, these digits read as 0 to 9
@@ -49,7 +49,7 @@ def write_list(items: Iterable[str]) -> str:
     lines: list[list[str]] = [[]]
     width = 0
     for item in items:
-        if lines[-1] and width + len(item) > _LINE_WIDTH:
+        if lines[-1] and width + len(item) > LINE_WIDTH:
             lines.append([])
             width = 0
         lines[-1].append(item)

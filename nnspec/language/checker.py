@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.diagnostics import Span, nearest, plural
+from nnspec.diagnostics import Span, nearest
 from nnspec.ir.columns import Column, Columns
 from nnspec.ir.model import Member
 from nnspec.ir.network import Matrix, Network
@@ -105,7 +105,7 @@ def _build_members(draft: Draft) -> None:
             raise Fault(TOO_MANY_WEIGHTS, statement.keyword, "use fewer members, or smaller ones")
     total = math.fsum(member.share for member in draft.members)
     if abs(total - 1) > 1e-9:
-        cause = f"the shares of the {plural(len(draft.members), 'member')} add up to {100 * total:.10g}%"
+        cause = f"the members' shares add up to {100 * total:.10g}%"
         last = draft.members[-1]
         rest = f"{100 * (1 - total + last.share):.15g}%" if total - last.share < 1 else None
         raise Fault(

@@ -1,157 +1,187 @@
 """What people type from habit, as in the course, Octave, NumPy or LaTeX -> the line that was meant."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
+from nnspec.diagnostics import Edit
 from nnspec.language.grammar import first_words
 from nnspec.language.statements import STATEMENTS
-from nnspec.language.syntax import Broken, Syntax
-from nnspec.language.tokens import Fault, Token, plain_spelling, shown
+from nnspec.language.syntax import Broken, Statement, Syntax
+from nnspec.language.tokens import COMMENT, Fault, Token, plain_spelling, shown
 from nnspec.maths.activations import ACTIVATIONS
 
-_LONGEST = 20_000  # characters of a statement that are looked at
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_IS = r"(?:\s*[:=]\s*|\s+)"
-_THETA = re.compile(
-    r"(?:\$+|\\\[)?\s*\\?(?:theta|θ|w|weights)(?:[\s_^{(]*(\d+)[)}]*)?\s*[:=]\s*(.+)", re.S | re.I
-)
-_SIZE = re.compile(
-    rf"(in|input|hidden|output|out)s?(?:[ _]?(?:layer|size|unit|node)s?)*{_IS}(\d+)\s*(\w*)", re.I
-)
-_OTHER_NAMES = {
+_LONGEST = 5_000  # characters of a statement that are looked at
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
+_IS = r"(?:\s*+[:=]\s*+|\s++)"
+_THETA = r"(?is)(?:\$++|\\\[)?\s*+\\?(?:theta|θ|w|weights)(?:[\s_^{(]*+(\d{1,9})[)}]*+)?\s*+[:=]\s*+(.+)"
+_SIZE = rf"(?i)(in|input|hidden|output|out)s?(?:[ _]?(?:layer|size|unit|node)s?)*{_IS}(\d+)(?:\s++(\w+))?"
+_LATEX = r"\\(?:begin|end)\{\w*\}(?:\{[clr]+\})?|\\left|\\right|\\[][]"
+OTHER_NAMES = {
     **dict.fromkeys(("alpha", "α", "lr", "learning_rate", "learning rate"), "rate"),
     **dict.fromkeys(("epoch", "iterations", "num_iters", "max_iter", "maxiter"), "epochs"),
     "batch_size": "batch",
 }
-_Rows = list[list[str]]
+
+
+class _Meant(NamedTuple):
+    cause: str
+    line: str
+    others: list[Broken | Statement]  # the further statements whose place it takes
+    is_example: bool = False
 
 
 def habit_fault(broken: Broken, syntax: Syntax) -> Fault | None:
     written = _written(broken, syntax)
-    place = Token("", syntax.text[broken.start : broken.end].partition("#")[0].rstrip(), broken.start)
-    for habit in (_matrix, _size, _sizes, _activation, _setting):
-        if found := habit(written, syntax):
-            cause, line, is_whole = found
-            if is_whole:
-                return Fault(cause, place, meant=line)
-            return Fault(cause, place, f"in its place, write {shown(line, 400)}")
-    return None
+    meant = next(filter(None, (habit(written, syntax) for habit in _HABITS)), None)
+    if not meant:
+        return None
+    place, others = (
+        _place(broken, syntax),
+        [_place(each, syntax) for each in meant.others if each is not broken],
+    )
+    fix = f"write {shown(meant.line, 400)} in place of the statements that it joins" if others else None
+    if meant.is_example:
+        return Fault(meant.cause, place, f"write it like `{meant.line}`")
+    fault = Fault(meant.cause, place, fix, meant=meant.line)
+    fault.edits += tuple(Edit(other.start, other.end, "") for other in others)
+    return fault
+
+
+def _place(statement: Broken | Statement, syntax: Syntax) -> Token:
+    if isinstance(statement, Statement):
+        start = statement.keyword.start
+        return Token("", syntax.text[start : statement.tokens[-1].end], start)
+    text = syntax.text[statement.start : statement.end]
+    return Token("", re.sub(rf"{COMMENT.pattern}\Z", "", text).rstrip(), statement.start)
 
 
 def _written(broken: Broken, syntax: Syntax) -> str:
     text = syntax.text[broken.start : broken.end] if 0 <= broken.end <= broken.start + _LONGEST else ""
-    return re.sub(r"#.*", "", plain_spelling(text)).strip()
+    return plain_spelling(COMMENT.sub("", text)).strip()
 
 
-def _line(keyword: str, syntax: Syntax) -> list[str]:
-    """The words of the spec's own statement, if it has one."""
-    tokens = next((each.tokens for each in syntax.statements if each.keyword.word == keyword), [])
-    return [token.plain for token in tokens]
+def _matching(pattern: str, syntax: Syntax) -> list[tuple[Broken, re.Match[str]]]:
+    matches = ((each, re.fullmatch(pattern, _written(each, syntax))) for each in syntax.broken)
+    return [(each, match) for each, match in matches if match]
 
 
-# Each habit gives the cause, the line, and whether that line can simply take the place of the statement.
-_Found = tuple[str, str, bool] | None
+def _stated(keyword: str, syntax: Syntax) -> tuple[list[Broken | Statement], str]:
+    """The spec's own statement, if it has one, and what follows its keyword."""
+    for statement in syntax.statements:
+        if statement.keyword.word == keyword:
+            return [statement], " ".join(_place(statement, syntax).text[len(keyword) :].split())
+    return [], ""
 
 
-def _matrix(written: str, syntax: Syntax) -> _Found:
-    """`Theta1 = [...]`, and a matrix from LaTeX or NumPy."""
-    if _THETA.fullmatch(written):
-        lines = (_THETA.fullmatch(_written(each, syntax)) for each in syntax.broken)
-        numbered = sorted((int(line[1][:9]) if line[1] else 0, line[2]) for line in lines if line)
-        thetas = [_rows(body) for _, body in numbered]
-        if not all(thetas):
-            return None
-        line = "weights " + " | ".join(map(_spelled, thetas))
-        if not (
-            _line("layers", syntax)
-            or any(b.tokens[:1] and b.tokens[0].word == "layers" for b in syntax.broken)
-        ):
-            sizes = [len(thetas[0][0]) - 1, *map(len, thetas)]
-            line = f"layers {' -> '.join(map(str, sizes))}; {line}"
-        return "all the Thetas go in one `weights` statement", line, len(thetas) == 1
-    opening = re.match(r"(weights|gate\s+\w+\s*=|)\s*(.*(?:\\begin|\[\s*\[).*)", written, re.I | re.S)
-    parts = opening[2].split("|") if opening else []
-    if not opening or not all(_rows(part) or part.strip().isalpha() for part in parts):
+def _thetas(written: str, syntax: Syntax) -> _Meant | None:
+    """`Theta1 = [...]`."""
+    if not re.fullmatch(_THETA, written):
         return None
-    line = " | ".join(_spelled(_rows(part)) if _rows(part) else part.strip() for part in parts)
-    return (
-        "a matrix has one pair of square brackets, and `;` between rows",
-        f"{opening[1] or 'weights'} {line}",
-        True,
-    )
+    lines = sorted(_matching(_THETA, syntax), key=lambda pair: int(pair[1][1] or 0))
+    thetas = [_rows(match[2]) for _, match in lines]
+    cause = "the Thetas go in one `weights` statement, with `|` between them"
+    if not all(thetas):
+        return _Meant(cause, "weights [-30 20 20; 10 -20 -20] | [-10 20 20]", [], is_example=True)
+    line = "weights " + " | ".join(map(_spelled, thetas))
+    if not re.search(r"(?im)(?:^|;)\s*(?:layers?|hidden)", syntax.text[: 100 * _LONGEST]):
+        sizes = [len(thetas[0][0]) - 1, *map(len, thetas)]
+        line = f"layers {' -> '.join(map(str, sizes))}; {line}"
+    return _Meant(cause, line, [each for each, _ in lines])
 
 
-def _rows(text: str) -> _Rows:
+def _matrix(written: str, syntax: Syntax) -> _Meant | None:
+    """From LaTeX or NumPy."""
+    opening = re.match(r"(?is)(weights|gate\s+\w+\s*=|)(.*(?:\\begin|\[\s*+\[).*)", written)
+    parts = [part.strip() for part in opening[2].split("|")] if opening else []
+    if not opening or not all(_rows(part) or re.fullmatch(r"[\w\s,]+", part) for part in parts):
+        return None
+    line = " | ".join(_spelled(_rows(part)) if _rows(part) else part for part in parts)
+    cause = "a matrix has one pair of square brackets, and `;` between its rows"
+    return _Meant(cause, f"{opening[1] or 'weights'} {line}", [])
+
+
+def _rows(text: str) -> list[list[str]]:
     """Empty unless the text is a matrix of numbers."""
-    text = re.sub(r"\\\\|\]\s*,?\s*\[", ";", text)
-    text = re.sub(
-        r"\\(?:begin|end)\{\w*\}(?:\{[clr]+\})?|\\left|\\right|\\\]|\w+\.array|[][()$&,]", " ", text
-    )
+    if "\\begin" in text or re.search(r"\[\s*+\[", text):
+        text = " ".join(text.split())  # there, a line end starts no row
+    text = re.sub(r"\\\\|\]\s*+,?\s*+\[", ";", text)
+    text = re.sub(rf"{_LATEX}|\b\w+\.array|[][()$&,]", " ", text)
     rows = [row.split() for row in re.split(r"[;\r\n]", text) if row.strip()]
     return rows if all(re.fullmatch(_NUMBER, cell, re.I) for row in rows for cell in row) else []
 
 
-def _spelled(rows: _Rows) -> str:
+def _spelled(rows: list[list[str]]) -> str:
     return f"[{'; '.join(map(' '.join, rows))}]"
 
 
-def _size(written: str, syntax: Syntax) -> _Found:
+def _size(written: str, syntax: Syntax) -> _Meant | None:
     """`input 2`, `hidden 3` and `output 1`, which make one line together."""
-    if not _SIZE.fullmatch(written):
+    if not re.fullmatch(_SIZE, written):
         return None
+    others, line = _stated("layers", syntax)
+    stated = [each.strip() for each in plain_spelling(line).split("->")] if line else ["auto", "auto"]
     sizes: dict[str, list[str]] = {"i": [], "h": [], "o": []}
-    for line in filter(None, (_SIZE.fullmatch(_written(each, syntax)) for each in syntax.broken)):
-        sizes[line[1][0].lower()].append(f"{line[2]} {line[3]}".strip())
-    stated = " ".join(_line("layers", syntax)[1:]).split(" -> ") if _line("layers", syntax) else []
-    first = sizes["i"][:1] or stated[:1] or _count("inputs", syntax)
-    last = sizes["o"][:1] or stated[-1:] or _count("outputs", syntax)
-    layers = " -> ".join([*first, *(sizes["h"] or stated[1:-1]), *last])
-    is_whole = not stated and sum(map(len, sizes.values())) == 1
-    return "all the sizes go in one `layers` statement, inputs first", f"layers {layers}", is_whole
+    for broken, match in _matching(_SIZE, syntax):
+        activation = [match[3].lower()] if (match[3] or "").lower() in ACTIVATIONS else []
+        sizes[match[1][0].lower()].append(" ".join([match[2], *activation]))
+        others.append(broken)
+    for keyword in ("inputs", "outputs"):  # beside such lines, `inputs 2` is a size and not a position
+        statements, count = _stated(keyword, syntax)
+        if count.isdigit() and not sizes[keyword[0]]:
+            sizes[keyword[0]], others = [count], others + statements
+    layers = [(sizes["i"] or stated)[0], *(sizes["h"] or stated[1:-1]), (sizes["o"] or stated)[-1]]
+    return _Meant(
+        "the sizes go in one `layers` statement, inputs first", "layers " + " -> ".join(layers), others
+    )
 
 
-def _count(keyword: str, syntax: Syntax) -> list[str]:
-    """Beside `hidden 3`, `inputs 2` is a size and not a position."""
-    words = _line(keyword, syntax)[1:]
-    return words if len(words) == 1 and words[0].isdigit() else ["auto"]
-
-
-def _sizes(written: str, syntax: Syntax) -> _Found:
+def _sizes(written: str, syntax: Syntax) -> _Meant | None:
     """`layers 2, 2, 1` and the like."""
-    listed = re.fullmatch(r"layers?[\s:=\[(]+(\d+(?:[-\s,x×>]+\d+)+)[\s\])]*", written, re.I)
-    if not listed or re.fullmatch(r"\d+(\s*->\s*\d+)+|.*->\s*->.*", listed[1]):
+    listed = re.fullmatch(r"(?i)layers?[\s:=\[(]++(\d++(?:[-\s,x×=>]++\d++)+)[\s\])]*+", written)
+    if not listed or re.fullmatch(r"(?s)\d+(\s*+->\s*+\d+)+|.*->\s*+->.*", listed[1]):
         return None
-    return "sizes have `->` between them", "layers " + " -> ".join(re.findall(r"\d+", listed[1])), True
+    return _Meant("sizes have `->` between them", "layers " + " -> ".join(re.findall(r"\d+", listed[1])), [])
 
 
-def _activation(written: str, syntax: Syntax) -> _Found:
+def _activation(written: str, syntax: Syntax) -> _Meant | None:
     """`activation tanh`, or `tanh` alone."""
-    named = re.fullmatch(rf"(?:activation(?:[ _]function)?{_IS})?[\"']?(\w+)[\"']?", written, re.I)
+    named = re.fullmatch(rf"(?i)(?:activation(?:[ _]function)?{_IS})?[\"']?(\w+)[\"']?", written)
     if not named or (name := named[1].lower()) not in ACTIVATIONS:
         return None
-    sizes = [word for word in _line("layers", syntax) if word.isdigit() or word.lower() == "auto"]
-    sizes = sizes if len(sizes) > 1 and "try" not in _line("layers", syntax) else ["2", "4", "1"]
-    for index in [-1] if name == "softmax" or len(sizes) == 2 else range(1, len(sizes) - 1):
-        sizes[index] += f" {name}"
-    return "a layer's activation is named after its size in `layers`", "layers " + " -> ".join(sizes), False
+    others, line = _stated("layers", syntax)
+    layers = [each.strip() for each in plain_spelling(line).split("->")] if line else ["auto", "4", "auto"]
+    for index in [-1] if name == "softmax" or len(layers) == 2 else range(1, len(layers) - 1):
+        layers[index] = re.sub(r"\s+\w+$", "", layers[index]) + f" {name}"
+    cause = "a layer's activation is named after its size in `layers`"
+    return _Meant(cause, "layers " + " -> ".join(layers), others)
 
 
-def _setting(written: str, syntax: Syntax) -> _Found:
+def _setting(written: str, syntax: Syntax) -> _Meant | None:
     """`epochs 100`, `alpha = 0.1`, `lambda 1` or `adam` on a line of its own."""
-    setting = re.fullmatch(rf"(learning rate|\w+)(?:{_IS}({_NUMBER}%?|\w+))?", written, re.I)
+    setting = re.fullmatch(rf"(?i)(learning rate|\w+)(?:{_IS}({_NUMBER}%?|\w+))?", written)
     if not setting:
         return None
-    name, value = _OTHER_NAMES.get(setting[1].lower(), setting[1].lower()), setting[2] or ""
+    name, value = OTHER_NAMES.get(setting[1].lower(), setting[1].lower()), setting[2] or ""
     if name in ("lambda", "λ", "l2") and value:
-        return "the penalty is set by `regularize`", f"regularize l2 {value}", True
+        return _Meant("the penalty is set by `regularize`", f"regularize l2 {value}", [])
     if name in ("optimizer", "optimiser", "method"):
         name, value = value.lower(), ""
     is_method = name in first_words("_method") and not value
     if not (is_method or (name in STATEMENTS["train"].options and value)):
         return None
-    stated = _line("train", syntax)[1:]
-    words = [name, *stated] if is_method else [*stated, name, value]
-    return (
-        f"{shown(setting[1])} belongs in the `train` statement",
-        " ".join(["train", *words]),
-        not _line("train", syntax),
+    others, stated = _stated("train", syntax)
+    words = ["train", name, stated] if is_method else ["train", stated, name, value]
+    return _Meant(
+        f"{shown(setting[1])} belongs in the `train` statement", " ".join(filter(None, words)), others
     )
+
+
+_HABITS: tuple[Callable[[str, Syntax], _Meant | None], ...] = (
+    _thetas,
+    _matrix,
+    _size,
+    _sizes,
+    _activation,
+    _setting,
+)

@@ -138,6 +138,8 @@ def _find_fault(body: str, start: int, token: Token) -> Fault:
             if not _is_number(cell[0]):
                 part = _part(cell, start + row.start())
                 fix = "a sign touches its number" if cell[0] in "+-" else "a matrix holds only plain numbers"
+                if cell[0] == "&":
+                    fix = "put spaces between the numbers, and `;` between the rows"
                 return Fault(f"{part} is not a number", part, fix)
         width = width or len(cells)
         if len(cells) != width:

@@ -3,7 +3,7 @@
 import re
 
 from nnspec.language.grammar import first_words, keywords, parser
-from nnspec.language.habits import habit_fault
+from nnspec.language.habits import OTHER_NAMES, habit_fault
 from nnspec.language.statements import STATEMENTS, example_fix, innermost
 from nnspec.language.syntax import QUOTES_FIX, Broken, Syntax
 from nnspec.language.tokens import Fault, Token, either, one_of, plain_spelling, shown, unknown
@@ -52,7 +52,11 @@ _TERMINALS = {
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PATH = r"[\w.~:/\\-]*\w\.[A-Za-z]\w*(?![\w.])"
 _NO_COMMAS = "write numbers like 0.5 and 10000, with no commas"
-_STRAY_FIXES = {"'": "text goes in double quotes", "%": "a comment starts with #", ":": "leave it out"}
+_STRAY_FIXES = {
+    ":": ("leave it out", ""),
+    "%": ("a comment starts with #", "#"),
+    "//": ("a comment starts with #", "#"),
+}
 # What the user would take for one piece: a word, a number, text or a sign. It is empty at a statement's end.
 _PIECE = r"""[^\W\d]\w*|[-+]?\.?\d[\w.]*(?:[-+]\d[\w.]*)?%?|"[^"\r\n]*"|->|[<>=]=|//|[^\s;#]|"""
 
@@ -74,6 +78,9 @@ def _fault(broken: Broken, text: str) -> Fault:
     found = Token.of("NAME", ahead[: pieces.end() if pieces else 0], broken.offset)
     if found.plain[:1] in ('"', "“", "”") and len(found.text) == 1:
         return Fault("this quote is never closed", found, 'end the text with "; inside it, "" is a quote')
+    if quoted := re.match(r"['‘]([^'’\"\r\n]*)['’]", ahead):
+        place = Token("TEXT", quoted[0], found.start)
+        return Fault("text goes in double quotes", place, meant=f'"{quoted[1]}"')
     if not broken.tokens:
         return _no_statement(found)
     if (opener := broken.unclosed) and opener.plain in _CLOSERS:
@@ -82,8 +89,14 @@ def _fault(broken: Broken, text: str) -> Fault:
 
 
 def _no_statement(found: Token) -> Fault:
+    if found.plain == "$":
+        return Fault("LaTeX's `$` has no meaning here", found, "remove it")
     if not found.plain.isidentifier():
-        return Fault(f"a statement starts with a keyword, not {found}", found, "a comment starts with #")
+        cause, meant = (
+            f"a statement starts with a keyword, not {found}",
+            "#" if found.plain in ("%", "//") else None,
+        )
+        return Fault(cause, found, "a comment starts with #", meant=meant)
     cause = f"{found} is not a statement"
     for keyword, form in STATEMENTS.items():
         if found.word in form.options:
@@ -126,7 +139,8 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
     if plain == "//" or (len(plain) == 1 and not plain.isalnum() and plain not in "_,|=<>()[]{}+-*/^"):
         is_logic = in_formula and broken.tokens[0].word != "activation"
         fix = "the operators are NOT, AND, NAND, XOR, XNOR, OR and NOR" if is_logic else QUOTES_FIX
-        return Fault(f"{found} has no meaning here", found, _STRAY_FIXES.get(plain.replace("//", "%"), fix))
+        fix, meant = _STRAY_FIXES.get(plain, (fix, None))
+        return Fault(f"{found} has no meaning here", found, fix, meant=meant)
     return None
 
 
@@ -146,6 +160,21 @@ def _misplaced(broken: Broken, found: Token) -> Fault | None:
         return Fault(f"say on which rows `{word}` is measured", found, fix)
     if keyword == "test" and word == "folds":
         return Fault("`test` has no folds", found, "write `validate 5 folds` or `test 20%`")
+    if keyword == "train" and word in OTHER_NAMES:
+        return Fault(f"{found} is not an option of `train`", found, meant=OTHER_NAMES[word])
+    if found.plain == "=" and last.type == "KEYWORD" and "_EQUALS" not in others and keyword != "expect":
+        return Fault(f"{last} takes its value with no `=`", found, "leave it out", meant=" ")
+    if (
+        found.plain == ","
+        and keyword in ("train", "column")
+        and "_COMMA" not in others
+        and broken.expected.keywords
+    ):
+        return Fault(
+            f"the options of `{keyword}` have no commas between them", found, "leave it out", meant=" "
+        )
+    if last.word in first_words("_shape") and last.type == "KEYWORD":
+        return Fault(f"expected the number of rows after {last}", last, f"write `data {last.word} 200`")
     if last.word == "batch" and word in ("all", "full"):
         return Fault("`batch` takes a number of rows", found, "`train gd` uses all rows in each step")
     if "ARROW" in others and keyword in ("data", "expect") and found.plain in ("", "}"):
@@ -173,6 +202,8 @@ def _unexpected(broken: Broken, found: Token) -> Fault:
     if [token.word for token in broken.tokens] == ["expect"]:
         kinds, unnamed = {"something to expect": None}, []
     terminals = [phrase for terminal, phrase in _TERMINALS.items() if terminal in others]
+    if "MATRIX" in others and "NAME" in others:
+        terminals = ["a gate", "weights in `[ ]`"]
     phrases = dict.fromkeys([*kinds, *terminals, *map(shown, unnamed)])
     expected = either(phrases) if phrases else "the end of the statement"
     if not found.text:
@@ -185,10 +216,11 @@ def _unexpected(broken: Broken, found: Token) -> Fault:
     if not found.plain.isidentifier() or "an operator" in phrases:
         return Fault(cause, found)
     fault = unknown(f"{found} is not {either(kinds)}" if kinds else cause, found, words)
-    if fault.meant or (words and not terminals):
+    if fault.edits or (len(words) > 1 and not terminals):
         return fault
     if terminals == ["`,`"] and not words:
         return Fault(cause, found, 'put commas between names, and quotes around one like "body mass"')
     if "TEXT" in others and "VARIABLE" not in others and "_OPEN_BLOCK" not in others:
-        return Fault(f"expected {either(terminals)}, not {found}", found, 'text goes in quotes, as in "red"')
-    return Fault(fault.cause, found, fault.fix if kinds and terminals == ["`,`"] else None)
+        cause, quoted = f"expected {either(terminals)}, not {found}", f'"{found.plain}"'
+        return Fault(cause, found, f"text goes in quotes, as in {quoted}", meant=quoted)
+    return Fault(fault.cause, found, fault.fix if kinds and set(terminals) <= {"`,`", "`}`"} else None)

@@ -186,7 +186,7 @@ def _takes_whole_rows(spec: Spec) -> bool:
     """Whether the arrow in inline rows alone says which cells are inputs and outputs."""
     columns, weigh = spec.columns, spec.sources.weigh
     by_position = any(isinstance(name, int) for name in (*columns.inputs, *columns.outputs))
-    by_column = weigh is not None and weigh.column is not None
+    by_column = (weigh and weigh.column) or spec.sources.group not in (None, "none")
     return not (by_position or by_column or columns.ignored or columns.header)
 
 

@@ -87,6 +87,11 @@ def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
     return syntax
 
 
+def read_any(text: str) -> Syntax:
+    """For an editor, which has no use for stopping at repeated statements."""
+    return read_syntax(text, dict.fromkeys(first_words("one_statement"), True))
+
+
 def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, int]:
     """With the offset after it. None where only blanks and comments are left."""
     state = parser().parse_interactive()

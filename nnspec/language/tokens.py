@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from nnspec.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
 
 MOST_FAULTS = 20
+COMMENT = re.compile(r"[#＃][^\r\n]*")
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(ord("!"), ord("~")) if not chr(code).isalpha()}
 # Pasted and full-width signs -> the one plain character that each stands for.
 PLAIN_SIGNS = _FULL_WIDTH | str.maketrans("–—−。、【】《》\ufeff", "---.,[]<> ")
@@ -60,9 +62,10 @@ class Fault(Exception):
         meant: str | None = None,
     ) -> None:
         super().__init__(cause)
-        self.cause, self.meant = cause, meant
+        self.cause = cause
         self.fix = fix or (meant and f"did you mean {shown(meant, 400)}?")
         self.start, self.end = token.start, (last or token).end
+        self.edits: tuple[Edit, ...] = () if meant is None else (Edit(self.start, self.end, meant),)
 
 
 class Faults(Exception):
@@ -109,12 +112,18 @@ class Locator:
         length = max(1, min(end, self._start + len(self._line)) - start)
         return Span(self.name, self._number, start - self._start + 1, length, self._line)
 
+    def offset(self, span: Span) -> int:
+        """Of its start."""
+        start = 0
+        for _ in range(span.line - 1):
+            start = self._text.index(self._line_end, start) + 1
+        return start + max(span.column - 1, 0)
+
     def refusal(self, faults: Iterable[Fault]) -> SpecError:
         ordered, diagnostics = sorted(faults, key=lambda fault: fault.start), []
         for fault in ordered[:MOST_FAULTS]:
             span = self.span(fault.start, fault.end)
-            edit = Edit(fault.start, fault.end, fault.meant) if fault.meant else None
-            diagnostics.append(Diagnostic(fault.cause, span, fault.fix, edit))
+            diagnostics.append(Diagnostic(fault.cause, span, fault.fix, fault.edits))
         if len(ordered) > MOST_FAULTS:
             fix = "fix these first, and check that this file is a spec"
             diagnostics.append(Diagnostic(f"stopped after {MOST_FAULTS} errors", Span(self.name), fix))

@@ -1,0 +1,1 @@
+"""The language in editors, documents and notebooks."""
