@@ -36,7 +36,7 @@ def frame(random, start, rows, shift):
     colour = random.choice(["red", "green", "blue"], rows)
     return pd.DataFrame(
         {
-            "ticket": np.arange(start, start + rows),
+            "ticket_id": np.arange(start, start + rows),
             "size": np.where(random.random(rows) < 0.02, np.nan, size),
             "seldom": np.where(random.random(rows) < 0.1 * (shift > 1), random.random(rows).round(3), np.nan),
             "colour": colour,
