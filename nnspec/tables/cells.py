@@ -165,7 +165,7 @@ def with_format(table: Table, column: Column) -> Column:
     """The column with the cell format that these training cells show. What it states is kept."""
     cells = table.columns[str(column.name)]
     if column.kind == "categories":
-        return formats.with_label_format(cells, column)
+        return column  # labels are text
     if (
         column.dates
         or (column.encodings and column.clause("calendar"))
@@ -276,7 +276,7 @@ def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[n
     cells, column = _source(table, column)
     labels = labels_for(column, tuple(categories))
     if isinstance(cells, Numbers) and cells.written:
-        by_value = labels.go_by_value and cells.notation.bare and column.decimal != ","
+        by_value = labels.go_by_value and cells.notation.bare
         cells = cells if by_value else cells.written()
     words = _by_value(cells)
     # A batch may use few of a large file's words.

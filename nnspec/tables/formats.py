@@ -49,16 +49,6 @@ def with_notation(column: Column, notation: Notation) -> Column:
     )
 
 
-def with_label_format(cells: Numbers | Words, column: Column) -> Column:
-    """Labels are kept as text, so they need a format only to be told from those of format 1."""
-    has_numbers = isinstance(cells, Numbers) or not np.isnan(cells.numbers).all()
-    if not has_numbers or column.unit is not None or (column.categories and column.fill is not None):
-        return column
-    return replace(
-        column, unit="", decimal=column.decimal or ("," if cells.notation.shown == {","} else None)
-    )
-
-
 def with_number_format(table: Table, column: Column, cells: Words) -> Column:
     """From the cells one by one, where the reader's account of them is not enough."""
     notation, name = table.columns[str(column.name)].notation, write_name(column.name)

@@ -13,6 +13,7 @@ MISSING = -1
 UNSEEN = -2
 
 _CODE = re.compile(r"[A-Z]{2,5}")
+_SMALL = re.compile(r"-?[1-9][0-9]{0,2}|0")
 _REGIONS = frozenset(["EU", "APAC", "EMEA", "LATAM", "APJ", "ANZ", "MENA", "ROW"])
 
 
@@ -27,7 +28,7 @@ def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> i
 
 
 def labels_for(column: Column, labels: tuple[str, ...]) -> "Labels":
-    return _cached(labels, column.aliases, column.missing, column.decimal, column.unit)
+    return _cached(labels, column.aliases, column.missing)
 
 
 def is_na_a_code(words: Iterable[str]) -> bool:
@@ -40,16 +41,8 @@ def is_na_a_code(words: Iterable[str]) -> bool:
 
 class Labels:
     def __init__(
-        self,
-        labels: tuple[str, ...],
-        aliases: tuple[tuple[str, str], ...],
-        missing: tuple[str, ...],
-        decimal: str | None,
-        unit: str | None,
+        self, labels: tuple[str, ...], aliases: tuple[tuple[str, str], ...], missing: tuple[str, ...]
     ) -> None:
-        self._decimal = decimal
-        # Format 1 kept 5 for the label 5 mg, and 1250 for 1.250.
-        self._is_format_1 = unit is None and decimal is None
         self._exact: dict[str, int] = {}
         self._loose: dict[Key, dict[str, set[int]]] = {}  # by key, then by unit
         self._absent: frozenset[str] = frozenset(cell_text.MISSING)
@@ -60,43 +53,40 @@ class Labels:
         meanings = [(source, self.index(target)) for source, target in aliases]
         self._add([*((word, MISSING) for word in missing), *meanings])
         # Where no two spellings differ in anything but value, a column of numbers needs no text.
-        self.go_by_value = len(self._loose) == len(self._exact) and all(
-            word == spell(number_in(word)) and "." not in word and len(word) < 16 for word in self._exact
-        )
+        self.go_by_value = len(self._loose) == len(self._exact) and all(map(_SMALL.fullmatch, self._exact))
 
     def index(self, text: str) -> int:
         if (exact := self._exact.get(text)) is not None:
             return exact
         if text in self._absent:
             return MISSING
-        for decimal in (".", ",") if self._is_format_1 else (self._decimal,):
-            key, unit = _loose_key(text, decimal)
-            by_unit = self._loose.get(key, {})
-            fitting = by_unit.get(unit, set())
-            if not fitting and not unit:
-                fitting = fitting.union(*by_unit.values())
-            elif not fitting and self._is_format_1:
-                fitting = by_unit.get("", fitting)
-            if fitting:
-                return min(fitting) if len(fitting) == 1 else UNSEEN
-        return UNSEEN
+        keys, unit = _loose_keys(text)
+        fitting: set[int] = set()
+        for by_unit in filter(None, map(self._loose.get, keys)):
+            # One of the two may lack the unit: format 1 kept the label 5 mg as 5.
+            fitting |= by_unit.get(unit) or (
+                by_unit.get("", set()) if unit else set().union(*by_unit.values())
+            )
+        return min(fitting) if len(fitting) == 1 else UNSEEN
 
     def _add(self, meanings: Iterable[tuple[str, int]]) -> None:
         """A later meaning of a word takes the place of an earlier one."""
         for word, index in meanings:
-            key, unit = _loose_key(word, self._decimal)
-            fitting = self._loose.setdefault(key, {}).setdefault(unit, set())
-            fitting.discard(self._exact.get(word, index))
-            fitting.add(index)
+            keys, unit = _loose_keys(word)
+            for key in keys:
+                fitting = self._loose.setdefault(key, {}).setdefault(unit, set())
+                fitting.discard(self._exact.get(word, index))
+                fitting.add(index)
             self._exact[word] = index
 
 
 _cached = lru_cache(maxsize=256)(Labels)
 
 
-def _loose_key(text: str, decimal: str | None) -> tuple[Key, str]:
+def _loose_keys(text: str) -> tuple[set[Key], str]:
+    """With its unit. 1,250 has two, since it may be either number."""
     found = None if text.isdecimal() and text.isascii() else figure(text)
     if found is None or found.may_be_label or found.unit == DURATION:
-        return key_of(text), ""
-    value = found.value(decimal)
-    return key_of(text) if value == number_in(text) else value, found.unit
+        return {key_of(text)}, ""
+    values = (value for value in (found.point, found.comma) if value == value)
+    return {key_of(text) if value == number_in(text) else value for value in values}, found.unit

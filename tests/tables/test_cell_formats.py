@@ -190,7 +190,10 @@ LABELS = ("007", "7", "1.250", "NA", "NULL", "x", "3 kg")
 MODELS = [
     *(Column("v", decimal=mark, unit=unit) for mark in (None, ".", ",") for unit in ("", "kg", "h:m:s")),
     *(Column("v", dates=order) for order in ("ymd", "dmy", "mdy")),
-    *(Column("v", "categories", categories=own, unit="") for own in (LABELS, ("7", "50", "1250"), ("2.5",))),
+    *(
+        Column("v", "categories", categories=own)
+        for own in (LABELS, ("3", "7"), ("7", "50", "1250"), ("2.5",))
+    ),
 ]
 
 

@@ -64,7 +64,7 @@ def test_labels_are_kept_as_written_and_read_back(column, cells, absent):
         ("5 mg|10 mg", "5mg", "5 mg"),
         ("5 mg|10 mg", 5.0, "5 mg"),
         ("5 mg|10 mg", "5 g", UNSEEN),
-        ("5|10", "5 g", UNSEEN),
+        ("1.25|1250", "1,250", UNSEEN),
         ("5|10", "<5", UNSEEN),
         ("5|10", "NULL", MISSING),
         ("a|b", "NULL", UNSEEN),
@@ -74,7 +74,7 @@ def test_labels_are_kept_as_written_and_read_back(column, cells, absent):
 )
 def test_a_loose_spelling_counts_only_where_one_label_could_be_meant(labels, cell, meant):
     labels = tuple(labels.split("|"))
-    index = label_index(replace(V, unit=""), labels, cell)
+    index = label_index(V, labels, cell)
     assert (labels[index] if index >= 0 else index) == meant
 
 
