@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from tabular import csv_text
 
 import nnspec as library
 
@@ -52,3 +53,28 @@ def test_every_real_file_gets_a_spec_that_suits_it(nnspec, shared_data):
     for number, file in enumerate(each for each in files if each.name not in NO_ROWS):
         assert nnspec("new", file, "-o", f"{number}.nn").status == 0, file
         assert library.load(f"{number}.nn").model().weights, file
+
+
+def statements_for(nnspec, write, folder, **columns):
+    assert nnspec("new", write("rows.csv", csv_text(**columns))).status == 0
+    return [line for line in (folder / "rows.nn").read_text().splitlines() if line and line[0] != "#"]
+
+
+def test_dates_order_the_splits_but_birthdays_do_not(nnspec, write, folder):
+    days = np.random.default_rng(0).permutation(np.datetime64("2024-01-01") + np.arange(80))
+    lines = statements_for(nnspec, write, folder, born=days - 9000, sold=days, y=np.arange(80) / 7)
+    assert lines == ['data "rows.csv"', "outputs y", "order by sold", "test 20%", "train"]
+
+
+def test_a_subjects_id_groups_the_splits_and_is_not_taken_for_the_output(nnspec, write, folder):
+    x = np.random.default_rng(0).normal(size=80)
+    lines = statements_for(nnspec, write, folder, ill=x > 0, x=x, patient_id=np.arange(80) // 4)
+    assert lines == ['data "rows.csv"', "outputs ill", "group by patient_id", "test 20%", "train"]
+
+
+@pytest.mark.parametrize(
+    ("last", "named"), [([""] * 60, "price"), ([*np.arange(59) / 7, "call us"], "call us")]
+)
+def test_a_last_column_that_cannot_be_read_is_not_passed_over(nnspec, write, last, named):
+    ran = nnspec("new", write("rows.csv", csv_text(a=np.arange(60) / 3, b=np.arange(60) / 9, price=last)))
+    assert ran.status == 2 and named in ran.err
