@@ -60,10 +60,10 @@ def read_spec(path: str | PathLike[str]) -> str:
     """The file's text, with its line ends as they are, since a quoted name may hold one."""
     file, place = Path(path), Span(str(path))
     try:
-        if file.stat().st_size > SPEC_BYTES:
+        if (size := file.stat().st_size) > SPEC_BYTES:
             raise error(TOO_LARGE, place, 'if this is data, name it in a spec: `data "file.csv"`')
         with file.open("rb") as stream:
-            content = stream.read(SPEC_BYTES + 1)  # a pipe has no size to ask for
+            content = stream.read() if size else stream.read(SPEC_BYTES + 1)  # a pipe has no size to ask for
     except OSError as failure:
         raise error(f"cannot read this spec: {failure.strerror or failure}", place) from failure
     if len(content) > SPEC_BYTES:

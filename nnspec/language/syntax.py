@@ -135,7 +135,7 @@ def _next_token(text: str, offset: int, choices: Choices, before: list[Token]) -
     """With the offset at which it starts, or should have."""
     if "_ROW_END" in choices.others and (match := matcher("_ROW_END")(text, offset)):
         return Token("_ROW_END", match[0], offset), offset
-    while blank := matcher("BLANK")(text, offset):
+    if blank := matcher("BLANK")(text, offset):
         offset = blank.end()
     if choices.keywords and (keyword := choices.keyword_at(text, offset)):
         return Token.of(*keyword, offset), offset
