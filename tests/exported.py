@@ -44,7 +44,11 @@ MEASURED = [
     ("quantity center 50 scale 8 fill 47 range 30 70", 1, [31, 41, 55.5, 60, np.nan]),
     ("quantity center 2 scale 0.5 clip 4 fill 2.5 range 0 90", 1, [1, 2, 3.25, 80, np.nan]),
     ('quantity missing "-200" indicator fill 0.5 range -1 1', 2, [-200, 0.25, -1, np.nan]),
-    ("quantity bins 3 [0, 1, 1.5, 8] center 2 scale 2 fill 1 range 0 8", 4, [-0.5, 0, 0.5, 1, 1.25, 7, 9, np.nan]),
+    (
+        "quantity bins 3 [0, 1, 1.5, 8] center 2 scale 2 fill 1 range 0 8",
+        4,
+        [-0.5, 0, 0.5, 1, 1.25, 7, 9, np.nan],
+    ),
     ("quantity log center 3 scale 2 fill 20 range 0.5 4000", 1, [0.5, 3, 250, 4000, np.nan]),
     ("quantity log bins 1 [1, 9] clip 3 fill 2 range 1 9", 2, [1, 2.5, 9, np.nan]),
     (
@@ -53,7 +57,7 @@ MEASURED = [
         [400.5, 777.25, 1001.875, 1399, np.nan],
     ),
     ('categories ["1", "2.5", "10"] missing "-1" indicator fill "2.5"', 4, [1, 2.5, 10, -1, 7, np.nan]),
-    (f"categories {json.dumps([str(3 * n) for n in range(70)])} fill \"3\"", 70, [0, 6, 207, 7, 6.5, np.nan]),
+    (f'categories {json.dumps([str(3 * n) for n in range(70)])} fill "3"', 70, [0, 6, 207, 7, 6.5, np.nan]),
 ]
 TEXTS = [
     (
@@ -67,9 +71,13 @@ TEXTS = [
         ["1", "1.0", "true", "LOTS", "None", "na", "NA", "?", "2"],
     ),
     ('categories ["False", "True", "?"] fill "?"', 3, ["False", "TRUE", "1", "0", "N/A"]),
-    ('categories ["mV", "MV", "1.1", "1.10"] unit "" fill "mV"', 4, ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""]),
-    ('categories ["5 years", "10 years", "NA"] unit "" indicator fill "NA"', 4, ["5 years", "5", "10years", "NA", ""]),
-    (f"categories {json.dumps([f'P{n}' for n in range(80)])} fill \"P1\"", 80, ["P0", "p7", "P79", "P80", "?"]),
+    ('categories ["mV", "MV", "1.1", "1.10"] fill "mV"', 4, ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""]),
+    (
+        'categories ["5 years", "10 years", "NA"] indicator fill "NA"',
+        4,
+        ["5 years", "5", "10years", "NA", ""],
+    ),
+    (f'categories {json.dumps([f"P{n}" for n in range(80)])} fill "P1"', 80, ["P0", "p7", "P79", "P80", "?"]),
 ]
 # The output columns' statements, and the last layer.
 ENDINGS = [
@@ -93,7 +101,6 @@ ENDINGS = [
 ]
 CASES = range(2 * len(HIDDEN))  # every activation in both precisions
 TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
-STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
 def random_model(seed, is_small=False):
@@ -131,7 +138,9 @@ def random_model(seed, is_small=False):
 
     shares = (0.5, 0.125, 0.375) if seed % 5 == 2 else (1.0,)
     models = list(map(member, range(len(shares))))
-    members = tuple(Member(each.members[0].network, share) for each, share in zip(models, shares, strict=True))
+    members = tuple(
+        Member(each.members[0].network, share) for each, share in zip(models, shares, strict=True)
+    )
     X = pd.DataFrame({name: random.choice(cells, 40) for name, (_, _, cells) in inputs.items()})
     return Model(replace(models[0], members=members)), X
 

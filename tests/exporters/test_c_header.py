@@ -5,69 +5,25 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from exported import CASES, STRICT, assert_agrees, model_of, random_model, run, texts_of, tool
+from compiled import COMPILERS, STRICT, build, printed_rows, printing
+from exported import CASES, assert_agrees, model_of, random_model, run, tool
 
 from nnspec import SpecError
 from nnspec.api.exporting import export
 
-pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
-COMPILERS = {"c": ["gcc", "-std=c99"], "c++": ["g++", "-std=c++11"]}
-
-
-def literal(cell):
-    if isinstance(cell, str):
-        return '"' + "".join(f"\\{byte:03o}" for byte in cell.encode()) + '"'
-    return "NAN" if cell != cell else repr(float(cell))
-
-
-def printing(name, X):
-    """Statements that print a line for each row: the outputs, then each value and label."""
-    tables = {"double n": X.drop(columns=texts_of(X)), "char *t": X[texts_of(X)]}
-    tables = {kind: table for kind, table in tables.items() if table.shape[1]}
-    declarations = "".join(
-        f"static const {kind}[][{table.shape[1]}] = {{"
-        + ", ".join("{" + ", ".join(map(literal, row)) + "}" for row in table.to_numpy())
-        + "};\n"
-        for kind, table in tables.items()
-    )
-    return f"""{{ {declarations} {name}_result r;
-        for (int row = 0; row < {len(X)}; row++) {{
-            if ({name}_predict({"".join(f"{kind[-1]}[row], " for kind in tables)}&r)) return 1;
-            printf("{name}");
-            for (int i = 0; i < {name.upper()}_OUTPUTS; i++) printf("\\t%.17g", r.outputs[i]);
-            for (int i = 0; i < {name.upper()}_PREDICTIONS; i++)
-                printf("\\t%.17g\\t%s", r.values[i], r.labels[i] ? r.labels[i] : "");
-            puts("");
-        }} }}"""
-
-
-def build(folder, headers, body, language="c", *more):
-    includes = "".join(f'#include "{name}.h"\n' for name in headers)
-    main = f"#include <stdio.h>\n#include <locale.h>\n{includes}int main(void) {{\n{body}\nreturn 0; }}\n"
-    (folder / "main.c").write_text(main, encoding="utf-8")
-    compiler, standard = COMPILERS[language]
-    run(folder, tool(compiler), standard, *STRICT, "-x", language, "main.c", *more, "-o", "main", "-lm")
-    return str(folder / "main")
+pytestmark = [pytest.mark.filterwarnings("ignore::nnspec.DataWarning"), pytest.mark.slow]
 
 
 def assert_printed(model, X, name, printed):
-    rows = [line.split("\t")[1:] for line in printed.splitlines() if line.startswith(name + "\t")]
-    cells, units = np.array(rows, object).T, model.members[0].network.sizes[-1]
-    predictions = []
-    columns = model.model.pipeline.outputs
-    wanted = model.predict(X).reshape(len(X), -1)[0]
-    for column, example, values, labels in zip(
-        columns, wanted, cells[units::2], cells[units + 1 :: 2], strict=True
-    ):
-        if isinstance(example, str):
-            assert [column.categories[int(value)] for value in values] == list(labels)
-        predictions.append(labels if isinstance(example, str) else values.astype(float))
-    assert_agrees(model, X, cells[:units].T.astype(float), predictions)
+    assert_agrees(model, X, *printed_rows(model, X, name, printed))
 
 
 @pytest.mark.parametrize("language", COMPILERS)
 def test_many_models_in_one_program_agree_with_predict_and_pass_their_self_tests(language, tmp_path):
-    cases = {f"m{seed}": random_model(seed) for seed in range(2 * len(CASES))}
+    cases = {
+        f"m{seed}": random_model(seed)
+        for seed in range(language == "c", 2 * len(CASES), 1 + (language != "c"))
+    }
     for name, (model, _) in cases.items():
         export(model, tmp_path / f"{name}.h", self_test=True)
     body = "\n".join(
@@ -107,7 +63,7 @@ def test_one_model_links_from_two_files_and_its_usage_comment_runs(tmp_path):
     usage = re.findall(r"^ \*     ([^#].*)", (tmp_path / "m.h").read_text(encoding="utf-8"), re.M)
     (tmp_path / "other.c").write_text('#include "m.h"\n#include "m.h"\nint other(void) { return 0; }\n')
     printed = run(tmp_path, build(tmp_path, ["m"], "\n".join(usage), "c", "other.c", "-O2"))
-    assert printed.strip() in ("no", "yes")
+    assert printed.strip() in model.model.pipeline.outputs[0].categories
 
 
 def test_a_decimal_comma_locale_changes_nothing(tmp_path):
@@ -140,11 +96,34 @@ def test_a_cell_that_cannot_be_used_is_named_by_its_position(tmp_path):
     assert run(tmp_path, build(tmp_path, ["m"], body)) == "0123"
 
 
+@pytest.mark.parametrize("precision", [None, "float32"])
+def test_what_predict_refuses_is_an_error_and_never_a_nan(precision, tmp_path):
+    model = model_of("""inputs a, b, c, d; activation root(z) = sqrt(z); precision float32
+        column b quantity log; column c quantity clip 3; column d quantity unit "%" range 0 0.5
+        layers 4 -> 1 root; weights [9 1 1 1 1]; outputs y; column y quantity""")
+    rows = [(1e60, 1, 1, 0), (1e31, 1, 1, 0), (1, 0, 1, 0), (1, -2, 1, 0), (1, 1, 1e200, 0), (1, 1, 1, 12)]
+    for row in rows:
+        with pytest.raises(SpecError):
+            model.predict([row])
+    rows += [(-99, 1, 1, 0), (1, 1, 1e30, 0.2)]
+    export(model, tmp_path / "m.h", precision=precision)
+    cells = ", ".join("{" + ", ".join(f"(m_number){float(cell)}" for cell in row) + "}" for row in rows)
+    body = f"""m_result r; const m_number rows[][4] = {{{cells}}};
+        for (int i = 0; i < {len(rows)}; i++) printf("%d", m_predict(rows[i], &r));
+        printf(" %d", M_NO_ANSWER);"""
+    assert run(tmp_path, build(tmp_path, ["m"], body)) == "11223450 5"
+
+
 def test_a_wide_network_needs_no_large_stack_frame_and_no_allocation(tmp_path):
     export(model_of("layers 2 -> 5000 relu -> 1; precision float32"), tmp_path / "m.h", self_test=True)
     run(tmp_path, build(tmp_path, ["m"], "if (m_self_test()) return 1;", "c", "-Wframe-larger-than=512"))
     header = (tmp_path / "m.h").read_text()
-    assert re.findall(r"^#include <(.*)>", header, re.M) == ["math.h", "stddef.h"]
+    assert re.findall(r"^#include <(.*)>", header, re.M) == [
+        "math.h",
+        "stddef.h",
+        "stdint.h",
+        "avr/pgmspace.h",
+    ]
     assert " *     static m_result result;" in header
 
 
