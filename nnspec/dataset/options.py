@@ -14,7 +14,7 @@ from nnspec.tables.spelling import quoted, spell
 Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 
 _SCALING = ("center", "scale", "clip", "range")
-_NUMBER_FORMAT = ("grouping", "unit", "dates")
+_NUMBER_FORMAT = ("decimal", "grouping", "unit", "dates")
 
 
 def check_options(spec: Spec, stated: Column, use: Use, typed: Column | None = None) -> None:
@@ -79,6 +79,6 @@ def _check_other(column: Column, use: Use) -> None:
         raise error(cause, fix="remove the line, or make the column an input")
     why, fix = f"which serves only `{use}`", f"remove it, or list {name} in `inputs`"
     _refuse(column, (*_SCALING, "fill", "categories", "encodings"), why, fix)
-    _refuse(column, {"group by": ("decimal", *_NUMBER_FORMAT), "weigh by": ("dates",)}.get(use, ()), why, fix)
+    _refuse(column, {"group by": _NUMBER_FORMAT, "weigh by": ("dates",)}.get(use, ()), why, fix)
     if column.kind == ("quantity" if use == "group by" else "categories"):
         raise error(f"`{column.kind}` has no effect on {name}, {why}", fix=fix)

@@ -7,6 +7,7 @@ from tabular import csv_text
 
 import nnspec
 from nnspec.diagnostics import SpecError
+from nnspec.tables.readers import read_table
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +33,8 @@ def predict(tmp_path):
         (tmp_path / "rows.csv").write_text(text)
         (tmp_path / "new.csv").write_text(new)
         model = nnspec.parse(f'data "rows.csv" {options}; {spec}', tmp_path).train()
-        return nnspec.parse(model.text()).model().predict(tmp_path / "new.csv").tolist()
+        predictor = nnspec.parse(model.text()).model().predictor
+        return predictor.encoder.predictions(predictor.outputs(read_table(tmp_path / "new.csv"))).tolist()
 
     return predict
 
