@@ -52,7 +52,7 @@ def nnspec_side():
     def encode(path):
         dataset = prepare(parse(f'data "{path.name}"', folder=path.parent))
         pipeline, network, _ = fit_pipeline(dataset)
-        return Encoder(pipeline, network.layers[-1]).units(dataset.train, "float32")
+        return Encoder(pipeline, network.layers[-1]).cells(dataset.train, "float32")
 
     return encode
 

@@ -38,6 +38,11 @@ _HOMES = {
 }
 
 
+def load_ipython_extension(ipython: Any) -> None:
+    """For `%load_ext nnspec`."""
+    ipython.register_magics(importlib.import_module("nnspec.editors.magic").NnspecMagics)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnspec' has no attribute {name!r}")

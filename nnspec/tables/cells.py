@@ -193,6 +193,8 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
     if agrees := formats.agrees(source.notation, column):
         cells = cells_of(table, column)
         if isinstance(cells, Numbers):
+            if column.unit is None and column.range and source.notation.ticks != 1:
+                return np.rint(cells.values * source.notation.ticks)  # as a model of format 1 learned them
             return formats.checked_shares(table, column, cells.values)
         unread = np.isnan(cells.numbers)
         cells = formats.reread(cells, column, unread)

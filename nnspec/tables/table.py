@@ -25,6 +25,7 @@ class Notation:
     groupings: frozenset[str] = frozenset()
     bare: bool = True  # digits, a sign and a decimal point are all that the cells have
     padded: bool = False  # a whole number has a leading zero
+    ticks: float = 1  # in a second, where the source stores durations
 
     def __or__(self, other: Notation) -> Notation:
         if self is other:
@@ -38,6 +39,7 @@ class Notation:
             self.groupings | other.groupings,
             self.bare and other.bare,
             self.padded or other.padded,
+            max(self.ticks, other.ticks),
         )
 
 

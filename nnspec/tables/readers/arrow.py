@@ -91,7 +91,8 @@ def column_of_array(array: pa.Array, name: str, spelling: Spelling) -> Numbers |
             return replace(column, written=lambda: words_of_text(as_text(array, name), spelling))
         return column
     if pa.types.is_duration(array.type):
-        return column_of_seconds(to_numpy(array.cast(pa.int64())) / _PER_SECOND[array.type.unit])
+        ticks = _PER_SECOND[array.type.unit]
+        return column_of_seconds(to_numpy(array.cast(pa.int64())) / ticks, ticks)
     return column_of_text(
         as_text(array, name), spelling.stored() if pa.types.is_decimal(array.type) else spelling
     )

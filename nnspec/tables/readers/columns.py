@@ -75,9 +75,9 @@ def column_of_values(
     return Numbers(values, written, spelling.plain if written else STORED)
 
 
-def column_of_seconds(seconds: np.ndarray) -> Numbers:
+def column_of_seconds(seconds: np.ndarray, ticks: float = 1) -> Numbers:
     """Stored durations, as their text would read."""
-    return Numbers(seconds, notation=Notation(units=frozenset([DURATION])))
+    return Numbers(seconds, notation=Notation(units=frozenset([DURATION]), ticks=ticks))
 
 
 def as_words(column: Numbers | Words) -> Words:
