@@ -8,6 +8,7 @@ import typer
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.failures import FAILED, FINE
 from nnspec.cli.options import Json, Specs, Threads
+from nnspec.cli.rendering.terminal import document
 from nnspec.language import read_spec
 from nnspec.language.formatter import format_spec
 from nnspec.saving import replacing
@@ -33,6 +34,8 @@ def fmt(
         text = read_spec(spec)
         formatted = format_spec(text, str(spec))
         is_changed = formatted != text
+        if not (check or spec.is_file()):  # such as /dev/stdin
+            return Answer(lambda: document(formatted), lambda: {"ok": True, "text": formatted})
         if is_changed and not check:
             with replacing(spec) as file:
                 file.write(formatted.encode())

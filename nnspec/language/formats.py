@@ -47,7 +47,7 @@ def keep_names_as_written(syntax: Syntax) -> None:
     """Format 1 did not put quotes around a name with full-width digits."""
     if format_of(syntax) == 1 and not syntax.text.isascii():
         for token in (token for each in syntax.statements for token in each.tokens if token.type == "NAME"):
-            token.plain = token.text
+            token.plain, token.word = token.text, token.text.lower()
 
 
 def migrated(spec: Spec, number: int | None) -> Spec:

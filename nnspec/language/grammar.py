@@ -13,13 +13,11 @@ from lark import Lark, Tree
 from lark.lexer import Lexer
 
 from nnspec.kernels import cache as stored
-from nnspec.language.tokens import plain_spelling
 from nnspec.version import VERSION
 
 Node = Tree[Any]  # its children are tokens and nodes
 Matcher = Callable[[str, int], re.Match[str] | None]
 _KEYWORD = re.compile(r"\w+\\b")
-_WORD = re.compile(r"\w+")
 
 
 class _NoLexer(Lexer):
@@ -84,9 +82,3 @@ class Choices(NamedTuple):
         others = [each for each in parser().terminals if each.name in symbols and each.name not in words]
         others.sort(key=lambda terminal: -terminal.priority)
         return cls({word: name for name, word in words.items() if name in symbols}, [t.name for t in others])
-
-    def keyword_at(self, text: str, offset: int) -> tuple[str, str] | None:
-        """Its terminal and its text."""
-        word = _WORD.match(text, offset)
-        terminal = word and self.keywords.get(plain_spelling(word[0]).lower())
-        return (terminal, word[0]) if word and terminal else None

@@ -97,7 +97,7 @@ class Grid:
 
 
 def _is_try(token: Token) -> bool:
-    return token.type == "KEYWORD" and token.word == "try"
+    return token.word == "try" and token.type == "KEYWORD"
 
 
 def _filled(node: Node, choices: Iterator[int]) -> Node:

@@ -1,8 +1,8 @@
 """A matrix's text -> its numbers. NumPy reads them in one call; only a faulty matrix is gone through."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
 from typing import TextIO
 
 import numpy as np
@@ -15,7 +15,7 @@ from nnspec.limits import WEIGHTS
 TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
 _STRETCH = 2**20
 _SEPARATORS = bytes.maketrans(b"[],;?", b"     ")
-_LONGEST_ROW = 2**22  # characters, in `take_matrices`
+_LONGEST_ROW, _BATCH = 2**22, 2**17  # characters, in `take_matrices`
 _BRACKETED = r"[\[［【](?:[^\[\]［］【】#＃]++|[#＃][^\r\n]*+)*+[\]］】]"
 
 
@@ -57,27 +57,43 @@ def take_matrices(file: TextIO) -> tuple[str, dict[int, np.ndarray]]:
 
 def _take_rows(lines: Iterator[str], allowed: int, precision: str) -> tuple[np.ndarray, str]:
     """With the line that closes them."""
-    first, closing, count = next(lines, ""), "", 0
+    values = np.empty((0, 0), precision)
+    batch, length = [], 0
+    for line in lines:
+        row = line.strip()
+        if not (is_closed := row.startswith("]")):
+            if not (row and line.endswith("\n")):
+                break
+            batch.append(row)
+            length += len(row)
+        if batch and (is_closed or length > _BATCH):
+            with np.errstate(over="ignore"):
+                rows = _numbers(batch).astype(precision, copy=False)
+            count, width = len(values), rows.shape[1]
+            if values.size + rows.size > allowed or (count and width != values.shape[1]):
+                break
+            if not np.isfinite(rows).all():
+                break
+            values.resize((count + len(rows), width), refcheck=False)
+            values[count:], batch, length = rows, [], 0
+        if is_closed:
+            if not values.size:
+                break
+            values.flags.writeable = False  # so that it need not be copied
+            return values, line
+    raise ValueError("these are not rows of weights")
 
-    def rows() -> Iterator[str]:
-        nonlocal closing, count
-        for line in chain([first], lines):
-            if "]" in line or not line.endswith("\n"):
-                closing = line
-                return
-            count += 1
-            yield line
 
-    width = len(first.split())
-    if not 0 < width <= allowed or "]" in first or not first.endswith("\n"):
-        raise ValueError("these are not rows of weights")
-    values = np.loadtxt(islice(rows(), allowed // width + 1), precision, comments=None, ndmin=2)
-    if not closing.lstrip().startswith("]") or len(values) != count:
-        raise ValueError("these are not rows of weights")
-    if not np.isfinite([values.min(), values.max()]).all():
-        raise ValueError("a weight is not finite")
-    values.flags.writeable = False  # so that it need not be copied
-    return values, closing
+def _numbers(rows: list[str]) -> np.ndarray:
+    """Arrow is three times as quick as NumPy, but takes more time and memory to load than most models do."""
+    if not (compute := sys.modules.get("pyarrow.compute")):
+        return np.loadtxt(rows, comments=None, ndmin=2)
+    from nnspec.tables.readers.arrow import from_strings, to_numpy
+
+    cells = compute.ascii_split_whitespace(from_strings(rows))
+    if np.ptp(to_numpy(cells.value_lengths())):
+        raise ValueError("the rows differ in length")
+    return to_numpy(cells.flatten().cast("float64")).reshape(len(rows), -1)
 
 
 def matrix_of(token: Token, taken: Mapping[int, np.ndarray]) -> np.ndarray:

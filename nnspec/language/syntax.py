@@ -19,6 +19,7 @@ QUOTES_FIX = 'put a path, or a name with spaces or signs in it, in quotes: "my d
 OPENERS = ("_OPEN", "_OPEN_LIST", "_OPEN_BLOCK")
 CLOSERS = ("_CLOSE", "_CLOSE_LIST", "_CLOSE_BLOCK")
 _FEWEST_PARTS = min(4 * FORMULA_PARTS, ROW_PARTS)  # a formula has brackets and commas too
+_WORD = re.compile(r"\w+")
 _choices: dict[int, Choices] = {}  # by the parser's state
 
 
@@ -93,37 +94,37 @@ def read_any(text: str) -> Syntax:
 
 
 def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, int]:
-    """With the offset after it. None where only blanks and comments are left."""
+    """With the offset after it. None for the blanks and comments at either end of the text."""
     state = parser().parse_interactive()
-    position, feed = state.parser_state, state.parser_state.feed_token
-    tokens: list[Any] = []  # the parser reads only a token's `type`
+    stack, blank = state.parser_state.state_stack, matcher("BLANK")
+    feed: Any = state.parser_state.feed_token  # it reads only a token's `type`
+    tokens: list[Token] = []
     depth = 0
     try:
         while True:
-            if not (choices := _choices.get(position.position)):
-                choices = _choices[position.position] = Choices.among(state.choices())
-            token, offset = _next_token(text, offset, choices, tokens)
+            if not (choices := _choices.get(stack[-1])):
+                choices = _choices[stack[-1]] = Choices.among(state.choices())
+            ends_row = depth and "_ROW_END" in choices.others and matcher("_ROW_END")(text, offset)
+            if not ends_row and (skipped := blank(text, offset)):
+                offset = skipped.end()
+            token = _token_at(text, offset, choices, may_be_rows=len(tokens) == 1)
             if token is None and offset < len(text):
                 break
             if token is None or (token.type == "_END" and not depth):
-                if tokens:
-                    end: Any = Token("$END", "", offset)
-                    return Statement(tokens, feed(end, True).children[0]), token.end if token else offset
-                if token is None:
-                    return None, offset
-                offset = token.end
-                continue
-            feed(token)  # type: ignore[arg-type]
+                after = token.end if token else offset
+                if not tokens:
+                    return None, after
+                return Statement(tokens, feed(Token("$END", "", offset), True).children[0]), after
+            feed(token)
             tokens.append(token)
-            offset = token.end
-            if token.type.startswith("__"):
-                token.type = "KEYWORD"
-            elif token.type[0] == "_":
+            offset += len(token.text)
+            if token.type[0] == "_":
                 depth += (token.type in OPENERS) - (token.type in CLOSERS)
+                token.type = "KEYWORD" if token.word else token.type
+            elif token.word and not token.plain.isidentifier():
+                raise Fault(f"{token} is not a name", token, QUOTES_FIX)
             if depth > EXPRESSION_DEPTH or len(tokens) > _FEWEST_PARTS:
                 _check_size(tokens, depth)
-            if not token.text.isascii() and token.word and not token.plain.isidentifier():
-                raise Fault(f"{token} is not a name", token, QUOTES_FIX)
     except UnexpectedToken:
         pass
     except Fault as fault:
@@ -131,22 +132,19 @@ def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, 
     return Broken(tokens, offset, Choices.among(state.accepts())), offset
 
 
-def _next_token(text: str, offset: int, choices: Choices, before: list[Token]) -> tuple[Token | None, int]:
-    """With the offset at which it starts, or should have."""
-    if "_ROW_END" in choices.others and (match := matcher("_ROW_END")(text, offset)):
-        return Token("_ROW_END", match[0], offset), offset
-    if blank := matcher("BLANK")(text, offset):
-        offset = blank.end()
-    if choices.keywords and (keyword := choices.keyword_at(text, offset)):
-        return Token.of(*keyword, offset), offset
+def _token_at(text: str, offset: int, choices: Choices, may_be_rows: bool) -> Token | None:
+    if choices.keywords and (match := _WORD.match(text, offset)):
+        word = plain_spelling(match[0]).lower()
+        if word in choices.keywords:
+            return Token(choices.keywords[word], match[0], offset, word, word)
     for terminal in choices.others:
         if terminal == "MATRIX":
             if token := matrix_at(text, offset):
-                return token, offset
+                return token
         elif match := matcher(terminal)(text, offset):
-            rows = terminal == "_OPEN_BLOCK" and len(before) == 1 and plain_rows_at(text, offset)
-            return rows or Token.of(terminal, match[0], offset), offset
-    return None, offset
+            rows = may_be_rows and terminal == "_OPEN_BLOCK" and plain_rows_at(text, offset)
+            return rows or Token.of(terminal, match[0], offset)
+    return None
 
 
 def _check_size(tokens: list[Token], depth: int) -> None:

@@ -28,20 +28,18 @@ class Token:
     text: str  # as written
     start: int  # its offset in the spec
     plain: str = ""  # without its quotes, or with pasted signs in their plain form
+    word: str = ""  # in lower case, if it is a keyword or a bare name
 
     @classmethod
     def of(cls, type: str, text: str, start: int) -> Token:
-        plain = text[1:-1].replace('""', '"') if type == "TEXT" else plain_spelling(text)
-        return cls(type, text, start, plain)
+        if type == "TEXT":
+            return cls(type, text, start, text[1:-1].replace('""', '"'))
+        plain = text if text.isascii() else text.translate(_PLAIN)
+        return cls(type, text, start, plain, plain.lower() if type in ("NAME", "VARIABLE", "THETA") else "")
 
     @property
     def end(self) -> int:
         return self.start + len(self.text)
-
-    @property
-    def word(self) -> str:
-        """In lower case if it is a keyword or a bare name, and otherwise empty."""
-        return self.plain.lower() if self.type in ("KEYWORD", "NAME", "VARIABLE", "THETA") else ""
 
     def __str__(self) -> str:
         return shown(self.text)
