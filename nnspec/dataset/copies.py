@@ -1,11 +1,13 @@
 """Rows -> which of them are copies of each other, and not alike by chance."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from nnspec.dataset.evidence import label_codes
 from nnspec.dataset.ids import is_counter, is_row_id
+from nnspec.dataset.names import hint_of
 from nnspec.ir.columns import Column
 from nnspec.tables.table import Numbers, Selection, Table, Words
 
@@ -41,14 +43,18 @@ def find_copies(table: Table, inputs: Sequence[Column], outputs: Sequence[Column
     has_labels = any(isinstance(cells, Words) for cells in columns)
     chance, by_chance = _chance(columns[:_MOST_COLUMNS], rows[firsts])
     sizes = np.bincount(patterns)
-    pairs = (sizes * (sizes - 1)).sum() / 2
     # Labels recur together by nature, as a postal code does with its town.
-    if pairs <= 1.5 * by_chance + 3 * by_chance**0.5 or (has_labels and is_disputed.mean() > 0.2):
+    if not _exceed(sizes, by_chance) or (has_labels and is_disputed.mean() > 0.2):
         # Where inputs meet anyway, only a rare target shows a copy.
         whole_rows = marks * _MIXER + patterns.astype(np.uint64)
-        _, firsts, finer = np.unique(whole_rows, return_index=True, return_inverse=True)
-        expected = 5 * sizes[patterns[firsts]] * _chance(targets, rows[firsts])[0]
-        is_copy, patterns = ((expected < 0.5) & (np.bincount(finer) > 1))[finer], finer
+        _, firsts, finer, copies = np.unique(
+            whole_rows, return_index=True, return_inverse=True, return_counts=True
+        )
+        chance, alike = _chance(targets, rows[firsts])
+        is_rare = (sizes[patterns[firsts]] * chance < 0.1) & (copies > 1)
+        if not _exceed(copies, alike * _pairs(sizes) / _pairs(np.array([table.rows]))):
+            return None
+        is_copy, patterns = is_rare[finer], finer
     else:
         if not has_labels:
             chance *= np.where(is_disputed, 1, _chance(targets, rows[firsts])[0])
@@ -60,12 +66,26 @@ def find_copies(table: Table, inputs: Sequence[Column], outputs: Sequence[Column
     return originals
 
 
+def _pairs(sizes: np.ndarray) -> float:
+    return float(sizes @ (sizes - 1)) / 2
+
+
+def _exceed(sizes: np.ndarray, pairs_by_chance: float) -> bool:
+    """Whether sets of like rows of these sizes are clearly more than chance gives."""
+    return _pairs(sizes) > 1.5 * pairs_by_chance + 3 * math.sqrt(pairs_by_chance)
+
+
 def _tells_rows_apart(table: Table, name: str) -> bool:
     """A copy may have been given an id of its own."""
     cells = table.columns[name]
     if isinstance(cells, Words):
-        return len(cells.words) >= table.rows > 12 and np.bincount(cells.codes + 1).max() == 1
-    return is_row_id(table, name) or (name == next(iter(table.columns)) and is_counter(table, name))
+        return (
+            not cells.dates
+            and len(cells.words) >= table.rows > 12
+            and np.bincount(cells.codes + 1).max() == 1
+        )
+    is_first = name == next(iter(table.columns)) and hint_of(name) != "time"
+    return is_row_id(table, name) or (is_first and is_counter(table, name))
 
 
 def _repeats(columns: Sequence[Numbers | Words], count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -54,7 +54,9 @@ def find_subjects(
     columns = [*unused, *(column for column in inputs if column.kind is None and len(inputs) > 1)]
     named = [column for column in columns if table.named and hint_of(column.name) in ("subject", "id")]
     others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
-    subjects, sample, spare = [], _Sample(table, inputs, outputs), {column.name for column in unused}
+    subjects, spare = [], {column.name for column in unused}
+    # A sample spares most columns the cost of all the rows.
+    views = [_Likeness(each, inputs, outputs) for each in (_sample_of(table), table)]
     for column in (*named, *others):
         cells, hint = cells_of(table, column), hint_of(column.name) if table.named else None
         is_input = column.name not in spare
@@ -66,10 +68,10 @@ def find_subjects(
             if hint == "subject" or words_of(column.name) == ["id"]:
                 is_subject = count >= _fewest_subjects(column, cells)
             else:
-                is_subject = count >= 10 and (not is_input or sample.is_identified(column, strictly=False))
+                is_subject = count >= 8 and (not is_input or views[-1].identifies(column, is_input))
             if is_subject:
                 subjects.append(Subject(column, codes, True))
-        elif sample.is_identified(column, strictly=is_input):
+        elif all(view.identifies(column, is_input) for view in views):
             subjects.append(Subject(column, label_codes(cells), False))
     # The id with the fewest values holds the others, as a patient does their visits.
     return sorted(subjects, key=lambda each: (not each.is_named, len(distinct_values(each.codes))))
@@ -102,18 +104,19 @@ def _fewest_subjects(column: Column, cells: Numbers | Words) -> int:
     return 6 if is_numbered else _LEAST_UNNAMED_SUBJECTS
 
 
-class _Sample:
+def _sample_of(table: Table) -> Table:
     """Short stretches of rows from all over the table, so that neighbours are among them."""
+    if table.rows <= _SAMPLE_STRETCHES * _STRETCH:
+        return table
+    starts = np.linspace(0, table.rows - _STRETCH, _SAMPLE_STRETCHES).astype(np.intp)
+    return table.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+
+
+class _Likeness:
+    """How alike the rows are that share a column's label."""
 
     def __init__(self, table: Table, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
-        self._whole, self._inputs, self._outputs = table, inputs, outputs
-
-    @cached_property
-    def _table(self) -> Table:
-        if self._whole.rows <= _SAMPLE_STRETCHES * _STRETCH:
-            return self._whole
-        starts = np.linspace(0, self._whole.rows - _STRETCH, _SAMPLE_STRETCHES).astype(np.intp)
-        return self._whole.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+        self._table, self._inputs, self._outputs = table, inputs, outputs
 
     @cached_property
     def _targets(self) -> list[np.ndarray]:
@@ -124,35 +127,29 @@ class _Sample:
         columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
         return [(each, measures(self._table, [each])[0]) for each in columns[:: len(columns) // 12 + 1]]
 
-    def is_identified(self, column: Column, strictly: bool) -> bool:
+    def identifies(self, column: Column, is_input: bool) -> bool:
         """Whether the rows of one label are alike in their targets, and in their other inputs."""
-        table = self._table
-        cells = cells_of(table, column)
+        cells = cells_of(self._table, column)
         codes, is_named = label_codes(cells), hint_of(column.name) == "id"
         counts = np.bincount(codes + 1)[1:]
-        if np.count_nonzero(counts > 1) < (10 if is_named else _LEAST_UNNAMED_SUBJECTS):
+        labels = np.count_nonzero(counts > 1)
+        if labels < max(8 if is_named or not is_input else _LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
             return False
-        # A measurement also explains the columns that follow it, but no better than its rough size does.
-        rough = codes * 8 // len(counts) if isinstance(cells, Numbers) else None
-
-        def share(measure: np.ndarray, beyond_size: bool = True) -> float:
-            own = explained(codes, measure)
-            return (
-                own - max(explained(rough, measure), 0)
-                if beyond_size and rough is not None and own > 0.3
-                else own
-            )
-
-        target = max(share(each, beyond_size=False) for each in self._targets)
-        if target < 0.3 or np.count_nonzero(counts) < 4 * self._classes:
+        target = max(explained(codes, each) for each in self._targets)
+        if target < 0.3 or (is_named and target > 0.98):
+            return target >= 0.3
+        others = [measure for each, measure in self._quantities if each is not column]
+        shares = np.array([explained(codes, measure) for measure in others])
+        if not others or shares.max() < 0.4:
             return False
-        if is_named and target > 0.98:
-            return True
-        others = (measure for each, measure in self._quantities if each is not column)
-        shares = sorted(map(share, others), reverse=True)
-        if strictly:
-            return len(shares) > 1 and bool(np.mean(shares) > 0.65)
-        return bool(shares and np.mean(shares[: (len(shares) + 1) // 2]) > 0.4)
+        if not is_named and labels < _LEAST_UNNAMED_SUBJECTS:
+            return bool(shares.mean() > 0.9)
+        if isinstance(cells, Numbers):
+            # A measurement also explains the columns that follow it, but no better than its rough size does.
+            shares -= [max(explained(codes * 8 // len(counts), measure), 0) for measure in others]
+        if is_input and not is_named:
+            return len(shares) > 1 and bool(shares.mean() > 0.65)
+        return bool(np.sort(shares)[len(shares) // 2 :].mean() > 0.4)
 
     @cached_property
     def _classes(self) -> int:

@@ -32,8 +32,11 @@ def with_split_roles(spec: Spec, table: Table, roles: Roles, notes: list[str]) -
     # Naming an id as an input asks for predictions about the subjects that are known.
     subjects = [each for each in subjects if not spec.columns.inputs or each.column in roles.unused]
     if order or "test" in _lasts(spec):
-        times = times_of(table, order)
-        subjects = [each for each in subjects if not is_forecast(table, each, times, roles.outputs)]
+        # A reading that drifts slowly looks like a subject too.
+        subjects = [each for each in subjects if each.is_named or each.column in roles.unused]
+        subjects = [
+            each for each in subjects if not is_forecast(table, each, times_of(table, order), roles.outputs)
+        ]
     if not subjects:
         return roles
     group = subjects[0].column

@@ -110,9 +110,10 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
 
 def _groups(dataset: Dataset, table: Table) -> np.ndarray | None:
     """Each row's group, from 0 with no gaps. None where each row is its own."""
-    inputs, group = dataset.schema.inputs, dataset.group
+    inputs, group, order = dataset.schema.inputs, dataset.group, dataset.order
     inputs = tuple(each for each in inputs if each.name != group.name) if group else inputs
-    originals = find_copies(table, inputs, dataset.schema.outputs)
+    # Rows of one time stay together anyway, and rows of different times are no copies.
+    originals = None if order else find_copies(table, inputs, dataset.schema.outputs)
     if dataset.group is None:
         return None if originals is None else np.unique(originals, return_inverse=True)[1]
     codes = group_codes(table, dataset.group)

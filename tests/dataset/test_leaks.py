@@ -62,6 +62,21 @@ def test_an_id_that_gives_the_label_away_groups_even_where_the_inputs_are_noise(
     assert is_kept_together(dataset, who) and dataset.schema.input_names == tuple("abcd")
 
 
+def test_a_few_ignored_machines_whose_rows_are_near_copies_group():
+    who, x, y = visits(subjects=10, each=30)
+    assert is_kept_together(dataset_of("ignore rig; test 25%", {"rig": who, **x}, y), who)
+
+
+def test_a_long_series_of_drifting_readings_loses_no_row():
+    walks = random().normal(size=(4, 6000)).cumsum(axis=1).round()
+    dataset = dataset_of(
+        "test last 20%",
+        dict(zip("abc", walks[:3], strict=True)) | {"e": random(1).normal(size=6000)},
+        walks[3] / 3,
+    )
+    assert (dataset.train.rows, dataset.test.rows, dataset.group) == (4800, 1200, None)
+
+
 def test_an_ignored_column_of_an_array_groups_and_the_widest_id_holds_the_others():
     who, x, y = visits()
     assert is_kept_together(dataset_of("ignore 1; test 25%", np.c_[(who, *x.values())], y), who)

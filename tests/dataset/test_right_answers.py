@@ -6,8 +6,11 @@ import pytest
 from tabular import csv_text
 
 import nnspec
+from nnspec.dataset import load_rows, model_of
 from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import read_table
+from nnspec.ir.sources import File
+from nnspec.language import parse
+from nnspec.predict import Predictor
 
 pytestmark = pytest.mark.slow
 
@@ -33,8 +36,9 @@ def predict(tmp_path):
         (tmp_path / "rows.csv").write_text(text)
         (tmp_path / "new.csv").write_text(new)
         model = nnspec.parse(f'data "rows.csv" {options}; {spec}', tmp_path).train()
-        predictor = nnspec.parse(model.text()).model().predictor
-        return predictor.encoder.predictions(predictor.outputs(read_table(tmp_path / "new.csv"))).tolist()
+        saved = parse(model.text(), folder=tmp_path)
+        predictor = Predictor(model_of(saved))
+        return predictor.encoder.predictions(predictor.outputs(load_rows(saved, File("new.csv")))).tolist()
 
     return predict
 
