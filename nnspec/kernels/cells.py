@@ -36,6 +36,10 @@ class Cells:
             for column, first in zip(columns, firsts, strict=True)
         ]
         self.table, self.values = (Cell * len(cells))(*cells), kinds.count(VALUE)
+        if self.units > 2**24:
+            raise ValueError("cells can stand for no more units than float32 can count")
+        self.shapes = np.array([(cell.first, cell.pivot, cell.width) for cell in cells])
+        self.first_ramps = len(cells) - kinds.count(RAMPS)
         self.entries = len(cells) + kinds.count(RAMPS)
         # Rows are counted from the biases' here.
         self.runs: list[tuple[int, int]] = []  # of running sums: the first row, and how many

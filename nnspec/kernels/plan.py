@@ -194,11 +194,17 @@ class Workspace:
             )
 
         if cells := layout.cells:
-            stride = layout.stride(cells.entries)
+            sorted_cells = cells.entries + 2 * layout.lanes
+            stride = layout.stride(sorted_cells + layout.columns - cells.values + layout.lanes)
+            shape_stride = layout.stride(layout.columns + layout.lanes)
+            shapes = take(3 * shape_stride)
+            shapes.matrix(precision, 3, layout.columns, shape_stride).T[...] = cells.shapes
             indices, factors = take(rows * stride).address, take(rows * stride).address
             for plan in self.plans:
                 plan.cells, plan.cell_count = ctypes.addressof(cells.table), len(cells.table)
-                plan.values = cells.values
+                plan.values, plan.first_ramps = cells.values, cells.first_ramps
+                plan.shapes, plan.shape_stride = shapes.address, shape_stride
+                plan.sorted_cells = sorted_cells * layout.item
                 plan.indices, plan.factors, plan.list_stride = indices, factors, stride
                 plan.bounds, plan.sparse_panels = address_of(cells.bounds), len(cells.panels)
                 plan.list_entries = routine("sparse.list_cells", precision)

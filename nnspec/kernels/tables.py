@@ -104,6 +104,10 @@ class Plan(ctypes.Structure):
     cells: int
     cell_count: int
     values: int
+    first_ramps: int
+    shapes: int  # the cells' first rows, pivots and widths again, as three lines of real numbers
+    shape_stride: int
+    sorted_cells: int  # where, after a row's factors, its other cells are put in order
     indices: int  # int32
     factors: int
     list_stride: int

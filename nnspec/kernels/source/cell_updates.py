@@ -9,17 +9,15 @@ Adam's epsilon, for which it takes a weighted mean over the steps.
 import math
 from collections.abc import Callable
 
-from nnspec.kernels.host import CACHE_LINE, Host
+from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import part
-from nnspec.kernels.source.memory import call, call_for_float, integers, prefetch, table_reader
+from nnspec.kernels.source.memory import call, call_for_float, integers, table_reader
 from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule
 
 panel_at, rule_at, gain_at = table_reader(Panel), table_reader(Rule), table_reader(Gain)
-
-_AHEAD = 4
 
 
 @part
@@ -87,28 +85,19 @@ def catch_up(host: Host, precision: str) -> Callable[..., int]:
     def routine(job: Job, step: int, first: int, rows: int) -> int:
         """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
         plan, stamps, order = plan_at(job.plans, 0), integers(job.stamps), integers(job.order)
-        layer, coming = layer_at(plan.layers, 0), integers(plan.masks)
+        layer = layer_at(plan.layers, 0)
         for number in range(job.panel_count):
             panel = panel_at(job.panels, number)
             if not panel.lazy:
                 continue
             column = cell_at(plan.cells, panel.first_cell).column
-            gain, count = _gain_of(job, panel.first_cell), rows or panel.count
-            # The rows lie far apart, so each is fetched some turns before its update.
-            for turn in range(count + _AHEAD):
-                if turn < count:
-                    label = turn
-                    if rows:
-                        x = numbers(job.inputs + order[first + turn] * job.input_stride)[column]
-                        label = panel.count - 1 if x > panel.count - 1 else int(x) if x > 0 else 0
-                    coming[turn % (2 * _AHEAD)] = panel.first + label
-                    start = (1 + panel.first + label) * layer.stride
-                    for at in range(start, start + layer.stride, CACHE_LINE):
-                        for array in (plan.weights, job.means, job.squares):
-                            prefetch(array + at)
-                if turn < _AHEAD:
-                    continue
-                row = coming[(turn - _AHEAD) % (2 * _AHEAD)]
+            gain = _gain_of(job, panel.first_cell)
+            for turn in range(rows or panel.count):
+                label = turn
+                if rows:
+                    x = numbers(job.inputs + order[first + turn] * job.input_stride)[column]
+                    label = panel.count - 1 if x > panel.count - 1 else int(x) if x > 0 else 0
+                row = panel.first + label
                 if stamps[row] < step:
                     lag = rule_at(job.lags, stamps[row] % LAZY_WINDOW)
                     call_for_float(job.update, job, layer, 1 + row, 1, plan.zeros, 1, lag, 0.0, 0, gain, 1.0)

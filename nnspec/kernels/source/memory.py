@@ -134,8 +134,3 @@ def compare_and_swap(builder: Any, address: Any, expected: Any, value: Any) -> A
 def emit_prefetch(builder: Any, place: Any) -> None:
     read, second_cache, data = map(ir.IntType(32), (0, 2, 1))
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, read, second_cache, data)
-
-
-@instruction(types.void, types.int64)
-def prefetch(builder: Any, address: Any) -> None:
-    emit_prefetch(builder, pointer(builder, address, ir.IntType(8)))

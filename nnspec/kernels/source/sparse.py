@@ -7,16 +7,25 @@ is two entries however many ramps there are.
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import part
-from nnspec.kernels.source.lanes import INDEX
-from nnspec.kernels.source.memory import INTEGER, array_reader, greater, instruction, lesser, table_reader
+from nnspec.kernels.source.lanes import INDEX, Lanes, constants
+from nnspec.kernels.source.memory import (
+    INTEGER,
+    array_reader,
+    greater,
+    instruction,
+    lesser,
+    pointer,
+    table_reader,
+)
 from nnspec.kernels.source.strips import Strip, by_shape
-from nnspec.kernels.source.vectors import vectors_of
-from nnspec.kernels.tables import ONE_HOT, RECTIFY, Cell, Plan
+from nnspec.kernels.source.vectors import Vectors, vectors_of
+from nnspec.kernels.tables import ONE_HOT, RAMPS, RECTIFY, Cell, Plan
 
 cell_at = table_reader(Cell)
 indices_at = array_reader("int32")
@@ -102,48 +111,84 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
     return routine
 
 
+def _one_hot_entry(x: Lanes, first: Lanes, pivot: Lanes, width: Lanes) -> list[tuple[Lanes, Lanes]]:
+    unit = _unit_at(x, width)
+    return [(first + unit, x.where("==", unit, 1, 0))]
+
+
+def _ramp_entries(x: Lanes, first: Lanes, pivot: Lanes, width: Lanes) -> list[tuple[Lanes, Lanes]]:
+    # The run below the pivot leads downwards, and its ramps go from 0 to -1. An empty run is never chosen.
+    side = pivot.where("==", 0, 1, pivot.where("==", width, -1, x.where(">=", pivot, 1, -1)))
+    first, distance = side.where(">", 0, first + pivot, first), side * (x - pivot)
+    unit = _unit_at(distance, side.where(">", 0, width - pivot, pivot))
+    share = (distance - unit).at_least(0).at_most(1)
+    return [
+        (first + unit, side * share),
+        (first + (unit - 1).at_least(0), unit.where(">", 0, side - side * share, 0)),
+    ]
+
+
+def _unit_at(x: Lanes, width: Lanes) -> Lanes:
+    """Whatever x is, NaN too, this is one of the cell's own units."""
+    within = x.where(">", 0, x, 0).at_most(width - 1)
+    return Lanes(x.builder, x.builder.sitofp(_whole(within), x.value.type))
+
+
+def _whole(x: Lanes) -> Any:
+    return x.builder.fptosi(x.value, ir.VectorType(INDEX, x.value.type.count))
+
+
+def _lister(vectors: Vectors, entries_of: Callable[..., list[tuple[Lanes, Lanes]]]) -> Any:
+    lanes = vectors.lanes
+
+    @instruction(types.void, types.int64, types.int64, *[vectors.type] * 4)
+    def write_entries(builder: Any, indices: Any, factors: Any, *cells: Any) -> None:
+        entries = entries_of(*(Lanes(builder, each) for each in cells))
+        in_turn = constants(
+            INDEX, [entry * lanes + cell for cell in range(lanes) for entry in range(len(entries))]
+        )
+        for address, parts in (
+            (indices, [_whole(index) for index, _ in entries]),
+            (factors, [factor.value for _, factor in entries]),
+        ):
+            value = builder.shuffle_vector(parts[0], parts[-1], in_turn)
+            builder.store(value, pointer(builder, address, value.type), align=1)
+
+    return write_entries
+
+
 def list_cells(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
-    numbers, real = vectors.numbers, getattr(types, precision)
-
-    @instruction(real, real, real, real)
-    def clipped(builder: Any, x: Any, low: Any, high: Any) -> Any:
-        """NaN becomes `low`."""
-        x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
-        return builder.select(builder.fcmp_ordered("<", x, high), x, high)
-
-    @instruction(real, real, real, real)
-    def kept_within(builder: Any, x: Any, low: Any, high: Any) -> Any:
-        """NaN stays."""
-        x = builder.select(builder.fcmp_ordered("<", x, low), low, x)
-        return builder.select(builder.fcmp_ordered(">", x, high), high, x)
+    numbers, load, lanes, item = vectors.numbers, vectors.load, vectors.lanes, vectors.item
+    list_one_hots, list_ramps = _lister(vectors, _one_hot_entry), _lister(vectors, _ramp_entries)
 
     def routine(plan: Plan, inputs: int, input_stride: int, rows: int, at: int) -> int:
-        """Whatever a cell holds, its entries stay within its own rows of weights."""
-        zero, one, values, cells, cell_count = real(0), real(1), plan.values, plan.cells, plan.cell_count
+        """A row's list ends with its cells in their stored order. Each kind's last vector spills over."""
+        values, ramps, end, cells = plan.values, plan.first_ramps, plan.cell_count, plan.cells
+        stride, sorted_at, shapes, step = plan.list_stride, plan.sorted_cells, plan.shapes, plan.shape_stride
+        indices, factors = plan.indices + at * stride, plan.factors + at * stride
         for row in range(rows):
-            given, place = numbers(inputs + row * input_stride), (at + row) * plan.list_stride
-            indices, factors, entry = indices_at(plan.indices + place), numbers(plan.factors + place), values
+            given, own = numbers(inputs + row * input_stride), factors + row * stride
             for number in range(values):
-                factors[number] = given[cell_at(cells, number).column]
-            for number in range(values, cell_count):
-                cell = cell_at(cells, number)
-                x, first, pivot, width = given[cell.column], cell.first, cell.pivot, cell.width
-                if cell.kind == ONE_HOT:
-                    unit = int(clipped(x, zero, real(width - 1)))
-                    indices[entry], factors[entry] = first + unit, real(x == real(unit))
-                    entry += 1
-                else:
-                    # Arithmetic chooses the side of the pivot, since a branch could not be foreseen.
-                    above = (pivot == 0) | ((x >= real(pivot)) & (pivot < width))
-                    sign, count = real(2 * above - 1), pivot + above * (width - 2 * pivot)
-                    first, x = first + above * pivot, sign * (x - real(pivot))
-                    unit = int(clipped(x, zero, real(count - 1)))
-                    share = kept_within(x - real(unit), zero, one)
-                    indices[entry], factors[entry] = first + unit, sign * share
-                    indices[entry + 1] = first + greater(unit - 1, 0)
-                    factors[entry + 1] = sign * real(unit > 0) * (one - share)
-                    entry += 2
+                numbers(own)[number] = given[cell_at(cells, number).column]
+            for number in range(values, end):
+                numbers(own + sorted_at)[number - values] = given[cell_at(cells, number).column]
+        for kind in (ONE_HOT, RAMPS):
+            for number in range(
+                values if kind == ONE_HOT else ramps, ramps if kind == ONE_HOT else end, lanes
+            ):
+                shape, entry = shapes + number * item, number + greater(number - ramps, 0)
+                first, pivot, width = load(shape), load(shape + step), load(shape + 2 * step)
+                for row in range(0, rows * stride, stride):
+                    x = load(factors + row + sorted_at + (number - values) * item)
+                    if kind == ONE_HOT:
+                        list_one_hots(
+                            indices + row + 4 * entry, factors + row + item * entry, x, first, pivot, width
+                        )
+                    else:
+                        list_ramps(
+                            indices + row + 4 * entry, factors + row + item * entry, x, first, pivot, width
+                        )
         return 0
 
     return routine
