@@ -9,7 +9,7 @@ from nnspec.kernels import threads
 from nnspec.kernels.host import host, llvm
 
 
-def best_of_each(*functions, rounds=4, budget=0.4):
+def best_of_each(*functions, rounds=3, budget=0.3):
     """The quickest warm call of each. They take turns, so that a slow spell of the machine meets them all."""
     for function in functions:
         function()
@@ -25,7 +25,7 @@ def best_of_each(*functions, rounds=4, budget=0.4):
     return [min(own) for own in times]
 
 
-def best_seconds(function, rounds=3, budget=0.4):
+def best_seconds(function, rounds=3, budget=0.3):
     return best_of_each(function, rounds=rounds, budget=budget)[0]
 
 

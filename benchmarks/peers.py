@@ -16,13 +16,16 @@ def jax_training(workload, X, y):
     import jax.numpy as jnp
 
     activation, random = getattr(jax.nn, workload.hidden), np.random.default_rng(0)
-    start = [
-        (
-            jnp.asarray(random.normal(0, fan_in**-0.5, (fan_in, units)), jnp.float32),
-            jnp.zeros(units, jnp.float32),
-        )
-        for fan_in, units in pairwise(workload.sizes)
-    ]
+
+    def start():
+        return [
+            (
+                jnp.asarray(random.normal(0, fan_in**-0.5, (fan_in, units)), jnp.float32),
+                jnp.zeros(units, jnp.float32),
+            )
+            for fan_in, units in pairwise(workload.sizes)
+        ]
+
     targets = y if workload.squared else np.eye(workload.sizes[-1], dtype=np.float32)[y]
     whole = workload.batch >= workload.rows
 
@@ -34,7 +37,6 @@ def jax_training(workload, X, y):
             z
         )
 
-    @jax.jit
     def train(layers, X, Y, batches):
         def step(state, rows):
             layers, means, squares, time = state
@@ -50,10 +52,18 @@ def jax_training(workload, X, y):
         zeros = jax.tree.map(jnp.zeros_like, layers)
         return jax.lax.scan(step, (layers, zeros, zeros, jnp.float32(1)), batches)[0][0]
 
-    orders = [np.zeros(1) if whole else random.permutation(workload.rows) for _ in range(workload.epochs)]
-    batches = np.reshape(orders, (-1, 1 if whole else workload.batch)).astype(np.int32)
-    arguments = start, jnp.asarray(X), jnp.asarray(targets), jnp.asarray(batches)
-    return lambda: jax.block_until_ready(train(*arguments))
+    def batches():
+        orders = [np.zeros(1) if whole else random.permutation(workload.rows) for _ in range(workload.epochs)]
+        return np.reshape(orders, (-1, 1 if whole else workload.batch)).astype(np.int32)
+
+    if workload.members > 1:  # each has its own weights and shuffles
+        compiled = jax.jit(jax.vmap(train, (0, None, None, 0)))
+        own = [(start(), batches()) for _ in range(workload.members)]
+        layers, rows = jax.tree.map(lambda *parts: jnp.stack(parts), *own)
+    else:
+        compiled, layers, rows = jax.jit(train), start(), jnp.asarray(batches())
+    arguments = layers, jnp.asarray(X), jnp.asarray(targets), rows
+    return lambda: jax.block_until_ready(compiled(*arguments))
 
 
 def torch_training(workload, X, y):

@@ -8,8 +8,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -17,12 +19,13 @@ import numpy as np
 import peers
 from measuring import best_of_each, best_seconds, fma_peak, peak_megabytes
 from threadpoolctl import threadpool_limits
-from workloads import SMOOTH, STANDARD, Workload, drawn
+from workloads import MEMBERS, OTHER_INPUTS, SMOOTH, STANDARD, Workload, drawn
 
 import nnspec
 from nnspec.kernels import threads
 from nnspec.kernels.host import host
 
+HAS_TORCH = find_spec("torch") is not None
 COURSE = Workload("course", (400, 25, 10), 5000, 5000, 1)
 COURSE_SPEC = "layers 400 -> 25 -> 10; weights random 0.12; regularize l2 1"
 ONLY_AVX2 = {
@@ -61,47 +64,69 @@ def slow_peer_seconds(training, workload, X, y):
     )
 
 
-def training_table(title, workloads, peak, slow_peers=True):
-    columns = "nnspec", "JAX", "PyTorch", "scikit-learn", "Ratio", "FMA peak", "Memory, MB"
+def training_table(title, workloads, options):
+    """Returns the ratios."""
+    slow_peers = {"scikit-learn": peers.sklearn_training} | (
+        {"PyTorch": peers.torch_training} if HAS_TORCH else {}
+    )
+    slow_peers = slow_peers if options.all_peers else {}
+    columns = "nnspec", "JAX", *slow_peers, "Ratio", "FMA peak", "Memory, MB"
     heading(f"{title}: ms per epoch of the whole `spec.train(X, y)` call", "Workload", "Batch", *columns)
     ratios = []
     for workload in workloads:
         X, y = workload.data()
         train = partial(nnspec.parse(workload.spec()).train, X, y)
         ours, *theirs = best_of_each(train, peers.jax_training(workload, X, y))
-        if slow_peers:
-            theirs += [
-                slow_peer_seconds(each, workload, X, y)
-                for each in (peers.torch_training, peers.sklearn_training)
-            ]
+        theirs += [workload.members * slow_peer_seconds(each, workload, X, y) for each in slow_peers.values()]
         ratios.append(min(theirs) / ours)
-        times = [f"{seconds / workload.epochs * 1e3:.3g}" for seconds in (ours, *theirs)] + [""] * (
-            3 - len(theirs)
-        )
-        share = workload.flops / ours / peak
-        row(
-            workload.name,
-            workload.batch,
-            *times,
-            f"{ratios[-1]:.2f}",
-            f"{share:.0%}",
-            f"{peak_megabytes(train):.1f}",
-        )
-    print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
+        times = [f"{seconds / workload.epochs * 1e3:.3g}" for seconds in (ours, *theirs)]
+        share, megabytes = workload.flops / ours / options.peak, peak_megabytes(train)
+        row(workload.name, workload.batch, *times, f"{ratios[-1]:.2f}", f"{share:.0%}", f"{megabytes:.1f}")
+    return ratios
 
 
 def training(options):
-    training_table("The six workloads", STANDARD, options.peak, not options.jax_only)
-
-
-def shapes(options):
-    training_table(
-        f"Ten shapes drawn with seed {options.seed}", drawn(options.seed), options.peak, not options.jax_only
+    *six, no_zeros, pixels = training_table("The six workloads", [*STANDARD, *OTHER_INPUTS], options)
+    means = map(geometric_mean, (six, [*six[:4], no_zeros, six[5]], [*six[:5], pixels]))
+    print(
+        "\nGeometric mean of the six: {:.2f}; with no zeros in mnist {:.2f}; with pixels in wide {:.2f}".format(
+            *means
+        )
     )
 
 
+def shapes(options):
+    ratios = training_table(f"Ten shapes drawn with seed {options.seed}", drawn(options.seed), options)
+    print(f"\nGeometric mean: {geometric_mean(ratios):.2f}")
+
+
 def smooth(options):
-    training_table("Smooth activations", SMOOTH, options.peak, slow_peers=False)
+    print(f"\nGeometric mean: {geometric_mean(training_table('Smooth activations', SMOOTH, options)):.2f}")
+
+
+def members(options):
+    training_table("Many members, beside JAX with `vmap`", [MEMBERS], options)
+
+
+def encodings(_):
+    """An epoch's time is the difference between a long run and a short one, which leaves the encoding out."""
+    random, rows, epochs = np.random.default_rng(0), 16_384, (2, 22)
+    table = {f"x{number}": random.normal(size=rows) for number in range(20)}
+    table["y"] = sum(table.values()) + random.normal(size=rows)
+
+    def trainings(kind, count):
+        cells = random.integers(count, size=rows) if kind == "labels" else random.normal(size=rows)
+        column = f"column c {'categories' if kind == 'labels' else f'bins {count}'}"
+        text = f"predict y; {column}; layers auto -> 64 relu -> 64 relu -> 1; train adam batch 128 epochs"
+        return [partial(nnspec.parse(f"{text} {each}").train, table | {"c": cells}) for each in epochs]
+
+    heading(
+        "One wide column beside 20 plain ones, into 64-64-1: ms per epoch", "Column", "Of 8", "Wide", "Ratio"
+    )
+    for kind, count in (("labels", 2_000), ("bins", 64)):
+        seconds = np.reshape(best_of_each(*trainings(kind, 8), *trainings(kind, count)), (2, 2))
+        narrow, wide = (seconds[:, 1] - seconds[:, 0]) / (epochs[1] - epochs[0]) * 1e3
+        row(f"{count:,} {kind}", f"{narrow:.3g}", f"{wide:.3g}", f"{wide / narrow:.2f}")
 
 
 def compare(work, peer, ours, theirs):
@@ -132,15 +157,24 @@ def course(_):
     # With a column per class, scikit-learn minimises the course's own cost.
     estimator = MLPClassifier((25,), "logistic", solver="lbfgs", alpha=1, max_iter=100, tol=0, random_state=0)
     theirs = on_best_thread_count(partial(peers.fit_quietly, estimator, X, Y), budget=0)
-    for epochs in range(50, 1000, 5):
-        train = partial(nnspec.parse(f"{COURSE_SPEC}; train lbfgs epochs {epochs}").train, X, y)
-        if train().cost(X, y) <= estimator.loss_:
-            compare(f"`lbfgs` to cost {estimator.loss_:.4f}", "scikit-learn", best_seconds(train), theirs)
-            break
 
-    ours = best_seconds(partial(spec.gradcheck, X[:100], y[:100], everything=True))
-    theirs = best_seconds(peers.torch_gradcheck(model.weights, X[:100], Y[:100], 1.0), rounds=1, budget=0)
-    compare("Full gradient check, 100 rows", "PyTorch", ours, theirs)
+    def lbfgs(epochs):
+        return partial(nnspec.parse(f"{COURSE_SPEC}; train lbfgs epochs {epochs}").train, X, y)
+
+    epochs = 1 + bisect_left(
+        range(1, 256), True, key=lambda each: lbfgs(each)().cost(X, y) <= estimator.loss_
+    )
+    compare(
+        f"`lbfgs` to cost {estimator.loss_:.4f}, in {epochs} epochs",
+        "scikit-learn",
+        best_seconds(lbfgs(epochs)),
+        theirs,
+    )
+
+    if HAS_TORCH:
+        ours = best_seconds(partial(spec.gradcheck, X[:100], y[:100], everything=True))
+        theirs = best_seconds(peers.torch_gradcheck(model.weights, X[:100], Y[:100], 1.0), rounds=1, budget=0)
+        compare("Full gradient check, 100 rows", "PyTorch", ours, theirs)
 
 
 def prediction(options):
@@ -154,7 +188,7 @@ def prediction(options):
     def repeated(call, times):
         return lambda: [call() for _ in range(times)]
 
-    columns = "20,000 rows, ms", "onnxruntime", "Ratio", "One row, µs", "onnxruntime", "Ratio"
+    columns = "20,000 rows, ms", "onnxruntime", "Ratio", "FMA peak", "One row, µs", "onnxruntime", "Ratio"
     heading("`model.outputs`, beside onnxruntime on the layers alone", "Workload", *columns)
     ratios = {20_000: [], 1: []}
     for workload in [*STANDARD, *drawn(options.seed)]:
@@ -166,10 +200,14 @@ def prediction(options):
             calls += (
                 partial(session(graph, count).run, None, {"x": X[:rows]}) for count in {1, threads.allowed()}
             )
-            ours, *others = best_of_each(*(repeated(call, repeats) for call in calls), rounds=3, budget=0.1)
+            ours, *others = best_of_each(*(repeated(call, repeats) for call in calls), budget=0.06)
             ours, theirs = ours / repeats, min(others) / repeats
             ratios[rows].append(theirs / ours)
             cells += f"{ours * unit:.3g}", f"{theirs * unit:.3g}", f"{theirs / ours:.2f}"
+            if rows > 1:
+                cells.append(
+                    f"{2 * rows * sum(theta.size for theta in model.weights) / ours / options.peak:.0%}"
+                )
         row(workload.name, *cells)
     many, one = map(geometric_mean, ratios.values())
     print(f"\nGeometric means of the ratios: {many:.2f} on 20,000 rows and {one:.2f} on one")
@@ -189,10 +227,12 @@ def start(_):
     )
     with tempfile.TemporaryDirectory() as kept:
         compare("Warm", peer, best_seconds(partial(run, *xnor, cache=kept)), theirs)
-    compare("Empty", peer, best_seconds(partial(run, *xnor)), theirs)
+    compare("Empty", peer, best_seconds(partial(run, *xnor), rounds=2), theirs)
 
 
-PARTS = {part.__name__: part for part in (training, shapes, smooth, course, prediction, start)}
+PARTS = {
+    part.__name__: part for part in (training, shapes, smooth, members, encodings, course, prediction, start)
+}
 
 
 def main():
@@ -201,7 +241,7 @@ def main():
         "parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; the default is all"
     )
     parser.add_argument("--seed", type=int, default=0, help="draws the ten shapes")
-    parser.add_argument("--jax-only", action="store_true", help="skip the slower peers in training")
+    parser.add_argument("--all-peers", action="store_true", help="also train with scikit-learn and PyTorch")
     parser.add_argument("--avx2", action="store_true", help="keep nnspec and its training peers from AVX-512")
     options = parser.parse_args()
     # These are read as the libraries load. An inherited OPENBLAS_CORETYPE would handicap the peers' BLAS.

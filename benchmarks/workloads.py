@@ -1,5 +1,6 @@
 """The networks that the speed benchmark times, and generated rows for them."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -15,13 +16,15 @@ class Workload:
     epochs: int
     hidden: str = "relu"
     squared: bool = False  # linear outputs and squared loss, in place of softmax and cross-entropy
+    pixels: bool = False  # inputs like MNIST's, of which four fifths are 0, in place of normal ones
+    members: int = 1
 
     def spec(self):
         hidden = "".join(f"{size} {self.hidden} -> " for size in self.sizes[1:-1])
         output = f"{self.sizes[-1]} {'linear' if self.squared else 'softmax'}"
-        return (
-            f"layers {self.sizes[0]} -> {hidden}{output}; train adam batch {self.batch} epochs {self.epochs}"
-        )
+        train = f"train adam batch {self.batch} epochs {self.epochs}"
+        average = f" average {self.members}" if self.members > 1 else ""
+        return f"layers {self.sizes[0]} -> {hidden}{output}; {train}{average}"
 
     def data(self, rows=None):
         """Rows that a network can learn, so that gradients neither vanish nor blow up."""
@@ -29,6 +32,8 @@ class Workload:
         X = random.standard_normal((rows, self.sizes[0]), np.float32)
         mixing = random.standard_normal((self.sizes[0], self.sizes[-1]), np.float32) / self.sizes[0] ** 0.5
         signal = X @ mixing + random.standard_normal((rows, self.sizes[-1]), np.float32) / 2
+        if self.pixels:
+            X = _inked(X)
         if self.squared:
             return X, signal
         labels = signal.argmax(axis=1)
@@ -39,7 +44,13 @@ class Workload:
     def flops(self):
         """Of the three matrix products; the inputs need no delta."""
         products = [fan_in * units for fan_in, units in pairwise(self.sizes)]
-        return 2 * self.rows * self.epochs * (3 * sum(products) - products[0])
+        return 2 * self.members * self.rows * self.epochs * (3 * sum(products) - products[0])
+
+
+def _inked(noise):
+    """Square images from 0 to 1, with half the pixels inked in the middle and hardly any at the edges."""
+    across = np.linspace(-1, 1, math.isqrt(noise.shape[1]), dtype=np.float32) ** 2
+    return np.clip(2 * (noise - 1.45 * np.add.outer(across, across).ravel()), 0, 1)
 
 
 STANDARD = [
@@ -47,12 +58,17 @@ STANDARD = [
     Workload("chains", (4, 32, 16, 4), 10_000, 10_000, 200),
     Workload("letter", (16, 64, 64, 26), 19_968, 128, 30),
     Workload("digits", (400, 25, 10), 4_992, 128, 50),
-    Workload("mnist", (784, 128, 10), 19_968, 128, 15),
+    Workload("mnist", (784, 128, 10), 19_968, 128, 15, pixels=True),
     Workload("wide", (784, 512, 512, 10), 10_240, 256, 5),
 ]
+OTHER_INPUTS = [
+    replace(STANDARD[4], name="mnist, no zeros", pixels=False),
+    replace(STANDARD[5], name="wide, pixels", pixels=True),
+]
+MEMBERS = Workload("16 members of 20-64-64-1", (20, 64, 64, 1), 8_192, 128, 20, squared=True, members=16)
 SMOOTH = [
     replace(STANDARD[1], name="chains, tanh", hidden="tanh", squared=True),
-    *(replace(each, name=f"{each.name}, sigmoid", hidden="sigmoid") for each in STANDARD),
+    *(replace(each, name=f"{each.name}, sigmoid", hidden="sigmoid") for each in STANDARD[2:]),
 ]
 
 

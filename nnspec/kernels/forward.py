@@ -19,6 +19,7 @@ from nnspec.maths.activations import LINEAR
 
 _THREAD_WORK = 6_000_000  # multiply-adds that repay waking a helper
 _MOST_CHUNK_WORK = 400_000_000
+_SHORT_ROW_WORK = 500_000  # bytes of weights: some microseconds
 _ROW_OVERHEAD = 300  # what a row costs beside its products, in multiply-adds
 
 
@@ -57,7 +58,11 @@ class _Context:
         )
         self.row_job = Prediction.from_buffer_copy(self.job)
         _aim(self.row_job, self.row, self.result)
-        self.row_job_address = ctypes.addressof(self.row_job)
+        # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
+        is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
+        self.run_row = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
+        self.run_row.argtypes = None  # type: ignore[assignment]
+        self.row_job_address = ctypes.byref(self.row_job)
 
 
 def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
@@ -98,16 +103,31 @@ class Predictor:
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         return self.checked_outputs(inputs)[0]
 
+    def usual_outputs(self, inputs: object) -> np.ndarray | None:
+        """None unless these are rows of numbers with no unusual cell. This is the quickest way for one row."""
+        if type(inputs) is not np.ndarray:
+            return None
+        if inputs.shape == self._one_row and (idle := self._idle.get(inputs.dtype)):
+            try:
+                context = idle.pop()
+            except IndexError:  # another thread took it
+                return self.usual_outputs(inputs)
+            context.row[...] = inputs
+            outputs = None if context.run_row(context.row_job_address) else context.result.copy()
+            idle.append(context)
+            return outputs
+        if inputs.shape[1:] != self._one_row[1:] or inputs.dtype.kind not in "fiu":
+            return None
+        outputs, unusual = self._predict(inputs)
+        return None if unusual else outputs
+
     def checked_outputs(self, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Also whether `rescale` met an unusual cell."""
-        if inputs.shape == self._one_row:
-            dtype = inputs.dtype
-            context = self._context(dtype)
-            context.row[...] = inputs
-            unusual = context.run(context.row_job_address)
-            outputs = context.result.copy()
-            self._idle[dtype].append(context)
-            return outputs, unusual != 0
+        if inputs.shape == self._one_row and (outputs := self.usual_outputs(inputs)) is not None:
+            return outputs, False
+        return self._predict(inputs)
+
+    def _predict(self, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
         layout = self._layout
         if inputs.ndim != 2 or inputs.shape[1] != layout.columns:
             raise ValueError(

@@ -20,7 +20,6 @@ from nnspec.kernels.host import CACHE_LINE, ITEM_BYTES, host
 from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.tables import (
     MASK_ROWS,
-    PIECE_LINES,
     SKIP_DEPTH,
     SKIP_VECTORS,
     LayerTable,
@@ -168,7 +167,6 @@ class Workspace:
         line_stride, zeros = layout.stride(block), take(max(strides)).address
         leftovers = any(layer.whole < layer.vectors for layer in self.layers)
         line_bytes = round_up(sizes[-1], layout.lanes) * line_stride
-        row_pieces = strides[0] // ((PIECE_LINES - 2) * CACHE_LINE) + 1 if far_inputs else 0
         self.plans = (Plan * threads)()
         for thread in range(threads):
             self.plans[thread] = Plan(
@@ -185,8 +183,8 @@ class Workspace:
                 targets=take(line_bytes).address,
                 row_weights=take(line_stride).address,
                 line_stride=line_stride,
-                queue=take(8 * block * row_pieces + 2 * CACHE_LINE).address,
-                row_pieces=row_pieces,
+                queue=take(2 * CACHE_LINE).address,
+                row_bytes=layout.columns * layout.item * far_inputs,
                 masks=take(8 * MASK_ROWS).address,
                 multiply=self.dense,
                 dots=routine("product.dots", precision) if leftovers else 0,

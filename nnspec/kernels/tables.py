@@ -98,7 +98,7 @@ class Plan(ctypes.Structure):
     row_weights: int
     line_stride: int
     queue: int  # of rows to fetch ahead
-    row_pieces: int  # entries of the queue for each row; 0 where the rows are in cache anyway
+    row_bytes: int  # to fetch for each; 0 where the rows are in cache anyway
     # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
     # The cells that are plain values come first, in the lists and in the weights, and take the dense product.
     cells: int
@@ -120,6 +120,19 @@ class Plan(ctypes.Structure):
     multiply: int
     dots: int
     transpose: int
+
+
+@_table
+class Queue(ctypes.Structure):
+    """Memory to fetch ahead: the rest of one span, then `rows` more whose numbers are at `order`."""
+
+    place: int
+    left: int
+    rows: int
+    order: int
+    inputs: int
+    stride: int
+    span: int
 
 
 @_table
@@ -246,5 +259,4 @@ KEEP, RECTIFY, SCALE, GATE = range(4)
 SKIP_VECTORS, SKIP_DEPTH = 4, 24  # the least width and depth of a product that gains by skipping zeros
 MASK_ROWS = 256
 LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
-PIECE_LINES = 16  # the most cache lines that are fetched at once
 COUNTER_SPACING = 128  # neighbouring cache lines are fetched in pairs

@@ -1,45 +1,55 @@
 """Fetching the next block's rows while this block is multiplied.
 
-Asked for all at once, shuffled or distant rows keep the processor waiting. So their addresses are queued
-in short pieces, and each tile of a product fetches one piece.
+Asked for all at once, shuffled or distant rows keep the processor waiting. So each tile of a product takes a
+few of the queued bytes, and fetches them little by little.
 """
 
 from typing import Any
 
-from llvmlite import ir
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.source.building import part
-from nnspec.kernels.source.memory import INTEGER, emit_prefetch, integers, lesser, pointer
-from nnspec.kernels.tables import PIECE_LINES, Plan
+from nnspec.kernels.source.memory import INTEGER, pointer, table_reader
+from nnspec.kernels.tables import Plan, Queue
 
-# A queue starts with these numbers, and the pieces' addresses follow.
-_LEFT, _LINES, _PIECES = range(3)
+queue_at = table_reader(Queue)
 
 
 @part
 def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, rows: int) -> None:
     """Queue the rows from `first` on, taken through `order` unless that is 0."""
-    pieces = plan.row_pieces
-    if pieces and rows > 0:
-        queue, lines = integers(plan.queue), lesser(stride // (pieces * CACHE_LINE) + 2, PIECE_LINES)
-        left = queue[_LEFT] = rows * pieces
-        queue[_LINES] = lines
-        for row in range(first, first + rows):
-            address = inputs + (integers(order)[row] if order else row) * stride
-            for piece in range(pieces):
-                left -= 1
-                queue[_PIECES + left] = address + piece * lines * CACHE_LINE
+    if plan.row_bytes and rows > 0:
+        queue = queue_at(plan.queue, 0)
+        queue.inputs, queue.stride, queue.span = inputs, stride, plan.row_bytes + CACHE_LINE - 1
+        queue.place, queue.left = inputs + first * stride, 0 if order else rows * stride
+        queue.order, queue.rows = order + 8 * first, rows if order else 0
 
 
-def emit_fetch(builder: Any, queue_address: Any) -> None:
-    def entry(index: Any) -> Any:
-        return builder.gep(pointer(builder, queue_address, INTEGER), [index])
+def emit_take(builder: Any, queue: Any, most: Any) -> tuple[Any, Any]:
+    """The address of the next bytes to fetch and their number, which is 0 when none are left."""
 
-    left = builder.load(entry(INTEGER(_LEFT)))
-    with builder.if_then(builder.icmp_signed(">", left, INTEGER(0))):
-        builder.store(builder.sub(left, INTEGER(1)), entry(INTEGER(_LEFT)))
-        piece = pointer(builder, builder.load(entry(builder.add(left, INTEGER(_PIECES - 1)))), ir.IntType(8))
-        with cgutils.for_range(builder, builder.load(entry(INTEGER(_LINES)))) as line:
-            emit_prefetch(builder, builder.gep(piece, [builder.mul(line.index, INTEGER(CACHE_LINE))]))
+    def field(name: str) -> Any:
+        return pointer(builder, builder.add(queue, INTEGER(getattr(Queue, name).offset)), INTEGER)
+
+    def read(name: str) -> Any:
+        return builder.load(field(name))
+
+    def add_to(name: str, amount: Any) -> None:
+        builder.store(builder.add(read(name), amount), field(name))
+
+    zero = INTEGER(0)
+    place, taken = (cgutils.alloca_once_value(builder, each) for each in (queue, zero))
+    with builder.if_then(builder.icmp_signed("!=", builder.or_(read("left"), read("rows")), zero), likely=False):
+        with builder.if_then(builder.icmp_signed("==", read("left"), zero)):
+            row = builder.load(pointer(builder, read("order"), INTEGER))
+            builder.store(builder.add(read("inputs"), builder.mul(row, read("stride"))), field("place"))
+            add_to("left", read("span"))
+            add_to("order", INTEGER(8))
+            add_to("rows", INTEGER(-1))
+        count = builder.select(builder.icmp_signed("<", most, read("left")), most, read("left"))
+        builder.store(read("place"), place)
+        builder.store(count, taken)
+        add_to("place", count)
+        add_to("left", builder.neg(count))
+    return builder.load(place), builder.load(taken)

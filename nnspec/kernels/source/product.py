@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants, joined
-from nnspec.kernels.source.lookahead import emit_fetch
+from nnspec.kernels.source.lookahead import emit_take
 from nnspec.kernels.source.memory import INTEGER, emit_prefetch, lesser
 from nnspec.kernels.source.strips import Strip, by_shape, finishes_of, rectified
 from nnspec.kernels.source.vectors import vectors_of
@@ -23,6 +23,7 @@ from nnspec.kernels.tables import RECTIFY, SCALE, Plan
 _DEPTH_BLOCK = 128  # so many rows of a strip of B stay in the first cache while the tiles pass
 _LONE_ROW_VECTORS = 8  # enough separate sums to hide the latency of a multiply-add
 _DOT_ROWS = 8
+_FETCH_BYTES = 20  # in each step of a tile: about what memory can deliver
 
 
 def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
@@ -30,7 +31,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     size, few_registers = vectors.size, host.registers < 32
     usual, widest = (2, 3) if few_registers else (4, 4)
     # The height of a strip's tallest tile, a hexadecimal digit for each width. Its sums fill the registers.
-    tallest = 0x1_0000_4680 if few_registers else 0x1_0006_8880
+    tallest = 0x1_1111_4680 if few_registers else 0x1_1116_8880
 
     def tiles(strip: Strip) -> None:
         """`count` tiles, one below another."""
@@ -42,8 +43,10 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
 
         # Seeing multiples of one stride, LLVM would chain the additions, and they would set the pace.
         offsets = [0, *(strip.opaque(builder.mul(INTEGER(i), strip.a_row)) for i in range(1, height))]
+        per_step = strip.per_step
         with cgutils.for_range(builder, strip.count) as tile:
-            emit_fetch(builder, strip.queue)
+            coming, count = emit_take(builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES)))
+            pace = builder.lshr(builder.add(builder.mul(count, per_step), INTEGER(2**16 - 1)), INTEGER(16))
             top = builder.mul(tile.index, INTEGER(height))
             sums, corner = (
                 strip.held(cells(strip.start, top, strip.start_stride)),
@@ -55,6 +58,8 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
                     shift(corner, step.index, strip.a_step),
                 )
                 right = [strip.vector(cell) for cell in strip.line(line)]
+                if height * strip.width >= 8:
+                    emit_prefetch(builder, shift(coming, step.index, pace))
                 if height * strip.width >= 12:
                     emit_prefetch(
                         builder, shift(line, strip.width * size + CACHE_LINE - size)
@@ -71,7 +76,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         for height in (1, 2, 4, tallest >> 4 * width & 15)
         if 0 < height <= tallest >> 4 * width & 15
     }
-    parameters = "c c_stride a a_row a_step b b_stride start start_stride count depth finish beside queue"
+    parameters = "c c_stride a a_row a_step b b_stride start start_stride count depth per_step finish beside queue"
     run_tiles = by_shape(vectors, parameters, shapes, tiles)
 
     def routine(
@@ -94,10 +99,10 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         while depth > 0:
             is_last = depth < 3 * _DEPTH_BLOCK // 2 or (finish == SCALE and beside == 0)
             steps = depth if is_last else _DEPTH_BLOCK
-            left, across = columns, 0
+            left, across, per_step = columns, 0, 2**16 // steps
             while left > 0:
-                if rows == 1 and left >= _LONE_ROW_VECTORS:
-                    width = _LONE_ROW_VECTORS
+                if rows == 1:
+                    width = lesser(left, _LONE_ROW_VECTORS)
                 elif left <= widest:
                     width = left
                 else:
@@ -115,7 +120,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
                             (a + row * a_row, a_row, a_step),
                             (b + across, b_stride),
                             (start + across + row * start_stride, start_stride),
-                            (count, steps, finish * is_last, beside, plan.queue),
+                            (count, steps, per_step, finish * is_last, beside, plan.queue),
                         )
                         row += count * height
                     height = 4 if height > 4 else height >> 1

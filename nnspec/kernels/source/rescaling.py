@@ -18,8 +18,8 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
     read_size, write_size = lanes * ITEM_BYTES[given], lanes * ITEM_BYTES[precision]
     sqrt = vectors.primitive("sqrt")
     filled = vectors.function(2, lambda x, fill: x.where("==", x, x, fill))
-    outside = vectors.function(3, lambda x, low, high: x.where(">=", low, x.where("<=", high, 0, 1), 1))
-    either = vectors.function(2, lambda a, b: a.on_bits("or_", b))
+    within = vectors.function(3, lambda x, low, high: x.where(">=", low, x.where("<=", high, 1, 0), 0))
+    both = vectors.function(2, lambda a, b: a.on_bits("and_", b))
     # Past this, u^2 could overflow, and the clipped value has long stopped changing.
     bounded = vectors.function(1, lambda u: u.at_least(-1e18).at_most(1e18))
 
@@ -28,7 +28,7 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
     ) -> int:
         """Returns whether any cell was missing or out of bounds."""
         columns, clips, end = scaling.columns, scaling.softness != 0, target + rows * target_stride
-        vector_count, unusual = (columns + lanes - 1) // lanes, splat(0)
+        vector_count, usual = (columns + lanes - 1) // lanes, splat(1)
         for top in range(0, rows, _ROWS_AT_ONCE):
             for turn in range(vector_count):
                 # The last vector goes first: what it spills into the next row is then overwritten.
@@ -42,9 +42,16 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
                 low, high = load(scaling.low + at), load(scaling.high + at)
                 cell = source + top * source_stride + vector * read_size
                 place = target + top * target_stride + vector * write_size
+                if count >= lanes and not clips:
+                    for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
+                        x = read(cell)
+                        usual = both(usual, within(x, low, high))
+                        write(place, (filled(x, fill) - center) * factor)
+                        cell, place = cell + source_stride, place + target_stride
+                    continue
                 for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
                     x = read(cell) if count >= lanes else read_some(cell, count)
-                    unusual = either(unusual, outside(x, low, high))
+                    usual = both(usual, within(x, low, high))
                     u = (filled(x, fill) - center) * factor
                     if clips:
                         u = bounded(u)
@@ -54,7 +61,7 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
                     else:
                         write_some(place, u, count)
                     cell, place = cell + source_stride, place + target_stride
-        return int(total(unusual) > 0)
+        return int(total(usual) < lanes)
 
     return routine
 

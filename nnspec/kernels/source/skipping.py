@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, constants
-from nnspec.kernels.source.lookahead import emit_fetch
+from nnspec.kernels.source.lookahead import emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
     call,
@@ -119,8 +119,9 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     def rows_of(strip: Strip) -> None:
         builder, shift = strip.builder, strip.shift
         with cgutils.for_range(builder, strip.rows) as row:
-            with builder.if_then(builder.not_(builder.trunc(row.index, ir.IntType(1)))):
-                emit_fetch(builder, strip.queue)
+            queued = emit_take(builder, strip.queue, INTEGER(2 * CACHE_LINE))[0]
+            for offset in (0, CACHE_LINE):
+                emit_prefetch(builder, shift(queued, offset))
             coming = shift(strip.coming, builder.and_(row.index, INTEGER(_STEPS - 1)), strip.b_stride)
             for offset in range(0, strip.width * size, CACHE_LINE):
                 emit_prefetch(builder, shift(coming, offset))

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nnspec.kernels.host import Host
+from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants
 from nnspec.kernels.source.memory import (
@@ -23,6 +23,8 @@ from nnspec.kernels.source.memory import (
     pointer,
     table_reader,
 )
+from nnspec.kernels.source.lookahead import emit_take
+from nnspec.kernels.source.memory import emit_prefetch
 from nnspec.kernels.source.strips import Strip, by_shape
 from nnspec.kernels.source.vectors import Vectors, vectors_of
 from nnspec.kernels.tables import ONE_HOT, RAMPS, RECTIFY, Cell, Plan
@@ -51,6 +53,7 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
             return builder.zext(strip.read(shift(base, index, stride), INDEX), INTEGER)
 
         with cgutils.for_range(builder, strip.rows) as row:
+            emit_prefetch(builder, shift(emit_take(builder, strip.queue, INTEGER(CACHE_LINE))[0], 0))
             begin, end = (integer(each, row.index, strip.step) for each in (strip.begins, strip.ends))
             indices, factors = (
                 shift(each, row.index, strip.stride) for each in (strip.indices, strip.factors)
@@ -66,7 +69,7 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
                 strip.store_finished(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
 
     parameters = (
-        "c c_stride start start_stride b b_stride indices factors stride begins ends step rows finish"
+        "c c_stride start start_stride b b_stride indices factors stride begins ends step rows finish queue"
     )
     run_strip = by_shape(vectors, parameters, {width: (1, width) for width in range(1, _WIDEST + 1)}, rows_of)
 
@@ -104,6 +107,7 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
                 plan.bounds_stride,
                 rows,
                 finish,
+                plan.queue,
             )
             columns, across = columns - width, across + width * size
         return 0
