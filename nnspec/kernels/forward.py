@@ -60,7 +60,9 @@ class _Context:
         _aim(self.row_job, self.row, self.result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
         is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
-        self.run_row = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
+        self.run_row = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(
+            routine("passes.predict")
+        )
         self.run_row.argtypes = None  # type: ignore[assignment]
         self.row_job_address = ctypes.byref(self.row_job)
 

@@ -40,7 +40,9 @@ def emit_take(builder: Any, queue: Any, most: Any) -> tuple[Any, Any]:
 
     zero = INTEGER(0)
     place, taken = (cgutils.alloca_once_value(builder, each) for each in (queue, zero))
-    with builder.if_then(builder.icmp_signed("!=", builder.or_(read("left"), read("rows")), zero), likely=False):
+    with builder.if_then(
+        builder.icmp_signed("!=", builder.or_(read("left"), read("rows")), zero), likely=False
+    ):
         with builder.if_then(builder.icmp_signed("==", read("left"), zero)):
             row = builder.load(pointer(builder, read("order"), INTEGER))
             builder.store(builder.add(read("inputs"), builder.mul(row, read("stride"))), field("place"))

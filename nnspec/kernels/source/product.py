@@ -76,7 +76,9 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         for height in (1, 2, 4, tallest >> 4 * width & 15)
         if 0 < height <= tallest >> 4 * width & 15
     }
-    parameters = "c c_stride a a_row a_step b b_stride start start_stride count depth per_step finish beside queue"
+    parameters = (
+        "c c_stride a a_row a_step b b_stride start start_stride count depth per_step finish beside queue"
+    )
     run_tiles = by_shape(vectors, parameters, shapes, tiles)
 
     def routine(
@@ -101,10 +103,12 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
             steps = depth if is_last else _DEPTH_BLOCK
             left, across, per_step = columns, 0, 2**16 // steps
             while left > 0:
-                if rows == 1:
+                if rows == 1 or (rows < 4 and left > 4):
                     width = lesser(left, _LONE_ROW_VECTORS)
                 elif left <= widest:
                     width = left
+                elif few_registers and left % 3 == 0 and columns <= 9:  # fewer passes over A
+                    width = 3
                 else:
                     width = usual - 1 if left == usual + 1 else usual  # never leave a strip of one
                 row, height = 0, tallest >> 4 * width & 15

@@ -14,17 +14,17 @@ from numba.core import cgutils
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.building import part
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants
+from nnspec.kernels.source.lookahead import emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
     array_reader,
+    emit_prefetch,
     greater,
     instruction,
     lesser,
     pointer,
     table_reader,
 )
-from nnspec.kernels.source.lookahead import emit_take
-from nnspec.kernels.source.memory import emit_prefetch
 from nnspec.kernels.source.strips import Strip, by_shape
 from nnspec.kernels.source.vectors import Vectors, vectors_of
 from nnspec.kernels.tables import ONE_HOT, RAMPS, RECTIFY, Cell, Plan
