@@ -89,9 +89,7 @@ def training(options):
     *six, no_zeros, pixels = training_table("The six workloads", [*STANDARD, *OTHER_INPUTS], options)
     means = map(geometric_mean, (six, [*six[:4], no_zeros, six[5]], [*six[:5], pixels]))
     print(
-        "\nGeometric mean of the six: {:.2f}; with no zeros in mnist {:.2f}; with pixels in wide {:.2f}".format(
-            *means
-        )
+        "\nGeometric mean: {:.2f}; with no zeros in mnist {:.2f}; with pixels in wide {:.2f}".format(*means)
     )
 
 

@@ -106,7 +106,7 @@ class Predictor:
         return self.checked_outputs(inputs)[0]
 
     def usual_outputs(self, inputs: object) -> np.ndarray | None:
-        """None unless these are rows of numbers with no unusual cell. This is the quickest way for one row."""
+        """None unless these are rows of numbers with no unusual cell. The quickest way for one row."""
         if type(inputs) is not np.ndarray:
             return None
         if inputs.shape == self._one_row and (idle := self._idle.get(inputs.dtype)):
