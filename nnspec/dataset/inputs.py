@@ -154,7 +154,7 @@ class _Reader:
             )
         if cells.dates:
             return None if extras else "dates, which need `scale auto` and a first layer of `auto`"
-        return _FREE_TEXT if _is_mostly_unique(cells.codes, is_alone) and is_text(cells) else None
+        return _FREE_TEXT if _is_mostly_unique(cells.codes, is_alone, extras) and is_text(cells) else None
 
     def _with_kind(self, column: Column, extras: bool, notes: list[str]) -> Column:
         table = self._table
@@ -228,12 +228,12 @@ class _Reader:
             raise error(cause, self._spec.place("data"), fix)
 
 
-def _is_mostly_unique(codes: np.ndarray, alone: bool) -> bool:
+def _is_mostly_unique(codes: np.ndarray, alone: bool, may_be_many: bool = True) -> bool:
     """Thousands of labels are usable, as long as most rows have one that other rows have too."""
     counts = np.bincount(codes + 1)[1:]
     distinct, present = np.count_nonzero(counts), counts.sum()
     is_varied = distinct > max(present / 2, 12) or (not alone and distinct == present >= 6)
-    return bool(is_varied and counts[counts > 1].sum() < 0.45 * len(codes))
+    return bool(is_varied and not (may_be_many and counts[counts > 1].sum() >= 0.45 * len(codes)))
 
 
 def as_quantity(column: Column) -> Column:

@@ -36,7 +36,6 @@ _HINTS: dict[Hint, str] = {
     "time": "(.* )?(date|time|timestamp|step|period|day|week|month|quarter|year)s?( (index|no|number))?|t",
     "version": "(.* )?(version|ver|firmware|release|build|revision)",
 }
-_PATTERN = re.compile("|".join(f"(?P<{hint}>{pattern})" for hint, pattern in _HINTS.items()))
 
 
 def words_of(name: object) -> list[str]:
@@ -46,5 +45,5 @@ def words_of(name: object) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def hint_of(name: object) -> Hint | None:
-    found = _PATTERN.fullmatch(" ".join(words_of(name)))
-    return next((hint for hint in _HINTS if found[hint] is not None), None) if found else None
+    words = " ".join(words_of(name))
+    return next((hint for hint, pattern in _HINTS.items() if re.fullmatch(pattern, words)), None)

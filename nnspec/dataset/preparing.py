@@ -94,9 +94,8 @@ def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> D
     _check_column_lines(spec, roles, inputs, outputs)
     layout = tuple(table.columns)
     # The layout is kept only where a file with no names could not be read without it.
-    schema = Schema(
-        inputs, outputs, () if layout == tuple([each.name for each in inputs + outputs]) else layout
-    )
+    is_evident = layout == tuple([each.name for each in inputs + outputs])
+    schema = Schema(inputs, outputs, () if is_evident else layout)
     test = dataset.test and replace(dataset.test, named=True, notes=())
     return replace(dataset, schema=schema, network=network, train=replace(table, named=True), test=test)
 

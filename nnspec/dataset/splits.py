@@ -60,7 +60,14 @@ def rejoin(dataset: Dataset) -> Dataset:
     if dataset.train is None or dataset.validate is None:
         return dataset
     table = join(dataset.train, dataset.between) if dataset.between else dataset.train
-    return replace(dataset, train=join(table, dataset.validate), validate=None, between=None)
+    table = join(table, dataset.validate)
+    if dataset.weight and dataset.weight.name not in table.columns:
+        cause = f"{dataset.validate.origin} has no column {write_name(dataset.weight.name)} to weigh by"
+        raise error(cause, dataset.spec.place("weigh"), "add it, since its rows are trained on in the end")
+    group, order = (
+        each if each and each.name in table.columns else None for each in (dataset.group, dataset.order)
+    )
+    return replace(dataset, train=table, validate=None, between=None, group=group, order=order)
 
 
 def _split(dataset: Dataset, kept: np.ndarray, held: np.ndarray) -> Dataset:
@@ -105,7 +112,8 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
     limit = " and ".join(counts) or "copied rows kept together"
     cause = f"with {limit}, the {plural(table.rows, 'row')} cannot give {what}"
     cause += "" if dataset.is_ordered else " while training keeps every class"
-    return error(cause, dataset.spec.place(keyword, "group", "order"), "hold out less, or add rows")
+    undo = "".join(f", or write `{word} by none`" for word, column in columns.items() if column)
+    return error(cause, dataset.spec.place(keyword, "group", "order", "data"), f"add rows{undo}")
 
 
 def _groups(dataset: Dataset, table: Table) -> np.ndarray | None:

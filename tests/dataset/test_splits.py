@@ -110,6 +110,16 @@ def test_nothing_is_decided_or_learned_from_test_rows(test):
     assert fit_pipeline(dataset_of(test, columns, y)).pipeline == expected
 
 
+def test_a_validation_file_needs_the_weights_to_rejoin_but_not_the_groups(tmp_path):
+    files = {"f": "g,a,y\n1,1.5,0\n1,2,1\n2,3,0\n3,4,1\n", "v": "a,y\n7,1\n"}
+    assert (
+        len(folds(rejoin(dataset_in(tmp_path, 'data "f.csv"; validate "v.csv"; group by g', **files)), 2))
+        == 2
+    )
+    with pytest.raises(SpecError, match=r"v\.csv has no column g to weigh by"):
+        rejoin(dataset_in(tmp_path, 'data "f.csv"; validate "v.csv"; weigh by g'))
+
+
 def test_a_test_file_inherits_reading_options_but_not_skip(tmp_path):
     files = {"f": "junk\na|y\n1,5|0\n2,5|1\n", "t": "a|y\n1,250|0\n-9|1\n"}
     spec = 'data "f.csv" separator "|" decimal "," skip 1 missing -9; test "t.csv"; scale none'
