@@ -1,16 +1,17 @@
 """`data spirals 200 noise 0.1` -> seeded points in the square from -1 to 1, in the classes 0 and 1."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.random import Generator
 
 from nnspec.ir.sources import Generated
 from nnspec.tables.readers import from_python
 from nnspec.tables.table import Table
 
-# Each takes every point's side, -1 or 1, and gives the points as complex numbers.
-_Shape = Callable[[np.ndarray, Generator], np.ndarray]
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 def _along(sides: np.ndarray) -> np.ndarray:
@@ -45,7 +46,8 @@ def _scatter(count: int, deviation: float, random: Generator) -> np.ndarray:
     return random.normal(0, deviation, 2 * count).view(np.complex128)
 
 
-_SHAPES: dict[str, _Shape] = {
+# Each takes every point's side, -1 or 1, and gives the points as complex numbers.
+_SHAPES = {
     "spirals": _spirals,
     "circles": _circles,
     "moons": _moons,

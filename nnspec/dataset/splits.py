@@ -1,5 +1,7 @@
 """A data set -> its held-out shares and folds, and the parts joined again."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise

@@ -7,6 +7,7 @@ import nnspec as library
 NO_ROWS = ("ex4weights.mat", "ex4weights-octave.txt", "testhdf5_7.4_GLNX86.mat")
 
 
+@pytest.mark.slow
 def test_the_starter_runs_as_it_is_and_is_never_overwritten(nnspec, folder):
     assert nnspec("new", "penguins.csv", "--output", "SPECIES").status == 0
     text = (folder / "penguins.nn").read_text()
@@ -48,6 +49,7 @@ def test_a_wrong_column_writes_nothing(nnspec, folder):
     assert ran.status == 2 and "did you mean `species`" in ran.err and not (folder / "penguins.nn").exists()
 
 
+@pytest.mark.slow
 def test_every_real_file_gets_a_spec_that_suits_it(nnspec, shared_data):
     files = [*shared_data.glob("raw/*"), *shared_data.glob("course/*")]
     for number, file in enumerate(each for each in files if each.name not in NO_ROWS):

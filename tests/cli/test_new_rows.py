@@ -25,6 +25,7 @@ def test_names_that_may_differ_in_meaning_do_not_match(wanted, names):
     assert find_columns([wanted], from_python({name: [1] for name in names})) == {}
 
 
+@pytest.mark.slow
 def test_a_row_is_predicted_alike_alone_and_among_others(nnspec, write):
     rows = csv_text(
         ion=["Na", "K", "K"] * 20, grade_no=[1, 1, 1, 2] * 15, size=[1, "nan", 3] * 20, y=["p", "q", "q"] * 20

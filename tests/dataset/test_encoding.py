@@ -189,6 +189,7 @@ CELLS = st.floats(-1e12, 1e12, allow_subnormal=False) | st.sampled_from([0, 1, n
 
 
 @given(arrays(np.float64, st.tuples(st.integers(2, 12), st.integers(1, 4)), elements=CELLS))
+@pytest.mark.slow
 def test_any_matrix_encodes_to_finite_numbers_as_its_columns_do_and_as_a_saved_model_does(X):
     X[0] = np.nan_to_num(X[0])
     y = np.arange(len(X)) % 2

@@ -112,6 +112,7 @@ def test_a_spec_can_ask_about_known_subjects(statement):
 
 
 @given(st.lists(st.integers(1, 30), min_size=8, max_size=40), st.integers(0, 9))
+@pytest.mark.slow
 def test_a_stated_group_holds_in_every_split_whatever_its_sizes(sizes, seed):
     who = random(seed).permutation(np.repeat(np.arange(len(sizes)), sizes))
     columns = {"g": who, "x": random().normal(size=len(who))}
@@ -228,6 +229,7 @@ def test_months_that_restart_each_year_and_birthdays_leave_the_order_alone():
 
 
 @given(st.lists(st.integers(0, 40), min_size=30, max_size=90).filter(lambda times: len(set(times)) > 15))
+@pytest.mark.slow
 def test_ties_stay_together_and_every_held_out_row_is_later(times):
     x = random().normal(size=len(times))
     dataset = dataset_of("order by t; test 20%", {"t": times, "x": x}, x / 3)

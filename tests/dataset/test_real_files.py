@@ -22,6 +22,7 @@ ADULT = 'test "adult.test" skip 1; column 15 alias ">50K." ">50K" alias "<=50K."
         ('data "robot.train"; test "robot.test"', 48, 3),
     ],
 )
+@pytest.mark.slow
 def test_real_files_are_read_and_their_models_encode_alike(shared_data, spec, inputs, units):
     dataset = dataset_in(shared_data / "raw", spec)
     assert (len(dataset.schema.input_names), dataset.network.layers[-1].size) == (inputs, units)

@@ -122,6 +122,7 @@ def test_a_width_that_does_not_fit_names_the_columns_and_the_fix():
         fit_pipeline(dataset)
 
 
+@pytest.mark.slow
 def test_the_description_of_many_columns_is_brief():
     pixels = np.random.default_rng(0).normal(size=(ROWS, 784))
     pixels[0] = np.nan
