@@ -71,7 +71,7 @@ def are_versions(table: Table, column: Column, others: Sequence[Column]) -> bool
             distinct, distinct.round(2)
         ):
             return False
-    if not ((distinct > 0) & (distinct % 1 > 0) & (distinct == distinct.round(1))).any():
+    if not ((distinct > 0) & (distinct > np.floor(distinct)) & (distinct == distinct.round(1))).any():
         return False
     counts = tally(table, column)
     pairs = [labels[:2] for labels in _spellings(counts).values() if len(set(map(_plainly, labels[:2]))) > 1]

@@ -42,12 +42,13 @@ def folds(dataset: Dataset, count: int) -> list[Dataset]:
     if table.rows < count + dataset.is_ordered:
         cause = f"{plural(table.rows, 'training row')} cannot make {count:,} folds"
         raise error(cause, spec.place("validate"), "use fewer folds")
-    groups, random = _groups(dataset, table), _random(dataset, "validate")
+    strata = _strata(table, _class_columns(dataset))
+    groups, random = _groups(dataset, table, strata), _random(dataset, "validate")
     if dataset.is_ordered:
         ends = [table.rows * (number + 1) // (count + 1) for number in range(count)]
         sides = _sides_in_order(times_of(table, dataset.order), groups, ends, random)
     else:
-        strata, sizes = _by_group(_strata(table, _class_columns(dataset)), groups)
+        strata, sizes = _by_group(strata, groups)
         numbers = fold_numbers(strata, count, random, sizes)
         numbers = numbers if groups is None else numbers[groups]
         sides = [(numbers != number, numbers == number) for number in range(count)]
@@ -87,12 +88,13 @@ def rows_of(table: Table, mask: np.ndarray) -> Table:
 
 def sides_of(dataset: Dataset, table: Table, share: Share, keyword: str, classes: Sequence[Column]) -> _Sides:
     """The rows that stay, and the share that `test` or `validate` takes."""
-    groups, random = _groups(dataset, table), _random(dataset, keyword)
+    strata = _strata(table, classes)
+    groups, random = _groups(dataset, table, strata), _random(dataset, keyword)
     if (share.last or dataset.order) and table.rows > 1:
         end = table.rows - share_size(table.rows, share.fraction)
         ((kept, held),) = _sides_in_order(times_of(table, dataset.order), groups, [end], random)
     else:
-        strata, sizes = _by_group(_strata(table, classes), groups)
+        strata, sizes = _by_group(strata, groups)
         held = held_rows(strata, share.fraction, random, sizes)
         held = held if groups is None else held[groups]
         kept = ~held
@@ -118,14 +120,18 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
     return error(cause, dataset.spec.place(keyword, "group", "order", "data"), f"add rows{undo}")
 
 
-def _groups(dataset: Dataset, table: Table) -> np.ndarray | None:
+def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | None:
     """Each row's group, from 0 with no gaps. None where each row is its own."""
     inputs, group, order = dataset.schema.inputs, dataset.group, dataset.order
     inputs = tuple(each for each in inputs if each.name != group.name) if group else inputs
     # Rows of one time stay together anyway, and rows of different times are no copies.
     originals = None if order else find_copies(table, inputs, dataset.schema.outputs)
     if dataset.group is None:
-        return None if originals is None else np.unique(originals, return_inverse=True)[1]
+        if originals is None:
+            return None
+        distinct, groups = np.unique(originals, return_inverse=True)
+        # With about one pattern for each class, the rows are a look-up table that is given many times.
+        return groups if len(distinct) >= 2 * (strata.max() + 1) else None
     codes = group_codes(table, dataset.group)
     groups = np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
     if originals is not None and (groups != groups[originals]).any():

@@ -66,15 +66,16 @@ def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, C
             times = times_of(table, order)
         except SpecError:  # where it is an input, this is reported with its kind
             continue
-        known = times[times == times]
+        known = times[np.isfinite(times)]
         if len(known) < 0.9 * table.rows or len(distinct_values(known)) < 3:
             continue
-        steps = np.diff(known)
-        rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        rising, falling = np.count_nonzero(known[1:] > known[:-1]), np.count_nonzero(known[1:] < known[:-1])
         is_event = not falling or _NOT_OF_THE_ROW.isdisjoint(words_of(column.name))
         is_newest_first = not rising and words_of(column.name)[-1:] in _COUNTED_UPWARD
         if is_event and (
-            is_dated or is_newest_first or _restarts_for_each_series(table, times * np.sign(rising - falling))
+            is_dated
+            or is_newest_first
+            or _restarts_for_each_series(table, times if rising >= falling else -times)
         ):
             found.append((max(rising, falling) / (rising + falling), order))
     return sorted(found, key=lambda each: -each[0])
@@ -82,7 +83,7 @@ def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, C
 
 def _restarts_for_each_series(table: Table, times: np.ndarray) -> bool:
     """As weeks 1 to 52 do for each store. Months that restart for each year are in order already."""
-    restarts = np.diff(times) < 0
+    restarts = times[1:] < times[:-1]
     if not 0 < np.count_nonzero(restarts) <= table.rows / 3:
         return False
     for name, cells in table.columns.items():

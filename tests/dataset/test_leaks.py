@@ -161,12 +161,15 @@ def test_copied_rows_stay_on_one_side(kind, times, width):
     assert is_kept_together(dataset_of("test 25%", X, y), source)
 
 
-@pytest.mark.parametrize("kind", ["gate", "grid", "survey", "towns"])
+@pytest.mark.parametrize("kind", ["gate", "alphabet", "grid", "survey", "towns"])
 def test_rows_that_repeat_by_nature_are_split_as_any_others(kind):
     count = 2000
     if kind == "gate":
         X = random().integers(2, size=(count, 2))
         y = X[:, 0] ^ X[:, 1]
+    elif kind == "alphabet":
+        letters = random().integers(26, size=count)
+        X, y = random(1).integers(2, size=(26, 35))[letters], [chr(97 + n) for n in letters]
     elif kind == "grid":
         X = random().integers(80, size=(count, 2))
         y = (X // 10).sum(axis=1) % 2
