@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from nnspec.ir.expectations import (
 from nnspec.ir.schema import Schema
 from nnspec.ir.sources import Rows
 from nnspec.ir.spelling import write_digits, write_name
-from nnspec.ir.writer import layers_statement
+from nnspec.ir.writer import expect_statement, layers_statement
 from nnspec.tables.labels import label_index
 from nnspec.tables.readers import from_rows
 from nnspec.tables.readers.names import folded
@@ -50,6 +50,12 @@ class Verdict:
     expectation: Expectation
     ok: bool
     found: str  # what the network gave, in words
+
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON."""
+        span = self.expectation.span
+        place = {"file": span.file, "line": span.line} if span else {}
+        return {**place, "ok": self.ok, "statement": expect_statement(self.expectation), "found": self.found}
 
 
 def refuse_unfit(dataset: Dataset) -> None:
@@ -93,7 +99,8 @@ def _verdict(expectation: Expectation, result: Result, lenient: bool) -> Verdict
     if check and not check.ok and not isinstance(expectation, ExpectGradients):
         return Verdict(expectation, False, "not checked, since the gradient check failed")
     try:
-        return Verdict(expectation, *_judge(expectation, result))
+        ok, found = _judge(expectation, result)
+        return Verdict(expectation, bool(ok), found)
     except SpecError as fault:
         if lenient:
             return Verdict(expectation, False, fault.diagnostics[0].cause)
@@ -128,7 +135,12 @@ def _cost(expectation: ExpectCost, result: Result) -> tuple[bool, str]:
     value = unpenalised_cost(result, expectation.rows) if expectation.rows else result.cost
     if value is None:
         raise error("there are no rows to take the cost of", fix="add `data`")
-    return _holds(value, expectation.comparison, expectation.figure), f"{value:.9g}"
+    verdict = cost_verdict(expectation, value)
+    return verdict.ok, verdict.found
+
+
+def cost_verdict(expectation: ExpectCost, value: float) -> Verdict:
+    return Verdict(expectation, _holds(value, expectation.comparison, expectation.figure), f"{value:.9g}")
 
 
 def unpenalised_cost(result: Result, rows: str) -> float:
@@ -140,8 +152,7 @@ def unpenalised_cost(result: Result, rows: str) -> float:
     if table is None:
         raise _no_rows(rows)
     table = predictor.encoder.labelled(table)
-    weights = row_weights(dataset, table) if rows == "train" else None
-    examples = predictor.encoder.examples(table, predictor.precision, weights=weights)
+    examples = predictor.encoder.examples(table, predictor.precision, weights=row_weights(dataset, table))
     return cost(result.model, examples, penalised=False)
 
 
@@ -213,7 +224,10 @@ def _speaks_of_h(wanted: Figure | str, label: str | float) -> bool:
 
 def _agrees(wanted: Figure | str, predicted: str | float, column: Column) -> bool:
     if not isinstance(predicted, str):
-        return isinstance(wanted, Figure) and _holds(predicted, "=", wanted)
+        if isinstance(wanted, str):
+            return False
+        # A half rounds up, or 0.5 would pass as both 0 and 1.
+        return _holds(predicted, "=", wanted) and not predicted - wanted.value >= wanted.tolerance == 0.5
     labels = column.categories if column.categories and predicted in column.categories else ("0", "1")
     cell = wanted if isinstance(wanted, str) else write_digits(wanted) or wanted.value
     return label_index(column, labels, cell) == labels.index(predicted)

@@ -1,7 +1,6 @@
 """A spec's text + what was done in the page -> the text that says so, with all else left as it was typed."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +14,10 @@ from nnspec.ir.sources import SHAPES, Generated
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_list, write_name, write_number
 from nnspec.ir.writer import layers_statement, regularize_statement, source_statement, train_statement
+from nnspec.language.statements import REPEATABLE
+from nnspec.language.syntax import read_syntax
 from nnspec.maths.activations import ACTIVATIONS, TANH
 
-_PART = re.compile(r'"[^"]*"|“[^”"\n]*[”"]|#.*|->|\w+|\S|\n')
-_OPEN, _CLOSE, _JOINS = "([{（【", ")]}）】", ("|", "｜", "->", "→")
 _ABOUT_ROWS = (
     "inputs",
     "outputs",
@@ -31,36 +30,20 @@ _ABOUT_ROWS = (
     "decide",
     "expect",
 )
-_RATES = {"gd": 1.0, "sgd": 0.1, "adam": 0.01}  # at which a small network visibly learns
-DEFAULT_TRAINING = Training("adam", rate=_RATES["adam"])
-_SHAPE_ROWS = 300
+_RATES = {"gd": 1.0, "sgd": 0.1, "adam": 0.03}  # at which a small network visibly learns
+DEFAULT_TRAINING = Training("adam", rate=0.01)
+_SHAPE_ROWS = 400
 
 
-def _statements(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each one's keyword, start and end, in a text that parses."""
-    parts = [part for part in _PART.finditer(text) if not part[0].startswith("#")]
-    following, upcoming = "", []
-    for part in reversed(parts):
-        upcoming.append(following)
-        following = following if part[0] == "\n" else part[0]
-    own: list[re.Match[str]] = []
-    depth = 0
-    for part, after in zip(parts, reversed(upcoming), strict=True):
-        if depth or part[0] not in ";；\n":
-            depth += (part[0] in _OPEN) - (part[0] in _CLOSE)
-            own += [part] * (part[0] != "\n")
-        elif own:
-            goes_on = own[-1][0] in (",", "，", *_JOINS) or after in (*_JOINS, "[", "{")
-            if part[0] != "\n" or not goes_on:
-                yield own[0][0].lower(), own[0].start(), own[-1].end()
-                own = []
-    if own:
-        yield own[0][0].lower(), own[0].start(), own[-1].end()
+def _statements(text: str) -> list[tuple[str, int, int]]:
+    """Each one's keyword, start and end. Halfway through an edit, they need not make a whole spec."""
+    statements = read_syntax(text, REPEATABLE).statements
+    return [(each.keyword.word, each.keyword.start, each.tokens[-1].end) for each in statements]
 
 
 def with_statement(text: str, keyword: str, statement: str | None, after: str = "") -> str:
     """In place of all that have the keyword; or else after the statement `after`, or at the end."""
-    found = list(_statements(text))
+    found = _statements(text)
     places = [(start, end) for word, start, end in found if word == keyword]
     if statement and not places:
         end = next((end for word, _, end in found if word == after), len(text.rstrip()))

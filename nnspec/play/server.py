@@ -40,9 +40,10 @@ class Worker:
         self._process = process
 
     @classmethod
-    async def start(cls, root: Path, name: str) -> "Worker":
+    async def start(cls, root: Path, *name: str) -> "Worker":
+        """With no name, it only compiles kernels."""
         # -P keeps the folder's own Python files from being imported.
-        command = sys.executable, "-P", "-m", "nnspec.play.worker", name
+        command = sys.executable, "-P", "-m", "nnspec.play.worker", *name
         pipe = asyncio.subprocess.PIPE
         return cls(
             await asyncio.create_subprocess_exec(
@@ -89,6 +90,7 @@ class Server:
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
         await runner.setup()
+        compiler = await Worker.start(self._root)
         try:
             await web.SockSite(runner, self._socket).start()
             started()
@@ -96,6 +98,7 @@ class Server:
         finally:
             await asyncio.gather(*(page.close() for page in self._pages))
             await runner.cleanup()
+            await compiler.stop()
 
     @web.middleware
     async def _guard(

@@ -30,12 +30,12 @@ from nnspec.train.jobs import Job
 
 SPEC_NAME = "<page>"
 _OPENING = """\
-# Edit any line. The network follows.
-data spirals 300 noise 0.03
+# Edit any line.
+data spirals 400 noise 0.03
 test 30%
 
-layers 2 -> 8 tanh -> 6 tanh -> 1
-train adam rate 0.01
+layers 2 -> 8 tanh -> 8 tanh -> 1
+train adam rate 0.03
 
 expect test accuracy >= 95%
 """

@@ -6,6 +6,8 @@ import sys
 import threading
 import traceback
 import warnings
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -14,6 +16,7 @@ import numpy as np
 
 from nnspec.diagnostics import Diagnostic, SpecError, TrainingError
 from nnspec.kernels.threads import single_threaded_blas
+from nnspec.maths.activations import ACTIVATIONS
 from nnspec.play.folder import Folder
 from nnspec.play.session import SPEC_NAME, Session
 from nnspec.saving import discard_drafts
@@ -37,16 +40,22 @@ def answer(session: Session, line: str) -> dict[str, Any]:
 
 
 def _as_dict(fault: Diagnostic) -> dict[str, Any]:
-    span = fault.span
+    span, found = fault.span, {"cause": fault.cause, "fix": fault.fix, "line": 0}
     if span and span.file == SPEC_NAME:
-        return {
-            "cause": fault.cause,
-            "fix": fault.fix,
-            "line": span.line,
-            "column": span.column,
-            "length": span.length,
-        }
-    return {"cause": f"{span}: {fault.cause}" if span else fault.cause, "fix": fault.fix, "line": 0}
+        edit = fault.edit and asdict(fault.edit)
+        return found | {"line": span.line, "column": span.column, "length": span.length, "edit": edit}
+    return found | {"cause": f"{span}: {fault.cause}"} if span else found
+
+
+def _warm_up() -> None:
+    """Fills the cache with the kernels that the menus lead to, so that a choice waits for no compiling."""
+    if hasattr(os, "nice"):
+        os.nice(19)
+    session = Session(Folder(Path.cwd().resolve()), "")
+    activations = [name for name, each in ACTIVATIONS.items() if each.formula]
+    for activation, method in product(activations, ("adam", "gd", "sgd", "lbfgs")):
+        text = f"data moons 20; layers 2 -> 2 {activation} -> 1; train {method}"
+        answer(session, json.dumps({"do": "advance", "epochs": 1, "text": text, "row": 1}))
 
 
 def _listen(requests: SimpleQueue[str]) -> None:
@@ -60,8 +69,11 @@ def _listen(requests: SimpleQueue[str]) -> None:
 def main() -> None:
     requests: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
-    session = Session(Folder(Path.cwd().resolve()), sys.argv[1])
     warnings.simplefilter("ignore")
+    if len(sys.argv) == 1:
+        _warm_up()
+        os._exit(0)  # the listener holds the lock that closing standard input would wait for
+    session = Session(Folder(Path.cwd().resolve()), sys.argv[1])
     with single_threaded_blas():
         while True:
             print(json.dumps(answer(session, requests.get())), flush=True)

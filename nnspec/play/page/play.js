@@ -166,7 +166,7 @@ function show(answer) {
 let marks;
 function showErrors(errors) {
   const verdicts = errors.length ? [] : view.verdicts;
-  if (marks === (marks = JSON.stringify([errors, verdicts]))) return;
+  if (marks === (marks = JSON.stringify([errors, verdicts, errors.length && editor.text]))) return;
   document.body.classList.toggle("stale", errors.length > 0);
   editor.mark(errors, verdicts);
   $("errors").replaceChildren(
@@ -174,6 +174,15 @@ function showErrors(errors) {
       const fix = element("small", "", ...withCode(fault.fix ?? ""));
       const line = element("p", "", element("b", "", fault.line ? `Line ${fault.line}: ` : ""), ...withCode(fault.cause), fix);
       line.onclick = () => fault.line && editor.goTo(fault);
+      if (fault.edit) {
+        const [button, letters] = [fix.appendChild(element("button", "", "Apply")), [...editor.text]];
+        button.onclick = () => {
+          if (letters.join("") !== editor.text) return;
+          undone.push(editor.text);
+          editor.text = letters.toSpliced(fault.edit.start, fault.edit.end - fault.edit.start, fault.edit.text).join("");
+          ask({ do: "show" });
+        };
+      }
       return line;
     }),
   );
