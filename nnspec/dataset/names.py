@@ -9,11 +9,12 @@ Hint = Literal["row", "subject", "id", "code", "kind", "time", "version"]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|#")
 _ID = "(?:[ug]u)?id|identifier|key"
 _NUMBER = "no|nr|num|number|#"
-_SUBJECTS = (
-    "patient|pat|pt|subject|subj|participant|respondent|volunteer|person|individual|customer|cust|client|user"
-    "|member|account|student|pupil|employee|player|speaker|writer|author|donor|household|family|borrower"
-    "|applicant|driver|animal|mouse|rat|cow|specimen|device|session|visitor|proband|paciente|kunde"
+_PERSONS = (
+    "patient|subject|subj|participant|respondent|volunteer|person|individual|customer|cust|client|user"
+    "|account|student|pupil|employee|speaker|donor|borrower|applicant|visitor|proband|specimen"
 )
+# Alone, these may be a size or a sort, as in a household of 4.
+_SUBJECTS = _PERSONS + "|pat|pt|member|player|writer|author|household|family|driver|animal|device|session"
 _RECORDS = (
     "row|line|record|obs|observation|sample|case|entry|serial|seq|sequence|order|invoice|ticket|transaction"
     "|run|trial|test|item|instance|example|s|sl|sr"
@@ -25,8 +26,8 @@ _KINDS = (
 _CODED = "error|fault|reason|diagnosis|procedure|job|occupation|industry|model|tax|merchant|carrier"
 # The first that fits decides.
 _HINTS: dict[Hint, str] = {
-    "subject": rf"(.* )?({_SUBJECTS}) ?({_ID}|{_NUMBER}|code|name|ref)|({_ID}|{_NUMBER}) ({_SUBJECTS})"
-    rf"|{_SUBJECTS}|pid|mrn|ssn|usubjid",
+    "subject": rf"(.* )?(({_SUBJECTS}) ?({_ID})|({_PERSONS}) ?({_NUMBER}|code|name|ref))|({_ID}) ({_SUBJECTS})"
+    rf"|{_PERSONS}|pid|mrn|ssn|usubjid",
     "code": rf"(.* )?(zip|postal|post ?code|plz|fips|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
     "|.*zipcode",
     "id": rf"(.* )?({_ID})|id .*",

@@ -96,6 +96,13 @@ def test_a_label_that_has_an_effect_is_an_input_and_no_group(name, labels):
     assert dataset.group is None and dataset.schema.inputs[0].kind == "categories"
 
 
+@pytest.mark.parametrize("name", ["household", "num_student", "session_no", "pt"])
+def test_a_count_with_a_name_like_a_subjects_is_a_quantity(name):
+    count, x = random().integers(1, 12, 300), random(1).normal(size=300)
+    dataset = dataset_of("test 25%", {name: count, "x": x}, count + x)
+    assert dataset.group is None and dataset.schema.inputs[0].kind == "quantity"
+
+
 def test_a_measurement_that_other_inputs_follow_is_no_group():
     age = random().integers(18, 80, 900)
     follows = {name: age + random(n).normal(size=900) for n, name in enumerate("abc", 1)}
