@@ -26,8 +26,8 @@ _KINDS = (
 _CODED = "error|fault|reason|diagnosis|procedure|job|occupation|industry|model|tax|merchant|carrier"
 # The first that fits decides.
 _HINTS: dict[Hint, str] = {
-    "subject": rf"(.* )?(({_SUBJECTS}) ?({_ID})|({_PERSONS}) ?({_NUMBER}|code|name|ref))|({_ID}) ({_SUBJECTS})"
-    rf"|{_PERSONS}|pid|mrn|ssn|usubjid",
+    "subject": rf"(.* )?(({_SUBJECTS}) ?({_ID})|({_PERSONS}) ?({_NUMBER}|code|name|ref))"
+    rf"|({_ID}) ({_SUBJECTS})|{_PERSONS}|pid|mrn|ssn|usubjid",
     "code": rf"(.* )?(zip|postal|post ?code|plz|fips|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
     "|.*zipcode",
     "id": rf"(.* )?({_ID})|id .*",
