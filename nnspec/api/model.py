@@ -73,12 +73,8 @@ class Model:
 
     def outputs(self, X: Any) -> np.ndarray:
         """The last layer's values, a row for each of X's."""
-        predictor = self.predictor
-        if self._is_plain(X) and predictor.from_numbers:
-            outputs, unusual = predictor.from_numbers.checked_outputs(X)
-            if not unusual:
-                return outputs
-        return self._outputs(self._table(X))
+        outputs = self._usual_outputs(X)
+        return self._outputs(self._table(X)) if outputs is None else outputs
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels, or quantities in the data's units: a vector for one output, else a column each."""
@@ -162,6 +158,12 @@ class Model:
                 "a spec with `layers` and no `average` trains one network",
             )
         return self.members[0].network
+
+    @cached_property
+    def _usual_outputs(self) -> Callable[[Any], np.ndarray | None]:
+        """Gives None unless X is a plain matrix with no cell to report."""
+        blend = self.predictor.from_numbers
+        return blend.usual_outputs if blend else lambda _: None
 
     def _outputs(self, table: Table) -> np.ndarray:
         predictor, findings = self.predictor, Findings()

@@ -11,7 +11,6 @@ from nnspec.evaluate.scores import Scores
 from nnspec.evaluate.truth_table import TruthTable
 from nnspec.gradient_check.check import GradientCheck
 from nnspec.ir.model import Model
-from nnspec.ir.writer import expect_statement
 from nnspec.predict import Predictor
 from nnspec.run import Run
 
@@ -73,7 +72,7 @@ class Result:
                 {"inputs": row, "outputs": list(map(_finite, values))} for row, values in rows
             ]
         if self.verdicts:
-            result["expectations"] = [_verdict_as_dict(verdict) for verdict in self.verdicts]
+            result["expectations"] = [verdict.as_dict() for verdict in self.verdicts]
         if check := self.gradient_check:
             difference = _finite(check.relative_difference)
             result["gradcheck"] = {
@@ -88,17 +87,6 @@ def _run_as_dict(run: Run) -> dict[str, Any]:
     keys = "method", "epochs", "seconds", "stop", "interrupted"
     found = {key: getattr(run, key) for key in keys} | {"choices": list(run.choices)}
     return found | ({"restart_costs": list(map(_finite, run.restart_costs))} if run.restart_costs else {})
-
-
-def _verdict_as_dict(verdict: Verdict) -> dict[str, Any]:
-    span = verdict.expectation.span
-    place = {"file": span.file, "line": span.line} if span else {}
-    return {
-        **place,
-        "ok": verdict.ok,
-        "statement": expect_statement(verdict.expectation),
-        "found": verdict.found,
-    }
 
 
 def _finite(value: float) -> float | None:
