@@ -44,7 +44,7 @@ class Backprop:
 
     @property
     def met_unusual_cells(self) -> bool:
-        """Whether a pass over raw rows found one missing or out of bounds."""
+        """Whether a pass over raw rows found one missing or out of bounds, which voids its results."""
         return bool(self._runner.job.unusual)
 
     def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:

@@ -47,6 +47,7 @@ class _Context:
         if rescale:
             request, table = rescale.compiled(given, layout.precision)
             self.job.rescale, self.job.scaling = routine(*request), ctypes.addressof(table)
+            self.job.only_checks = given == layout.precision and not rescale.changes_values
             space.reserve_inputs()
         self.plans = (Plan * len(members))(*(each.plans[0] for each in self.workspaces))
         self.job.plans = ctypes.addressof(self.plans)

@@ -78,7 +78,7 @@ def _private_slices(layout: Layout, batch: int) -> int:
     least_rows = max(_LEAST_SLICE_ROWS, 2 * layout.weight_bytes // layout.row_bytes)
     if batch < 2 * least_rows or batch * layout.row_work < 2 * _THREAD_STEP_WORK:
         return 0
-    least_rows = max(least_rows, 16 * _THREAD_STEP_WORK // layout.row_work)
+    least_rows = max(least_rows, 4 * _LEAST_SLICE_ROWS, 16 * _THREAD_STEP_WORK // layout.row_work)
     slices = 2
     while (
         slices < _MOST_SLICES
@@ -228,7 +228,8 @@ class Runner:
                 raise ValueError("raw rows cannot be taken in batches")
             request, scaling = examples.rescale.compiled(examples.inputs.dtype.name, precision)
             job.rescale, job.scaling = routine(*request), ctypes.addressof(scaling)
-            space.reserve_inputs()
+            if examples.rescale.changes_values or examples.inputs.dtype != precision:
+                space.reserve_inputs()
         elif batch < rows:
             job.order, job.gather = take(8 * rows).address, routine("moving.gather", precision)
             space.reserve_inputs()

@@ -133,6 +133,9 @@ class Queue(ctypes.Structure):
     inputs: int
     stride: int
     span: int
+    # Memory that another core has read, to take back before it is written.
+    write_place: int
+    write_end: int
 
 
 @_table
@@ -160,6 +163,7 @@ class Prediction(ctypes.Structure):
     rows: int
     scaling: int
     rescale: int  # 0: the inputs are read in place
+    only_checks: int  # and so they are where scaling changes no usual cell
     blend: int
     unload: int
     is_ready: int  # the transposed weights have been made

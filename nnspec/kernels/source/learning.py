@@ -11,7 +11,7 @@ from numba import int64, uint64
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import part
 from nnspec.kernels.source.cell_updates import add_to_lags, panel_at, rule_at
-from nnspec.kernels.source.lookahead import look_ahead
+from nnspec.kernels.source.lookahead import look_ahead, will_write
 from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, lesser
 from nnspec.kernels.source.passes import (
     backward,
@@ -116,7 +116,7 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
         call(job.gather, job, first, rows, a, stride, job.columns)
     elif job.rescale:
         raw = job.inputs + first * job.input_stride, job.input_stride
-        if call(job.rescale, job.scaling, raw, (a, stride), rows):
+        if call(job.rescale, job.scaling, raw, (a if plan.x else 0, stride), rows):
             job.unusual = 1
     look_ahead(plan, job.inputs, job.input_stride, job.order, coming, lesser(rows, job.rows - coming))
     last = layer_at(plan.layers, plan.depth - 1)
@@ -159,6 +159,10 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
         task * groups // slices * plan.lanes,
         lesser((task + 1) * groups // slices * plan.lanes, batch),
     )
+    own, is_shared = job.gradients + task * job.gradient_stride, 1 < slices <= team.threads
+    if is_shared and job.private_gradients:
+        last = layer_at(plan.layers, plan.depth - 1)
+        will_write(plan, own, last.offset + (1 + last.fan_in) * last.stride)
     row = begin
     while row < end:
         if integers(team.stop)[0]:
@@ -170,10 +174,12 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item)
         if job.private_gradients and job.update:
-            own = job.gradients + task * job.gradient_stride
             for number in range(job.slice_panel_count):
                 panel = panel_at(job.slice_panels, number)
                 layer = layer_at(plan.layers, panel.layer)
+                if is_shared and row + rows == end:  # no thread reads the weights again before their update
+                    size = panel.count * layer.stride // team.threads
+                    will_write(plan, plan.weights + layer.offset + panel.first * layer.stride + thread * size, size)
                 _add_gradient(
                     job,
                     plan,
@@ -212,6 +218,8 @@ def _run_panel(
     else:
         slices, biases = 1, job.gradients + thread * job.gradient_stride
         gradients = biases + stride
+        if job.slices > 1:
+            will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
         _add_gradient(job, plan, panel, biases, biases, (batch_start, batch, 0), True)
     if panel.with_biases:
         call_for_float(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0, 1.0, 1.0)

@@ -4,13 +4,14 @@ Asked for all at once, shuffled or distant rows keep the processor waiting. So e
 few of the queued bytes, and fetches them little by little.
 """
 
+from functools import partial
 from typing import Any
 
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.source.building import part
-from nnspec.kernels.source.memory import INTEGER, pointer, table_reader
+from nnspec.kernels.source.memory import INTEGER, emit_prefetch, pointer, table_reader
 from nnspec.kernels.tables import Plan, Queue
 
 queue_at = table_reader(Queue)
@@ -26,11 +27,27 @@ def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, row
         queue.order, queue.rows = order + 8 * first, rows if order else 0
 
 
+@part
+def will_write(plan: Plan, address: int, size: int) -> None:
+    queue = queue_at(plan.queue, 0)
+    queue.write_place, queue.write_end = address, address + size
+
+
+def _field(builder: Any, queue: Any, name: str) -> Any:
+    return pointer(builder, builder.add(queue, INTEGER(getattr(Queue, name).offset)), INTEGER)
+
+
+def emit_fetch_to_write(builder: Any, queue: Any, lines: int) -> None:
+    place, end = (builder.load(_field(builder, queue, name)) for name in ("write_place", "write_end"))
+    with builder.if_then(builder.icmp_unsigned("<", place, end), likely=False):
+        for line in range(lines):
+            emit_prefetch(builder, pointer(builder, builder.add(place, INTEGER(line * CACHE_LINE)), INTEGER), True)
+        builder.store(builder.add(place, INTEGER(lines * CACHE_LINE)), _field(builder, queue, "write_place"))
+
+
 def emit_take(builder: Any, queue: Any, most: Any) -> tuple[Any, Any]:
     """The address of the next bytes to fetch and their number, which is 0 when none are left."""
-
-    def field(name: str) -> Any:
-        return pointer(builder, builder.add(queue, INTEGER(getattr(Queue, name).offset)), INTEGER)
+    field = partial(_field, builder, queue)
 
     def read(name: str) -> Any:
         return builder.load(field(name))

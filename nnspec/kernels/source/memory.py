@@ -131,6 +131,6 @@ def compare_and_swap(builder: Any, address: Any, expected: Any, value: Any) -> A
     return builder.extract_value(outcome, 1)
 
 
-def emit_prefetch(builder: Any, place: Any) -> None:
-    read, second_cache, data = map(ir.IntType(32), (0, 2, 1))
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, read, second_cache, data)
+def emit_prefetch(builder: Any, place: Any, for_writing: bool = False) -> None:
+    use, second_cache, data = map(ir.IntType(32), (int(for_writing), 2, 1))
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(place, ir.IntType(8).as_pointer()), use, second_cache, data)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants, joined
-from nnspec.kernels.source.lookahead import emit_take
+from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take
 from nnspec.kernels.source.memory import INTEGER, emit_prefetch, lesser
 from nnspec.kernels.source.strips import Strip, by_shape, finishes_of, rectified
 from nnspec.kernels.source.vectors import vectors_of
@@ -45,6 +45,8 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         offsets = [0, *(strip.opaque(builder.mul(INTEGER(i), strip.a_row)) for i in range(1, height))]
         per_step = strip.per_step
         with cgutils.for_range(builder, strip.count) as tile:
+            if height * strip.width >= 8:
+                emit_fetch_to_write(builder, strip.queue, 6)
             coming, count = emit_take(builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES)))
             pace = builder.lshr(builder.add(builder.mul(count, per_step), INTEGER(2**16 - 1)), INTEGER(16))
             top = builder.mul(tile.index, INTEGER(height))

@@ -26,7 +26,7 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
     def routine(
         scaling: Scaling, source: int, source_stride: int, target: int, target_stride: int, rows: int
     ) -> int:
-        """Returns whether any cell was missing or out of bounds."""
+        """Returns whether any cell was missing or out of bounds. With no target, that is all it does."""
         columns, clips, end = scaling.columns, scaling.softness != 0, target + rows * target_stride
         vector_count, usual = (columns + lanes - 1) // lanes, splat(1)
         for top in range(0, rows, _ROWS_AT_ONCE):
@@ -42,6 +42,11 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
                 low, high = load(scaling.low + at), load(scaling.high + at)
                 cell = source + top * source_stride + vector * read_size
                 place = target + top * target_stride + vector * write_size
+                if not target:
+                    for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
+                        usual = both(usual, within(read(cell) if count >= lanes else read_some(cell, count), low, high))
+                        cell += source_stride
+                    continue
                 if count >= lanes and not clips:
                     for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
                         x = read(cell)

@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, constants
-from nnspec.kernels.source.lookahead import emit_take
+from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
     call,
@@ -119,6 +119,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     def rows_of(strip: Strip) -> None:
         builder, shift = strip.builder, strip.shift
         with cgutils.for_range(builder, strip.rows) as row:
+            emit_fetch_to_write(builder, strip.queue, 3)
             queued = emit_take(builder, strip.queue, INTEGER(2 * CACHE_LINE))[0]
             for offset in (0, CACHE_LINE):
                 emit_prefetch(builder, shift(queued, offset))
