@@ -14,6 +14,7 @@ from nnspec.kernels.tables import Scaling
 from nnspec.kernels.threads import parallel_map
 
 _CHUNK_CELLS = 1 << 19
+_FEW_CELLS = 64  # NumPy is as quick with these, and has nothing to compile
 _MOST_LANES = 16
 _FLOAT32, _FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
@@ -108,6 +109,11 @@ class Rescale:
             raise ValueError(
                 f"`out` must be a writable, contiguous {precision} array of shape {source.shape}"
             )
+        if source.size <= _FEW_CELLS and not self.changes_values:
+            cells = source.astype(given)
+            if ((cells >= self.low) & (cells <= self.high) & (np.abs(cells) < 1e30)).all():
+                target[...] = cells
+                return target, False
         request, table = self.compiled(given, precision)
         run, stride = callable_routine(*request), source.shape[1] * target.itemsize
 
@@ -124,6 +130,9 @@ class Rescale:
 def column_ranges(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's lowest and highest number, which are NaN if it has none, and its count of NaNs."""
     given, columns = reading_precision(matrix.dtype), matrix.shape[1]
+    if 0 < matrix.size <= _FEW_CELLS:
+        cells = matrix.astype(np.float64)
+        return np.fmin.reduce(cells), np.fmax.reduce(cells), np.isnan(cells).sum(axis=0)
 
     def measure(chunk: slice) -> np.ndarray:
         rows = readable(matrix[chunk], given)

@@ -14,7 +14,7 @@ from nnspec.kernels import cache, routines
 SCRIPT = """
 import sys, numpy as np
 from nnspec.kernels.rescale import column_ranges
-print(column_ranges(np.arange(12.0).reshape(4, 3))[1].tolist(), "numba" in sys.modules)
+print(column_ranges(np.arange(-108, 12.0).reshape(40, 3))[1].tolist(), "numba" in sys.modules)
 """
 COMPILED, LOADED = "[9.0, 10.0, 11.0] True\n", "[9.0, 10.0, 11.0] False\n"
 

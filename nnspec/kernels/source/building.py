@@ -12,8 +12,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, compiler, registry
+from numba.core import cgutils, codegen, compiler, registry, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.extending import intrinsic
 
 from nnspec.kernels.host import Host, llvm
@@ -36,14 +37,34 @@ class _Library(codegen.JITCodeLibrary):
         self.texts += library.texts if isinstance(library, _Library) else [library.get_llvm_str()]
 
 
+class _Compiler(compiler.CompilerBase):
+    """Without the passes for arrays, closures and `with`, which routines do not have."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("routine")
+        for each in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.AnnotateTypes,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(each)
+        passes.finalize()
+        return [passes]
+
+
 @cache
 def _lowered(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any = None) -> Any:
     flags, target = compiler.Flags(), registry.cpu_target
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"  # keeps exceptions out of integer division
     contexts = target.typing_context, target.target_context
     return compiler.compile_extra(
-        *contexts, function, arguments, result, flags, {}, _Library(function.__name__)
+        *contexts, function, arguments, result, flags, {}, _Library(function.__name__), _Compiler
     )
 
 

@@ -179,7 +179,9 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
                 layer = layer_at(plan.layers, panel.layer)
                 if is_shared and row + rows == end:  # no thread reads the weights again before their update
                     size = panel.count * layer.stride // team.threads
-                    will_write(plan, plan.weights + layer.offset + panel.first * layer.stride + thread * size, size)
+                    will_write(
+                        plan, plan.weights + layer.offset + panel.first * layer.stride + thread * size, size
+                    )
                 _add_gradient(
                     job,
                     plan,

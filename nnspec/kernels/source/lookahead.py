@@ -41,7 +41,9 @@ def emit_fetch_to_write(builder: Any, queue: Any, lines: int) -> None:
     place, end = (builder.load(_field(builder, queue, name)) for name in ("write_place", "write_end"))
     with builder.if_then(builder.icmp_unsigned("<", place, end), likely=False):
         for line in range(lines):
-            emit_prefetch(builder, pointer(builder, builder.add(place, INTEGER(line * CACHE_LINE)), INTEGER), True)
+            emit_prefetch(
+                builder, pointer(builder, builder.add(place, INTEGER(line * CACHE_LINE)), INTEGER), True
+            )
         builder.store(builder.add(place, INTEGER(lines * CACHE_LINE)), _field(builder, queue, "write_place"))
 
 

@@ -133,4 +133,12 @@ def compare_and_swap(builder: Any, address: Any, expected: Any, value: Any) -> A
 
 def emit_prefetch(builder: Any, place: Any, for_writing: bool = False) -> None:
     use, second_cache, data = map(ir.IntType(32), (int(for_writing), 2, 1))
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(place, ir.IntType(8).as_pointer()), use, second_cache, data)
+    call_llvm(
+        builder,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        builder.bitcast(place, ir.IntType(8).as_pointer()),
+        use,
+        second_cache,
+        data,
+    )

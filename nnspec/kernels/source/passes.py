@@ -124,7 +124,9 @@ def predict(host: Host) -> Callable[..., int]:
         while first < job.rows:
             rows = lesser(plan.block, job.rows - first)
             x, x_stride = job.inputs + first * job.input_stride, job.input_stride
-            if job.rescale and (not job.only_checks or call(job.rescale, job.scaling, x, x_stride, 0, 0, rows)):
+            if job.rescale and (
+                not job.only_checks or call(job.rescale, job.scaling, x, x_stride, 0, 0, rows)
+            ):
                 unusual |= call(job.rescale, job.scaling, x, x_stride, plan.x, plan.x_stride, rows)
                 x, x_stride = plan.x, plan.x_stride
             look_ahead(

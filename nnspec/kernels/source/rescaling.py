@@ -44,7 +44,9 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
                 place = target + top * target_stride + vector * write_size
                 if not target:
                     for _ in range(lesser(_ROWS_AT_ONCE, rows - top)):
-                        usual = both(usual, within(read(cell) if count >= lanes else read_some(cell, count), low, high))
+                        usual = both(
+                            usual, within(read(cell) if count >= lanes else read_some(cell, count), low, high)
+                        )
                         cell += source_stride
                     continue
                 if count >= lanes and not clips:

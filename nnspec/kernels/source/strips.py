@@ -29,8 +29,10 @@ class Strip(SimpleNamespace):
     def shift(self, base: Any, index: Any, stride: Any = 1) -> Any:
         """The pointer `index` strides past an address or a pointer."""
         builder = self.builder
-        index, stride = (INTEGER(each) if isinstance(each, int) else each for each in (index, stride))
         base = builder.inttoptr(base, _BYTES) if base.type == INTEGER else builder.bitcast(base, _BYTES)
+        if isinstance(index, int) and (index == 0 or isinstance(stride, int)):
+            return builder.gep(base, [INTEGER(index * stride)]) if index else base
+        index, stride = (INTEGER(each) if isinstance(each, int) else each for each in (index, stride))
         return builder.gep(base, [builder.mul(index, stride)])
 
     def read(self, place: Any, kind: Any) -> Any:
@@ -48,7 +50,8 @@ class Strip(SimpleNamespace):
         return Lanes(self.builder, broadcast(self.builder, number, self.vectors.lanes))
 
     def line(self, first: Any) -> list[Any]:
-        return [self.shift(first, j, self.vectors.size) for j in range(self.width)]
+        first = self.builder.bitcast(first, self.vectors.llvm_type.as_pointer())
+        return [self.builder.gep(first, [INTEGER(j)]) if j else first for j in range(self.width)]
 
     def held(self, places: Sequence[Any]) -> list[Any]:
         """Registers that start with the vectors at these places."""
