@@ -1,7 +1,7 @@
 """A key + an answer -> the rows that the answer gets, the rules that it broke, and the key's verdicts.
 
-An answer gives a way from inputs to outputs. All else comes from the key: the rows, how they are read, what is
-predicted, and how that is measured.
+An answer gives a way from inputs to outputs. All else comes from the key: the rows, how they are read, what
+is predicted, and how that is measured.
 """
 
 import filecmp
@@ -136,7 +136,7 @@ class Key:
         return False
 
     def _refuse_seen_rows(self, dataset: Dataset, key: Dataset) -> None:
-        """Rows are told by the cells that the answer reads, so a copy in another file or order is found too."""
+        """Rows are told by the cells that the answer reads, so a copy in another file is found too."""
         schema, sources = dataset.schema, input_sources(key, dataset.schema)
         if dataset.train is None:
             return

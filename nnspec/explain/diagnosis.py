@@ -133,7 +133,7 @@ def diagnose(model: Model, dataset: Dataset, path: str | PathLike[str]) -> Diagn
 def diagnose_rows(model: Model, recipe: Recipe, examples: Examples, path: Path) -> Diagnosis:
     network = model.members[0].network
     labels = list(map(number_in, model.pipeline.outputs[0].categories or ()))
-    gradients = Gradients(network, examples, [each for each in labels if each is not None])
+    gradients = Gradients(network, examples, labels if np.isfinite(labels).all() else ())
     claim = read_claim(path, gradients.shapes)
     # A frozen weight's gradient may be given as it is, or as 0.
     counted = ~(_frozen(network, recipe, gradients) & (claim.values == 0))

@@ -20,7 +20,7 @@ class CurvePoint(NamedTuple):
 def reading_of(points: Sequence[CurvePoint]) -> str:
     last = points[-1]
     if last.validate > _WIDE_GAP * last.train:
-        return "The held-out cost is well above the training cost: high variance. More rows or a larger lambda may help."
+        return "The held-out cost is far higher: high variance. More rows or a larger lambda may help."
     return "The two costs are close, so more rows will help little. If both are too high, that is high bias."
 
 

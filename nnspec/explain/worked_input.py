@@ -36,8 +36,8 @@ def typed_row(text: str, pipeline: Pipeline) -> tuple[Table, bool]:
         if arrow:
             sides.append([])
         else:
-            number = number_in(unicodedata.normalize("NFKC", word).replace("−", "-")) if word else None
-            sides[-1].append(word or double or single if number is None else number)
+            number = number_in(unicodedata.normalize("NFKC", word).replace("−", "-"))
+            sides[-1].append(word or double or single if np.isnan(number) else number)
     if len(sides) > 2:
         raise error("the row has more than one arrow", fix='write it as in --input "1 0 -> 1"')
     for cells, names, noun in zip(

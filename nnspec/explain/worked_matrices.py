@@ -96,7 +96,7 @@ class WorkedMatrices:
         n, s = self._n, self._n.symbol
         yield Heading("Gradient")
         yield Prose(
-            f"The product sums over all m = {self._m:,} rows."
+            f"The product sums over the rows, of which there are m = {self._m:,}."
             + " Each row of delta is first multiplied by that row's weight w." * self._is_weighed
             + " The bias column takes no penalty." * bool(step.objective.penalty and not self._first)
         )

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset import Dataset, fit_pipeline, folds, hold_out, row_weights
+from nnspec.dataset import Dataset, folds, hold_out, row_weights
 from nnspec.diagnostics import error
 from nnspec.evaluate.cost import cost
 from nnspec.explain.learning_curve import CurvePoint
 from nnspec.features.encoder import Encoder
 from nnspec.ir.model import Model
-from nnspec.ir.network import Network
 from nnspec.ir.sources import File, Folds, Share
+from nnspec.run import Run
 from nnspec.tables.table import Table
 from nnspec.train.trainer import starting_model, train
 from nnspec.train.trials import Watch
@@ -32,9 +32,6 @@ def learning_curve(
     if spec.trained:
         cause = "a trained model has seen its rows already, so it has no learning curve"
         raise error(cause, spec.place(), "give the spec that it was trained from")
-    if not (spec.recipe.train and spec.recipe.train.method):
-        cause = "a curve compares fits of one network, so it needs a method"
-        raise error(cause, spec.place("train"), "write `train lbfgs`, or `train adam` for a large table")
     parts = list(_held_out(dataset))
     fewest = min(part.train.rows for part in parts if part.train)
     count = points or (fewest if fewest <= _EVERY_COUNT_UP_TO else POINTS)
@@ -54,42 +51,58 @@ def _held_out(dataset: Dataset) -> Iterator[Dataset]:
 
 
 def _costs(part: Dataset, sizes: list[int], watch: Watch | None) -> Iterator[tuple[float, float]]:
-    """All fits share the scaling and the layers of the one on all rows, so that their costs compare."""
-    spec, table, held = part.spec, part.train, part.validate
-    assert table and held and spec.recipe.train
-    training = replace(spec.recipe.train, refit=False)
-    sized = _with_layers(part)
-    spec = replace(
-        spec,
-        network=sized,
-        sources=replace(spec.sources, validate=None, test=None),
-        recipe=replace(spec.recipe, train=training),
-        columns=replace(spec.columns, decision=None),
-    )
-    pipeline = replace(fit_pipeline(part).pipeline, decision=None)
-    steered = held if training.patience or sized.penalty == "auto" else None
-    fixed = replace(
-        part, spec=spec, network=sized, pipeline=pipeline, validate=steered, test=None, between=None
-    )
+    table, held, fixed = part.train, part.validate, _fixed(part, watch)
+    assert table and held
     # The course takes the first rows. A file that has no validation file beside it may well be sorted.
     order = np.arange(table.rows)
     if not isinstance(part.spec.sources.validate, File) or table.rows > _EVERY_COUNT_UP_TO:
-        order = np.random.default_rng(spec.recipe.seed).permutation(table.rows)
+        order = np.random.default_rng(part.spec.recipe.seed).permutation(table.rows)
     for size in sizes:
         rows = table.take(np.sort(order[:size]))
-        run = train(replace(fixed, train=rows), watch)
-        if run.interrupted:
-            raise KeyboardInterrupt
+        run = _trained(replace(fixed, train=rows), watch)
         yield _cost(run.model, part, rows), _cost(run.model, part, held)
 
 
-def _with_layers(dataset: Dataset) -> Network:
-    """Where the spec has none, the hidden layers that all the rows would get."""
-    network = dataset.network
-    if not dataset.open_layers:
-        return network
-    layers = starting_model(dataset).members[0].network.layers
-    return replace(network, layers=tuple(replace(layer, weights=network.start) for layer in layers))
+def _fixed(part: Dataset, watch: Watch | None) -> Dataset:
+    """With the scaling, the layers and the method that all the rows get, so that the fits' costs compare."""
+    spec = part.spec
+    spec = replace(
+        spec,
+        sources=replace(spec.sources, validate=None, test=None),
+        columns=replace(spec.columns, decision=None),
+    )
+    whole = replace(part, spec=spec, validate=None, test=None, between=None)
+    stated = spec.recipe.train
+    if stated and stated.method:
+        model, recipe = starting_model(whole), replace(spec.recipe, train=replace(stated, refit=False))
+        network = replace(model.members[0].network, penalty=part.network.penalty)
+    else:
+        run = _trained(whole, watch)
+        assert run.recipe.train
+        chosen = replace(
+            run.recipe.train, epochs=max(run.epochs, 1), patience=None, average=None, refit=False
+        )
+        model, recipe = run.model, replace(run.recipe, train=chosen)
+        network = model.members[0].network
+    starts = [layer.weights for layer in part.network.layers]
+    starts = [part.network.start] * (len(network.layers) - len(starts)) + starts
+    layers = tuple(replace(layer, weights=start) for layer, start in zip(network.layers, starts, strict=True))
+    network = replace(network, layers=layers)
+    is_steered = (recipe.train and recipe.train.patience) or network.penalty == "auto"
+    return replace(
+        whole,
+        spec=replace(spec, network=network, recipe=recipe),
+        network=network,
+        pipeline=model.pipeline,
+        validate=part.validate if is_steered else None,
+    )
+
+
+def _trained(dataset: Dataset, watch: Watch | None) -> Run:
+    run = train(dataset, watch)
+    if run.interrupted:
+        raise KeyboardInterrupt
+    return run
 
 
 def _cost(model: Model, dataset: Dataset, table: Table) -> float:

@@ -32,6 +32,13 @@ def test_a_sorted_table_of_classes_gets_a_curve_that_falls(nnspec, write, held):
     )
 
 
+def test_a_bare_train_chooses_once_for_the_whole_curve(nnspec, write):
+    first, last = nnspec(
+        "curve", write("c.nn", 'data "braking.csv"; train'), "--points", 2, "--json"
+    ).objects[0]["curve"]
+    assert (first["rows"], last["rows"]) == (120, 240) and last["validate"] < 0.1
+
+
 def test_a_curve_is_plotted(nnspec, folder):
     pytest.importorskip("matplotlib")
     ran = nnspec("curve", "quick.nn", "--points", 3, "-o", "c.svg")
@@ -61,6 +68,10 @@ def test_a_trace_of_a_typed_row(nnspec):
     assert "d loss/d x[2]" in nnspec("trace", "xnor.nn", "--input", "1 0 -> 1", "--matrix").out
     row = "Biscoe 46.1 13.2 211 4500 female"
     assert "body_mass_g" in nnspec("trace", "quick.nn", "--input", row).out.split("as it was typed")[1]
+    assert (
+        nnspec("trace", "quick.nn", "--input", row).out
+        != nnspec("trace", "quick.nn", "--input", row.replace("female", "male")).out
+    )
     assert "no category" in nnspec("trace", "quick.nn", "--input", row.replace("Biscoe", "Crete")).err
     assert nnspec("trace", "xnor.nn", "--input", "1 0", "--row", 2).status == 2
 

@@ -134,11 +134,12 @@ def test_the_cost_is_the_keys(marks, files):
     assert [each["expectations"][0]["found"][:6] for each in found] == ["0.6931"] * 3 + ["the ke"]
     line = "layers 1 -> 1 linear; weights [0 1]"
     _, found = marks(
-        "data { 1 -> 3; 2 -> 4; 3 -> 5 }; regularize l2 6; expect cost = 3.00; expect train cost = 2.00",
+        "data { 0.5 -> 2.5; 2 -> 4; 3 -> 5 }; regularize l2 6; expect cost = 3.00; expect train cost = 2.00",
         line,
         f"{line}; regularize l2 0; loss huber 0.001",
         "layers 1 -> 1 linear; weights [0 0.001]; column y scale 1000",
     )
+    assert [each.get("errors") for each in found] == [None] * 3
     assert [each["expectations"][1]["found"] for each in found] == ["2"] * 3
     assert [each["ok"] for each in found] == [True, True, False]
 
