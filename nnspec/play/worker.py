@@ -42,8 +42,8 @@ def answer(session: Session, line: str) -> dict[str, Any]:
 def _as_dict(fault: Diagnostic) -> dict[str, Any]:
     span, found = fault.span, {"cause": fault.cause, "fix": fault.fix, "line": 0}
     if span and span.file == SPEC_NAME:
-        edit = fault.edit and asdict(fault.edit)
-        return found | {"line": span.line, "column": span.column, "length": span.length, "edit": edit}
+        edits = list(map(asdict, fault.edits))
+        return found | {"line": span.line, "column": span.column, "length": span.length, "edits": edits}
     return found | {"cause": f"{span}: {fault.cause}"} if span else found
 
 

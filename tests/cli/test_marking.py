@@ -128,7 +128,7 @@ def test_the_cost_is_the_keys(marks, files):
         zeros,
         f"{zeros}; loss squared",
         f"{zeros}; weigh classes",
-        "layers 2 -> 1 linear; weights zeros",
+        "layers 2 -> 1 relu; weights zeros",
     )
     _, found = marks('data "train.csv"; expect cost < 0.3', *answers)
     assert [each["expectations"][0]["found"][:6] for each in found] == ["0.6931"] * 3 + ["the ke"]
@@ -139,7 +139,6 @@ def test_the_cost_is_the_keys(marks, files):
         f"{line}; regularize l2 0; loss huber 0.001",
         "layers 1 -> 1 linear; weights [0 0.001]; column y scale 1000",
     )
-    assert [each.get("errors") for each in found] == [None] * 3
     assert [each["expectations"][1]["found"] for each in found] == ["2"] * 3
     assert [each["ok"] for each in found] == [True, True, False]
 

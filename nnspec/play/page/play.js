@@ -174,12 +174,15 @@ function showErrors(errors) {
       const fix = element("small", "", ...withCode(fault.fix ?? ""));
       const line = element("p", "", element("b", "", fault.line ? `Line ${fault.line}: ` : ""), ...withCode(fault.cause), fix);
       line.onclick = () => fault.line && editor.goTo(fault);
-      if (fault.edit) {
+      if (fault.edits?.length) {
         const [button, letters] = [fix.appendChild(element("button", "", "Apply")), [...editor.text]];
         button.onclick = () => {
           if (letters.join("") !== editor.text) return;
           undone.push(editor.text);
-          editor.text = letters.toSpliced(fault.edit.start, fault.edit.end - fault.edit.start, fault.edit.text).join("");
+          for (const { start, end, text } of fault.edits.toSorted((a, b) => b.start - a.start)) {
+            letters.splice(start, end - start, text);
+          }
+          editor.text = letters.join("");
           ask({ do: "show" });
         };
       }

@@ -1,0 +1,66 @@
+"""How soon an edit shows in the live page, and how many frames a second it draws while training.
+
+Run: python benchmarks/play.py. It needs Chromium and Playwright. A time runs from the edit to the end
+of the frame that paints its result.
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+SPECS = {
+    "XNOR, 2-2-1": "data truth x1 XNOR x2; layers 2 -> 2 -> 1; train gd; expect truth x1 XNOR x2",
+    "Spirals, 2-8-8-1": "data spirals 400; test 30%; layers 2 -> 8 tanh -> 8 tanh -> 1; train adam",
+    "Spirals, six layers of 8": f"data spirals 500; test 50%; layers 2 {'-> 8 relu ' * 6}-> 1; train adam",
+    "Digits, 64-25-10": 'data "digits.csv.gz"; outputs digit; test 20%; layers 64 -> 25 -> 10; train cg',
+}
+EDITS = 20
+QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
+EDIT = """text => new Promise(done => {
+    const [area, started] = [document.getElementById("text"), performance.now()];
+    const painted = () => requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
+    document.addEventListener("shown", painted, { once: true });
+    area.value = text;
+    area.dispatchEvent(new Event("input"));
+})"""
+FRAMES = """() => new Promise(done => {
+    let [frames, isNew] = [0, false];
+    const count = () => { frames += isNew; isNew = false; requestAnimationFrame(count); };
+    document.addEventListener("shown", () => isNew = true);
+    document.getElementById("run").click();
+    setTimeout(count, 1000);
+    setTimeout(() => { done(frames / 3); document.getElementById("reset").click(); }, 4000);
+})"""
+
+
+def main() -> None:
+    command = [sys.executable, "-m", "nnspec", "play", "--no-browser"]
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+        shutil.copy(Path(__file__).parent.parent / "specs" / "digits.csv.gz", folder)
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                flags = [f"--disable-{each}" for each in QUIET]
+                page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+                page.goto(server.stdout.readline())
+                page.wait_for_selector("#scores td", timeout=120_000)
+                print("| Network | An edit, median | Slowest of 20 | Frames a second |\n|---|--:|--:|--:|")
+                for name, text in SPECS.items():
+                    times = [page.evaluate(EDIT, f"{text}; seed {seed}") for seed in range(EDITS + 1)][1:]
+                    assert not page.inner_text("#errors")
+                    frames = page.evaluate(FRAMES)
+                    page.wait_for_timeout(500)
+                    print(
+                        f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms | {frames:.0f} |"
+                    )
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()
