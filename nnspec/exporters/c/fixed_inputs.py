@@ -50,7 +50,7 @@ _CLIPPING = """\
 
 
 class FixedInputs(Renderer, ABC):
-    block = 4
+    block = 8
 
     def __init__(
         self, model: Model, prefix: str, sample: Sample, calibrating: np.ndarray, slack: float

@@ -60,7 +60,7 @@ static inline void ${p}_dense$width(const $unit *w, const $unit *values, size_t 
 {
     do {
         const $unit *value = values, *end = values + count;
-$zeros
+        $sum s[$width] = {0};
         do {
             const $unit a = *value++;
 $products
@@ -78,7 +78,7 @@ static inline void ${p}_sparse$width(const $unit *weights, size_t height, const 
     const $row *rows, size_t count, $sum *sums, size_t blocks)
 {
     do {
-$zeros
+        $sum s[$width] = {0};
         for (size_t term = 0; term < count; term++) {
             const $unit a = values[term], *w = weights + (size_t)rows[term] * $width;
 $products
@@ -91,18 +91,28 @@ $stores
 """
 
 
+# With SIMD, gcc makes vectors of a loop. Elsewhere only a statement for each unit keeps the sums in registers.
+_VECTORS = """\
+#if (defined(__SSE2__) || defined(__ARM_NEON)) && defined(__GNUC__) && __GNUC__ >= 8
+#pragma GCC unroll 4
+            for (int i = 0; i < $width; i++) s[i] += ($sum)a * w[i];
+#else
+$products
+#endif"""
+
+
 def define_sum(source: Source, width: int, is_sparse: bool) -> str:
-    """Returns its name. A variable for each unit lets any compiler keep the sums in registers."""
+    """Returns its name."""
 
     def lines(indent: int, statement: str) -> str:
         return source.render("\n".join(" " * indent + statement.replace("#", str(n)) for n in range(width)))
 
+    products = lines(12, "s[#] += ($sum)a * ($unit)${P}_READ(w[#]);")
     source.define(
         _SPARSE if is_sparse else _DENSE,
         width=width,
-        zeros=lines(8, "$sum s# = 0;"),
-        products=lines(12, "s# += ($sum)a * ($unit)${P}_READ(w[#]);"),
-        stores=lines(8, "sums[#] = s#;"),
+        products=source.render(_VECTORS, width=width, products=products) if width % 8 == 0 else products,
+        stores=lines(8, "sums[#] = s[#];"),
     )
     return f"{source.prefix}_{'sparse' if is_sparse else 'dense'}{width}"
 
