@@ -74,7 +74,9 @@ def emlearns(mlp: MLPRegressor, X: np.ndarray) -> Contender:
 def fanns(mlp: MLPRegressor, X: np.ndarray, source: Path, is_fixed: bool) -> Contender:
     kind, one = ("int", 2**FANN_DECIMAL_POINT) if is_fixed else ("float", 1)
     sizes = [X.shape[1], *map(len, mlp.intercepts_)]
-    weights = np.concatenate([np.vstack(layer).T.ravel() for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True)])
+    weights = np.concatenate(
+        [np.vstack(layer).T.ravel() for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True)]
+    )
     point = f"ann->decimal_point = {FANN_DECIMAL_POINT}; ann->multiplier = {one}; fann_update_stepwise(ann);"
     code = f"""#include "{"fixedfann" if is_fixed else "floatfann"}.c"
         typedef fann_type cell; {array(kind, "rows", X[:ROWS] * one)} {array(kind, "weights", weights * one)}
@@ -155,28 +157,44 @@ def fitted(sizes: tuple[int, ...], activation: str) -> tuple[MLPRegressor, np.nd
     X = random.uniform(-1, 1, (500, sizes[0])).round(3)
     y = np.sin(X @ random.normal(0, 2 / sizes[0] ** 0.5, (sizes[0], sizes[-1]))).squeeze()
     with warnings.catch_warnings(action="ignore"):
-        return MLPRegressor(hidden_layer_sizes=sizes[1:-1], activation=activation, max_iter=30, random_state=0).fit(X, y), X
+        return MLPRegressor(
+            hidden_layer_sizes=sizes[1:-1], activation=activation, max_iter=30, random_state=0
+        ).fit(X, y), X
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--fann", type=Path, metavar="FOLDER", help="FANN's source; without it FANN is left out")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--fann", type=Path, metavar="FOLDER", help="FANN's source; without it FANN is left out"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows that hold this text")
     arguments = parser.parse_args()
-    print("| Network | Code | Error | Here, ns | M0 instructions | M4F instructions | M0 flash | M4F flash | RAM |")
+    print(
+        "| Network | Code | Error | Here, ns | M0 instructions | M4F instructions | M0 flash | M4F flash | RAM |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for sizes, activation in NETWORKS:
         mlp, X = fitted(sizes, activation)
         model, title = from_estimator(mlp), f"{'-'.join(map(str, sizes))} {activation}"
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            contenders = [ours(model, X, "int16", folder), ours(model, X, "float32", folder), emlearns(mlp, X)]
+            contenders = [
+                ours(model, X, "int16", folder),
+                ours(model, X, "float32", folder),
+                emlearns(mlp, X),
+            ]
             if arguments.fann and activation == "tanh":  # FANN 2.2 has no relu
-                contenders += [fanns(mlp, X, arguments.fann.resolve(), is_fixed) for is_fixed in (False, True)]
+                contenders += [
+                    fanns(mlp, X, arguments.fann.resolve(), is_fixed) for is_fixed in (False, True)
+                ]
             for each in (each for each in contenders if arguments.only in f"{title} {each.name}"):
                 time, error = on_host(each, sizes[0], mlp.predict(X).reshape(len(X), -1)[:, 0], folder)
                 m0, m4f = (on_core(each, sizes[0], core, folder) for core in boards.CORES)
-                figures = " | ".join(f"{figure:,.0f}" for figure in (time, m0[0], m4f[0], m0[1], m4f[1], m4f[2]))
+                figures = " | ".join(
+                    f"{figure:,.0f}" for figure in (time, m0[0], m4f[0], m0[1], m4f[1], m4f[2])
+                )
                 print(f"| {title} | {each.name} | {error:.2%} | {figures} |", flush=True)
 
 

@@ -68,11 +68,19 @@ def _run(folder, *command):
 
 def cross_compile(folder, program, core, board, *options):
     """Writes main.elf. The program may call `report`."""
-    (folder / "main.c").write_text("#include <stdint.h>\nvoid report(uint32_t);\n" + program, encoding="utf-8")
+    (folder / "main.c").write_text(
+        "#include <stdint.h>\nvoid report(uint32_t);\n" + program, encoding="utf-8"
+    )
     (folder / "start.c").write_text(_START)
     (folder / "board.ld").write_text(_LAYOUT.format(*BOARDS[board]))
     compiler = ["arm-none-eabi-gcc", "-mthumb", *CORES[core], "-ffunction-sections", "-fdata-sections"]
-    linking = ["-nostartfiles", "--specs=nano.specs", "--specs=nosys.specs", "-Tboard.ld", "-Wl,--gc-sections"]
+    linking = [
+        "-nostartfiles",
+        "--specs=nano.specs",
+        "--specs=nosys.specs",
+        "-Tboard.ld",
+        "-Wl,--gc-sections",
+    ]
     _run(folder, *compiler, "-Os", "-c", "start.c")
     _run(folder, *compiler, *options, "main.c", "start.o", *linking, "-lm", "-o", "main.elf")
 
@@ -88,6 +96,16 @@ def flash_and_ram(folder):
 
 def emulate(folder, board):
     """The numbers that it reported. Its clock moves a nanosecond for each instruction."""
-    options = ["-display", "none", "-monitor", "none", "-serial", "none", "-semihosting", "-icount", "shift=0"]
+    options = [
+        "-display",
+        "none",
+        "-monitor",
+        "none",
+        "-serial",
+        "none",
+        "-semihosting",
+        "-icount",
+        "shift=0",
+    ]
     printed = _run(folder, "qemu-system-arm", "-M", board, *options, "-kernel", "main.elf")
     return [int(line, 16) for line in printed.splitlines() if len(line) == 8]

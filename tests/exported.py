@@ -63,7 +63,7 @@ TEXTS = [
     (
         'categories ["Red", "sky blue", "Été"] fill "Red"',
         3,
-        ["RED", "red", "Sky Blue", "ÉTÉ", "été", "x", "", "NA"],
+        ["RED", "red", "Sky Blue", "ÉTÉ", "été", " Red", "sky blue ", "x", "", "NA"],
     ),
     (
         'categories ["1", "more", "na"] alias "lots" "more" missing "none" fill "more"',
@@ -71,9 +71,13 @@ TEXTS = [
         ["1", "1.0", "true", "LOTS", "None", "na", "NA", "?", "2"],
     ),
     ('categories ["False", "True", "?"] fill "?"', 3, ["False", "TRUE", "1", "0", "N/A"]),
-    ('categories ["mV", "MV", "1.1", "1.10"] fill "mV"', 4, ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""]),
     (
-        'categories ["5 years", "10 years", "NA"] indicator fill "NA"',
+        'categories ["mV", "MV", "1.1", "1.10"] unit "" fill "mV"',
+        4,
+        ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""],
+    ),
+    (
+        'categories ["5 years", "10 years", "NA"] unit "" indicator fill "NA"',
         4,
         ["5 years", "5", "10years", "NA", ""],
     ),

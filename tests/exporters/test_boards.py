@@ -13,7 +13,7 @@ from nnspec.api.exporting import export
 pytestmark = pytest.mark.slow
 SEEDS = (2, 4, 6, 13, 20, 27)  # between them: members, products, text, dates, ramps, logs and decisions
 SOFT_FLOAT = r"__aeabi_(f|c?f(r?cmp)|u?[il]2f)|__.*sf[23]?$|__.*sfsi"
-SOFT_DOUBLE = r"__aeabi_(d|cd|.*2d$)|__.*df"
+SOFT_DOUBLE = r"__aeabi_(d|cd|.*2d$)|__.*df[23]$|__.*(dfsi|sidf)"
 
 
 def exported(folder, seeds, precision):
@@ -33,7 +33,9 @@ def exported(folder, seeds, precision):
     ],
     ids=["int16-m0", "int16-m4f", "float32-m0", "float32-m4f"],
 )
-def test_a_cortex_m_links_only_what_was_promised_and_passes_the_self_tests(precision, core, board, forbidden, tmp_path):
+def test_a_cortex_m_links_only_what_was_promised_and_passes_the_self_tests(
+    precision, core, board, forbidden, tmp_path
+):
     tool("arm-none-eabi-gcc")
     includes, wrong, _ = exported(tmp_path, SEEDS, precision)
     program = f"{includes}int main(void) {{ report((uint32_t)({wrong})); return 0; }}\n"
@@ -49,9 +51,16 @@ def test_a_cortex_m_links_only_what_was_promised_and_passes_the_self_tests(preci
 def test_the_stated_flash_and_ram_are_near_the_linkers(seed, tmp_path):
     tool("arm-none-eabi-gcc")
     includes, _, [notes] = exported(tmp_path, [seed], "int16")
-    flash, ram = (int(n.replace(",", "")) for n in re.search(r"about (\S+) bytes.*\((\S+) are the result", " ".join(notes)).groups())
-    texts = "(const char *const *)4, " * ("*const *texts" in (tmp_path / f"m{seed}.h").read_text(encoding="utf-8"))
-    program = f"{includes}m{seed}_result r; int main(void) {{ return m{seed}_predict((int32_t *)8, {texts}&r); }}\n"
+    flash, ram = (
+        int(n.replace(",", ""))
+        for n in re.search(r"about (\S+) bytes.*\((\S+) are the result", " ".join(notes)).groups()
+    )
+    texts = "(const char *const *)4, " * (
+        "*const *texts" in (tmp_path / f"m{seed}.h").read_text(encoding="utf-8")
+    )
+    program = (
+        f"{includes}m{seed}_result r; int main(void) {{ return m{seed}_predict((int32_t *)8, {texts}&r); }}\n"
+    )
     boards.cross_compile(tmp_path, program, "m4f", "mps2-an386", "-Os")
     linked = boards.flash_and_ram(tmp_path)
     assert (flash, ram) == (pytest.approx(linked[0], rel=0.2), pytest.approx(linked[1], abs=8))
@@ -71,7 +80,17 @@ def test_an_avr_keeps_the_tables_in_flash_and_passes_the_self_tests(precision, t
             sleep_mode();
         }}""")
     strict = [flag for flag in STRICT if flag != "-Wdouble-promotion"]  # its double is its float
-    run(tmp_path, tool("avr-g++"), "-mmcu=atmega1284p", "-Os", "-std=gnu++11", *strict, "main.cpp", "-o", "main.elf")
+    run(
+        tmp_path,
+        tool("avr-g++"),
+        "-mmcu=atmega1284p",
+        "-Os",
+        "-std=gnu++11",
+        *strict,
+        "main.cpp",
+        "-o",
+        "main.elf",
+    )
     assert int(run(tmp_path, "avr-size", "main.elf").splitlines()[1].split()[1]) < 1000  # constants in RAM
     command = [tool("simavr"), "-m", "atmega1284p", "-f", "16000000", "main.elf"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=True)

@@ -65,6 +65,21 @@ static inline float ${p}_tanh(float x)
 }
 """
 
+_TAME = {"variable", "number", "tanh", "sigmoid", "add", "sub", "neg"}  # none of these magnifies its error
+
+# An AVR's libm has neither erf nor log1p.
+_ERF = """\
+/* Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7. */
+static inline float ${p}_erf(float x)
+{
+    const float t = 1 / (1 + 0.3275911f * fabsf(x));
+    const float series = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+    const float size = 1 - t * series * expf(-x * x);
+    return x < 0 ? -size : size;
+}
+"""
+_SOFTPLUS = "({0} > 0 ? {0} : 0) + logf(1 + expf(-fabsf({0})))"
+
 
 class Floating(Renderer):
     one, missing, is_missing = "1", "NAN", "isnan({})"
@@ -126,14 +141,6 @@ class Floating(Renderer):
         key = (formula, kind, is_hidden)
         if key not in self._functions:
             self._functions[key] = f"${{p}}_f{len(self._functions) + 1}"
-            own = {}
-            # Only a hidden unit can spare the digits of a value near 0.
-            if is_hidden and kind == "float" and formula.steps[-1].operation in ("tanh", "sigmoid"):
-                self.source.define(_TANH)
-                tanh = f"{self.source.prefix}_tanh"
-                own = {"tanh": tanh + "({0})", "sigmoid": f"0.5f + 0.5f * {tanh}(0.5f * {{0}})"}
-            if formula == RELU.formula:
-                own = {"max": "{0} < {1} ? {1} : {0}"}  # passes NaN on, so that it is noticed
             used = {str(step.value) for step in formula.steps if step.operation == "variable"}
             names = ["z"] if used <= {"z"} else [f"x{n}" for n in range(len(arguments))]
             unused = "".join(f"    (void){each};\n" for each in names if each not in used)
@@ -143,9 +150,23 @@ class Floating(Renderer):
                 kind=kind,
                 index=len(self._functions),
                 parameters=", ".join(f"{kind} {each}" for each in names),
-                body=unused + function_body(formula, kind, own),
+                body=unused + function_body(formula, kind, self._own_primitives(formula, kind, is_hidden)),
             )
         return f"{self._functions[key]}({', '.join(arguments)})"
+
+    def _own_primitives(self, formula: Formula, kind: str, is_hidden: bool) -> dict[str, str]:
+        """Those that are written otherwise than in libm's terms."""
+        own, operations, p = {}, {step.operation for step in formula.steps}, self.source.prefix
+        if formula == RELU.formula:
+            own["max"] = "{0} < {1} ? {1} : {0}"  # passes NaN on, so that it is noticed
+        # Only a hidden unit can spare the digits of a value near 0.
+        if is_hidden and kind == "float" and operations & {"tanh", "sigmoid"} and operations <= _TAME:
+            self.source.define(_TANH)
+            own |= {"tanh": f"{p}_tanh({{0}})", "sigmoid": f"0.5f + 0.5f * {p}_tanh(0.5f * {{0}})"}
+        if self._cell == "float":
+            self.source.define(*[_ERF] * ("erf" in operations))
+            own |= {"erf": f"{p}_erf({{0}})", "softplus": _SOFTPLUS}
+        return own
 
     def last_activation(self, activation: Activation, units: int) -> None:
         loop, h = f"for (size_t i = 0; i < {units}; i++)", "result->outputs[i]"

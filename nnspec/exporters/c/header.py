@@ -85,12 +85,9 @@ def _indented(lines: list[str], indent: str = "    ") -> str:
 
 def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
     source = renderer.source
-    # Fitted to what gcc -Os makes of such headers for a Cortex-M4.
-    operators = len(
-        re.findall(r"[-+*/<>=?&|!]+|\[", re.sub(r"/\*.*?\*/", "", "".join(source.functions), flags=re.S))
-    )
-    code = round(1.6 * operators, -2)
-    flash, ram = source.table_bytes + int(code), renderer.result_bytes + _CALL_BYTES
+    *helpers, predict = (function.count(";") for function in source.functions)
+    code = round(6 * sum(helpers) + 13 * predict, -2)  # fitted to what gcc -Os makes for a Cortex-M4
+    flash, ram = source.table_bytes + code, renderer.result_bytes + _CALL_BYTES
     libraries = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
     notes = [
         f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{libraries}) "

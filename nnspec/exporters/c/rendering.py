@@ -88,7 +88,6 @@ class Renderer(ABC):
         sizes = [size for member in model.members for size in member.network.sizes]
         self.source = Source(prefix, row="int16_t" if max(sizes) < 2**15 else "int32_t", **types)
         self.work: dict[str, tuple[str, int]] = {}  # the result's scratch arrays: a type and a length
-        self.label_bytes = 0
         # A lone member's hidden units may take the place of its inputs.
         self._inputs = ("inputs", "input_rows") if len(model.members) > 1 else ("units", "rows")
         self._scalings: list[float] = []
@@ -343,7 +342,6 @@ class Renderer(ABC):
             )
             values = source.table(source.types["cell"], f"values{number}", self.label_values(labels))
             size = sum(len(label.encode()) + 5 for label in labels)
-            self.label_bytes += size
             names = source.declare("char *const", f"labels{number}[]", rows(map(string, labels)), size, False)
             source.say(
                 f"const size_t choice{number} = {choice};",

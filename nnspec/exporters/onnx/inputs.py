@@ -7,7 +7,14 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from nnspec.exporters.lookups import missing_code, number_codes, number_swaps, takes_text, text_codes
+from nnspec.exporters.lookups import (
+    missing_code,
+    number_codes,
+    number_swaps,
+    stated_words,
+    takes_text,
+    text_codes,
+)
 from nnspec.exporters.onnx.graph import ML, Graph, primitives
 from nnspec.features.primitives import Blank, InputPrimitive, Lowered, OneHot, Ramps, Scaled
 from nnspec.features.transforms import transform_of
@@ -16,6 +23,7 @@ from nnspec.ir.model import Model
 from nnspec.ir.network import Network
 from nnspec.maths.formula import Formula
 from nnspec.tables.cells import MISSING, UNSEEN
+from nnspec.tables.readers import cell_text
 
 # float32 rounds a value that is this many spreads from zero by less than 0.00003 of a spread.
 _FARTHEST = 500
@@ -84,6 +92,13 @@ def unit_places(inputs: Sequence[InputPrimitive]) -> tuple[np.ndarray, dict[int,
 
 def _is_looked_up(primitive: InputPrimitive) -> bool:
     return isinstance(primitive, OneHot) and primitive.width > _MOST_COMPARED
+
+
+def _padded(column: Column) -> dict[str, int]:
+    """Opset 17 cannot trim text, so the table also holds each word with the padding that files often have."""
+    codes = text_codes(column)
+    words = [word for word in (*cell_text.MISSING, *stated_words(column)) if word in codes]
+    return {form.format(word): codes[word] for word in words for form in (" {}", "{} ", " {} ")} | codes
 
 
 class Inputs:
@@ -214,7 +229,7 @@ class Inputs:
         if index not in self._codes:
             column, cells = self._columns[index], self._cells([index])
             self._codes[index] = (
-                self._encoded(cells, "keys_strings", text_codes(column))
+                self._encoded(cells, "keys_strings", _padded(column))
                 if takes_text(column)
                 else self._number_codes(cells, number_codes(column))
             )

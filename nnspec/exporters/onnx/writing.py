@@ -165,5 +165,7 @@ def _notes(written: ModelProto, model: Model, precise: list[str]) -> list[str]:
     if precise:
         notes.append(f"the numbers are float64, since float32 is too coarse for {names(precise)}")
     if texts:
-        notes.append("text matches as trained, or in lower, upper or title case; trim its spaces first")
+        notes.append(
+            "text matches as trained, or in lower, upper or title case; trim any padding beyond a space"
+        )
     return notes + cell_notes(columns)
