@@ -17,7 +17,7 @@ SPECS = {
     "XNOR, 2-2-1": "data truth x1 XNOR x2; layers 2 -> 2 -> 1; train gd; expect truth x1 XNOR x2",
     "Spirals, 2-8-8-1": "data spirals 400; test 30%; layers 2 -> 8 tanh -> 8 tanh -> 1; train adam",
     "Spirals, six layers of 8": f"data spirals 500; test 50%; layers 2 {'-> 8 relu ' * 6}-> 1; train adam",
-    "Digits, 64-25-10": 'data "digits.csv.gz"; outputs digit; test 20%; layers 64 -> 25 -> 10; train cg',
+    "Digits, 64-25-10": 'data "digits.csv.gz"; outputs digit; test 20%; layers 64 -> 25 -> 10; train adam',
 }
 EDITS = 20
 QUIET = "gpu", "quic", "background-networking", "component-update", "sync"

@@ -96,7 +96,7 @@ def changed(text: str, spec: Spec, network: Network, setting: str, value: Any) -
         case "noise" if isinstance(spec.sources.data, Generated):
             data = replace(spec.sources.data, noise=float(value) or None)
             return with_statement(text, "data", source_statement("data", data))
-        case "polynomial":
+        case "polynomial" if spec.sources.data:
             text = _with_hidden(text, spec, network, network.layers[:-1], open_inputs=True)
             return with_statement(
                 text, "polynomial", f"polynomial {int(value)}" * (int(value) > 1), after="data"

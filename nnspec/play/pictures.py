@@ -18,8 +18,9 @@ from nnspec.tables.table import Numbers, Table, Words
 
 MOST_UNITS = 10  # of a layer, that are drawn
 _MOST_POINTS = 600
-_LEAST_SIDE, _UNIT_SIDE, _SURFACE_SIDE, _LINE_POINTS = 16, 44, 144, 160
-_SURFACE_WORK = 2e7  # multiply-adds
+_LEAST_SIDE, _UNIT_SIDE, _SURFACE_SIDE, _LINE_POINTS = 16, 64, 144, 160
+_SURFACE_WORK, _INPUT_WORK = 2e7, 50  # multiply-adds: for the whole surface, and to encode one cell
+_UNIT_PIXELS = 36_000  # of all the units' pictures together
 
 
 class Plane:
@@ -29,13 +30,16 @@ class Plane:
         self, encoder: Encoder, network: Network, train: Table | None, test: Table | None, axes: list[str]
     ) -> None:
         self._encoder, self._output, self._rows = encoder, encoder.lowered.outputs[0], train or test
-        columns = encoder.pipeline.inputs
+        columns, self._rows = encoder.pipeline.inputs, self._rows and sample(self._rows, _MOST_POINTS)
         numeric = {str(each.name): each for each in columns if not (each.categories or each.dates)}
         names = axes if axes and set(axes) <= set(numeric) else _most_varied(numeric, self._rows)
         self._axes = [numeric[name] for name in dict.fromkeys(names[:2])]
         self._ranges = [self._range(column, [train, test]) for column in self._axes]
-        fine = int(np.clip((_SURFACE_WORK / network.weight_count) ** 0.5, _LEAST_SIDE, _SURFACE_SIDE))
-        sides = (min(_UNIT_SIDE, fine), fine) if len(self._axes) == 2 else (_UNIT_SIDE, _LINE_POINTS)
+        work = network.weight_count + _INPUT_WORK * len(columns)
+        fine = int(np.clip((_SURFACE_WORK / work) ** 0.5, _LEAST_SIDE, _SURFACE_SIDE))
+        drawn = sum(min(size, MOST_UNITS) for size in network.sizes)
+        coarse = int(np.clip((_UNIT_PIXELS / drawn) ** 0.5, _LEAST_SIDE, _UNIT_SIDE))
+        sides = (min(coarse, fine), fine) if len(self._axes) == 2 else (_UNIT_SIDE, _LINE_POINTS)
         typical = {str(column.name): self._typical(column) for column in columns if column not in self._axes}
         self._coarse, self._fine = (self._grid(side, typical, network) for side in sides)
         points = [self._points(table, network) for table in (train, test)]
@@ -70,7 +74,7 @@ class Plane:
             if column.categories:
                 return Words(np.zeros(1, np.int32), column.categories[:1], np.full(1, np.nan))
             return Numbers(np.full(1, np.nan if column.fill is not None else 0.0))
-        rows = sample(self._rows, _MOST_POINTS)
+        rows = self._rows
         if column.categories:
             codes = codes_of(rows, column, column.categories)[0]
             kinds, counts = np.unique(codes, return_counts=True)

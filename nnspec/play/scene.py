@@ -73,6 +73,8 @@ class Scene:
         """What stays the same while the weights move."""
         network = self.network
         names = [self.encoder.lowered.input_units, *unit_names(self.start, self.dataset.spec)]
+        if len(self.start.pipeline.outputs) == 1:  # its name stands over the surface
+            names[-1] = [name.removeprefix(f"{self.start.pipeline.outputs[0].name}=") for name in names[-1]]
         return {
             "sizes": network.sizes,
             "names": [[shortened(name, 20) for name in layer[:MOST_UNITS]] for layer in names],

@@ -181,6 +181,7 @@ class Session:
         spec = scene.dataset.spec
         training, data = with_defaults(_training_of(spec)), spec.sources.data
         hidden = [each.name for each in scene.network.activations[:-1]]
+        degree = spec.columns.polynomial.degree if spec.columns.polynomial else 1
         settings = {
             "data": data.shape
             if isinstance(data, Generated)
@@ -188,7 +189,7 @@ class Session:
             if isinstance(data, File)
             else "",
             "noise": (data.noise or 0) if isinstance(data, Generated) else None,
-            "polynomial": spec.columns.polynomial.degree if spec.columns.polynomial else 1,
+            "polynomial": degree if data else None,
             "activation": hidden[0] if hidden else None,
             "method": training.method,
             "rate": training.rate,
@@ -213,7 +214,7 @@ class Session:
         if training.has_converged:
             return {"finished": "The cost has stopped falling."}
         if left > 1e-9 and self._epoch > (stated.epochs or 0) - 1e-9:
-            return {"finished": "The spec's epochs are done. Run goes on from here."}
+            return {"finished": "The spec's epochs are done."}
         return {}
 
     def _editable(self, scene: Scene) -> Spec:

@@ -129,6 +129,8 @@ def test_every_control_leaves_a_spec_that_works(specs, name):
         "penalty": 1,
         "seed": None,
     }
+    if "\ndata " not in text:
+        del settings["polynomial"]
     for setting, value in settings.items():
         layout = page.works("change", text, setting=setting, value=value, row=1).get("layout")
         assert page.text != text or (setting == "activation" and len(layout["sizes"]) == 2)

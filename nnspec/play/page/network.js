@@ -4,6 +4,7 @@ import { element } from "./editor.js?token={{token}}";
 import { BLUE, ORANGE, paintUnit, rem, short } from "./pictures.js?token={{token}}";
 
 const MOST_LABELLED = 26; // weights
+const EDGES_A_FRAME = 110;
 const REACH = 9; // pixels from an edge
 
 function svg(tag, parent, className = "") {
@@ -29,6 +30,7 @@ export class Diagram {
   #drag = null;
   #groups = []; // of edges, one for each Theta
   #halo;
+  #turn = 0;
 
   // `on` has weight(place, value), chosen(edge), resized(layer, change) and hovered(layer, unit).
   constructor(canvas, overlay, on) {
@@ -45,6 +47,7 @@ export class Diagram {
   }
 
   build(layout) {
+    const isAlike = String(this.layout?.sizes) === String(layout.sizes);
     this.layout = layout;
     const [width, height, size] = [this.canvas.clientWidth, this.canvas.clientHeight, rem()];
     const { names, sizes, biases } = layout;
@@ -75,7 +78,7 @@ export class Diagram {
     this.#halo = svg("path", this.canvas, "halo");
     this.#groups = this.#units.slice(1).map(() => svg("g", this.canvas));
     const count = sizes.slice(1).reduce((sum, units, layer) => sum + units * (sizes[layer] + biases), 0);
-    const chosen = String(this.#chosen?.place);
+    const chosen = isAlike && String(this.#chosen?.place);
     this.#edges = this.#groups.flatMap((group, layer) => {
       const starts = [biasAt[layer], ...this.#units[layer].map(({ x, y }) => ({ x: x + side / 2, y }))];
       const edges = this.#units[layer + 1].flatMap(({ x, y }, unit) =>
@@ -144,15 +147,20 @@ export class Diagram {
     }
   }
 
-  show(frame) {
+  // Without a graphics card, hundreds of curves take longer to draw than a frame. So in training they skip some.
+  show(frame, isRunning) {
     frame.units.forEach((layer, index) =>
       layer.forEach((values, unit) => paintUnit(this.#units[index + 1][unit].picture, values, this.layout.plane.axes.length)),
     );
     this.largest = Math.max(2, ...frame.weights.flat(2).map(Math.abs));
     const thickest = rem() * (this.#edges.length > 40 ? 0.3 : 0.42);
+    const turns = isRunning ? Math.ceil(this.#edges.length / EDGES_A_FRAME) : 1;
+    this.#turn = (this.#turn + 1) % turns;
     for (const edge of this.#edges) {
       const [layer, unit, column] = edge.place;
+      const isDrawn = edge.value !== undefined;
       edge.value = frame.weights[layer][unit][column];
+      if (isDrawn && this.#turn) continue;
       const [share, colour] = [Math.abs(edge.value) / this.largest, edge.value < 0 ? ORANGE : BLUE];
       edge.path.setAttribute("stroke", edge.value ? colour : "#737d8a");
       edge.path.setAttribute("stroke-width", (1 + thickest * share).toFixed(1));

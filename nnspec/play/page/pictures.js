@@ -10,8 +10,14 @@ const PALE = 0.62; // of the surface, so that the rows stand out from it
 
 const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
 const CHANNELS = CLASSES.map(channels);
-const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 export const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
+
+function bytes(base64) {
+  const text = atob(base64);
+  const values = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) values[at] = text.charCodeAt(at);
+  return values;
+}
 
 export function short(value, digits = 3) {
   if (value === null || value === undefined) return "–";
@@ -30,11 +36,12 @@ function heat(canvas, picture, depth, solid) {
   const side = Math.sqrt(values.length);
   if (canvas.width !== side || canvas.height !== side) canvas.width = canvas.height = side;
   const image = new ImageData(side, side);
+  const pixels = image.data;
   for (let at = 0; at < values.length; at++) {
     const colour = CHANNELS[classes ? classes[at] % CLASSES.length : +(values[at] > 127)];
     const strength = depth * (solid ? 1 : classes ? values[at] / 255 : Math.abs(values[at] - 127.5) / 127.5);
-    for (let part = 0; part < 3; part++) image.data[4 * at + part] = 255 - (255 - colour[part]) * strength;
-    image.data[4 * at + 3] = 255;
+    for (let part = 0; part < 3; part++) pixels[4 * at + part] = 255 - (255 - colour[part]) * strength;
+    pixels[4 * at + 3] = 255;
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
 }

@@ -96,14 +96,15 @@ function receive(answer) {
   takeFile(answer, request);
   if (answer.finished || answer.errors) setRunning(false);
   if (answer.finished) say(answer.finished);
+  // The worker starts on the next frame while this one is drawn.
+  const wait = queue.length ? 0 : request.time + FRAME_MS - performance.now();
+  if (wait > 0) timer = setTimeout(send, wait);
+  else send();
   if (request.do === "save" || (request.do === "open" && !("opened" in answer))) {
     if (answer.errors) say([answer.errors[0].cause, answer.errors[0].fix].filter(Boolean).join(": "));
   } else {
     show(answer);
   }
-  const wait = queue.length ? 0 : request.time + FRAME_MS - performance.now();
-  if (wait > 0) timer = setTimeout(send, wait);
-  else send();
   document.dispatchEvent(new CustomEvent("shown", { detail: request.do }));
 }
 
@@ -261,7 +262,7 @@ function showScores() {
 
 function showFrame() {
   if (!view.frame) return;
-  diagram.show(view.frame);
+  diagram.show(view.frame, running);
   showWalk();
   showSurface();
   paintCurve($("curve"), view.history);
