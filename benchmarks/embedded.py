@@ -108,7 +108,10 @@ def on_host(contender: Contender, width: int, expected: np.ndarray, folder: Path
         #include <time.h>
         int main(void) {{
             setup();
-            for (int row = 0; row < {ROWS}; row++) {{ double x = predict(row); printf("%.9g ", {contender.real}); }}
+            for (int row = 0; row < {ROWS}; row++) {{
+                const double x = predict(row);
+                printf("%.9g ", {contender.real});
+            }}
             double best = 1e9;
             for (int run = 0; run < 9; run++) {{
                 long count = 0;
@@ -171,9 +174,7 @@ def main() -> None:
     )
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows that hold this text")
     arguments = parser.parse_args()
-    print(
-        "| Network | Code | Error | Here, ns | M0 instructions | M4F instructions | M0 flash | M4F flash | RAM |"
-    )
+    print("| Network | Code | Error | PC, ns | M0 | M4F | M0 flash | M4F flash | RAM |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for sizes, activation in NETWORKS:
         mlp, X = fitted(sizes, activation)

@@ -56,7 +56,8 @@ void reset(void)
     stop(main());
 }
 
-__attribute__((section(".vectors"), used)) static const void *const vectors[] = {stack_top, reset, fault, fault};
+__attribute__((section(".vectors"), used))
+static const void *const vectors[] = {stack_top, reset, fault, fault};
 """
 
 

@@ -29,7 +29,7 @@ def printing(name, X, quantities=None):
         for kind, table in tables.items()
     )
     cells = [
-        f"isnan(n[row][{n}]) ? {P}_MISSING : {P}_NUMBER_{n}(n[row][{n}])" if is_fixed else f"n[row][{n}]"
+        f"{P}_NUMBER_{n}(n[row][{n}])" if is_fixed else f"n[row][{n}]"
         for n in range(X.shape[1] - len(texts_of(X)))
     ]
     numbers = f"const {name}_number x[] = {{{', '.join(f'({name}_number)({cell})' for cell in cells)}}};"
@@ -39,7 +39,8 @@ def printing(name, X, quantities=None):
             {numbers * bool(cells)}
             if ({name}_predict({"x, " * bool(cells)}{"t[row], " * bool(texts_of(X))}&r)) return 1;
             printf("{name}");
-            for (int i = 0; i < {P}_OUTPUTS; i++) printf("\\t%.17g", {f"{P}_OUTPUT" * is_fixed}((double)r.outputs[i]));
+            for (int i = 0; i < {P}_OUTPUTS; i++)
+                printf("\\t%.17g", {f"{P}_OUTPUT" * is_fixed}((double)r.outputs[i]));
             for (int i = 0; i < {P}_PREDICTIONS; i++)
                 printf("\\t%.17g\\t%s", {value}(double)r.values[i], r.labels[i] ? r.labels[i] : "");
             puts("");

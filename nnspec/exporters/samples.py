@@ -24,7 +24,7 @@ _ASSUMED_SPREADS = 4
 
 
 def known_range(column: Column) -> tuple[float, float]:
-    """A quantity's range in training. Failing that its scaling hints at one, and failing that it is -1 to 1."""
+    """A quantity's range in training. Failing that, what its scaling hints at, or else -1 to 1."""
     if column.range:
         return column.range
     center, reach = column.center or 0.0, _ASSUMED_SPREADS * abs(column.scale) if column.scale else 1.0

@@ -119,7 +119,8 @@ def _layers(
     starts, counts = [0, *accumulate(size + 1 for size in sizes)], neurons[:, 0].astype(np.int64)
     if len(neurons) != starts[-1] or counts.min() < 0 or counts.sum() != len(connections):
         raise _damaged()
-    targets, layers = np.repeat(np.arange(len(neurons)), counts), []
+    targets = np.repeat(np.arange(len(neurons)), counts)
+    layers: list[tuple[np.ndarray, Activation]] = []
     for number, (fan_in, size) in enumerate(pairwise(sizes), 1):
         first = starts[number]
         own = (targets >= first) & (targets < first + size)

@@ -12,7 +12,7 @@ from nnspec.api.exporting import export
 
 pytestmark = pytest.mark.slow
 SEEDS = (2, 4, 6, 13, 20, 27)  # between them: members, products, text, dates, ramps, logs and decisions
-SOFT_FLOAT = r"__aeabi_(f|c?f(r?cmp)|u?[il]2f)|__.*sf[23]?$|__.*sfsi"
+SOFT_FLOAT = r"__aeabi_(f|c?f(r?cmp)|u?[il]2f)|__.*sf[23]$|__.*sfsi"
 SOFT_DOUBLE = r"__aeabi_(d|cd|.*2d$)|__.*df[23]$|__.*(dfsi|sidf)"
 
 

@@ -2,7 +2,6 @@ import os
 import re
 import subprocess
 
-import numpy as np
 import pandas as pd
 import pytest
 from compiled import COMPILERS, STRICT, build, printed_rows, printing

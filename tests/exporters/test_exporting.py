@@ -1,3 +1,5 @@
+import errno
+import os
 import sys
 
 import pytest
@@ -27,6 +29,9 @@ def test_an_export_replaces_an_earlier_one_but_no_other_file(extension, tmp_path
         ("m.pt", {}, r"one of \.onnx, \.h, \.mat, \.npz"),
         ("m", {}, "no extension"),
         ("m.onnx", {"self_test": True}, "only a C header"),
+        ("m.onnx", {"precision": "int16"}, "only a C header"),
+        ("m.h", {"precision": "int8"}, "use float32 or int16"),
+        ("m.h", {"data": [[1.0]]}, "lower precision"),
         ("absent/m.h", {}, "cannot write"),
     ],
 )
@@ -34,6 +39,26 @@ def test_bad_requests_write_nothing(name, options, message, tmp_path):
     with pytest.raises(SpecError, match=message):
         export(model_of("layers 1 -> 1"), tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(OSError(errno.ENOSPC, "No space left on device"), SpecError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_full_disk_or_an_interruption_leaves_the_earlier_export(
+    extension, failure, raised, tmp_path, monkeypatch
+):
+    def fail(_):
+        raise failure
+
+    path, later = tmp_path / f"m{extension}", model_of("layers 2 -> 1")
+    export(model_of("layers 1 -> 1"), path)
+    earlier = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(raised):
+        export(later, path)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [earlier]
 
 
 def test_without_onnx_the_message_names_the_extra(tmp_path, monkeypatch):

@@ -33,9 +33,7 @@ def cases():
 
 
 def test_float32_agrees_with_predict_on_random_pipelines_and_has_no_double(cases, tmp_path):
-    cases = {
-        name: case for name, case in cases.items() if not case[0].model.pipeline.outputs[0].center == 1e9
-    }
+    cases = {name: case for name, case in cases.items() if case[0].model.pipeline.outputs[0].center != 1e9}
     for name, (model, _) in cases.items():
         export(model, tmp_path / f"{name}.h", precision="float32")
         assert "double" not in (tmp_path / f"{name}.h").read_text(encoding="utf-8").lower()
@@ -73,7 +71,7 @@ def test_int16_keeps_its_stated_error_on_random_pipelines_and_has_no_floating_po
 
 @pytest.mark.parametrize("language", COMPILERS)
 def test_no_integer_overflows_whatever_it_is_given(language, cases, tmp_path):
-    names = list(cases)[language == "c" :: 4] + ["wide"]
+    names = [*list(cases)[language == "c" :: 4], "wide"]
     wide = model_of("layers 300 -> 200 relu -> 40 silu -> 3 softmax; weights random 0.1")
     calls = []
     for name in names:
@@ -122,7 +120,7 @@ def test_a_large_offset_is_refused_by_name_in_float32_and_carried_in_int16(senso
 
 
 def test_a_number_beyond_its_range_saturates(sensor, tmp_path):
-    X = pd.DataFrame({"clock": 1e9 + 1, "volts": [30, 3000, -30, -3000]})
+    X = pd.DataFrame({"clock": 1e9 + 1, "volts": [30, 1e20, -30, -1e20]})
     _, [found], _ = predicted_in_c(sensor[0], X, tmp_path, "int16")
     assert found[0] == found[1] != found[2] == found[3]
 

@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 import nnspec
 from nnspec.api.exporting import export
-from nnspec.maths.numeric import evaluate
 from nnspec.exporters.samples import given
+from nnspec.maths.numeric import evaluate
 from nnspec.tables.cells import MISSING
 from nnspec.tables.readers import from_python
 
@@ -96,7 +96,8 @@ def test_octave_expands_the_inputs_of_an_average_and_restores_its_output(tmp_pat
     X[0, 0] = np.nan
     savemat(tmp_path / "rows.mat", {"X": X})
     script = """load m.mat; load rows.mat; m = size(X, 1); g = @(z) 1 ./ (1 + exp(-z));
-        blank = isnan(X); fills = repmat(input_fill, m, 1); X(blank) = fills(blank); X = eval(input_expansion);
+        blank = isnan(X); fills = repmat(input_fill, m, 1); X(blank) = fills(blank);
+        X = eval(input_expansion);
         h = [ones(m, 1) g([ones(m, 1) g([ones(m, 1) X] * Theta1')] * Theta2')] * Theta3';
         printf('%.17g\\n', eval(output_formula));"""
     lines = run(tmp_path, tool("octave-cli"), "--norc", "--no-history", "--eval", script).splitlines()

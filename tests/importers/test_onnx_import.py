@@ -11,6 +11,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+import nnspec
 from nnspec import SpecError, limits
 from nnspec.api.exporting import export
 from nnspec.api.model import Model
@@ -94,6 +95,27 @@ def test_an_export_comes_back_whole(seed, tmp_path):
     model, _ = random_model(seed)
     export(model, tmp_path / "m.onnx")
     assert import_onnx(tmp_path / "m.onnx").model == model.model
+
+
+def test_an_export_of_the_first_release_comes_back_whole():
+    model = import_onnx(Path(__file__).with_name("format1.onnx"))
+    [size, colour, code], [label] = model.model.pipeline.inputs, model.model.pipeline.outputs
+    assert (size.name, size.clip, colour.categories, code.aliases) == (
+        "size",
+        4,
+        ("red", "blue"),
+        (("4", "1"),),
+    )
+    assert label.categories == ("no", "yes")
+    assert model.weights[0].tolist() == [[0.5, 1, -2, 3, 0.25, -1]]
+
+
+def test_an_export_keeps_the_errors_behind_its_intervals(tmp_path):
+    model = nnspec.parse("layers 3 -> 1 linear; validate 50%; train lbfgs").train(
+        np.tile(X, (4, 1)), np.tile(X[:, 0] ** 2, 4)
+    )
+    export(model, tmp_path / "m.onnx")
+    assert import_onnx(tmp_path / "m.onnx").model.errors == model.model.errors != ()
 
 
 def test_an_edited_export_is_read_from_its_operators_and_not_from_its_metadata(tmp_path):

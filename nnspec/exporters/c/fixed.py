@@ -66,9 +66,9 @@ class Fixed(FixedInputs):
         self.scratch("totals", "sum", len(lasts[0].finest))
         self._totals = np.zeros((inputs.values.shape[0], len(lasts[0].finest)), np.int64)
         for m, (own, sums) in enumerate(zip(stages, lasts, strict=True)):
-            layer = sums.quantised(self._z_scale)
-            own.append(Stage(layer.weights, self._z(layer, (m, len(own)), -bound, bound)))
-            self._totals += np.clip(layer.z, -bound, bound)
+            last = sums.quantised(self._z_scale)
+            own.append(Stage(last.weights, self._z(last, (m, len(own)), -bound, bound)))
+            self._totals += np.clip(last.z, -bound, bound)
         return stages
 
     def _z(self, layer: Quantised, which: tuple[int, int], low: int, high: int) -> str:
@@ -149,9 +149,8 @@ class Fixed(FixedInputs):
         slack = 2 * self.slack * (ends[1] - ends[0]) / scale.step
         curve = fit_curve(function, *domain, lambda x, y: np.where(_within(x, seen), slack, 4 * slack), hints)
         self.outputs = curve(self._totals)
-        self.source.say(
-            f"for (size_t i = 0; i < {units}; i++) result->outputs[i] = {self.curve(curve, 'result->totals[i]')};"
-        )
+        output = self.curve(curve, "result->totals[i]")
+        self.source.say(f"for (size_t i = 0; i < {units}; i++) result->outputs[i] = {output};")
         if not (activation.built_in and activation.name not in ("relu", "silu", "step")):
             self.ranked = "outputs"  # a larger z need not give a larger h
         return None

@@ -35,14 +35,15 @@ static inline int ${p}_scale(int32_t x, const int32_t *scaling, int16_t *unit)
         if (x == ${P}_MISSING || (shift & 64)) return 0;
         x = x < low ? low : high;
     }
-$clipping    *unit = (int16_t)((x - (low + ((high - low) >> 1))) >> (shift & 63));
+    const int32_t centred = x - (low + ((high - low) >> 1));
+$clipping    *unit = (int16_t)(centred >> (shift & 63));
     return 1;
 }
 """
 
 _CLIPPING = """\
     if (shift >> 7) { /* a column with a clip has a factor there */
-        const int32_t t = (int32_t)(((int64_t)(x - (low + ((high - low) >> 1))) * (shift >> 7)) >> (shift & 63));
+        const int32_t t = (int32_t)(((int64_t)centred * (shift >> 7)) >> (shift & 63));
         *unit = (int16_t)$curve;
         return 1;
     }
@@ -55,7 +56,7 @@ class FixedInputs(Renderer, ABC):
     def __init__(
         self, model: Model, prefix: str, sample: Sample, calibrating: np.ndarray, slack: float
     ) -> None:
-        """`calibrating` indexes the rows that set the scales. `slack` is a table's error, as a share of its range."""
+        """The rows `calibrating` set the scales. `slack` is a table's error, as a share of its range."""
         super().__init__(model, prefix, cell="int32_t", real="int32_t", unit="int16_t", sum="int32_t")
         self.missing, self.calibrating, self.slack = f"{prefix.upper()}_MISSING", calibrating, slack
         self.is_missing = f"{{}} == {self.missing}"

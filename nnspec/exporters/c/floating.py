@@ -1,4 +1,4 @@
-"""The floating-point arithmetic of a header: doubles around a network of its own precision, or float32 alone."""
+"""A header's floating point: doubles around a network of its own precision, or float32 alone."""
 
 from collections.abc import Sequence
 
@@ -73,8 +73,8 @@ _ERF = """\
 static inline float ${p}_erf(float x)
 {
     const float t = 1 / (1 + 0.3275911f * fabsf(x));
-    const float series = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-    const float size = 1 - t * series * expf(-x * x);
+    const float tail = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
+    const float size = 1 - t * (0.254829592f + t * (-0.284496736f + t * tail)) * expf(-x * x);
     return x < 0 ? -size : size;
 }
 """
@@ -89,7 +89,7 @@ class Floating(Renderer):
         self._cell, self._real, self._f = cell, real, "f" * (cell == "float")
         self._functions: dict[tuple[Formula, str, bool], str] = {}
         self._has_clips = any(isinstance(each, Scaled) and each.clip for each in self.lowered.inputs)
-        self._largest = float(np.finfo(DTYPES[cell]).max)  # type: ignore[type-var]
+        self._largest = float(np.finfo(np.float32).max if cell == "float" else np.finfo(np.float64).max)
         self.block = 16 if real == "float" else 8
 
     def cells(self, index: int, values: Sequence[float] | np.ndarray) -> np.ndarray:

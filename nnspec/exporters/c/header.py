@@ -13,7 +13,7 @@ from nnspec.exporters.c.fixed import Fixed
 from nnspec.exporters.c.floating import Floating
 from nnspec.exporters.c.measuring import Checked
 from nnspec.exporters.c.rendering import Renderer
-from nnspec.exporters.c.scales import widened
+from nnspec.exporters.c.scales import ROUNDING, widened
 from nnspec.exporters.c.source import DTYPES, size_of
 from nnspec.exporters.c.syntax import braced, initializer, remark, rows, string
 from nnspec.exporters.samples import known_range
@@ -88,9 +88,9 @@ def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
     *helpers, predict = (function.count(";") for function in source.functions)
     code = round(6 * sum(helpers) + 13 * predict, -2)  # fitted to what gcc -Os makes for a Cortex-M4
     flash, ram = source.table_bytes + code, renderer.result_bytes + _CALL_BYTES
-    libraries = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
+    routines = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
     notes = [
-        f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{libraries}) "
+        f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{routines}) "
         f"and {ram:,} of RAM ({renderer.result_bytes:,} are the result)"
     ]
     if precision and flash > _ROOMY_FLASH:
@@ -111,8 +111,8 @@ def _integer_notes(renderer: Renderer) -> list[str]:
     notes += [f"it gives {listing(given)}"] * bool(given)
     if guessed := [names[n] for n in numbers if _is_guessed(renderer, n)]:
         notes.append(
-            f"the model has no range for {listing(list(map(write_name, guessed)))}, so the header guesses one, "
-            "lists it, and refuses numbers beyond it; give rows with --data to set it"
+            f"the model has no range for {listing(list(map(write_name, guessed)))}, so the header guesses "
+            "one, lists it, and refuses numbers beyond it; rows given with --data set it"
         )
     return notes
 
@@ -209,10 +209,9 @@ def _macros(fixed: Fixed) -> list[str]:
     P = fixed.source.prefix.upper()
     numbers = [scale for scale, is_text in zip(fixed.scales, fixed.is_text, strict=True) if not is_text]
     return [
-        f"#define {P}_MISSING (-2147483647L - 1)",
-        "",
-        "/* From a column's number to its integer, and from the result's integers back, in the argument's type. */",
-        *(f"#define {P}_NUMBER_{n}(x) {scale.to_integer()}" for n, scale in enumerate(numbers)),
+        fixed.source.render(ROUNDING),
+        "/* From a column's number to its integer; and back from the result's, in the argument's type. */",
+        *(f"#define {P}_NUMBER_{n}(x) {P}_HALF({scale.twice_integer()})" for n, scale in enumerate(numbers)),
         *(f"#define {P}_VALUE_{n}(n) {scale.from_integer()}" for n, scale in fixed.value_scales.items()),
         f"#define {P}_OUTPUT(n) {fixed.output_scale.from_integer()}",
     ]

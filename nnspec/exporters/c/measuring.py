@@ -1,4 +1,4 @@
-"""A model + a lower precision -> its rendering, and how far its answers are from the model's; or a refusal."""
+"""A model + a lower precision -> its rendering and its distance from the model, or a refusal."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -85,7 +85,7 @@ class _Reference:
             raise error("the model gives no finite answer on the rows that were to measure the export")
 
     def errors(self, values: np.ndarray, choices: list[np.ndarray]) -> _Errors:
-        """`values` are as the encoder gives them. `choices` has an entry for each output that holds classes."""
+        """`values` are as the encoder gives them. `choices` has an entry for each output of classes."""
         rows, lowered = self._rows, self.encoder.lowered
         wanted, gaps = (
             self._values[rows],

@@ -375,7 +375,7 @@ def layer_name(stem: str, member: int, layer: int) -> str:
 
 
 def wave_of(formula: Formula | None) -> tuple[float, bool] | None:
-    """If the formula is the sine or cosine of a multiple of its variable: its period, and whether it is a cosine."""
+    """Of the sine or cosine of a multiple of a variable: its period, and whether it is the cosine."""
     operations = [step.operation for step in formula.steps] if formula else []
     if formula and operations in (["variable", "number", "mul", wave] for wave in ("sin", "cos")):
         return 2 * math.pi / float(formula.steps[1].value or 1), operations[-1] == "cos"
@@ -385,7 +385,7 @@ def wave_of(formula: Formula | None) -> tuple[float, bool] | None:
 def _spellings(column: Column) -> tuple[dict[bytes, int], dict[bytes, int]]:
     """Two sorted tables: words that count only as they are written, and words in any case and spacing.
 
-    The C code folds ASCII letters and spaces itself, so `label_index` is asked what another case would mean.
+    The C code folds ASCII letters and spaces itself, so `label_index` is asked what another case means.
     """
     codes, stated = lookups.text_codes(column), set(lookups.stated_words(column))
     folded = {word: b" ".join(word.encode().lower().split()) for word in codes}

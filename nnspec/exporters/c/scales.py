@@ -19,6 +19,20 @@ from nnspec.ir.spelling import write_name
 MISSING = -(2**31)
 _MOST_DECIMALS = 18  # a power of ten, and an offset, must be an integer literal
 
+ROUNDING = """\
+#define ${P}_MISSING (-2147483647L - 1)
+
+/* Half of v: rounded, held within 32 bits, and missing for NAN. In C it evaluates v more than once. */
+#define ${P}_HALVED(v) ((int32_t)((v) != (v) ? ${P}_MISSING : (v) > 4294960000LL ? 2147483647L : \\
+    (v) < -4294960000LL ? -2147483647L : (int32_t)(((v) + ((v) < 0 ? -1 : 1)) / 2)))
+#ifdef __cplusplus
+extern "C++" { template <typename T> static inline int32_t ${p}_half(T v) { return ${P}_HALVED(v); } }
+#define ${P}_HALF(v) ${p}_half(v)
+#else
+#define ${P}_HALF(v) ${P}_HALVED(v)
+#endif
+"""
+
 
 class Scale(NamedTuple):
     """integer = (number - offset) * 10^decimals"""
@@ -48,12 +62,12 @@ class Scale(NamedTuple):
         )
         return ", then ".join(steps) or "as it is"
 
-    def to_integer(self) -> str:
-        """The body of a macro of x, which serves any arithmetic type and rounds to the nearest."""
-        x = f"((x) - {_long(self.offset)})" if self.offset else "(x)"
-        if self.decimals < 0:
-            return f"((int32_t)({x} / {_long(10**-self.decimals)}))"
-        return f"((int32_t)(({x} * {2 * 10**self.decimals}LL + ({x} < 0 ? -1 : 1)) / 2))"
+    def twice_integer(self) -> str:
+        """An expression in x, of any arithmetic type. Twice, so that it can be rounded with no fraction."""
+        x = f"((x) - {self.offset}LL)" if self.offset else "(x)"
+        return (
+            f"{x} / {10**-self.decimals // 2}LL" if self.decimals < 0 else f"{x} * {2 * 10**self.decimals}LL"
+        )
 
     def from_integer(self) -> str:
         """The body of a macro of n, which computes in the type of n."""

@@ -78,7 +78,7 @@ def rows(items: Iterable[str]) -> str:
 
 
 def function_body(formula: Formula, kind: str, own: Mapping[str, str] | None = None) -> str:
-    """Statements that return the formula's value, in this C type. `own` replaces some primitives' templates."""
+    """Statements that return the formula's value in this C type. `own` replaces some primitives."""
     lines: list[str] = []
 
     def assign(expression: str) -> str:

@@ -91,7 +91,7 @@ $stores
 """
 
 
-# With SIMD, gcc makes vectors of a loop. Elsewhere only a statement for each unit keeps the sums in registers.
+# With SIMD, gcc makes vectors of a loop. Elsewhere a statement for each unit keeps the sums in registers.
 _VECTORS = """\
 #if (defined(__SSE2__) || defined(__ARM_NEON)) && defined(__GNUC__) && __GNUC__ >= 8
 #pragma GCC unroll 4
@@ -214,8 +214,8 @@ static inline int ${p}_compare(const char *cell, const char *end, const char *wo
     }
 }
 
-/* The category, $missing for a missing cell, or $unseen for one that has no unit. The words are two sorted lists,
- * of which the first `exact` count only as they are written. */
+/* The category, $missing for a missing cell, or $unseen for one that has no unit. The words are
+ * two sorted lists, of which the first `exact` count only as they are written. */
 static inline $row ${p}_find_text(const char *cell, const char *words, size_t width,
     const $row *codes, size_t exact, size_t count)
 {

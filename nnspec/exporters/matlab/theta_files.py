@@ -29,7 +29,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class _Dialect(NamedTuple):
-    """How the reader of the file writes an expression. It holds numbers alone, and none of the user's text."""
+    """How the file's reader writes an expression, which holds numbers and none of the user's text."""
 
     columns: Callable[[str, int, int], str]  # of a matrix, from the first, counted from 0, to before the last
     joined: str
@@ -206,8 +206,8 @@ def _fold_inputs(thetas: list[np.ndarray], lowered: Lowered, notes: list[str]) -
     if folded.all():
         return {}
     notes.append(
-        f"the scaling of {_names(np.array(lowered.input_units)[~folded].tolist())} cannot be folded in: before "
-        "Theta1, do X = (X - input_center) ./ input_scale; X = X ./ sqrt(1 + (X ./ input_clip) .^ 2)"
+        f"the scaling of {_names(np.array(lowered.input_units)[~folded].tolist())} cannot be folded in: "
+        "just before Theta1 do X = (X - input_center) ./ input_scale; X = X ./ sqrt(1 + (X ./ input_clip) .^ 2)"
     )
     return {
         "input_center": np.where(folded, 0, center),

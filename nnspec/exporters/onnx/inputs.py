@@ -1,4 +1,4 @@
-"""A model's input primitives -> the ONNX graph's inputs, and the operators that make them the network's units."""
+"""A model's input primitives -> the ONNX graph's inputs, and the operators that make them units."""
 
 import math
 from collections.abc import Sequence

@@ -94,7 +94,7 @@ def _blend(graph: Graph, model: Model, lowered: Lowered, inputs: Inputs) -> str:
         first, *later = member.weights
         z = layer(units, first[:, 1 + multiplied], first[:, 0], 1, m)
         for index, own in looked_up.items():
-            # Gather counts a negative index from the end, where two rows of zeros serve the codes with no unit.
+            # Gather counts a negative index from the end, so the codes with no unit find these zeros.
             table = np.vstack([first[:, 1 + own].T, np.zeros((2, len(first)))])
             z = add(z, apply("Gather", tensor(table, "rows", index + 1, m), rows[index]))
         for number, (theta, activation) in enumerate(zip(later, member.network.activations, strict=False), 2):

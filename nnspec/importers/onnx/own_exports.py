@@ -24,7 +24,7 @@ _ROWS = 500
 
 
 def own_export(written: ModelProto, array: Callable[[TensorProto], np.ndarray]) -> Model | None:
-    """Raises KeyError, ValueError or TypeError where the metadata or the weights are not as they were written."""
+    """Raises KeyError, ValueError or TypeError where the metadata or the weights have been changed."""
     metadata = {entry.key: entry.value for entry in written.metadata_props}
     if SPEC_KEY not in metadata:
         return None
@@ -94,7 +94,7 @@ def _answers_alike(written: ModelProto, again: ModelProto, model: Model, lowered
     if not any(map(takes_text, model.pipeline.inputs)):
         cells = {written.graph.input[0].name: np.hstack(list(cells.values()))}
     try:
-        *predictions, outputs = ReferenceEvaluator(written).run(None, cells)
+        *predictions, outputs = map(np.asarray, ReferenceEvaluator(written).run(None, cells))
     except (RuntimeError, IndexError):
         return False
     expected = samples.outputs_for(model, sample)
