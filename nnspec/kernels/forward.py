@@ -39,7 +39,9 @@ class _Context:
         self.workspaces = [Workspace(member, "predict", block, block, far_inputs=far) for member in members]
         space = self.workspaces[0]
         if activates and (last := layout.activations[-1]) != LINEAR:
-            space.layers[-1].activate = routine("activating.activate", layout.precision, last.formula, False)
+            space.layers[-1].activate = routine(
+                "activating.activate", layout.precision, last.formula, False, False
+            )
         self.job = Prediction(members=len(members), unload=routine("moving.unload", layout.precision))
         if len(members) > 1:
             self.job.shares, self.job.blend = address_of(shares), routine("moving.blend", layout.precision)

@@ -205,7 +205,6 @@ class Runner:
             row_losses=self.row_losses.address,
             stage=routine("moving.stage", precision),
             score=routine("scoring.score", precision, layout.activations[-1], network.loss),
-            drop=routine("activating.drop", precision) if dropout else 0,
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )

@@ -151,7 +151,9 @@ class Workspace:
             )
             layer.rectified = has_zeros[1] and not dropout and purpose != "inspect"
             if not layer.rectified and index < len(self.layers) - 1:
-                layer.activate = routine("activating.activate", precision, activation.formula, learning)
+                layer.activate = routine(
+                    "activating.activate", precision, activation.formula, learning, dropout
+                )
         for index, layer in enumerate(self.layers):
             z = a = delta = slopes = take(rows * layer.stride)
             if learning and layer.activate:

@@ -233,7 +233,6 @@ class Job(ctypes.Structure):
     rescale: int
     stage: int
     score: int
-    drop: int
     add_rows: int
     add_up: int
     scatter: int

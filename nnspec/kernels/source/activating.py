@@ -35,33 +35,53 @@ def softmax_parts(vectors: Vectors) -> Callable[..., Any]:
     return exponentiate
 
 
-def _applier(vectors: Vectors, formula: Formula, with_slope: bool) -> Callable[..., int]:
-    load, store, size = vectors.load, vectors.store, vectors.size
+def _applier(vectors: Vectors, formula: Formula, with_slope: bool, drops: bool) -> Callable[..., int]:
+    load, store, splat, size, item = vectors.load, vectors.store, vectors.splat, vectors.size, vectors.item
     g, slope = vectors.formula(formula, "z"), vectors.formula(derivative(formula, "z"), "z")
+    uniform, pick = _uniform_source(vectors), vectors.primitive("pick", 3)
 
     @part
-    def apply(z: int, a: int, slopes: int, at: int, end: int) -> int:
+    def apply(z: int, a: int, slopes: int, at: int, end: int, dropout: float, key: int, first: int) -> int:
         """From byte `at` for as long as a whole vector fits. Returns where it got to."""
+        threshold, mask = splat(dropout), splat(1)
+        boost = splat(1 / (1 - dropout))  # so that prediction needs no correction
         while at + size <= end:
             value = load(z + at)
-            store(a + at, g(value))
+            if drops:
+                mask = pick(threshold - uniform(key, first + at // item), splat(0), boost)
+            store(a + at, g(value) * mask)
             if with_slope:
-                store(slopes + at, slope(value))
+                store(slopes + at, slope(value) * mask)
             at += size
         return at
 
     return apply
 
 
-def activate(host: Host, precision: str, formula: Formula | None, with_slope: bool) -> Callable[..., int]:
-    """a = g(z). With `with_slope`, also g'(z), which may take z's place. Softmax needs a line per unit."""
+def activate(
+    host: Host, precision: str, formula: Formula | None, with_slope: bool, drops: bool = False
+) -> Callable[..., int]:
+    """a = g(z). With `with_slope`, also g'(z), which may take z's place. Softmax needs a line per unit.
+
+    With `drops`, a share of the units is silenced. `first` numbers the first unit among all that `key` draws for.
+    """
     vectors = vectors_of(host, precision)
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
 
     if formula is None:
         exponentiate = softmax_parts(vectors)
 
-        def softmax(z: int, a: int, slopes: int, lines: int, stride: int, count: int) -> int:
+        def softmax(
+            z: int,
+            a: int,
+            slopes: int,
+            lines: int,
+            stride: int,
+            count: int,
+            dropout: float,
+            key: int,
+            first: int,
+        ) -> int:
             for group in range(count):
                 powers = a + group * size
                 share = splat(1) / exponentiate(z + group * size, powers, lines, stride)[1]
@@ -72,13 +92,16 @@ def activate(host: Host, precision: str, formula: Formula | None, with_slope: bo
         return softmax
 
     apply, apply_to_bundles = (
-        _applier(each, formula, with_slope) for each in (vectors, bundles_of(host, precision))
+        _applier(each, formula, with_slope, drops) for each in (vectors, bundles_of(host, precision))
     )
 
-    def routine(z: int, a: int, slopes: int, lines: int, stride: int, count: int) -> int:
+    def routine(
+        z: int, a: int, slopes: int, lines: int, stride: int, count: int, dropout: float, key: int, first: int
+    ) -> int:
         for line in range(lines):
             end = line * stride + count * size
-            apply(z, a, slopes, apply_to_bundles(z, a, slopes, line * stride, end), end)
+            at = apply_to_bundles(z, a, slopes, line * stride, end, dropout, key, first)
+            apply(z, a, slopes, at, end, dropout, key, first)
         return 0
 
     return routine
@@ -107,21 +130,3 @@ def _uniform_source(vectors: Vectors) -> Any:
         return builder.fmul(whole, constants(vectors.llvm_type.element, [2.0**-24] * vectors.lanes))
 
     return uniform
-
-
-def drop(host: Host, precision: str) -> Callable[..., int]:
-    vectors = vectors_of(host, precision)
-    load, store, splat, size, lanes = vectors.load, vectors.store, vectors.splat, vectors.size, vectors.lanes
-    uniform, pick = _uniform_source(vectors), vectors.primitive("pick", 3)
-
-    def routine(a: int, slopes: int, count: int, share: float, key: int, first: int) -> int:
-        """Silence a share of the units and scale up the rest, so that prediction needs no correction."""
-        threshold, boost, silence = splat(share), splat(1 / (1 - share)), splat(0)
-        for vector in range(count):
-            at = vector * size
-            mask = pick(threshold - uniform(key, first + vector * lanes), silence, boost)
-            store(a + at, load(a + at) * mask)
-            store(slopes + at, load(slopes + at) * mask)
-        return 0
-
-    return routine

@@ -123,18 +123,8 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
     call(job.stage, job, plan, first, rows, last.units)
     for index in range(plan.depth - 1):
         layer = layer_at(plan.layers, index)
-        a, stride = forward_hidden(plan, layer, a, stride, rows, at), layer.stride
-        if job.drop:
-            width, key = stride // plan.item, _mix(job.seed, step * plan.depth + index)
-            call(
-                job.drop,
-                a,
-                layer.slopes + at * stride,
-                rows * width // plan.lanes,
-                job.dropout,
-                key,
-                first * width,
-            )
+        dropping = job.dropout, _mix(job.seed, step * plan.depth + index), first * (layer.stride // plan.item)
+        a, stride = forward_hidden(plan, layer, a, stride, rows, at, dropping), layer.stride
     forward(plan, last, a, stride, rows, at)
     groups, offset, lines = (
         (rows + plan.lanes - 1) // plan.lanes,

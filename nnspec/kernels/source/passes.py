@@ -14,6 +14,7 @@ from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, Plan, 
 layer_at = table_reader(LayerTable)
 plan_at = table_reader(Plan)
 
+_NO_DROPOUT = 0.0, 0, 0
 _PANELS_AT_ONCE = 4  # their weights stay in the second cache while the rows pass
 
 
@@ -84,13 +85,21 @@ def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows:
 
 
 @part
-def forward_hidden(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows: int, at: int) -> int:
+def forward_hidden(
+    plan: Plan,
+    layer: LayerTable,
+    inputs: int,
+    input_stride: int,
+    rows: int,
+    at: int,
+    dropping: tuple[float, int, int],
+) -> int:
     """Also a = g(z), and for training g'(z). Returns where a is."""
     forward(plan, layer, inputs, input_stride, rows, at)
     offset = at * layer.stride
     if layer.activate:
         count = rows * layer.stride // (plan.lanes * plan.item)
-        call(layer.activate, layer.z + offset, layer.a + offset, layer.slopes + offset, 1, 0, count)
+        call(layer.activate, layer.z + offset, layer.a + offset, layer.slopes + offset, 1, 0, count, dropping)
     return layer.a + offset
 
 
@@ -136,7 +145,7 @@ def predict(host: Host) -> Callable[..., int]:
                 member, a, stride = plan_at(job.plans, number), x, x_stride
                 for index in range(member.depth - 1):
                     layer = layer_at(member.layers, index)
-                    a, stride = forward_hidden(member, layer, a, stride, rows, 0), layer.stride
+                    a, stride = forward_hidden(member, layer, a, stride, rows, 0, _NO_DROPOUT), layer.stride
                 layer = layer_at(member.layers, member.depth - 1)
                 forward(member, layer, a, stride, rows, 0)
                 if job.total:
@@ -144,7 +153,16 @@ def predict(host: Host) -> Callable[..., int]:
             if last.activate:
                 groups = (rows + plan.lanes - 1) // plan.lanes
                 call(plan.transpose, plan.lines, plan.line_stride, z, z_stride, groups, last.vectors)
-                call(last.activate, plan.lines, plan.lines, 0, last.units, plan.line_stride, groups)
+                call(
+                    last.activate,
+                    plan.lines,
+                    plan.lines,
+                    0,
+                    last.units,
+                    plan.line_stride,
+                    groups,
+                    _NO_DROPOUT,
+                )
                 call(plan.transpose, z, z_stride, plan.lines, plan.line_stride, last.vectors, groups)
             call(job.unload, job.outputs + first * last.units * plan.item, z, z_stride, rows, last.units)
             first += rows
@@ -162,7 +180,7 @@ def jacobian(host: Host, precision: str) -> Callable[..., int]:
         a, stride = inputs, input_stride
         for index in range(plan.depth - 1):
             layer = layer_at(plan.layers, index)
-            a, stride = forward_hidden(plan, layer, a, stride, rows, 0), layer.stride
+            a, stride = forward_hidden(plan, layer, a, stride, rows, 0, _NO_DROPOUT), layer.stride
         backward(plan, rows, 0)
         for row in range(rows):
             below = numbers(inputs + row * input_stride)
