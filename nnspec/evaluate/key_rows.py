@@ -130,9 +130,8 @@ class KeyRows:
             )
         else:  # the kernels take the loss from z, where h would round to 0 or 1
             members = tuple(replace(each, network=replace(each.network, loss=loss)) for each in model.members)
-            targets, weights = (
-                each if each is None else each.astype(model.precision) for each in (targets, weights)
-            )
+            targets = targets.astype(model.precision)
+            weights = None if weights is None else weights.astype(model.precision)
             examples = Examples(self._cells, targets, weights, expansion=self._predictor.encoder.expansion)
             mean = cost(replace(model, members=members), examples, penalised=False)
         penalty = key.network.penalty if penalised and key.network.penalty != "auto" else None

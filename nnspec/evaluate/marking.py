@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset import Dataset, load_rows, prepare
+from nnspec.dataset.dataset import may_have_been_seen
 from nnspec.diagnostics import SpecError, error
 from nnspec.evaluate.expectations import Verdict, cost_verdict, verdicts
 from nnspec.evaluate.key_rows import KeyRows, input_sources, inputs_for
@@ -26,6 +27,7 @@ from nnspec.ir.expectations import (
     ExpectLayers,
     ExpectMeasure,
     ExpectRow,
+    ExpectTruth,
 )
 from nnspec.ir.network import Layer
 from nnspec.ir.schema import Schema
@@ -69,7 +71,9 @@ class Key:
 
     def _table(self, rows: str | None) -> Table | None:
         dataset = self.dataset
-        return dataset and (getattr(dataset, rows) if rows else dataset.train or dataset.test)
+        if dataset is None:
+            return None
+        return getattr(dataset, rows) if rows else dataset.train or dataset.test
 
     def refuse_forbidden(self, keywords: Collection[str]) -> None:
         """`keywords` are those of the answer's statements."""
@@ -138,12 +142,22 @@ class Key:
     def _refuse_seen_rows(self, dataset: Dataset, key: Dataset) -> None:
         """Rows are told by the cells that the answer reads, so a copy in another file is found too."""
         schema, sources = dataset.schema, input_sources(key, dataset.schema)
+        asked = {getattr(each, "rows", None) for each in self.expectations}
+        if dataset.spec.trained and any(
+            may_have_been_seen(dataset.spec, getattr(self.spec.sources, name))
+            for name in asked & {"test", "validate"}
+        ):
+            raise RuleBroken(
+                "it is a saved model, which may have been trained on the share that the key holds out"
+            )
         if dataset.train is None:
             return
         seen = {row for table in (dataset.train, dataset.validate) if table for row in _rows(table, schema)}
         given = set(_rows(inputs_for(schema, sources, key.train), schema)) if key.train else set()
-        is_validated = any(getattr(each, "rows", None) == "validate" for each in self.expectations)
-        for name, table in (("test", key.test), ("validation", key.validate if is_validated else None)):
+        for name, table in (
+            ("test", key.test),
+            ("validation", key.validate if "validate" in asked else None),
+        ):
             if table is None:
                 continue
             counts = Counter(_rows(inputs_for(schema, sources, table), schema))
@@ -180,7 +194,7 @@ class Key:
     def judged(self, result: Result) -> Result:
         """With the key's verdicts after the answer's own, and with the scores of the key's rows."""
         own = result.verdicts[: len(result.dataset.spec.expectations)]
-        if self.dataset is None:
+        if self.dataset is None or any(isinstance(each, ExpectTruth) for each in self.expectations):
             _refuse_swapped_inputs(result)
         sets: dict[int, KeyRows] = {}
         scores = dict(result.scores)
@@ -269,6 +283,6 @@ def _refuse_swapped_inputs(result: Result) -> None:
     with suppress(SpecError):
         bits = Table({name: Numbers(np.array([0.0, 1.0])) for name in names}, 2, "truth table")
         off, on = encoder.units(bits, "float64")
-        for column, swapped in zip(result.model.pipeline.inputs, on <= off, strict=False):
+        for column, swapped in zip(result.model.pipeline.inputs, on < off, strict=False):
             if swapped and len(on) == len(names):
                 raise RuleBroken(f"it relabels {write_name(column.name)}")

@@ -80,7 +80,7 @@ class Gradients:
         self._network = network = replace(network, precision="float64").with_thetas(network.thetas)
         self._examples = examples = examples.expanded()
         self._labels, self._first = labels, int(not network.biases)
-        self.strength, self.rows = network.penalty or 0.0, len(examples)
+        self.strength, self.rows = float(network.penalty or 0.0), len(examples)
         self.shapes = [(units, columns - self._first) for units, columns in network.shapes]
         theta = unroll(network.thetas)
         self._signals = signals(network, theta, replace(examples, weights=None))

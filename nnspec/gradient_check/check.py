@@ -65,7 +65,7 @@ class GradientCheck:
         """For JSON."""
         difference = self.relative_difference if math.isfinite(self.relative_difference) else None
         found = {"relative_difference": difference, "checked": self.checked, "skipped": self.skipped}
-        return found | ({"epsilon": self.epsilon_fault} if self.epsilon_fault else {})  # type: ignore[operator]
+        return found | ({"epsilon": self.epsilon_fault} if self.epsilon_fault else {})
 
 
 def check_model(

@@ -111,9 +111,8 @@ def changed(text: str, spec: Spec, network: Network, setting: str, value: Any) -
             return _with_hidden(text, spec, network, hidden)
         case "method":
             kept = {name: getattr(training, name) for name, own in OPTION_METHODS.items() if value in own}
-            return with_statement(
-                text, "train", train_statement(Training(value, **kept | {"rate": _RATES.get(value)}))
-            )
+            training = replace(Training(value, **kept), rate=_RATES.get(value))
+            return with_statement(text, "train", train_statement(training))
         case "rate" if with_defaults(training).rate:
             return with_statement(text, "train", train_statement(replace(training, rate=float(value))))
         case "penalty":

@@ -103,6 +103,25 @@ def test_a_keys_share_is_the_same_for_all(marks, files):
     assert [each["metrics"]["train"]["rows"] for each in found[:3]] == [120] * 3
 
 
+def test_a_saved_model_is_marked_on_a_file_but_not_on_a_share(marks, files, nnspec, write, folder):
+    nnspec("train", write("own.nn", f'data "train.csv"; {LEARNER}'))
+    saved = (folder / "own.trained.nn").read_text()
+    for held, passes in (('"held.csv"', [1]), ("30%", [0])):
+        assert marks(f'data "train.csv"; test {held}; expect test accuracy >= 90%', saved)[0] == passes
+
+
+def test_a_truth_table_in_the_key_serves_answers_of_every_kind(marks):
+    key = "data truth x1 XNOR x2; expect truth x1 XNOR x2; expect train accuracy = 100%"
+    answers = (
+        XNOR,
+        "logic same = a XNOR b",
+        "train",
+        "data truth x1 AND x2; train",
+        f"{XOR}; column x1 center 1 scale -1",
+    )
+    assert marks(key, *answers)[0] == [2, 2, 2, 0, 0]
+
+
 def test_an_answer_cannot_change_the_task_or_the_rows(marks, files):
     constant = f'inputs a, b; outputs y; column y categories ["no", "yes"]; {CONSTANT}'
     passes, _ = marks(
