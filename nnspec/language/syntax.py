@@ -12,7 +12,7 @@ from nnspec.language.grammar import Choices, Node, first_words, matcher, parser
 from nnspec.language.matrices import matrix_at
 from nnspec.language.plain_rows import plain_rows_at
 from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
-from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, ROW_PARTS
+from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, MEMBERS, ROW_PARTS
 
 TOO_LONG = f"written out in full, this formula has more than {FORMULA_PARTS:,} parts"
 QUOTES_FIX = 'put a path, or a name with spaces or signs in it, in quotes: "my data.csv"'
@@ -72,7 +72,7 @@ class Syntax:
 
 def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
     """`repeatable` holds every keyword. Stops early in a text that has too much wrong to be a spec."""
-    syntax, offset, repeats = Syntax(text), 0, 0
+    syntax, offset, repeats, members = Syntax(text), 0, 0, 0
     seen: set[str] = set()
     while offset < len(text) and syntax.whole:
         read, offset = _read_statement(text, offset)
@@ -84,7 +84,8 @@ def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
             syntax.statements.append(read)
             repeats += read.keyword.word in seen and not repeatable[read.keyword.word]
             seen.add(read.keyword.word)
-        syntax.whole &= len(syntax.broken) + repeats <= MOST_FAULTS
+            members += read.keyword.word == "member"
+        syntax.whole &= len(syntax.broken) + repeats <= MOST_FAULTS and members <= MEMBERS
     return syntax
 
 

@@ -22,12 +22,14 @@ def model(theta, precision=None, columns=None):
     return Spec(network, columns or Columns(), trained=True)
 
 
+@pytest.mark.slow
 @busy_machine
 @given(recipes_with_data() | models, st.lists(st.text(), max_size=2))
 def test_any_program_reads_back(spec, comments):
     assert parse(write(spec, comments)) == spec
 
 
+@pytest.mark.slow
 @busy_machine
 @given(formulas())
 def test_any_formula_reads_back(formula):
@@ -64,6 +66,7 @@ def test_weights_keep_every_bit(precision, bits):
     assert read.tobytes() == theta.tobytes()
 
 
+@pytest.mark.slow
 def test_a_model_cut_at_any_byte_is_refused(tmp_path):
     columns = Columns(inputs=("é\nend", "end"), described=(Column('a"\nend', fill="\nend\n"),))
     content = write(model([[0.25, 1.5, 2], [3, 4, 5]], columns=columns), ["end", "\nend"]).encode()

@@ -1,9 +1,16 @@
+import json
+import os
+import resource
+import subprocess
+import sys
+
 import pytest
 
 from nnspec.diagnostics import SpecError
-from nnspec.language import matrices, parse, read_spec
+from nnspec.language import matrices, parse, read_spec, syntax
 from nnspec.limits import SPEC_BYTES
 
+pytestmark = pytest.mark.slow
 DOUBLINGS = "".join(f"activation f{n + 1}(z) = f{n}(z) * f{n}(z)\n" for n in range(60))
 NESTINGS = "".join(f"activation f{n + 1}(z) = f{n}(f{n}(z))\n" for n in range(60))
 WIDE_XOR = " XOR ".join(f"x{n}" for n in range(5000))
@@ -62,7 +69,39 @@ def test_files_that_are_no_spec(tmp_path):
             read_spec(tmp_path / name)
 
 
-def test_too_many_rows_of_text_point_to_a_file():
+def test_too_many_rows_of_text_point_to_a_file(monkeypatch):
+    monkeypatch.setattr(syntax, "_FEWEST_PARTS", 100)
+    monkeypatch.setattr(syntax, "ROW_PARTS", 100)
     with pytest.raises(SpecError, match="put the rows in a file") as refusal:
-        parse("data {\n" + '1 "red" -> "yes"\n' * 70_000 + "}\ntrain")
+        parse("data {\n" + '1 "red" -> "yes"\n' * 30 + "}\ntrain")
     assert len(refusal.value.diagnostics) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_each_size_is_refused_under_a_cap_on_memory_and_time(tmp_path):
+    member = "member 1% { layers 1 -> 1; weights [0 1] }\n"
+    texts = {
+        "polynomial 1000000": "from 1 to 32",
+        "column a bins 1e9": "from 1 to 256",
+        "data moons 1e9": "from 2 to 1,000,000",
+        "train average 1e6": "from 1 to 256",
+        "layers 1000 -> 1000 -> 1; train average 100": "at most 10,000,000 weights",
+        member * 100_000: "at most 256 members",
+        "layers 9 -> 9; weights [\n" + ("0 " * 1000 + "\n") * 11_000 + "]": "at most 10,000,000 weights",
+        "column a categories [" + "1," * 20_000_000: "more than 300,000",
+    }
+    paths = [tmp_path / f"{number}.nn" for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (500 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    command = [sys.executable, "-m", "nnspec", "check", "--json", *paths]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(
+        command, preexec_fn=cap, env=environment, capture_output=True, text=True, check=False
+    )
+    causes = [json.loads(line)["errors"][0]["cause"] for line in done.stdout.splitlines()]
+    assert [cause for cause, wanted in zip(causes, texts.values(), strict=True) if wanted not in cause] == []

@@ -30,6 +30,7 @@ def block(rng):
     return f"data {{{body}}}\nseed 1"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_a_block_reads_the_same_either_way(monkeypatch):
     rng = random.Random(0)
