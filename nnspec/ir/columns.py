@@ -51,7 +51,7 @@ class Column:
         return replace(self, encodings=tuple(clauses.values()))
 
 
-_OF_QUANTITIES = ("center", "scale", "clip", "range", "grouping", "dates")
+_OF_QUANTITIES = ("center", "scale", "clip", "range", "decimal", "grouping", "unit", "dates")
 
 
 def unused_options(column: Column, is_output: bool, learns: bool = False) -> dict[str, str]:
@@ -60,11 +60,9 @@ def unused_options(column: Column, is_output: bool, learns: bool = False) -> dic
     An output's `fill` is the constant guess that a model's scores are set against, so only a spec that
     `learns` its weights from the start has no use for it.
     """
-    reasons = {}
+    reasons: dict[str, str] = {}
     if column.kind == "categories":
-        # Labels that are numbers keep their decimal mark, and that they had no unit.
-        unused = (*_OF_QUANTITIES, "unit") if column.unit else _OF_QUANTITIES
-        reasons |= dict.fromkeys(unused, "is for a quantity, but {} holds categories")
+        reasons |= dict.fromkeys(_OF_QUANTITIES, "is for a quantity, but {} holds categories")
     if is_output:
         reasons["clip"] = "is for an input, but {} is an output"
     if is_output and learns:

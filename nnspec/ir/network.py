@@ -80,6 +80,13 @@ class Network:
     biases: bool = True  # False: each Theta's first column is there, and stays 0
 
     @property
+    def has_weights(self) -> bool:
+        """Whether every layer's are written, or come from a file."""
+        return bool(self.layers) and all(
+            isinstance(each.weights, Matrix | WeightsFile) for each in self.layers
+        )
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """Inputs first, once none is open."""
         sizes = (self.inputs, *(layer.size for layer in self.layers))

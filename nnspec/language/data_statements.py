@@ -57,7 +57,7 @@ def _rows(*rows: Node) -> Rows:
 
 
 def _generated(shape: Token, rows: Token, *noise: Token) -> Generated:
-    count = whole_of(rows, "the number of rows", least=2, most=GENERATED_ROWS)
+    count = whole_of(rows, "the number of rows", 2, GENERATED_ROWS, f"write it like `data {shape.word} 200`")
     return Generated(shape.word, count, number_in(NOT_NEGATIVE, noise[1], "`noise`") if noise else None)
 
 

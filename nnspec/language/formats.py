@@ -1,6 +1,7 @@
 """A trained model's `format` and `end`, which show a cut-off or newer file, and the older format."""
 
 from dataclasses import replace
+from typing import Any
 
 from nnspec.ir.columns import unused_options
 from nnspec.ir.spec import Spec
@@ -54,8 +55,8 @@ def migrated(spec: Spec, number: int | None) -> Spec:
     """Format 1 kept options that did nothing, and are now errors. Its cell formats stay unknown."""
     if number != 1:
         return spec
-    described = tuple(
-        replace(column, **dict.fromkeys(unused_options(column, column.name in spec.columns.outputs)))
-        for column in spec.columns.described
-    )
-    return replace(spec, columns=replace(spec.columns, described=described))
+    described, outputs = [], set(spec.columns.outputs)
+    for column in spec.columns.described:
+        dropped: dict[str, Any] = dict.fromkeys(unused_options(column, column.name in outputs))
+        described.append(replace(column, **dropped) if dropped else column)
+    return replace(spec, columns=replace(spec.columns, described=tuple(described)))

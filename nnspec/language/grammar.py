@@ -9,15 +9,24 @@ from pkgutil import get_data
 from typing import Any, NamedTuple
 
 import lark
-from lark import Lark, Tree
+from lark import Lark
 from lark.lexer import Lexer
 
 from nnspec.kernels import cache as stored
 from nnspec.version import VERSION
 
-Node = Tree[Any]  # its children are tokens and nodes
 Matcher = Callable[[str, int], re.Match[str] | None]
 _KEYWORD = re.compile(r"\w+\\b")
+
+
+class Node:
+    """What a rule matched."""
+
+    __slots__ = ("children", "data")
+
+    def __init__(self, data: str, children: list[Any]) -> None:
+        self.data = data  # the rule's name
+        self.children = children  # tokens and nodes
 
 
 class _NoLexer(Lexer):
@@ -34,10 +43,13 @@ class _NoLexer(Lexer):
 def parser() -> Lark:
     """Its tables take 0.2 s to build, so they are kept beside the kernels."""
     grammar = get_data("nnspec.grammars", "nnspec.lark") or b""
-    key = "grammar-" + hashlib.sha256(grammar + (lark.__version__ + VERSION).encode()).hexdigest()[:32]
+    key = (
+        "grammar-"
+        + hashlib.sha256(grammar + f"{lark.__version__} {VERSION} {Node}".encode()).hexdigest()[:32]
+    )
     if tables := stored.read(key):
         return Lark.load(io.BytesIO(tables))
-    built = Lark(grammar.decode(), parser="lalr", lexer=_NoLexer, start="one_statement")
+    built = Lark(grammar.decode(), parser="lalr", lexer=_NoLexer, start="one_statement", tree_class=Node)
     built.save(saved := io.BytesIO())
     stored.write(key, saved.getvalue())
     return built

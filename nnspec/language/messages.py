@@ -194,7 +194,8 @@ def _may_be_swept(rule: str, seen: frozenset[str] = frozenset()) -> bool:
 
 def _unexpected(broken: Broken, found: Token) -> Fault:
     words, others = [each for each in broken.expected.keywords if each != "try"], broken.expected.others
-    kinds, unnamed = {}, list(words)
+    kinds: dict[str, None] = {}
+    unnamed = words
     for rule, phrase in _RULES.items():
         if set(first_words(rule)) <= set(words):
             kinds[phrase] = None

@@ -98,9 +98,8 @@ def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
 
 def _options_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
     """As far as the spec tells their kinds and roles. The data tells the rest."""
-    columns, layers = spec.columns, spec.network.layers
+    columns, learns = spec.columns, not spec.network.has_weights
     inputs, outputs = set(columns.inputs), set(columns.outputs)
-    learns = not (layers and all(isinstance(layer.weights, Matrix | WeightsFile) for layer in layers))
     for column in columns.described:
         name = column.name
         for option, reason in unused_options(column, name in outputs, learns).items():

@@ -1,6 +1,6 @@
 """Models that people have saved must always open. Never regenerate these fixtures: add to them.
 
-Their outputs were worked out in plain NumPy.
+Their outputs were worked out in plain NumPy, or for format1_more.json by the release that saved them.
 """
 
 import json
@@ -11,6 +11,7 @@ import pytest
 
 import nnspec
 
+pytestmark = pytest.mark.slow
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
 KEPT = json.loads((FIXTURES / "format1.json").read_text("utf-8"))
 
@@ -27,3 +28,54 @@ def test_a_format_1_model_opens_whole_and_predicts_the_same(precision, tolerance
         np.testing.assert_allclose(predictions, kept["predictions"], rtol=tolerance)
     else:
         assert predictions.tolist() == kept["predictions"]
+
+
+@pytest.mark.parametrize("name", ["unused_options", "headerless"])
+def test_format_1_options_that_did_nothing_are_dropped_and_names_are_kept(name):
+    kept = json.loads((FIXTURES / "format1_more.json").read_text("utf-8"))
+    model = nnspec.load(FIXTURES / f"format1_{name}.nn").model()
+    for each in (model, nnspec.parse(model.text()).model()):
+        np.testing.assert_allclose(each.outputs(kept["rows"]), kept[name], atol=1e-6, rtol=0)
+        assert each.model.pipeline.input_names[0] in ("第１季", "mass")
+
+
+def by_hand(model, rows):
+    """The mean of the members' last z, from the meaning that the manual gives to each word of the file."""
+    mass, income, sold, zone = model.pipeline.inputs
+    edges, units = np.array(mass.clause("bins").learned), []
+    for kilograms, money, date, label in rows:
+        kilograms = float(kilograms.removesuffix(" kg").replace(",", "."))
+        days = np.datetime64("-".join(reversed(date.split("/")))).astype(float)
+        waves = [wave(2 * np.pi * n * days / 7) for n in (1, 2, 3) for wave in (np.sin, np.cos)]
+        units.append(
+            [
+                (kilograms - mass.center) / mass.scale,
+                *np.clip((kilograms - edges[:-1]) / np.diff(edges), 0, 1),
+            ]
+        )
+        units[-1] += [(np.log(float(money or income.fill)) - income.center) / income.scale, not money]
+        units[-1] += [(days - sold.center) / sold.scale, *waves, *(label == each for each in zone.categories)]
+
+    def last_z(first, second):
+        return np.tanh(np.array(units) @ first[:, 1:].T + first[:, 0]) @ second[0, 1:] + second[0, 0]
+
+    return sum(member.share * last_z(*member.weights) for member in model.members)
+
+
+@pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
+def test_format_2_models_open_whole_and_predict_the_same():
+    kept = json.loads((FIXTURES / "format2.json").read_text("utf-8"))
+    paths, rows = [FIXTURES / f"format2_{name}.nn" for name in ("quantity", "classes")], kept["rows"]
+    price, late = models = [nnspec.load(path).model() for path in paths]
+    for model, path in zip(models, paths, strict=True):
+        lines = [line for line in path.read_text("utf-8").splitlines() if not line.startswith("#")]
+        assert model.text().splitlines()[1:] == lines[1:]
+
+    (column,) = price.model.pipeline.outputs
+    worked = np.exp(by_hand(price.model, rows) * column.scale + column.center)
+    np.testing.assert_allclose([price.predict(rows), worked], [kept["price"]] * 2, rtol=1e-9)
+    np.testing.assert_allclose(price.interval(rows, 0.8), [kept["low"], kept["high"]], rtol=1e-9)
+
+    worked = 1 / (1 + np.exp(-by_hand(late.model, rows)))
+    np.testing.assert_allclose([late.outputs(rows).ravel(), worked], [kept["probability"]] * 2, atol=1e-5)
+    assert late.predict(rows).tolist() == np.where(worked >= 0.276, "yes", "no").tolist() == kept["late"]

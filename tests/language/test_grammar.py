@@ -86,7 +86,8 @@ def test_the_grammar_has_no_conflicts(caplog, monkeypatch):
 def test_every_keyword_may_be_a_name():
     for word in keywords().values():
         text = (
-            f"inputs {word}, {word}\nheader {word}\ncolumn {word} alias {word} {word} missing {word}, {word} log\n"
+            f"inputs {word}, {word}\nheader {word}\n"
+            f"column {word} alias {word} {word} missing {word}, {word} log\n"
             f'group by {word}; decide {word} cost 1; data "a" sheet {word} arrays {word}, {word} skip 1'
         )
         assert stock_accepts(text) and not read_any(text).broken, word
