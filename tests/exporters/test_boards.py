@@ -2,6 +2,9 @@
 
 import re
 import subprocess
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import boards
 import pytest
@@ -16,9 +19,19 @@ SOFT_FLOAT = r"__aeabi_(f|c?f(r?cmp)|u?[il]2f)|__.*sf[23]$|__.*sfsi"
 SOFT_DOUBLE = r"__aeabi_(d|cd|.*2d$)|__.*df[23]$|__.*(dfsi|sidf)"
 
 
+@cache
+def header(seed, precision):
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"m{seed}.h")
+        notes = export(random_model(seed, is_small=True)[0], path, precision=precision)
+        return path.read_bytes(), notes
+
+
 def exported(folder, seeds, precision):
     """A program that passes if every self-test does, and the notes."""
-    notes = [export(random_model(n, True)[0], folder / f"m{n}.h", precision=precision) for n in seeds]
+    for seed in seeds:
+        (folder / f"m{seed}.h").write_bytes(header(seed, precision)[0])
+    notes = [header(seed, precision)[1] for seed in seeds]
     includes = "".join(f'#include "m{seed}.h"\n' for seed in seeds)
     return includes, " + ".join(f"m{seed}_self_test()" for seed in seeds), notes
 

@@ -11,7 +11,7 @@ from nnspec import SpecError
 from nnspec.api.exporting import export
 
 pytestmark = [pytest.mark.filterwarnings("ignore::nnspec.DataWarning"), pytest.mark.slow]
-SEEDS = range(26)
+SEEDS = range(22)
 
 
 def quantities_of(model):

@@ -358,7 +358,8 @@ class Renderer(ABC):
             return f"({self.threshold(primitive)})"
         units = f"{primitive.unit}, {len(primitive.labels)}"
         if primitive.favoured is not None:
-            return f"${{p}}_favouring(result->outputs + {units}, {primitive.favoured}, {self.share(primitive.above)})"
+            rule = f"{primitive.favoured}, {self.share(primitive.above)}"
+            return f"${{p}}_favouring(result->outputs + {units}, {rule})"
         self.source.define(templates.LARGEST)
         return f"${{p}}_largest(result->{self.ranked} + {units})"
 

@@ -50,7 +50,7 @@ def remark(text: str) -> str:
 def number(value: float | None, kind: str = "double") -> str:
     """A literal of this C type."""
     if value is None or math.isnan(value):
-        return "NAN"
+        return "(double)NAN" if kind == "double" else "NAN"
     if kind == "double":
         return repr(float(value))
     with np.errstate(over="ignore"):
@@ -65,7 +65,9 @@ def initializer(values: np.ndarray, per_line: int | None = None) -> str:
     template = ("  " + item * per_line + "\n") * lines + ("  " + item * rest + "\n") * bool(rest)
     text = template % tuple(values.ravel().tolist())
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        text = re.sub(r"nanf?", "NAN", re.sub(r"inff?", "INFINITY", text))
+        text = re.sub(
+            r"nanf?", number(None, "float" if "f" in item else "double"), re.sub(r"inff?", "INFINITY", text)
+        )
     return "{\n" + text.replace("-2147483648", "INT32_MIN") + "}"
 
 

@@ -207,7 +207,8 @@ def _fold_inputs(thetas: list[np.ndarray], lowered: Lowered, notes: list[str]) -
         return {}
     notes.append(
         f"the scaling of {_names(np.array(lowered.input_units)[~folded].tolist())} cannot be folded in: "
-        "just before Theta1 do X = (X - input_center) ./ input_scale; X = X ./ sqrt(1 + (X ./ input_clip) .^ 2)"
+        "just before Theta1 do X = (X - input_center) ./ input_scale; "
+        "X = X ./ sqrt(1 + (X ./ input_clip) .^ 2)"
     )
     return {
         "input_center": np.where(folded, 0, center),

@@ -28,7 +28,8 @@ def own_export(written: ModelProto, array: Callable[[TensorProto], np.ndarray]) 
     metadata = {entry.key: entry.value for entry in written.metadata_props}
     if SPEC_KEY not in metadata:
         return None
-    spec = language.parse(metadata[SPEC_KEY])
+    # A spec with no weights at all would be one to train, which may not state all that a model does.
+    spec = language.parse(metadata[SPEC_KEY] + '\nweights "graph.npz"')
     blank = spec.network.with_thetas([np.zeros(shape) for shape in spec.network.shapes])
     outline = model_of(replace(spec, network=blank, trained=True))
     lowered = lower(outline.pipeline, outline.last_layer)
