@@ -74,12 +74,7 @@ class Result:
         if self.verdicts:
             result["expectations"] = [verdict.as_dict() for verdict in self.verdicts]
         if check := self.gradient_check:
-            difference = _finite(check.relative_difference)
-            result["gradcheck"] = {
-                "relative_difference": difference,
-                "checked": check.checked,
-                "skipped": check.skipped,
-            }
+            result["gradcheck"] = check.as_dict()
         return result
 
 
