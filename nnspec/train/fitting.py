@@ -26,6 +26,8 @@ _WORK_PER_STEP = 4000  # what even the smallest step costs, in the same unit
 def fit(job: Job, report: Report | None = None) -> Fit:
     """Raises TrainingError on divergence. After Ctrl-C it returns what it has, marked as interrupted."""
     seed = seed_of_run(job.recipe.seed, job.run)
+    if job.style:
+        return import_module("nnspec.train.methods.averaged").fit_averaged(job, job.style, seed, report)
     theta = unroll(initial_thetas(job.network, seed))
     if job.training.method in STEPPED_METHODS and job.sums is None:
         return _fit_in_steps(job, theta, seed, report)

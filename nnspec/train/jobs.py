@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from nnspec.curves import Curve
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network
@@ -12,6 +14,26 @@ from nnspec.kernels.objective import RowSums
 
 # A network and the smoothing -> sums over rows that live elsewhere, and how many rows those are.
 Sums = Callable[[Network, float], tuple[RowSums, int]]
+
+
+@dataclass(frozen=True)
+class Style:
+    """One kind of member in the blend of a bare `train`. `methods/averaged.py` trains it."""
+
+    name: str
+    depth: int
+    width: int  # at most
+    bins: int  # at most, for each quantity
+    rate: float
+    decay: float = 0.05
+    dropout: float = 0.1
+    first_rate: float = 0.3  # the first layer's, as a share of the rate
+    gain_rate: float = 10.0  # how fast each input cell's gain is learned, in rates
+    ramp_gain: float = 2.0  # of a column's bins together, beside 1 for its value
+    spread: float = 0.3  # of the first layer's z at the start
+    swaps: float = 0.0  # the share of cells that each epoch takes from another row
+    patience: int = 10  # in ticks, beyond a third of the run so far; 0 never stops early
+    effort: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +49,8 @@ class Job:
     draws_curves: bool = False  # of the loss on the training and the validation rows
     is_scaled: bool = True
     sums: Sums | None = None  # takes the place of `examples` under gd, cg and lbfgs
+    style: Style | None = None  # then `stop_at` counts looks at the validation rows, not epochs
+    owners: np.ndarray | None = None  # each input cell's column
 
     @property
     def training(self) -> Training:
@@ -46,6 +70,7 @@ class Fit:
     cost_curve: Curve  # of `cost`
     loss_curves: tuple[Curve, Curve] | None = None  # on the training and the validation rows, measured alike
     restart_costs: tuple[float, ...] = ()
+    looks: tuple[np.ndarray, ...] = ()  # under a style, the validation rows' last z as training went on
 
     @property
     def network(self) -> Network:

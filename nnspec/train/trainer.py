@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 
@@ -9,18 +10,20 @@ from nnspec.curves import Curve
 from nnspec.dataset import Dataset, fit_pipeline
 from nnspec.diagnostics import plural
 from nnspec.evaluate.cost import cost
+from nnspec.ir.columns import Column
 from nnspec.ir.initial_weights import initial_thetas
 from nnspec.ir.methods import default_precision, with_defaults
 from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Zeros
 from nnspec.ir.recipe import Training
-from nnspec.ir.writer import source_statement
+from nnspec.ir.writer import column_statement, source_statement
 from nnspec.kernels.threads import parallel_map
 from nnspec.run import HeldOut, Run
 from nnspec.train.finishing import finish, needs_held_out
 from nnspec.train.jobs import Fit, Sums
 from nnspec.train.search.candidates import Task, named_plan
 from nnspec.train.search.choosing import Choice, choose, choose_penalty, first_choice
+from nnspec.train.search.outputs import FLOOR, with_floors
 from nnspec.train.splits import Division, Split, held_out_of, own_validation
 from nnspec.train.trials import Map, Session, Trial, Watch
 
@@ -33,8 +36,9 @@ def train(
     After Ctrl-C this returns the best model so far, or raises KeyboardInterrupt if no step was taken yet.
     """
     started, session = time.perf_counter(), Session(watch, map, sums)
+    is_bare = not (dataset.spec.recipe.train and dataset.spec.recipe.train.method)
     try:
-        run = _train(session, Split(dataset))
+        run = _choose_and_train(session, dataset) if is_bare else _train(session, Split(dataset))
     except KeyboardInterrupt:
         if session.best is None:
             raise
@@ -74,6 +78,19 @@ def starting_model(dataset: Dataset) -> Model:
     members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
     members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
     return Model(pipeline, tuple(members), spec.errors)
+
+
+def _choose_and_train(session: Session, dataset: Dataset) -> Run:
+    ensemble = import_module("nnspec.train.search.ensemble")  # a named method starts sooner without it
+    given = Split(with_floors(dataset))
+    if ensemble.is_open(given):
+        return ensemble.train_blend(session, given)
+    run, pairs = (
+        _train(session, given),
+        zip(given.dataset.schema.outputs, dataset.schema.outputs, strict=True),
+    )
+    floors = (column_statement(Column(new.name, encodings=(FLOOR,))) for new, old in pairs if new != old)
+    return replace(run, choices=(*floors, *run.choices))
 
 
 def _train(session: Session, given: Split) -> Run:

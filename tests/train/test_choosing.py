@@ -17,6 +17,7 @@ from training_runs import (
 )
 
 from nnspec.ir.writer import write_model
+from nnspec.train import splits
 from nnspec.train.search import candidates
 
 MIXED = (
@@ -109,9 +110,11 @@ def test_a_few_rows_train(rows):
 
 @pytest.mark.parametrize("refits", [True, False])
 def test_large_data_holds_out_one_share_and_the_largest_is_not_fitted_twice(monkeypatch, refits):
-    monkeypatch.setattr(candidates, "SMALL_ROWS", 100)
-    monkeypatch.setattr(candidates, "LARGE_ROWS", 201 if refits else 200)
-    run = trained(blobs(200) + "train")
+    for module in (candidates, splits):
+        monkeypatch.setattr(module, "SMALL_ROWS", 100)
+        monkeypatch.setattr(module, "LARGE_ROWS", 201 if refits else 200)
+    text = blobs(200) + "layers 2 -> 4 -> 3\n"
+    run = trained(text + "train")
     assert run.dataset.train.rows == (200 if refits else 190)
-    assert held_out_scores(run).rows == 20 if refits else run.held_out is None
-    assert model_text(trained(blobs(200) + "\n".join(run.choices))) == model_text(run)
+    assert held_out_scores(run).rows == (20 if refits else 10)
+    assert model_text(trained(text + "\n".join(run.choices))) == model_text(run)
