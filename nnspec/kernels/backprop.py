@@ -10,9 +10,10 @@ from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward
 from nnspec.kernels.job import Runner
-from nnspec.kernels.plan import Layout, Purpose, Weights, Workspace
+from nnspec.kernels.layout import Layout, Weights
 from nnspec.kernels.rescale import row_chunks
 from nnspec.kernels.routines import callable_routine, routine
+from nnspec.kernels.workspace import Purpose, Workspace
 
 
 class Backprop:

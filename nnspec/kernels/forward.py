@@ -10,11 +10,12 @@ from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of, round_up
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.plan import Layout, Weights, Workspace
+from nnspec.kernels.layout import Layout, Weights
 from nnspec.kernels.rescale import Rescale, readable, reading_precision, row_chunks
 from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.tables import Plan, Prediction
 from nnspec.kernels.threads import parallel_map
+from nnspec.kernels.workspace import Workspace
 from nnspec.maths.activations import LINEAR
 
 _THREAD_WORK = 6_000_000  # multiply-adds that repay waking a helper
@@ -38,11 +39,9 @@ class _Context:
         far = layout.strides[0] > 2 * CACHE_LINE
         self.workspaces = [Workspace(member, "predict", block, block, far_inputs=far) for member in members]
         space = self.workspaces[0]
+        self.job = Prediction(members=len(members), unpad=routine("moving.unpad", layout.precision))
         if activates and (last := layout.activations[-1]) != LINEAR:
-            space.layers[-1].activate = routine(
-                "activating.activate", layout.precision, last.formula, False, False
-            )
-        self.job = Prediction(members=len(members), unload=routine("moving.unload", layout.precision))
+            self.job.activate = routine("activating.activate", layout.precision, last.formula, False, False)
         if len(members) > 1:
             self.job.shares, self.job.blend = address_of(shares), routine("moving.blend", layout.precision)
             self.job.total = space.arena.take(block * layout.strides[-1]).address
@@ -55,10 +54,8 @@ class _Context:
         self.job.plans = ctypes.addressof(self.plans)
         self.run = callable_routine("passes.predict")
         # Copying one row through buffers at known addresses is quicker than asking NumPy for two addresses.
-        self.row, self.result = (
-            np.empty((1, layout.columns), given),
-            np.empty((1, layout.sizes[-1]), layout.precision),
-        )
+        self.row = np.empty((1, layout.columns), given)
+        self.result = np.empty((1, layout.sizes[-1]), layout.precision)
         self.row_job = Prediction.from_buffer_copy(self.job)
         _aim(self.row_job, self.row, self.result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
@@ -148,9 +145,8 @@ class Predictor:
             self._idle[inputs.dtype].append(context)
             return unusual
 
-        row_work = self._row_work
-        chunk_work = min(max(len(inputs) * row_work // 16, _THREAD_WORK), _MOST_CHUNK_WORK)
-        chunks = row_chunks(len(inputs), round_up(chunk_work // row_work + 1, layout.block))
+        chunk_work = min(max(len(inputs) * self._row_work // 16, _THREAD_WORK), _MOST_CHUNK_WORK)
+        chunks = row_chunks(len(inputs), round_up(chunk_work // self._row_work + 1, layout.block))
         return outputs, any(parallel_map(predict, chunks))
 
     def _context(self, dtype: np.dtype) -> _Context:
@@ -159,13 +155,8 @@ class Predictor:
         except (KeyError, IndexError):
             given = reading_precision(dtype)
             self._idle.setdefault(dtype, [])
-            return _Context(
-                self._members,
-                self._shares,
-                self._rescale,
-                given if self._rescale else self._layout.precision,
-                self._activates,
-            )
+            given = given if self._rescale else self._layout.precision
+            return _Context(self._members, self._shares, self._rescale, given, self._activates)
 
 
 def weights_of(network: Network, thetas: Sequence[np.ndarray], expansion: Expansion | None) -> Weights:

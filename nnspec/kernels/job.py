@@ -14,10 +14,11 @@ from nnspec.kernels import threads
 from nnspec.kernels.arena import Arena, address_of, round_up
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.plan import Layout, Purpose, Weights, Workspace
+from nnspec.kernels.layout import Layout, Weights
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, ONE_HOT, Job, Panel, Rule, Team
+from nnspec.kernels.workspace import Purpose, Workspace
 
 # Work is counted in bytes of weights times rows.
 _THREAD_STEP_WORK = 200_000  # a thread's least share of a step, to repay two waits for the others
@@ -25,9 +26,10 @@ _THREAD_CALL_WORK = 8_000_000  # and of a call, to repay waking it
 _TRIAL_WORK = 30_000_000  # about a millisecond
 _LONG_STEP_WORK = 4_000_000_000  # about a tenth of a second
 _LEAST_SLICE_ROWS = 32
-_LEAST_TURNED_ROWS = 24
+_LEAST_ROWS_BY_UNIT = 24
 _MOST_SLICES = 64
 _MOST_GRADIENT_BYTES = 256 * 2**20
+_MOST_TRANSPOSED_BYTES = 2**30  # each thread has a copy
 _LEAST_PANEL_ROWS = 96
 _NEAR_BYTES = 256 * 1024
 _PANEL_BYTES = 96 * 1024
@@ -89,8 +91,10 @@ def _private_slices(layout: Layout, batch: int) -> int:
     return slices
 
 
-def _panels(layout: Layout, team_size: int, panel_bytes: int, lazy_labels: float = math.inf) -> list[Panel]:
-    """Each thread's share holds an equal part of every layer."""
+def _panels(
+    layout: Layout, team_size: int, unit: int, panel_bytes: int, lazy_labels: float = math.inf
+) -> list[Panel]:
+    """Each thread's share holds an equal part of every layer, in multiples of `unit` rows."""
     shares: list[list[Panel]] = [[] for _ in range(team_size)]
     for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
         if (cells := layout.cells) and index == 0:
@@ -99,7 +103,6 @@ def _panels(layout: Layout, team_size: int, panel_bytes: int, lazy_labels: float
                 lazy = cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels
                 panel = Panel(0, first, count, False, number, cell, cell_count, int(lazy))
                 shares[number * team_size // len(cells.panels)].append(panel)
-        unit = CACHE_LINE // layout.item  # a panel's inputs start on a cache line
         units = -(-fan_in // unit)
         each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
         ends = [
@@ -141,46 +144,19 @@ class Runner:
         precision, rows, self.arena = layout.precision, len(examples), Arena()
         batch, take = min(batch, rows), self.arena.take
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
-        self.team_size = team_size = max(
-            1,
-            min(
-                threads.allowed(),
-                self.step_work // _THREAD_STEP_WORK,
-                4 * _MOST_GRADIENT_BYTES // layout.weight_bytes,
-            ),
-        )
+        most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
+        self.team_size = team_size = max(1, min(threads.allowed(), most))
         private = _private_slices(layout, batch) if purpose == "train" else 0
         block = min(layout.block, round_up(batch, layout.lanes))
         self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
         far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
         working_rows = team_size * block if private else batch
-        self.workspace = space = Workspace(
-            self.weights, purpose, working_rows, block, team_size, far, dropout > 0
-        )
-        panels = _panels(
-            layout, team_size, _PANEL_BYTES, 2 * batch if lazy and batch < rows and not private else math.inf
-        )
-        slice_panels = _panels(layout, 1, layout.weight_bytes) if private else []
-        self.panels, self.slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
-        panel_bytes = max(
-            (batch if each.lazy else 1 + each.count) * layout.strides[1 + each.layer] for each in panels
-        )
-        gradient_stride = round_up(layout.weight_bytes if private else panel_bytes, CACHE_LINE)
-        for index, layer in enumerate(space.layers):
-            # Turning changes no bit. It skips the zeros of delta, or spares the leftover units' empty lanes.
-            turns = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
-            if min(batch, block) >= _LEAST_TURNED_ROWS and (turns or layer.whole < layer.vectors):
-                count = layer.fan_in if private else max(each.count for each in panels if each.layer == index)
-                layer.first_turned = 0 if turns else layer.whole
-                layer.turned, layer.turned_stride = gradient_stride, layout.stride(count)
-                gradient_stride += (layer.vectors - layer.first_turned) * layout.lanes * layer.turned_stride
-        gradient_stride += 3 * CACHE_LINE
-        self.gradients = take((private or team_size) * gradient_stride)
+        self.workspace = Workspace(self.weights, purpose, working_rows, block, team_size, far, dropout > 0)
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
         self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
-        self.job = job = Job(
-            plans=ctypes.addressof(space.plans),
+        self.job = Job(
+            plans=ctypes.addressof(self.workspace.plans),
             inputs=address_of(examples.inputs),
             input_stride=examples.inputs.strides[0],
             targets=address_of(examples.targets),
@@ -194,44 +170,72 @@ class Runner:
             batch=batch,
             slices=private or team_size,
             private_gradients=private > 0,
-            panels=ctypes.addressof(self.panels),
-            slice_panels=ctypes.addressof(self.slice_panels),
-            slice_panel_count=len(slice_panels),
-            panel_count=len(panels),
-            gradients=self.gradients.address,
-            gradient_stride=gradient_stride,
             dropout=dropout,
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
-            stage=routine("moving.stage", precision),
+            lay_out_targets=routine("moving.lay_out_targets", precision),
             score=routine("scoring.score", precision, layout.activations[-1], network.loss),
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
-        if layout.cells:
+        self._divide_weights(lazy and batch < rows)
+        self._place_gradients(block)
+        self._prepare_inputs()
+
+    def _divide_weights(self, lazy: bool) -> None:
+        job, layout, take = self.job, self.layout, self.arena.take
+        if job.private_gradients:
+            panels = _panels(layout, self.team_size, 2, _PANEL_BYTES)
+            slice_panels = _panels(layout, 1, 1, layout.weight_bytes)
+        else:  # a panel reads its own inputs, which should start on a cache line
+            unit, lazy_labels = CACHE_LINE // layout.item, 2 * job.batch if lazy else math.inf
+            panels, slice_panels = _panels(layout, self.team_size, unit, _PANEL_BYTES, lazy_labels), []
+        self._panels, self._slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
+        job.panels, job.panel_count = ctypes.addressof(self._panels), len(panels)
+        job.slice_panels, job.slice_panel_count = ctypes.addressof(self._slice_panels), len(slice_panels)
+        self.stamps = take(8 * layout.sizes[0]) if any(panel.lazy for panel in panels) else None
+        if self.stamps:
+            job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
+            job.catch_up = routine("cell_updates.catch_up", layout.precision)
+            job.update_lazily = routine("cell_updates.lazy", layout.precision)
+
+    def _place_gradients(self, block: int) -> None:
+        """Each slice has room for a whole gradient, or else each thread for a panel's."""
+        job, layout, space = self.job, self.layout, self.workspace
+        counts = [0] * len(space.layers)  # the most rows in a panel of each layer
+        for panel in self._panels:
+            counts[panel.layer] = max(counts[panel.layer], job.batch if panel.lazy else panel.count)
+        size = max((1 + count) * stride for count, stride in zip(counts, layout.strides[1:], strict=True))
+        size = round_up(layout.weight_bytes if job.private_gradients else size, CACHE_LINE)
+        for index, (layer, count) in enumerate(zip(space.layers, counts, strict=True)):
+            # Summing by unit changes no bit. It skips delta's zeros, or the leftover units' empty lanes.
+            skips = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
+            if block >= _LEAST_ROWS_BY_UNIT and (skips or layer.whole < layer.vectors):
+                layer.first_by_unit, layer.by_unit = 0 if skips else layer.whole, size
+                layer.by_unit_stride = layout.stride(layer.fan_in if job.private_gradients else count)
+                size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
+        job.gradient_stride = round_up(size, CACHE_LINE) + 3 * CACHE_LINE
+        job.gradients = self.arena.take(job.slices * job.gradient_stride).address
+
+    def _prepare_inputs(self) -> None:
+        job, precision, rescale = self.job, self.layout.precision, self.examples.rescale
+        if self.layout.cells:
             job.scatter, job.clear = (
                 routine("sparse.multiply", precision, True),
                 routine("sparse.clear", precision),
             )
-            job.update_cells = routine("cell_updates.by_cell")
             job.running_sums = routine("sparse.running_sums", precision)
-        self.stamps = take(8 * layout.sizes[0]) if any(panel.lazy for panel in panels) else None
-        if self.stamps:
-            job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
-            job.catch_up, job.update_lazily = (
-                routine("cell_updates.catch_up", precision),
-                routine("cell_updates.lazy", precision),
-            )
-        if examples.rescale:
-            if batch < rows:
+            job.update_cells = routine("cell_updates.by_cell")
+        if rescale:
+            if job.batch < job.rows:
                 raise ValueError("raw rows cannot be taken in batches")
-            request, scaling = examples.rescale.compiled(examples.inputs.dtype.name, precision)
+            request, scaling = rescale.compiled(self.examples.inputs.dtype.name, precision)
             job.rescale, job.scaling = routine(*request), ctypes.addressof(scaling)
-            if examples.rescale.changes_values or examples.inputs.dtype != precision:
-                space.reserve_inputs()
-        elif batch < rows:
-            job.order, job.gather = take(8 * rows).address, routine("moving.gather", precision)
-            space.reserve_inputs()
+            if rescale.changes_values or self.examples.inputs.dtype != precision:
+                self.workspace.reserve_inputs()
+        elif job.batch < job.rows:
+            job.order, job.gather = self.arena.take(8 * job.rows).address, routine("moving.gather", precision)
+            self.workspace.reserve_inputs()
 
     def run(self, first_step: int, steps: int) -> None:
         """If this is interrupted, `steps_done` whole steps have been applied."""

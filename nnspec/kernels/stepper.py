@@ -12,7 +12,7 @@ from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Predictor
 from nnspec.kernels.job import Runner
-from nnspec.kernels.plan import Weights
+from nnspec.kernels.layout import Weights
 from nnspec.kernels.routines import callable_routine, routine
 
 ADAM_EPSILON = 1e-8
@@ -74,13 +74,16 @@ class Stepper:
         job.penalty, job.frozen_biases = update.penalty / job.rows, update.frozen_biases
         for number, layer in enumerate(runner.workspace.layers, 1):
             layer.frozen = number in update.frozen_layers
+        # Running sums give their weights back only to within rounding, which frozen weights must not show.
+        frozen = runner.weights.views[0].size if layout.cells and 1 in update.frozen_layers else 0
+        self._frozen_start = np.array(theta[:frozen], layout.precision)
         self.steps_per_epoch = -(-job.rows // job.batch)
         self.step = 0
         self._weight_squares = 0.0
 
     @property
     def theta(self) -> np.ndarray:
-        return self.theta_of(self.snapshot()) if self._runner.stamps else self._runner.weights.read()
+        return self.theta_of(self.snapshot()) if self._runner.layout.cells else self._runner.weights.read()
 
     @property
     def gains(self) -> np.ndarray:
@@ -106,7 +109,9 @@ class Stepper:
                 buffer.memory[...] = copy
 
     def theta_of(self, snapshot: np.ndarray) -> np.ndarray:
-        return self._restored(snapshot).read()
+        theta = self._restored(snapshot).read()
+        theta[: len(self._frozen_start)] = self._frozen_start
+        return theta
 
     def last_z(self, snapshot: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """The last layer's z for rows of cells, without dropout."""

@@ -26,9 +26,9 @@ class LayerTable(ctypes.Structure):
     transposed_stride: int
     whole: int  # vectors that the forward product fills; any units after them are left over
     # From this vector of units on, the gradient is summed with a row for each unit, and then transposed.
-    first_turned: int
-    turned: int  # where, from the start of a thread's or a slice's gradients
-    turned_stride: int
+    first_by_unit: int
+    by_unit: int  # where, from the start of a thread's or a slice's gradients
+    by_unit_stride: int
     z: int
     a: int
     delta: int
@@ -165,7 +165,8 @@ class Prediction(ctypes.Structure):
     rescale: int  # 0: the inputs are read in place
     only_checks: int  # and so they are where scaling changes no usual cell
     blend: int
-    unload: int
+    activate: int
+    unpad: int
     is_ready: int  # the transposed weights have been made
 
 
@@ -231,7 +232,7 @@ class Job(ctypes.Structure):
     # The routines. With no `update`, the pass is forward only.
     gather: int
     rescale: int
-    stage: int
+    lay_out_targets: int
     score: int
     add_rows: int
     add_up: int

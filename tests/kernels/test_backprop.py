@@ -4,7 +4,7 @@ import reference
 from networks import names, network_of, random_case, random_examples, random_thetas
 
 from nnspec.ir.network import roll, unroll
-from nnspec.kernels import plan
+from nnspec.kernels import workspace
 from nnspec.kernels.backprop import Backprop, signals
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward, layer_values
@@ -75,7 +75,7 @@ def test_skipping_zeros_matches_numpy_and_changes_no_bit(sizes, rows, filled, pr
 
     skipping = results()
     assert_close(skipping[0] / rows, unroll(gradients), precision)
-    monkeypatch.setattr(plan, "SKIP_DEPTH", 10**9)
+    monkeypatch.setattr(workspace, "SKIP_DEPTH", 10**9)
     assert all(map(np.array_equal, skipping, results()))
 
 

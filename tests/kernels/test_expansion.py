@@ -151,6 +151,13 @@ def test_neither_threads_nor_looking_at_the_weights_change_a_bit(monkeypatch):
     assert len(results) == 1
 
 
+def test_frozen_ramps_come_back_exactly():
+    network, thetas, examples = case([5], 50, "float32")
+    stepper = Stepper(network, examples, unroll(thetas), Update("adam", 8, 0.9, frozen_layers=(1,)))
+    stepper.advance(np.full(9, 0.1))
+    assert [moved.any() for moved in roll(stepper.theta != unroll(thetas), network.shapes)] == [False, True]
+
+
 def test_cells_out_of_range_are_read_as_their_units_are():
     network, thetas, examples = case([5], 8)
     odd = np.array([-np.inf, -1e300, -3, 0.5, 1e9, 1e300, np.inf, np.nan])

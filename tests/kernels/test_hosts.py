@@ -9,7 +9,7 @@ import reference
 from networks import names, network_of, random_examples, random_thetas
 
 from nnspec.ir.network import unroll
-from nnspec.kernels import plan, routines
+from nnspec.kernels import layout, routines
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.forward import Forward
 from nnspec.kernels.host import Host, host, llvm
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, triple, monkeypatch):
     """LLVM splits or joins vectors to suit this machine. The triple brings other platforms' code model."""
     shaped = replace(host(), vector_bytes=vector_bytes, registers=registers, triple=triple or host().triple)
-    for module in (plan, routines):
+    for module in (layout, routines):
         monkeypatch.setattr(module, "host", lambda: shaped)
     monkeypatch.setattr(routines, "_addresses", {})
     random, tolerance = np.random.default_rng(0), 2e-5 if precision == "float32" else 1e-12
@@ -67,8 +67,8 @@ ROUTINES = [
     ("sparse.clear", "float32"),
     ("moving.transpose", "float32"),
     ("moving.gather", "float32"),
-    ("moving.stage", "float32"),
-    ("activating.activate", "float32", TANH.formula, True),
+    ("moving.lay_out_targets", "float32"),
+    ("activating.activate", "float32", TANH.formula, True, True),
     ("scoring.score", "float64", SOFTMAX, CROSS_ENTROPY),
     ("updating.update", "float32", "adam", True),
     ("cell_updates.by_cell",),

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.lanes import INDEX, broadcast, constants
 from nnspec.kernels.source.memory import instruction
 from nnspec.kernels.source.vectors import Vectors, bundles_of, vectors_of
@@ -19,7 +19,7 @@ def softmax_parts(vectors: Vectors) -> Callable[..., Any]:
     load, store, splat = vectors.load, vectors.store, vectors.splat
     exp, larger = vectors.primitive("exp"), vectors.primitive("max", 2)
 
-    @part
+    @subroutine
     def exponentiate(z: int, powers: int, units: int, stride: int) -> Any:
         """Write exp(z - top) for one group of rows. Returns top, the largest z, and the powers' sum."""
         top = load(z)
@@ -40,7 +40,7 @@ def _applier(vectors: Vectors, formula: Formula, with_slope: bool, drops: bool) 
     g, slope = vectors.formula(formula, "z"), vectors.formula(derivative(formula, "z"), "z")
     uniform, pick = _uniform_source(vectors), vectors.primitive("pick", 3)
 
-    @part
+    @subroutine
     def apply(z: int, a: int, slopes: int, at: int, end: int, dropout: float, key: int, first: int) -> int:
         """From byte `at` for as long as a whole vector fits. Returns where it got to."""
         threshold, mask = splat(dropout), splat(1)
@@ -63,7 +63,7 @@ def activate(
 ) -> Callable[..., int]:
     """a = g(z). With `with_slope`, also g'(z), which may take z's place. Softmax needs a line per unit.
 
-    With `drops`, a share of the units is silenced. `first` numbers the first unit among all that `key` draws for.
+    With `drops`, a share of the units is silenced. `first` counts those that `key` has already drawn for.
     """
     vectors = vectors_of(host, precision)
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size

@@ -76,7 +76,7 @@ def _emit_call(builder: Any, lowered: Any, arguments: Any) -> Any:
     ]
 
 
-def part(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any]) -> Any:
     """Marks a function that routines call."""
 
     def type_call(_: Any, *arguments: Any) -> Any:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.memory import call, call_for_float, integers, table_reader
 from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
@@ -20,7 +20,7 @@ from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Ru
 panel_at, rule_at, gain_at = table_reader(Panel), table_reader(Rule), table_reader(Gain)
 
 
-@part
+@subroutine
 def _gain_of(job: Job, cell: int) -> float:
     return gain_at(job.gains, cell).value if job.gains else 1.0
 
@@ -61,7 +61,7 @@ def by_cell(host: Host) -> Callable[..., int]:
     return routine
 
 
-@part
+@subroutine
 def add_to_lags(job: Job, rule: Rule, step: int) -> None:
     newest = rule_at(job.lags, step % LAZY_WINDOW)
     newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0

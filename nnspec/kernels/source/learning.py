@@ -9,27 +9,20 @@ from collections.abc import Callable
 from numba import int64, uint64
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.cell_updates import add_to_lags, panel_at, rule_at
 from nnspec.kernels.source.lookahead import look_ahead, will_write
 from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, lesser
-from nnspec.kernels.source.passes import (
-    backward,
-    forward,
-    forward_hidden,
-    layer_at,
-    plan_at,
-    transpose_weights,
-)
+from nnspec.kernels.source.passes import backward, forward, layer_at, plan_at, transpose_weights
 from nnspec.kernels.source.sparse import cell_at, runs_of
 from nnspec.kernels.source.team import claim, denormal_switch, finish
-from nnspec.kernels.tables import KEEP, LAZY_WINDOW, RAMPS, Job, Panel, Plan, Rule, Team
+from nnspec.kernels.tables import KEEP, LAZY_WINDOW, Job, Panel, Plan, Rule, Team
 
 _START, _SLICES, _PANELS = range(3)
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
 
 
-@part
+@subroutine
 def _mix(key: int, counter: int) -> int:
     """SplitMix64: a random number for each counter."""
     bits = uint64(key) + uint64(counter + 1) * uint64(0x9E3779B97F4A7C15)
@@ -38,7 +31,7 @@ def _mix(key: int, counter: int) -> int:
     return int(int64(bits ^ (bits >> uint64(31))))
 
 
-@part
+@subroutine
 def _shuffle(job: Job, epoch: int) -> None:
     order, key = integers(job.order), _mix(~job.seed, epoch)
     for row in range(job.rows):
@@ -47,7 +40,7 @@ def _shuffle(job: Job, epoch: int) -> None:
         order[other] = row
 
 
-@part
+@subroutine
 def _inputs_of(job: Job, plan: Plan, index: int, first: int, at: int) -> tuple[int, int]:
     """Where layer `index` finds the inputs of the epoch's row `first`, and their stride."""
     if index > 0:
@@ -58,7 +51,7 @@ def _inputs_of(job: Job, plan: Plan, index: int, first: int, at: int) -> tuple[i
     return job.inputs + first * job.input_stride, job.input_stride
 
 
-@part
+@subroutine
 def _add_gradient(
     job: Job, plan: Plan, panel: Panel, own: int, biases: int, block: _Block, fresh: bool
 ) -> None:
@@ -67,88 +60,71 @@ def _add_gradient(
     `own` is where the gradients of this slice or thread start.
     """
     layer, (first, rows, at) = layer_at(plan.layers, panel.layer), block
-    stride = layer.stride
-    delta, target = (layer.delta + at * stride, stride), (biases + stride, stride)
+    stride, lanes, item, zeros = layer.stride, plan.lanes, plan.item, (plan.zeros, 0)
+    delta, target = (layer.delta + at * stride, stride), biases + stride
     if panel.with_biases:
         call(job.add_rows, biases, plan.zeros if fresh else biases, delta, rows, layer.vectors)
+    if panel.cells:
+        if fresh:
+            call(job.clear, target, stride, panel.count, layer.vectors)
+        origin, panels = (target - panel.first * stride, stride), (panel.number, panel.number + 1)
+        call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels, KEEP)
+        return
     inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
     if panel.layer == 0 and plan.cells:
         inputs, input_stride = plan.factors + at * plan.list_stride, plan.list_stride
-    if panel.cells:
-        if fresh:
-            call(job.clear, target, panel.count, layer.vectors)
-        origin, panels = (target[0] - panel.first * stride, stride), (panel.number, panel.number + 1)
-        call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels, KEEP)
-        return
-    inputs, lanes, item = inputs + panel.first * plan.item, plan.lanes, plan.item
-    # Only whole vectors of inputs can be turned, since the last may end with the caller's array.
-    groups = panel.count // lanes if layer.first_turned < layer.vectors else 0
+    inputs += panel.first * item
+    # Only whole vectors of inputs are summed by unit, since the last may end with the caller's array.
+    groups = panel.count // lanes if layer.first_by_unit < layer.vectors else 0
     if groups:
-        unit, turned = layer.first_turned * lanes, (own + layer.turned, layer.turned_stride)
-        operands = (delta[0] + unit * item, item, stride), (inputs, input_stride)
-        start = (plan.zeros, 0) if fresh else turned
-        call(
-            layer.multiply_deltas, plan, turned, operands, start, (layer.units - unit, groups, rows), KEEP, 0
-        )
-        call(
-            plan.transpose,
-            (target[0] + unit * item, stride),
-            turned,
-            layer.vectors - layer.first_turned,
-            groups,
-        )
-    for row, count, columns in (
-        (0, groups * lanes, layer.first_turned),
-        (groups * lanes, panel.count - groups * lanes, layer.vectors),
-    ):
+        unit, sums = layer.first_by_unit * lanes, (own + layer.by_unit, layer.by_unit_stride)
+        a, b = (delta[0] + unit * item, item, stride), (inputs, input_stride)
+        shape = layer.units - unit, groups, rows
+        call(layer.multiply_deltas, plan, sums, a, b, zeros if fresh else sums, shape, KEEP, 0)
+        call(plan.transpose, target + unit * item, stride, sums, layer.vectors - layer.first_by_unit, groups)
+    done = groups * lanes
+    for row, count, columns in ((0, done, layer.first_by_unit), (done, panel.count - done, layer.vectors)):
         if count and columns:
-            sums, a = (target[0] + row * stride, stride), (inputs + row * item, item, input_stride)
-            start = (plan.zeros, 0) if fresh else sums
-            call(layer.multiply_inputs, plan, sums, a, delta, start, (count, columns, rows), KEEP, 0)
+            sums, a = (target + row * stride, stride), (inputs + row * item, item, input_stride)
+            shape = count, columns, rows
+            call(layer.multiply_inputs, plan, sums, a, delta, zeros if fresh else sums, shape, KEEP, 0)
 
 
-@part
+@subroutine
 def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, losses: int) -> None:
     """Leave each layer's a and delta in the working memory, and the rows' losses at `losses`."""
     first, rows, at = block
-    a, stride = _inputs_of(job, plan, 0, first, at)
+    a = _inputs_of(job, plan, 0, first, at)
     if job.order:
-        call(job.gather, job, first, rows, a, stride, job.columns)
+        call(job.gather, job, first, rows, a, job.columns)
     elif job.rescale:
         raw = job.inputs + first * job.input_stride, job.input_stride
-        if call(job.rescale, job.scaling, raw, (a if plan.x else 0, stride), rows):
+        if call(job.rescale, job.scaling, raw, a if plan.x else (0, 0), rows):
             job.unusual = 1
     look_ahead(plan, job.inputs, job.input_stride, job.order, coming, lesser(rows, job.rows - coming))
     last = layer_at(plan.layers, plan.depth - 1)
-    call(job.stage, job, plan, first, rows, last.units)
-    for index in range(plan.depth - 1):
+    call(job.lay_out_targets, job, plan, first, rows, last.units)
+    for index in range(plan.depth):
         layer = layer_at(plan.layers, index)
-        dropping = job.dropout, _mix(job.seed, step * plan.depth + index), first * (layer.stride // plan.item)
-        a, stride = forward_hidden(plan, layer, a, stride, rows, at, dropping), layer.stride
-    forward(plan, last, a, stride, rows, at)
-    groups, offset, lines = (
-        (rows + plan.lanes - 1) // plan.lanes,
-        at * last.stride,
-        (plan.lines, plan.line_stride),
-    )
-    call(plan.transpose, lines, (last.z + offset, last.stride), groups, last.vectors)
+        dropping = job.dropout, _mix(job.seed, step * plan.depth + index), first * layer.stride // plan.item
+        a = forward(plan, layer, a, rows, at, dropping)
+    groups, lines = (rows + plan.lanes - 1) // plan.lanes, (plan.lines, plan.line_stride)
+    call(plan.transpose, lines, a, groups, last.vectors)
     call(job.score, plan.lines, plan.targets, plan.row_weights, losses, last.units, plan.line_stride, groups)
     if job.update:
-        call(plan.transpose, (last.delta + offset, last.stride), lines, last.vectors, groups)
+        call(plan.transpose, (last.delta + at * last.stride, last.stride), lines, last.vectors, groups)
         backward(plan, rows, at)
 
 
-@part
+@subroutine
 def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, batch: int, task: int) -> None:
     plan = plan_at(job.plans, thread)
     groups = (batch + plan.lanes - 1) // plan.lanes
     slices = lesser(job.slices, groups)
     if task >= slices:
         return
-    begin, end = (
-        task * groups // slices * plan.lanes,
-        lesser((task + 1) * groups // slices * plan.lanes, batch),
-    )
+    begin = task * groups // slices * plan.lanes
+    end = lesser((task + 1) * groups // slices * plan.lanes, batch)
     own, is_shared = job.gradients + task * job.gradient_stride, 1 < slices <= team.threads
     if is_shared and job.private_gradients:
         last = layer_at(plan.layers, plan.depth - 1)
@@ -163,43 +139,24 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item)
-        if job.private_gradients and job.update:
-            for number in range(job.slice_panel_count):
-                panel = panel_at(job.slice_panels, number)
-                layer = layer_at(plan.layers, panel.layer)
-                if is_shared and row + rows == end:  # no thread reads the weights again before their update
-                    size = panel.count * layer.stride // team.threads
-                    will_write(
-                        plan, plan.weights + layer.offset + panel.first * layer.stride + thread * size, size
-                    )
-                _add_gradient(
-                    job,
-                    plan,
-                    panel,
-                    own,
-                    own + layer.offset + panel.first * layer.stride,
-                    block,
-                    row == begin,
-                )
+        for number in range(job.slice_panel_count if job.update else 0):
+            panel = panel_at(job.slice_panels, number)
+            layer = layer_at(plan.layers, panel.layer)
+            offset = layer.offset + panel.first * layer.stride
+            if is_shared and row + rows == end:  # no thread reads the weights again before their update
+                size = panel.count * layer.stride // team.threads
+                will_write(plan, plan.weights + offset + thread * size, size)
+            _add_gradient(job, plan, panel, own, own + offset, block, row == begin)
         row += rows
 
 
-@part
+@subroutine
 def _run_panel(
     job: Job, panel: Panel, thread: int, rule: Rule, step: int, batch_start: int, batch: int
 ) -> None:
-    plan = plan_at(job.plans, thread)
+    plan, own = plan_at(job.plans, thread), job.gradients + thread * job.gradient_stride
     if panel.lazy:
-        call(
-            job.update_lazily,
-            job,
-            plan,
-            panel,
-            job.gradients + thread * job.gradient_stride,
-            rule,
-            step,
-            batch,
-        )
+        call(job.update_lazily, job, plan, panel, own, rule, step, batch)
         return
     layer = layer_at(plan.layers, panel.layer)
     stride, first = layer.stride, 1 + panel.first
@@ -208,44 +165,36 @@ def _run_panel(
         biases = job.gradients + layer.offset
         gradients = biases + first * stride
     else:
-        slices, biases = 1, job.gradients + thread * job.gradient_stride
-        gradients = biases + stride
+        slices, biases, gradients = 1, own, own + stride
         if job.slices > 1:
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
-        _add_gradient(job, plan, panel, biases, biases, (batch_start, batch, 0), True)
+        _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True)
+    plainly = slices, rule, 1 / batch, 0, 1.0, 1.0
     if panel.with_biases:
-        call_for_float(job.update, job, layer, 0, 1, biases, slices, rule, 1 / batch, 0, 1.0, 1.0)
+        call_for_float(job.update, job, layer, 0, 1, biases, plainly)
     if panel.cells or (panel.layer == 0 and job.gains):
         call(job.update_cells, job, plan, panel, gradients, slices, rule, 1 / batch)
     else:
-        call_for_float(
-            job.update, job, layer, first, panel.count, gradients, slices, rule, 1 / batch, 0, 1.0, 1.0
-        )
+        call_for_float(job.update, job, layer, first, panel.count, gradients, plainly)
 
 
-@part
-def _start_epoch(job: Job, epoch: int, step: int) -> None:
-    plan = plan_at(job.plans, 0)
-    if job.order:
-        _shuffle(job, epoch)
-    if job.penalty:
-        squares = 0.0
-        for index in range(plan.depth):
-            layer = layer_at(plan.layers, index)
-            weights, width = plan.weights + layer.offset + layer.stride, layer.stride // plan.item
-            squares += call_for_float(job.add_up, weights, layer.fan_in * width, 1, 0)
-            for number in range(0 if index else plan.cell_count):
-                cell = cell_at(plan.cells, number)
-                for first, count in runs_of(cell):
-                    if cell.kind == RAMPS and count:  # running sums were counted in place of weights
-                        sums = weights + (first + 1) * layer.stride, (count - 1) * width, 1
-                        squares += call_for_float(job.add_up, sums, layer.stride) - call_for_float(
-                            job.add_up, sums, 0
-                        )
-        doubles(job.weight_squares)[step] = squares
+@subroutine
+def _weight_squares(job: Job) -> float:
+    plan, squares = plan_at(job.plans, 0), 0.0
+    for index in range(plan.depth):
+        layer = layer_at(plan.layers, index)
+        weights, width = plan.weights + layer.offset + layer.stride, layer.stride // plan.item
+        squares += call_for_float(job.add_up, weights, layer.fan_in * width, 1, 0)
+        for number in range(plan.cell_count if index else plan.first_ramps, plan.cell_count):
+            for first, count in runs_of(cell_at(plan.cells, number)):
+                if count:  # running sums were counted in place of weights
+                    sums = weights + (first + 1) * layer.stride, (count - 1) * width, 1
+                    squares -= call_for_float(job.add_up, sums, 0)
+                    squares += call_for_float(job.add_up, sums, layer.stride)
+    return squares
 
 
-@part
+@subroutine
 def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     """`due` counts the tasks of all earlier phases. Returns it as it stands for the next step."""
     per_epoch, overall = (job.rows + job.batch - 1) // job.batch, team.first_step + step
@@ -266,8 +215,10 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                 continue
             taken += 1
             if phase == _START:
-                if needs_start:
-                    _start_epoch(job, epoch, step)
+                if batch_start == 0 and job.order:
+                    _shuffle(job, epoch)
+                if batch_start == 0 and job.penalty:
+                    doubles(job.weight_squares)[step] = _weight_squares(job)
                 if job.stamps:
                     # Adam's epsilon changes quickly at first, so its mean must span few steps.
                     everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0

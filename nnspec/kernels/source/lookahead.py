@@ -10,14 +10,14 @@ from typing import Any
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.memory import INTEGER, emit_prefetch, pointer, table_reader
 from nnspec.kernels.tables import Plan, Queue
 
 queue_at = table_reader(Queue)
 
 
-@part
+@subroutine
 def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, rows: int) -> None:
     """Queue the rows from `first` on, taken through `order` unless that is 0."""
     if plan.row_bytes and rows > 0:
@@ -27,7 +27,7 @@ def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, row
         queue.order, queue.rows = order + 8 * first, rows if order else 0
 
 
-@part
+@subroutine
 def will_write(plan: Plan, address: int, size: int) -> None:
     queue = queue_at(plan.queue, 0)
     queue.write_place, queue.write_end = address, address + size

@@ -106,7 +106,7 @@ def gather(host: Host, precision: str) -> Callable[..., int]:
     return routine
 
 
-def stage(host: Host, precision: str) -> Callable[..., int]:
+def lay_out_targets(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     numbers, store, splat = vectors.numbers, vectors.store, vectors.splat
     lanes, size, item = vectors.lanes, vectors.size, vectors.item
@@ -129,12 +129,19 @@ def stage(host: Host, precision: str) -> Callable[..., int]:
             for unit in range(units):
                 for group in range(groups):
                     store(lines + unit * stride + group * size, splat(spread))
-        for row in range(rows):
-            source = order[first + row] if shuffled else first + row
-            block_weights[row] = row_weights[source] if weighed else 1
-            if labelled:
-                wanted[labels[source] * line + row] = kept + spread
-            else:
+        if not weighed:
+            for group in range(rows // lanes):
+                store(weights + group * size, splat(1))
+        for row in range(0 if weighed else rows // lanes * lanes, rows):
+            block_weights[row] = (
+                row_weights[order[first + row] if shuffled else first + row] if weighed else 1
+            )
+        if labelled:
+            for row in range(rows):
+                wanted[labels[order[first + row] if shuffled else first + row] * line + row] = kept + spread
+        else:
+            for row in range(rows):
+                source = order[first + row] if shuffled else first + row
                 for unit in range(units):
                     wanted[unit * line + row] = given[source * units + unit] * kept + spread
         return 0
@@ -155,7 +162,7 @@ def blend(host: Host, precision: str) -> Callable[..., int]:
     return routine
 
 
-def unload(host: Host, precision: str) -> Callable[..., int]:
+def unpad(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     load, store, store_some = vectors.load, vectors.store, vectors.partial_storer(precision)
     size, item = vectors.size, vectors.item

@@ -6,7 +6,7 @@
 from collections.abc import Callable
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.lookahead import look_ahead
 from nnspec.kernels.source.memory import array_reader, call, doubles, lesser, table_reader
 from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, Plan, Prediction
@@ -14,11 +14,14 @@ from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, Plan, 
 layer_at = table_reader(LayerTable)
 plan_at = table_reader(Plan)
 
+_Rows = tuple[int, int]  # an address and a stride
+_Dropping = tuple[float, int, int]  # the share of units, a key, and the number of the block's first unit
+
 _NO_DROPOUT = 0.0, 0, 0
 _PANELS_AT_ONCE = 4  # their weights stay in the second cache while the rows pass
 
 
-@part
+@subroutine
 def transpose_weights(plan: Plan, for_backward: bool) -> None:
     for index in range(plan.depth):
         layer, lanes = layer_at(plan.layers, index), plan.lanes
@@ -30,80 +33,39 @@ def transpose_weights(plan: Plan, for_backward: bool) -> None:
             call(plan.transpose, target, weights, (layer.fan_in + lanes - 1) // lanes, layer.vectors - first)
 
 
-@part
-def forward(plan: Plan, layer: LayerTable, inputs: int, input_stride: int, rows: int, at: int) -> None:
-    """z = Theta [1; a], for a row each."""
-    biases, stride = plan.weights + layer.offset, layer.stride
-    z, a, weights = (
-        (layer.z + at * stride, stride),
-        (inputs, input_stride, plan.item),
-        (biases + stride, stride),
-    )
-    finish, whole = RECTIFY if layer.rectified else KEEP, layer.whole
+@subroutine
+def forward(plan: Plan, layer: LayerTable, inputs: _Rows, rows: int, at: int, dropping: _Dropping) -> _Rows:
+    """z = Theta [1; a] for a row each; in a hidden layer also g(z), and for training g'(z). Returns a."""
+    stride, whole, finish = layer.stride, layer.whole, RECTIFY if layer.rectified else KEEP
+    biases, offset = plan.weights + layer.offset, at * stride
+    z, weights = (layer.z + offset, stride), (biases + stride, stride)
     if plan.cells and layer.offset == 0:
-        call(plan.list_entries, plan, inputs, input_stride, rows, at)
-        start = biases, 0
+        call(plan.list_entries, plan, inputs, rows, at)
+        start, panels = (biases, 0), plan.sparse_panels
         if plan.values:
             values = plan.factors + at * plan.list_stride, plan.list_stride, plan.item
             call(plan.multiply, plan, z, values, weights, start, (rows, whole, plan.values), KEEP, 0)
             start = z
-        for first in range(0, plan.sparse_panels, _PANELS_AT_ONCE):
-            end = lesser(first + _PANELS_AT_ONCE, plan.sparse_panels)
-            call(
-                plan.multiply_sparse,
-                plan,
-                z,
-                start,
-                weights,
-                at,
-                rows,
-                whole,
-                first,
-                end,
-                finish * (end == plan.sparse_panels),
-            )
+        for first in range(0, panels, _PANELS_AT_ONCE):
+            end = lesser(first + _PANELS_AT_ONCE, panels)
+            sizes = at, rows, whole, first, end
+            call(plan.multiply_sparse, plan, z, start, weights, sizes, finish * (end == panels))
             start = z
-        return
-    if whole:
-        call(layer.multiply_inputs, plan, z, a, weights, (biases, 0), (rows, whole, layer.fan_in), finish, 0)
+    elif whole:
+        a, shape = (inputs[0], inputs[1], plan.item), (rows, whole, layer.fan_in)
+        call(layer.multiply_inputs, plan, z, a, weights, (biases, 0), shape, finish, 0)
     if whole < layer.vectors:
-        first = whole * plan.lanes
-        leftovers, across = (
-            (plan.transposed + layer.transposed + first * layer.transposed_stride, layer.transposed_stride),
-            first * plan.item,
-        )
-        sizes = rows, layer.units - first, layer.fan_in
-        call(
-            plan.dots,
-            (z[0] + across, stride),
-            (inputs, input_stride),
-            leftovers,
-            biases + across,
-            sizes,
-            finish,
-        )
-
-
-@part
-def forward_hidden(
-    plan: Plan,
-    layer: LayerTable,
-    inputs: int,
-    input_stride: int,
-    rows: int,
-    at: int,
-    dropping: tuple[float, int, int],
-) -> int:
-    """Also a = g(z), and for training g'(z). Returns where a is."""
-    forward(plan, layer, inputs, input_stride, rows, at)
-    offset = at * layer.stride
+        unit, across = whole * plan.lanes, whole * plan.lanes * plan.item
+        own = plan.transposed + layer.transposed + unit * layer.transposed_stride, layer.transposed_stride
+        shape = rows, layer.units - unit, layer.fan_in
+        call(plan.dots, (z[0] + across, stride), inputs, own, biases + across, shape, finish)
     if layer.activate:
-        count = rows * layer.stride // (plan.lanes * plan.item)
-        call(layer.activate, layer.z + offset, layer.a + offset, layer.slopes + offset, 1, 0, count, dropping)
-    return layer.a + offset
+        count = rows * stride // (plan.lanes * plan.item)
+        call(layer.activate, z[0], layer.a + offset, layer.slopes + offset, 1, 0, count, dropping)
+    return layer.a + offset, stride
 
 
-@part
+@subroutine
 def backward(plan: Plan, rows: int, at: int) -> None:
     """delta(l) = (Theta(l)' delta(l+1)) .* g'(z(l)), from the last layer's delta down."""
     for index in range(plan.depth - 1, 0, -1):
@@ -126,45 +88,30 @@ def predict(host: Host) -> Callable[..., int]:
         """Returns whether any input was missing or out of bounds."""
         plan = plan_at(job.plans, 0)
         last = layer_at(plan.layers, plan.depth - 1)
-        z, z_stride = job.total or last.z, last.stride
+        z = job.total or last.z, last.stride
         for number in range(0 if job.is_ready else job.members):
             transpose_weights(plan_at(job.plans, number), False)
         job.is_ready, unusual, first = 1, 0, 0
         while first < job.rows:
             rows = lesser(plan.block, job.rows - first)
-            x, x_stride = job.inputs + first * job.input_stride, job.input_stride
-            if job.rescale and (
-                not job.only_checks or call(job.rescale, job.scaling, x, x_stride, 0, 0, rows)
-            ):
-                unusual |= call(job.rescale, job.scaling, x, x_stride, plan.x, plan.x_stride, rows)
-                x, x_stride = plan.x, plan.x_stride
-            look_ahead(
-                plan, job.inputs, job.input_stride, 0, first + rows, lesser(rows, job.rows - first - rows)
-            )
+            x = job.inputs + first * job.input_stride, job.input_stride
+            if job.rescale and (not job.only_checks or call(job.rescale, job.scaling, x, 0, 0, rows)):
+                unusual |= call(job.rescale, job.scaling, x, plan.x, plan.x_stride, rows)
+                x = plan.x, plan.x_stride
+            coming = first + rows
+            look_ahead(plan, job.inputs, job.input_stride, 0, coming, lesser(rows, job.rows - coming))
             for number in range(job.members):
-                member, a, stride = plan_at(job.plans, number), x, x_stride
-                for index in range(member.depth - 1):
-                    layer = layer_at(member.layers, index)
-                    a, stride = forward_hidden(member, layer, a, stride, rows, 0, _NO_DROPOUT), layer.stride
-                layer = layer_at(member.layers, member.depth - 1)
-                forward(member, layer, a, stride, rows, 0)
+                member, a = plan_at(job.plans, number), x
+                for index in range(member.depth):
+                    a = forward(member, layer_at(member.layers, index), a, rows, 0, _NO_DROPOUT)
                 if job.total:
-                    call(job.blend, z, layer.z, rows * z_stride, doubles(job.shares)[number], number)
-            if last.activate:
-                groups = (rows + plan.lanes - 1) // plan.lanes
-                call(plan.transpose, plan.lines, plan.line_stride, z, z_stride, groups, last.vectors)
-                call(
-                    last.activate,
-                    plan.lines,
-                    plan.lines,
-                    0,
-                    last.units,
-                    plan.line_stride,
-                    groups,
-                    _NO_DROPOUT,
-                )
-                call(plan.transpose, z, z_stride, plan.lines, plan.line_stride, last.vectors, groups)
-            call(job.unload, job.outputs + first * last.units * plan.item, z, z_stride, rows, last.units)
+                    call(job.blend, job.total, a[0], rows * last.stride, doubles(job.shares)[number], number)
+            if job.activate:
+                groups, lines = (rows + plan.lanes - 1) // plan.lanes, (plan.lines, plan.line_stride)
+                call(plan.transpose, lines, z, groups, last.vectors)
+                call(job.activate, lines[0], lines[0], 0, last.units, lines[1], groups, _NO_DROPOUT)
+                call(plan.transpose, z, lines, last.vectors, groups)
+            call(job.unpad, job.outputs + first * last.units * plan.item, z, rows, last.units)
             first += rows
         return unusual
 
@@ -177,10 +124,9 @@ def jacobian(host: Host, precision: str) -> Callable[..., int]:
     def routine(plan: Plan, inputs: int, input_stride: int, rows: int, target: int) -> int:
         """Each row's own gradient, unrolled, from the last layer's delta as it stands. One block at most."""
         transpose_weights(plan, True)
-        a, stride = inputs, input_stride
+        a = inputs, input_stride
         for index in range(plan.depth - 1):
-            layer = layer_at(plan.layers, index)
-            a, stride = forward_hidden(plan, layer, a, stride, rows, 0, _NO_DROPOUT), layer.stride
+            a = forward(plan, layer_at(plan.layers, index), a, rows, 0, _NO_DROPOUT)
         backward(plan, rows, 0)
         for row in range(rows):
             below = numbers(inputs + row * input_stride)

@@ -141,7 +141,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
 def dots(host: Host, precision: str) -> Callable[..., int]:
     """For the few units after a layer's last full vector: the lanes run along the depth instead."""
     vectors = vectors_of(host, precision)
-    lanes, size, item = vectors.lanes, vectors.size, vectors.item
+    store, splat, lanes, size, item = vectors.store, vectors.splat, vectors.lanes, vectors.size, vectors.item
 
     def column(strip: Strip) -> None:
         """Rows past `last` repeat it."""
@@ -195,6 +195,8 @@ def dots(host: Host, precision: str) -> Callable[..., int]:
         finish: int,
     ) -> int:
         """B has a row for each unit."""
+        for row in range(rows):  # the spare lanes would otherwise be activated again and again
+            store(c + row * c_stride, splat(0))
         for row in range(0, rows, _DOT_ROWS):
             for unit in range(units):
                 run_column(

@@ -8,7 +8,7 @@ from typing import Any
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.activating import softmax_parts
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.vectors import Vectors, vectors_of
 from nnspec.maths.activations import Activation
 from nnspec.maths.derivative import derivative
@@ -19,7 +19,7 @@ def _unit_by_unit(vectors: Vectors, activation: Activation, loss: Loss) -> Calla
     load, store, splat, pick = vectors.load, vectors.store, vectors.splat, vectors.primitive("pick", 3)
     loss_of, delta_of = (vectors.formula(formula, "z", "y") for formula in loss_and_delta(activation, loss))
 
-    @part
+    @subroutine
     def score_group(z: int, y: int, weight: Any, units: int, stride: int) -> Any:
         total = splat(0)
         for unit in range(units):
@@ -35,7 +35,7 @@ def _softmax_cross_entropy(vectors: Vectors) -> Callable[..., Any]:
     load, store, splat, pick = vectors.load, vectors.store, vectors.splat, vectors.primitive("pick", 3)
     exp, log, larger = vectors.primitive("exp"), vectors.primitive("log"), vectors.primitive("max", 2)
 
-    @part
+    @subroutine
     def score_group(z: int, y: int, weight: Any, units: int, stride: int) -> Any:
         # -sum(y log h) = sum(y (top - z)) + sum(y) log(sum(exp(z - top))), which is finite for any z.
         top = load(z)
@@ -64,7 +64,7 @@ def _softmax_with(vectors: Vectors, loss: Loss) -> Callable[..., Any]:
     loss_of = vectors.formula(loss.formula(), "h", "y")
     slope_of = vectors.formula(derivative(loss.formula(), "h"), "h", "y")
 
-    @part
+    @subroutine
     def score_group(z: int, y: int, weight: Any, units: int, stride: int) -> Any:
         # delta = h .* (slope - h' slope)
         share = splat(1) / exponentiate(z, z, units, stride)[1]

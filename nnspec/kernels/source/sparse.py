@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants
 from nnspec.kernels.source.lookahead import emit_take
 from nnspec.kernels.source.memory import (
@@ -35,7 +35,7 @@ indices_at = array_reader("int32")
 _WIDEST = 8  # vectors in a strip: enough separate sums to hide the latency of a multiply-add
 
 
-@part
+@subroutine
 def runs_of(cell: Cell) -> Any:
     """The first row and the number of rows on each side of the pivot."""
     return (cell.first, cell.pivot), (cell.first + cell.pivot, cell.width - cell.pivot)

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.memory import (
     atomic_add,
     atomic_read,
@@ -27,7 +27,7 @@ _SPINS_BEFORE_STEALING = 2_000  # a look at another's counter costs both threads
 _PATIENT_SPINS = 20_000  # some microseconds; a longer wait means that the other thread has lost its core
 
 
-@part
+@subroutine
 def claim(team: Team, thread: int, before: int, tasks: int, taken: int, steals: bool) -> int:
     """The next task for this thread, which has `taken` so far in this phase, or -1.
 
@@ -51,7 +51,7 @@ def claim(team: Team, thread: int, before: int, tasks: int, taken: int, steals: 
     return -1
 
 
-@part
+@subroutine
 def finish(team: Team, taken: int, due: int, has_stolen: bool) -> bool:
     """Report this thread's tasks, and wait until `due` are done since the call began. False: steal first."""
     if team.threads > 1:

@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from nnspec.kernels.host import Host
-from nnspec.kernels.source.building import part
+from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.lanes import Lanes, joined, split
 from nnspec.kernels.source.memory import call_llvm
 from nnspec.kernels.source.passes import plan_at
@@ -84,7 +84,7 @@ def _over_root(host: Host) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
 def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
     load = vectors.load
 
-    @part
+    @subroutine
     def add_slices(gradient: int, slices: int, stride: int) -> Any:
         total = load(gradient)
         while slices > 1:
@@ -131,7 +131,7 @@ def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callabl
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     total, add_slices, over_root = vectors.total, _slice_adder(vectors), vectors.function(3, _over_root(host))
 
-    @part
+    @subroutine
     def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> Any:
         """From byte `at` while a whole vector fits. Returns where it got to, and a gain's slope."""
         weights, means, squares, gradients = places
