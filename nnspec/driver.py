@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
+from nnspec.diagnostics import SpecError
 from nnspec.evaluate.cost import cost
 from nnspec.evaluate.expectations import refuse_unfit, verdicts
 from nnspec.evaluate.result import Result
@@ -11,11 +12,13 @@ from nnspec.evaluate.scores import require_threshold, score, score_folds, score_
 from nnspec.evaluate.trust import Drift
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
+from nnspec.features.transforms import transform_of, transformed
 from nnspec.gradient_check.check import check_model
 from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
 from nnspec.run import Progress, Run
+from nnspec.tables.cells import numbers_of
 from nnspec.tables.table import Table
 from nnspec.train import starting_model, train
 
@@ -73,24 +76,38 @@ def _scored(result: Result, notes: Sequence[str]) -> Result:
     lines = describe(model.pipeline, notes) if any(tables.values()) else []
     scores, total = {}, None
     for name, table in tables.items():
-        if name == "validate" and table is None and held_out:
+        if name == "validate" and held_out:
             weights = score_weights(dataset, held_out.table)
             scores[name] = score_folds(
                 encoder.lowered, held_out.table, held_out.values, held_out.folds, weights
             )
         elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
-            findings, weights = Findings(), row_weights(dataset, table) if name == "train" else None
-            examples = encoder.examples(table, model.precision, findings, weights)
-            values = encoder.values(predictor.from_cells.outputs(examples.inputs))
+            findings = Findings()
+            if table is (dataset.train or dataset.test) and _has_cost(table, model):
+                weights = row_weights(dataset, table) if name == "train" else None
+                examples = encoder.examples(table, model.precision, findings, weights)
+                cells, total = examples.inputs, cost(model, examples)
+            else:
+                cells = encoder.cells(table, model.precision, findings)
+            values = encoder.values(predictor.from_cells.outputs(cells))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
-            if table is (dataset.train or dataset.test):
-                total = cost(model, examples)
             if name != "train" or dataset.spec.trained:  # else the notes have said it
                 lines += (f"{name} rows: {line}" for line in findings.lines())
     truth = truth_table(predictor, dataset.train or dataset.test)
     new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)
     drift = Drift(model.pipeline).add(new_rows).moved() if new_rows else {}
     return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth, drift=drift)
+
+
+def _has_cost(table: Table, model: Model) -> bool:
+    """Not where a target has no logarithm, though the scores in the data's units still hold."""
+    try:
+        for column in model.pipeline.outputs:
+            if transform_of(column):
+                transformed(table, column, numbers_of(table, column))
+    except SpecError:
+        return False
+    return True
 
 
 def _is_slow_to_score(table: Table, model: Model) -> bool:

@@ -111,7 +111,7 @@ class Model:
     def cost(self, X: Any, y: Any = None) -> float:
         """J, with the penalty. Leave out y where X is a table that holds the outputs."""
         if len(self.members) > 1:
-            return cost(self.model, self._examples(self._table(X, y), stacklevel=4)[2])
+            return cost(self.model, self._examples(self._table(X, y), stacklevel=3))
         return self._measure(Objective.cost, X, y)
 
     def gradient(self, X: Any, y: Any = None) -> list[np.ndarray]:
@@ -127,8 +127,10 @@ class Model:
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """The scores, under the keys that --json uses: "accuracy", "rmse", "baseline" and so on."""
-        predictor, labelled, examples = self._examples(self._table(X, y), stacklevel=4)
-        values = predictor.encoder.values(predictor.from_cells.outputs(examples.inputs))
+        predictor, labelled, findings = self._labelled(self._table(X, y))
+        cells = predictor.encoder.cells(labelled, predictor.precision, findings)
+        self._warn_of(labelled, cells, findings, stacklevel=3)
+        values = predictor.encoder.values(predictor.from_cells.outputs(cells))
         return score(predictor.encoder.lowered, labelled, values).as_dict()
 
     def report(self, path: str | PathLike[str], X: Any, y: Any = None) -> None:
@@ -201,21 +203,24 @@ class Model:
         if self._is_plain(X) and y is not None:
             examples = self.predictor.encoder.raw_examples(X, table_of(y, "y"), self.model.precision)
         while True:
-            examples = examples or self._examples(self._table(X, y), stacklevel=5)[2]
+            examples = examples or self._examples(self._table(X, y), stacklevel=4)
             function = objective(self.model, examples)
             figure = measure(function, self._theta)
             if not (isinstance(function.source, Backprop) and function.source.met_unusual_cells):
                 return figure
             examples = None
 
-    def _examples(self, table: Table, stacklevel: int) -> tuple[Predictor, Table, Examples]:
-        """The predictor that suits these targets, the rows that have them, and those rows encoded."""
+    def _labelled(self, table: Table) -> tuple[Predictor, Table, Findings]:
+        """The predictor that suits these targets, and the rows that have them."""
         suited, findings = suited_to(self.model, table), Findings()
         predictor = self.predictor if suited is self.model else Predictor(suited)
-        labelled = predictor.encoder.labelled(table, findings)
+        return predictor, predictor.encoder.labelled(table, findings), findings
+
+    def _examples(self, table: Table, stacklevel: int) -> Examples:
+        predictor, labelled, findings = self._labelled(table)
         examples = predictor.encoder.examples(labelled, predictor.precision, findings)
-        self._warn_of(table, examples.inputs, findings, stacklevel)
-        return predictor, labelled, examples
+        self._warn_of(table, examples.inputs, findings, stacklevel + 1)
+        return examples
 
 
 def refuse_unless_model(path: Path) -> None:

@@ -78,10 +78,10 @@ class ScoredRows(NamedTuple):
 def scored_rows(result: Result) -> ScoredRows | None:
     """The rows that say most about new ones, with their predictions."""
     key, held_out = best_rows(result), result.run and result.run.held_out
-    if key and (table := getattr(result.dataset, key)):
-        return ScoredRows(key, table, result.predictor.values(table), score_weights(result.dataset, table))
     if key == "validate" and held_out:
         return ScoredRows(key, held_out.table, held_out.values, score_weights(result.dataset, held_out.table))
+    if key and (table := getattr(result.dataset, key)):
+        return ScoredRows(key, table, result.predictor.values(table), score_weights(result.dataset, table))
     return None
 
 

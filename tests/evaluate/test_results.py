@@ -5,6 +5,8 @@ import pytest
 
 import nnspec
 from nnspec import driver
+from nnspec.dataset import prepare
+from nnspec.tables.readers import from_python
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 2))
@@ -57,3 +59,12 @@ def test_ctrl_c_while_scoring_keeps_the_weights(monkeypatch):
     result = spec.run(X, Y)
     assert result.interrupted and not result.ok and not result.verdicts
     np.testing.assert_array_equal(result.model.members[0].weights[0], wanted)
+
+
+def test_a_target_with_no_logarithm_is_still_scored():
+    model = nnspec.parse("column y log; layers 2 -> 1 linear; train lbfgs").train(X, Y)
+    y = np.append(0, Y[1:])
+    rmse = np.sqrt(np.mean((model.predict(X) - y) ** 2))
+    result = driver.evaluate(prepare(nnspec.parse(model.text()).spec, test=from_python(X, y)))
+    assert model.evaluate(X, y)["rmse"] == result.scores["test"].rmse == pytest.approx(rmse)
+    assert result.cost is None

@@ -44,7 +44,7 @@ def result_lines(result: Result) -> list[str]:
     lines = section("Columns", prose(result.columns))
     lines += section("Network", _network_lines(result.model))
     if run := result.run:
-        lines += section("Choices (paste them into the spec to get the same model)", run.choices)
+        lines += section("Choices", run.choices)
         lines += section("Training", _training_lines(run))
     lines += section("Scores", _scores_lines(result))
     lines += _confusion_sections(result)
@@ -107,7 +107,7 @@ def _held_out_line(scores: Scores, folds: int) -> str:
         if name in ("average_precision" if scores.has_rare_class else "accuracy", "log_loss", "rmse", "r2")
     ]
     if not spreads:
-        return "validate: scored while held out; the final network was then trained on these rows too"
+        return "validate: scored while held out; the final model was then trained on these rows too"
     return f"validate, over {folds:,} folds: {', '.join(spreads)} (standard deviation)"
 
 
