@@ -184,7 +184,7 @@ def recipes(draw, layers):
         draw(st.booleans()),
         tuple(range(1, draw(st.integers(1, max(layers, 1))))),
         draw(st.integers(0, 2**63 - 1)),
-        draw(optional(counts)),
+        draw(optional(st.integers(10**5, 10**9))),
     )
 
 

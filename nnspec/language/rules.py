@@ -18,7 +18,7 @@ from nnspec.language.formulas import truth_of
 from nnspec.language.layers import weight_count
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Fault, Token, shown, unknown
-from nnspec.limits import LM_WEIGHTS, POLYNOMIAL_TERMS, WEIGHTS
+from nnspec.limits import LM_WEIGHTS, MEMBERS, POLYNOMIAL_TERMS, WEIGHTS
 from nnspec.maths.activations import SIGMOID, SOFTMAX, STEP, Activation
 from nnspec.maths.derivative import derivative
 from nnspec.maths.losses import CROSS_ENTROPY
@@ -132,10 +132,18 @@ def _sizes_are_within_limits(spec: Spec, draft: Draft) -> Iterator[Fault]:
     """Those that no one statement shows."""
     network, recipe, columns = spec.network, spec.recipe, spec.columns
     members = recipe.train.average or 1 if recipe.train else 1
-    count = members * weight_count([network.inputs, *(layer.size for layer in network.layers)])
-    if count > WEIGHTS:
+    networks = [member.network for member in spec.members] or [network]
+    count = members * sum(weight_count([each.inputs, *(x.size for x in each.layers)]) for each in networks)
+    if members * len(networks) > MEMBERS:
+        yield Fault(
+            f"a model may have at most {MEMBERS} members", draft.token("train", "average"), "use fewer"
+        )
+    elif count > WEIGHTS:
         cause = f"a model may have at most {WEIGHTS:,} weights, but these members need {count:,}"
         yield Fault(cause, draft.token("train", "average"), "use fewer members, or smaller ones")
+    if recipe.budget and network.biases and count > recipe.budget:
+        cause = f"these layers need at least {plural(count, 'weight')}, and the budget is {recipe.budget:,}"
+        yield Fault(cause, draft.token("budget"), "use smaller layers, or leave `layers` out")
     if columns.polynomial:
         stated = {each.name for each in columns.described if each.kind == "quantity"} & set(columns.inputs)
         if (
@@ -149,9 +157,14 @@ def _sizes_are_within_limits(spec: Spec, draft: Draft) -> Iterator[Fault]:
 def _settings_have_an_effect(spec: Spec, draft: Draft) -> Iterator[Fault]:
     if spec.recipe.frozen_biases and not spec.network.biases:
         yield Fault("there are no biases to freeze", draft.token("freeze", "biases"), "remove it")
-    if spec.members and spec.recipe.train and len(spec.members) > 1:
-        fix = "keep one member's `layers` and `weights`, or remove `train`"
-        yield Fault("a model of several members cannot be trained further", draft.token("train"), fix)
+    for errors in spec.errors:
+        if not spec.network.has_weights:
+            cause = "`errors` describes trained weights, and this spec has none"
+            yield Fault(cause, draft.token("errors"), "remove it: training finds them")
+            break
+        if not _may_name(errors.output, spec.columns.outputs):
+            cause = f"`errors` names {shown(errors.output)}, which is not one of the outputs"
+            yield Fault(cause, draft.token("errors"), "name an output, or remove it")
 
 
 def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:

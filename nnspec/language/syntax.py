@@ -19,6 +19,7 @@ QUOTES_FIX = 'put a path, or a name with spaces or signs in it, in quotes: "my d
 OPENERS = ("_OPEN", "_OPEN_LIST", "_OPEN_BLOCK")
 CLOSERS = ("_CLOSE", "_CLOSE_LIST", "_CLOSE_BLOCK")
 _FEWEST_PARTS = min(4 * FORMULA_PARTS, ROW_PARTS)  # a formula has brackets and commas too
+_MOST_LISTED = 2_000_002  # the columns of the widest table, its output and the commas
 _WORD = re.compile(r"\w+")
 _choices: dict[int, Choices] = {}  # by the parser's state
 
@@ -155,9 +156,10 @@ def _check_size(tokens: list[Token], depth: int) -> None:
         raise Fault(cause, tokens[-1], "write the formula with fewer brackets inside one another")
     if keyword.word in ("activation", "logic") or tokens[1].word == "truth":
         raise Fault(TOO_LONG, keyword, "use a simpler formula")
-    if len(tokens) > ROW_PARTS:
+    most = _MOST_LISTED if keyword.word in ("header", "inputs", "outputs", "ignore") else ROW_PARTS
+    if len(tokens) > most:
         fix = 'put the rows in a file: `data "rows.csv"`' if keyword.word == "data" else "make it shorter"
-        raise Fault(f"this statement has more than {ROW_PARTS:,} words, numbers and signs", keyword, fix)
+        raise Fault(f"this statement has more than {most:,} words, numbers and signs", keyword, fix)
 
 
 _MARKS = r"""
