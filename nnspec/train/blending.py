@@ -86,7 +86,7 @@ def best_of(options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray) 
 
 
 def blend(candidates: np.ndarray, targets: Targets, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A weight for each candidate's distance from the constant z, and each part's z under the others' weights.
+    """A weight for each candidate's distance from a constant z, and each part's z under the others' weights.
 
     The weights need not add up to 1, which calibrates the blend.
     """

@@ -13,7 +13,7 @@ from nnspec.dataset import Dataset, fit_pipeline, folds, hold_out, rejoin, row_w
 from nnspec.diagnostics import error, plural
 from nnspec.features.encoder import Encoder
 from nnspec.ir.methods import default_precision
-from nnspec.ir.model import Member
+from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Network, Precision
 from nnspec.ir.recipe import Training
 from nnspec.ir.schema import Pipeline
@@ -25,6 +25,7 @@ from nnspec.tables.cells import tally
 from nnspec.tables.table import Table
 from nnspec.train.jobs import Job
 from nnspec.train.plans import Plan
+from nnspec.train.size import numbers_in
 
 SMALL_ROWS = 3000  # below this, one share is too noisy to choose by
 LARGE_ROWS = 50_000  # from here on, the held-out rows are not worth a second fit
@@ -104,8 +105,18 @@ class Split:
         if sum(counts) > limits.WEIGHTS:
             cause = f"the model would have {plural(sum(counts), 'weight')}; the limit is {limits.WEIGHTS:,}"
             raise error(cause, place, "average fewer runs, or use fewer inputs or smaller layers")
+        if budget := self.dataset.spec.recipe.budget:
+            self._check_budget(numbers_in(Model(self.pipeline, tuple(starts))), budget)
         if training.smoothing and not all(column.categories for column in self.pipeline.outputs):
             raise error("`smoothing` spreads class labels, but an output is a quantity", place, "remove it")
+
+    def _check_budget(self, count: int, budget: int) -> None:
+        if count > budget:
+            cause = (
+                f"with its columns' scaling this model has {count:,} numbers, but the budget is {budget:,}"
+            )
+            fix = "use fewer inputs or smaller layers, or leave `layers` out and write `train` alone"
+            raise error(cause, self.dataset.spec.place("budget"), fix)
 
     @cached_property
     def is_truth_table(self) -> bool:

@@ -1,5 +1,6 @@
 """Dataset -> Run: picks what the spec leaves open, validates, fits, and says what happened."""
 
+import math
 import time
 from dataclasses import replace
 from importlib import import_module
@@ -24,6 +25,7 @@ from nnspec.train.jobs import Fit, Sums
 from nnspec.train.search.candidates import Task, named_plan
 from nnspec.train.search.choosing import Choice, choose, choose_penalty, first_choice
 from nnspec.train.search.outputs import FLOOR, with_floors
+from nnspec.train.size import numbers_in
 from nnspec.train.splits import Division, Split, held_out_of, own_validation
 from nnspec.train.trials import Map, Session, Trial, Watch
 
@@ -43,6 +45,8 @@ def train(
         if session.best is None:
             raise
         run = _interrupted(session, session.best, dataset)
+        if numbers_in(run.model) > (dataset.spec.recipe.budget or math.inf):
+            raise
     return replace(finish(run), seconds=time.perf_counter() - started)
 
 

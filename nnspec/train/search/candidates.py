@@ -16,6 +16,7 @@ from nnspec.ir.spec import Spec
 from nnspec.maths.activations import ACTIVATIONS, TANH
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.train.plans import Hidden, Plan
+from nnspec.train.size import numbers_in_pipeline
 from nnspec.train.splits import LARGE_ROWS, SMALL_ROWS, Division, Split
 
 _WORK = 8e10  # rows x weights x epochs of one plan on 15,000 rows; it grows as the rows' cube root
@@ -33,12 +34,18 @@ class Task:
     has_one_class: bool
     rows: int
     open_layers: bool
+    room: float  # for weights, within the budget
 
     @staticmethod
     def of(split: Split) -> Task:
         dataset, outputs = split.dataset, split.pipeline.outputs
         has_one_class = len(outputs) == 1 and bool(outputs[0].categories)
-        return Task(dataset.spec, split.network, has_one_class, split.rows, dataset.open_layers)
+        # A fold may clip a column that all the rows do not, which takes one more number.
+        taken = dataset.spec.recipe.budget and numbers_in_pipeline(split.pipeline) + len(
+            split.pipeline.inputs
+        )
+        room = (dataset.spec.recipe.budget or math.inf) - (taken or 0)
+        return Task(dataset.spec, split.network, has_one_class, split.rows, dataset.open_layers, room)
 
     @property
     def stated(self) -> Training:
@@ -63,7 +70,17 @@ class Task:
             plan = replace(plan, penalty=None, dropout=None)
             if network.penalty or not self.spec.trained:
                 training = replace(training, decay=None, smoothing=None)
-        return replace(plan, training=replace(training, **self._stated_options()))
+        return self.within_budget(replace(plan, training=replace(training, **self._stated_options())))
+
+    def within_budget(self, plan: Plan) -> Plan:
+        members = plan.training.average or 1
+        while (
+            plan.hidden
+            and plan.hidden.width > 1
+            and members * (self.network(plan).weight_count + 1) > self.room
+        ):
+            plan = replace(plan, hidden=replace(plan.hidden, width=plan.hidden.width - 1))
+        return plan
 
     def has_random_start(self, plan: Plan) -> bool:
         """Whether a second run could end somewhere else."""
@@ -80,10 +97,10 @@ def named_plan(task: Task) -> Plan:
     if not task.open_layers:
         return Plan(task.stated)
     if task.stated.method in MINI_BATCH_METHODS:
-        return Plan(task.stated, _hidden(task, 128 if task.rows >= SMALL_ROWS else 64, 2))
+        return task.within_budget(Plan(task.stated, _hidden(task, 128 if task.rows >= SMALL_ROWS else 64, 2)))
     plans = [Plan(task.stated, Hidden(width, 1, TANH)) for width in (24, 12, 6, 3)]
     fitting = (plan for plan in plans if task.network(plan).weight_count <= 2 * _LM_WEIGHTS)
-    return next(fitting, plans[-1]) if task.stated.method == "lm" else plans[0]
+    return task.within_budget(next(fitting, plans[-1]) if task.stated.method == "lm" else plans[0])
 
 
 def exact_plan(task: Task) -> Plan:
@@ -117,20 +134,6 @@ def second_ladder(task: Task, division: Division, error: float) -> list[Plan]:
         return []
     firmer = replace(middle.training, decay=4 * (middle.training.decay or 0), smoothing=None)
     return _ladder(task, division, [replace(middle, training=firmer, dropout=0.2)])
-
-
-def averaged(task: Task, plan: Plan, division: Division) -> Plan:
-    """Small data leaves time for several runs. Stated layers keep their size, so they are not joined."""
-    stated = task.stated
-    if not task.open_layers or stated.average or stated.patience or not task.has_random_start(plan):
-        return plan
-    if (
-        task.rows >= SMALL_ROWS
-        or not division.refits(plan.training)
-        or task.network(plan).weight_count > 10**5
-    ):
-        return plan
-    return replace(plan, training=replace(plan.training, average=3))
 
 
 def _adam_plans(task: Task) -> list[Plan]:

@@ -41,9 +41,7 @@ def choose(session: Session, given: Split) -> Choice:
         # The model may have seen these rows. They can rank the plans, but their score is not held out.
         training = replace(best.plan.training, refit=False)
         return Choice(replace(best.plan, training=training), Division(given))
-    plan = candidates.averaged(task, best.plan, division)
-    notes = () if plan == best.plan else ("the held-out score is that of single runs, before averaging",)
-    return Choice(plan, division, best, notes)
+    return Choice(best.plan, division, best)
 
 
 def first_choice(given: Split) -> Plan:

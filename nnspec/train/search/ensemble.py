@@ -1,4 +1,4 @@
-"""A bare `train` with no `layers`: fits several kinds of network on folds, and keeps the simplest good blend."""
+"""A bare `train` with no `layers`: tries several kinds of network, and keeps the simplest good blend."""
 
 import math
 from collections.abc import Sequence
@@ -19,10 +19,12 @@ from nnspec.train.blending import LAST_LAYERS, blend
 from nnspec.train.jobs import Fit
 from nnspec.train.plans import Hidden, Plan
 from nnspec.train.search import styles
+from nnspec.train.search.budget import within_budget
 from nnspec.train.search.contest import Candidate, Contest, widened
 from nnspec.train.search.outputs import LOG, with_log
 from nnspec.train.search.rows import Folding, Rows, bins_for
-from nnspec.train.splits import Split, held_out_of
+from nnspec.train.size import numbers_in
+from nnspec.train.splits import Split
 from nnspec.train.trials import Session
 
 # As shares of a constant guess's loss.
@@ -175,6 +177,7 @@ def finished(
     scale = 1.0 if weights is None else float(weights.sum())
     shift = (1 - scale) * rows.targets.constant() + _smearing(rows, z)
     tolerance = min(0.03, math.sqrt(rows.targets.unexplained(z)) / 15)
+    z = z + _smearing(rows, z)
 
     def members_of(fits: Sequence[Sequence[Fit]], is_wide: bool) -> tuple[Member, ...]:
         precision = rows.split.network.precision or ("float64" if weights is None else "float32")
@@ -197,10 +200,8 @@ def finished(
     has_bins = any(each.job.style and each.job.style.bins for each in chosen) and bool(rows.bins)
     split = rows.split if has_bins else Split(rows.plain)
     model, last = Model(split.pipeline, members_of(fits, has_bins)), fits[chosen.index(leader)][0]
-    values = split.encoder.values(rows.targets.outputs(z + _smearing(rows, z)))
-    parts = [part.validate for part in folding.datasets if part.validate]
     curves = leader.fits[0].loss_curves or (last.cost_curve, Curve())
-    return Run(
+    run = Run(
         model=model,
         dataset=split.dataset
         if folding.refits
@@ -212,15 +213,20 @@ def finished(
         else last.stop,
         training_curve=curves[0],
         validation_curve=curves[1],
-        held_out=held_out_of(
-            split.table, parts, np.split(values, np.cumsum([each.rows for each in parts[:-1]], dtype=int))
-        ),
+        held_out=rows.held_out(z),
         choices=(
             *(f"# {line}" for line in _described(rows, chosen, fits, shares, has_bins, reasons)),
             "train",
         ),
         notes=split.notes,
     )
+    if numbers_in(model) <= (rows.plain.spec.recipe.budget or math.inf):
+        return run
+    teachers = [
+        Model(split.pipeline, members_of([[each.fits[fold]] for each in chosen], has_bins))
+        for fold in range(len(folding.sides))
+    ]
+    return within_budget(contest.session, rows, run, teachers, z)
 
 
 def _counts(rows: Rows, chosen: Sequence[Candidate], shares: np.ndarray) -> list[int]:
@@ -280,6 +286,6 @@ def _described(
     if has_bins:
         count = max(rows.bins.values())
         lines.append(
-            f"up to {count} bins for each of {plural(len(rows.bins), 'numeric column')}, to follow steps and bends"
+            f"up to {count} bins for each of {plural(len(rows.bins), 'numeric column')}, to follow their bends"
         )
     return lines + reasons

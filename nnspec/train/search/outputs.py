@@ -1,4 +1,4 @@
-"""The training rows' outputs -> the clauses that a bare `train` adds to them: `floor 0`, and perhaps `log`."""
+"""The training rows' outputs -> the clauses that a bare `train` adds: `floor 0`, and perhaps `log`."""
 
 from dataclasses import replace
 

@@ -14,8 +14,9 @@ from nnspec.ir.network import Precision
 from nnspec.ir.sources import Folds, Share
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.expansion import Expansion
+from nnspec.run import HeldOut
 from nnspec.train.blending import Targets
-from nnspec.train.splits import LARGE_ROWS, Split, places_in
+from nnspec.train.splits import LARGE_ROWS, Split, held_out_of, places_in
 
 _MOST_BINS, _ALL_BINS, _LEAST_BINS = 128, 768, 4  # for one column, for all, and to be worth having
 _ROWS_PER_BIN = 8
@@ -51,7 +52,7 @@ def with_bins(dataset: Dataset, bins: dict[str, int]) -> Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Folding:
-    """Which rows predict which. They are numbered through the training rows and then the spec's `validate`."""
+    """Which rows predict which. They are numbered through the training rows, then any of `validate`."""
 
     datasets: list[Dataset]
     sides: list[tuple[np.ndarray, np.ndarray]]
@@ -90,7 +91,7 @@ class Folding:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The rows with the added bins merged or left out. That is linear in the units, so it folds into Theta1."""
+    """The rows with the added bins merged or left out. That is linear, so it folds into Theta1."""
 
     examples: Examples
     owners: np.ndarray  # each cell's column
@@ -125,6 +126,13 @@ class Rows:
             take = view.examples.take
             self._sides[view] = [(take(kept), take(held)) for kept, held in self.folding.sides]
         return self._sides[view]
+
+    def held_out(self, z: np.ndarray) -> HeldOut:
+        """From the held-out rows' last z."""
+        parts = [part.validate for part in self.folding.datasets if part.validate]
+        values = self.split.encoder.values(self.targets.outputs(z))
+        ends = np.cumsum([part.rows for part in parts])
+        return held_out_of(self.split.table, parts, np.split(values, ends[:-1]))
 
     def _view(self, bins: int, precision: Precision) -> View:
         examples, primitives = self._all(precision), self.split.encoder.lowered.inputs
