@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnspec.dataset import Dataset, row_weights
+from nnspec.dataset import Dataset, fit_pipeline, row_weights
 from nnspec.diagnostics import Diagnostic, SpecError, error, plural
 from nnspec.evaluate.cost import cost
 from nnspec.evaluate.truth_table import boolean_rows, hidden_names, hidden_values
@@ -76,7 +76,8 @@ def _require_fit(expectation: Expectation, dataset: Dataset) -> None:
         case ExpectRow():
             _require_row_fits(expectation, schema, layers[-1].size or 0)
         case ExpectTruth():
-            _positions(expectation, schema)
+            is_unlearned = any(each.kind == "categories" and not each.categories for each in schema.inputs)
+            _positions(expectation, fit_pipeline(dataset).pipeline if is_unlearned else schema)
             _unit_called(expectation.output, schema, tuple(layer.size or 0 for layer in layers[:-1]))
         case ExpectMeasure(rows="test") | ExpectCost(rows="test") if dataset.test is None:
             raise _no_rows("test")

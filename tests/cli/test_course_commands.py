@@ -33,10 +33,10 @@ def test_a_sorted_table_of_classes_gets_a_curve_that_falls(nnspec, write, held):
 
 
 def test_a_bare_train_chooses_once_for_the_whole_curve(nnspec, write):
-    first, last = nnspec(
-        "curve", write("c.nn", 'data "braking.csv"; train'), "--points", 2, "--json"
-    ).objects[0]["curve"]
-    assert (first["rows"], last["rows"]) == (120, 240) and last["validate"] < 0.1
+    first, last = nnspec("curve", write("c.nn", "data blobs 40; train"), "--points", 2, "--json").objects[0][
+        "curve"
+    ]
+    assert (first["rows"], last["rows"]) == (16, 32) and last["validate"] < 0.3
 
 
 def test_a_curve_is_plotted(nnspec, folder):

@@ -15,6 +15,7 @@ def test_xnor_shows_each_unit_and_names_its_gate(nnspec):
     assert "pass  expect truth x1 XNOR x2" in ran.out
 
 
+@pytest.mark.slow
 def test_a_training_run_shows_roles_scores_and_mistakes_and_writes_nothing(nnspec, folder):
     before = set(folder.iterdir())
     ran = nnspec("run", "quick.nn")
@@ -30,6 +31,7 @@ def test_a_training_run_shows_roles_scores_and_mistakes_and_writes_nothing(nnspe
     assert set(folder.iterdir()) == before
 
 
+@pytest.mark.slow
 def test_printed_choices_give_the_same_model(nnspec, write):
     head = 'data "penguins.csv"; outputs species\n'
     shown = nnspec("train", write("bare.nn", head + "train")).out
@@ -39,6 +41,7 @@ def test_printed_choices_give_the_same_model(nnspec, write):
     assert "weights" in first and first == second
 
 
+@pytest.mark.slow
 def test_the_spread_of_folds_and_restarts_is_shown(nnspec, write):
     spec = write(
         "s.nn",
@@ -49,6 +52,7 @@ def test_the_spread_of_folds_and_restarts_is_shown(nnspec, write):
     assert len(found["training"]["restart_costs"]) == 2 and found["metrics"]["validate"]["spread"]["rmse"] > 0
 
 
+@pytest.mark.slow
 def test_large_tables_are_abridged(nnspec, write):
     shown = nnspec("run", write("wide.nn", "layers 10 -> 1; weights AND")).out
     assert "1,008 more rows" in shown and len(shown.splitlines()) < 30
@@ -76,6 +80,7 @@ def test_wildcards_are_expanded_but_a_file_with_such_a_name_is_itself(nnspec, wr
     assert nnspec("check", "none*.nn").status == 2
 
 
+@pytest.mark.slow
 def test_a_class_is_marked_against_a_key(nnspec, write):
     key = write("class/key.nn", "expect 0 1 -> 0\nexpect truth x1 XNOR x2")
     write("class/ann.nn", "logic same = a XNOR b")
@@ -95,6 +100,7 @@ def test_a_class_is_marked_against_a_key(nnspec, write):
     assert [(each["line"], each["ok"]) for each in objects[1]["expectations"]] == [(1, True), (2, False)]
 
 
+@pytest.mark.slow
 def test_a_key_brings_its_own_test_rows(nnspec, write):
     write("key/held.csv", "x1,x2,y\n0,0,0\n0,1,1\n1,0,1\n1,1,1\n")
     key = write("key/key.nn", 'test "held.csv"; expect test accuracy = 100%')
@@ -138,7 +144,7 @@ def test_the_ir_is_a_spec_with_the_same_ir(nnspec, write):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_with_an_example(nnspec, command):
     ran = nnspec(command, "--help")
-    assert ran.status == 0 and f"    nnspec {command} " in ran.out and "--threads" in ran.out
+    assert ran.status == 0 and f"    nnspec {command}" in ran.out and "--threads" in ran.out
 
 
 def test_a_data_file_given_as_a_spec_is_pointed_to_new(nnspec):
@@ -158,6 +164,7 @@ def test_usage(nnspec):
         assert (ran.status, ran.out) == (2, "") and "rror" in ran.err
 
 
+@pytest.mark.slow
 def test_a_bare_train_shows_a_held_out_score_beside_the_baseline(nnspec, write):
     write("t.csv", "x,y\n" + "".join(f"{row % 7}.5,{'pq'[row % 7 > 2]}\n" for row in range(70)))
     (ran,) = nnspec("run", write("t.nn", 'data "t.csv"; train'), "--json").objects

@@ -64,7 +64,8 @@ def test_a_failed_truth_table_names_its_first_wrong_row():
     ],
 )
 def test_an_expectation_that_cannot_fit_is_refused_before_training(statement, said):
-    dataset = nnspec.parse(f"data truth x1 OR x2; train\nexpect {statement}").dataset()
+    rows = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 1]  # which the spec alone does not show
+    dataset = nnspec.parse(f"layers auto -> 2 -> auto; train\nexpect {statement}").dataset(*rows)
     with pytest.raises(nnspec.SpecError, match=said) as refusal:
         running.run(dataset, True, trainer=lambda *_: pytest.fail("it trained"))
     assert refusal.value.diagnostics[0].span.line == 2

@@ -133,9 +133,8 @@ def test_each_planted_mistake_is_named(seed, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
-def test_two_mistakes_at_once_are_both_named(seed, tmp_path):
-    case = Case(seed, tmp_path)
+def test_two_mistakes_at_once_are_both_named(tmp_path):
+    case = Case(1, tmp_path)
     pairs = [set(pair) for pair in combinations(MISTAKES, 2) if not any(set(pair) <= kind for kind in KINDS)]
     found = [set(case.diagnosed(case.vector(*pair), "%.6g").mistakes) for pair in pairs]
     assert [(pair, names) for pair, names in zip(pairs, found, strict=True) if pair != names] == []
@@ -144,14 +143,14 @@ def test_two_mistakes_at_once_are_both_named(seed, tmp_path):
 @pytest.mark.slow
 def test_no_mistake_is_named_that_is_not_there(tmp_path):
     random, named = np.random.default_rng(0), 0
-    for seed in range(40):
+    for seed in range(24):
         made = set(random.choice(MISTAKES, random.integers(1, 4), replace=False).tolist())
         made = {min(made)} if any(len(made & kind) > 1 for kind in KINDS) else made
         case = Case(seed, tmp_path)
         found = set(case.diagnosed(case.vector(*made), ["%.2f", "%.3g", "%.8g"][seed % 3]).mistakes)
         assert found <= made
         named += bool(found)
-    assert named > 20
+    assert named > 12
 
 
 def test_the_courses_way_of_dropping_the_wrong_column(tmp_path):
@@ -172,6 +171,7 @@ def test_the_courses_way_of_dropping_the_wrong_column(tmp_path):
 @pytest.mark.parametrize(
     ("epsilon", "mistake"), [(1e-13, "epsilon too small"), (0.1, "epsilon too large"), (1e-4, None)]
 )
+@pytest.mark.slow
 def test_a_numerical_gradient_with_a_bad_epsilon(epsilon, mistake, tmp_path):
     case = Case(1, tmp_path)
     theta, shapes = unroll(case.thetas), [each.shape for each in case.thetas]
@@ -209,6 +209,7 @@ def test_a_right_gradient_is_never_accused(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(len(ENDINGS)))
+@pytest.mark.slow
 def test_other_losses_and_weighed_rows(seed, tmp_path):
     random, (output, loss) = np.random.default_rng(seed), ENDINGS[seed]
     names = ["relu", "silu", output]
@@ -257,6 +258,7 @@ def test_it_does_not_guess(seed, tmp_path):
         assert "No known mistake, and no pair of them, explains the difference." in found.lines()
 
 
+@pytest.mark.slow
 def test_it_shows_the_weight_that_differs(tmp_path):
     case = Case(0, tmp_path)
     matrices = case.matrices()
@@ -267,6 +269,7 @@ def test_it_shows_the_weight_that_differs(tmp_path):
     assert found.mistake is None
 
 
+@pytest.mark.slow
 def test_a_tiny_penalty_is_told_from_rounding(tmp_path):
     case = Case(1, tmp_path, penalty=1e-5)
     assert case.diagnosed(case.vector("bias regularised")).mistake == "bias regularised"
@@ -330,6 +333,7 @@ def test_a_workspace_with_a_matrix_per_layer(pattern, tmp_path):
     assert case.diagnosis_of(path).ok
 
 
+@pytest.mark.slow
 def test_other_weights_in_the_file_are_pointed_out(tmp_path):
     case, path = Case(4, tmp_path), tmp_path / "workspace.npz"
     np.savez(

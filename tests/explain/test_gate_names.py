@@ -60,6 +60,7 @@ def test_a_label_other_than_one_is_named():
     assert named(f"data {{ {rows} }}; outputs both; layers 2 -> 1; weights AND") == ["[both=yes] = x1 AND x2"]
 
 
+@pytest.mark.slow
 def test_every_function_of_three_inputs_has_its_formula():
     names = ["a", "b", "c"]
     finder = FormulaFinder(names, input_rows(3))
@@ -68,6 +69,7 @@ def test_every_function_of_three_inputs_has_its_formula():
 
 
 @given(st.integers(0, 10**6))
+@pytest.mark.slow
 def test_each_formula_has_its_units_truth_table(seed):
     random = np.random.default_rng(seed)
     sizes = [int(random.integers(1, 8)), *random.integers(1, 6, random.integers(1, 4)).tolist()]
@@ -87,6 +89,7 @@ def test_each_formula_has_its_units_truth_table(seed):
                 assert np.array_equal(table[rows], column >= 0.5)
 
 
+@pytest.mark.slow
 def test_sixteen_inputs():
     parity = " XOR ".join(f"x{number}" for number in range(1, 17))
     assert named(f"logic odd = {parity}")[-1] == f"odd = {parity}"

@@ -95,6 +95,7 @@ def test_a_check_that_checked_nothing_fails():
     assert (check.ok, check.checked, check.skipped) == (False, 0, 2)
 
 
+@pytest.mark.slow
 def test_right_gradients_near_zero_pass():
     gates = dataset_of("data truth x1 XNOR x2; layers 2 -> 2 -> 1; weights AND,NOR | OR")
     assert check_at_start(gates).ok
