@@ -55,7 +55,7 @@ def _method_suits_cost(spec: Spec, draft: Draft) -> Iterator[Fault]:
 def _frozen_layers_exist(spec: Spec, draft: Draft) -> Iterator[Fault]:
     count = len(spec.network.layers)
     if not count and isinstance(spec.network.start, WeightsFile):
-        return  # the file settles the layers
+        return  # the file gives the layers
     for number, token in draft.frozen.items():
         if number > count:
             fix = f"the last is `Theta{count}`" if count else "add `layers`"

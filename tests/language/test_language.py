@@ -90,6 +90,7 @@ def test_a_gate_takes_its_width_from_other_statements(source):
     ],
     ids=lambda value: str(value)[:20],
 )
+@pytest.mark.slow
 def test_formulas_mean_what_they_do_in_mathematics(text, expected):
     network = parse(f"layers 1 -> 1 f; activation twice(z) = 2 * z; activation f(x) = {text}").network
     assert evaluate(network.layers[0].activation.formula, z=3) == pytest.approx(expected)
