@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnspec.diagnostics import Span, error
 from nnspec.exporters.lookups import number_swaps
 from nnspec.features.primitives import Blank, Lowered, Ramps
 from nnspec.features.transforms import apply_formula, restoring_formula
@@ -94,6 +95,8 @@ def joined(*samples: Sample) -> Sample:
 
 def given(model: Model, table: Table, most: int) -> Sample:
     """At most this many of the rows, evenly spread. What `predict` refuses is refused."""
+    if not table.rows:
+        raise error("there are no rows to measure the export on", Span(table.origin), "give some, or none")
     if table.rows > most:
         table = table.take(np.arange(most) * table.rows // most)
     Predictor(model).encoder.cells(table, "float64")

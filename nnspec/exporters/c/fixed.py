@@ -13,10 +13,10 @@ from nnspec.exporters.c.scales import Scale, scale_for, widened
 from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.transforms import apply_formula
 from nnspec.maths.activations import RELU, Activation
-from nnspec.maths.formula import Formula
 from nnspec.maths.numeric import evaluate
 
 _HEADROOM = 0.5  # of the range seen in a unit, on each side of it
+_LEVEL_BEYOND = 16  # for the built-in activations that have bounds
 _CERTAIN = 100_000  # a probability of 1
 _TOP = 40_000  # exp(0) in a softmax; times _CERTAIN, it fits 32 bits
 _SHARE_BITS = 20
@@ -49,13 +49,12 @@ class Fixed(FixedInputs):
         for m, layers in enumerate(members):
             terms, own = inputs, []
             for n, layer in enumerate(layers[:-1]):
-                assert layer.activation and layer.activation.formula
-                sums, formula = Sums(layer, terms, self.calibrating), layer.activation.formula
-                bound = largest_value(len(layer.biases))
-                if formula == RELU.formula:
+                assert layer.activation
+                sums, bound = Sums(layer, terms, self.calibrating), largest_value(len(layer.biases))
+                if layer.activation.formula == RELU.formula:
                     stage, terms = self._relu(sums, bound, (m, n))
                 else:
-                    stage, terms = self._tabled(sums, formula, bound, (m, n))
+                    stage, terms = self._tabled(sums, layer.activation, bound, (m, n))
                 own.append(stage)
             stages.append(own)
             lasts.append(Sums(layers[-1], terms, self.calibrating))
@@ -87,15 +86,20 @@ class Fixed(FixedInputs):
         return stage, Terms.dense(np.clip(layer.z, 0, bound), 1 / scales, 0, bound)
 
     def _tabled(
-        self, sums: Sums, formula: Formula, bound: int, which: tuple[int, int]
+        self, sums: Sums, activation: Activation, bound: int, which: tuple[int, int]
     ) -> tuple[Stage, Terms]:
-        low, high = widened(sums.seen.min(), sums.seen.max(), _HEADROOM)
-        grid = np.linspace(-1, 1, 4097) * max(-low, high)
-        seen = _finite(evaluate(formula, z=sums.seen[:256]))
-        ends = _range_of(evaluate(formula, z=np.append(np.clip(grid, low, high), sums.seen[:256])), seen)
+        formula, grid = activation.formula, np.linspace(-1, 1, 4097)
+        assert formula
+        if activation.bounds and math.isfinite(activation.bounds[1]):  # one table then serves every layer
+            grid, ends, variation = grid * _LEVEL_BEYOND, activation.bounds, math.inf
+        else:
+            low, high = widened(sums.seen.min(), sums.seen.max(), _HEADROOM)
+            grid, seen = grid * max(-low, high), _finite(evaluate(formula, z=sums.seen))
+            ends = _range_of(evaluate(formula, z=np.clip(grid, low, high)), seen)
+            variation = 8 * float(seen.std()) or math.inf
         offset, gain = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2 / bound or 1.0
         # The table is to be exact beside how much the units vary, which may be far less than their range.
-        slack = self.slack * min(2 * bound, 8 * float(seen.std()) / gain or math.inf)
+        slack = self.slack * min(2 * bound, variation / gain)
 
         def function(z: np.ndarray) -> np.ndarray:
             return np.clip(np.nan_to_num((evaluate(formula, z=z) - offset) / gain), -bound, bound)
@@ -103,7 +107,6 @@ class Fixed(FixedInputs):
         values = function(grid)
         is_moving = np.abs(values - np.where(grid < 0, values[0], values[-1])) > slack / 2
         reach = float(np.abs(grid[is_moving]).max(initial=0)) + 2 * (grid[1] - grid[0])
-        reach = math.ceil(reach) if reach > 1 else reach  # layers that level off alike then share a table
         scale = WHOLE / reach
         table = (
             fit_table(lambda x: function((x - WHOLE) / scale), slack) if scale <= sums.finest.min() else None

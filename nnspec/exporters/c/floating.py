@@ -20,8 +20,9 @@ _SCALE = """\
 static inline int ${p}_scale($cell x, const $cell *scaling, $unit *unit)
 {
     $cell u = (x - ${P}_READ(scaling[1])) * ${P}_READ(scaling[2]);
-$clipping    *unit = fabs$f(u) <= $largest ? ($unit)u : 0;
-    return fabs$f(u) <= $largest;
+$clipping    if (!(fabs$f(u) <= $largest)) return 0;
+    *unit = ($unit)u;
+    return 1;
 }
 """
 

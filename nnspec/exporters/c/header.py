@@ -170,9 +170,7 @@ def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -
             f"{P}_INTEGER(x)",
             _macros(renderer),
         )
-        remarks.append(
-            "Each number is an integer, scaled as listed below. One beyond its listed range saturates."
-        )
+        remarks.append("Each number is an integer, scaled as listed. Far outside its range it saturates.")
     else:
         needs, includes, fetch = "needs only libm (-lm)", ["math"], "pgm_read_float(&(x))"
         macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
@@ -261,9 +259,12 @@ def _legend(renderer: Renderer) -> list[str]:
         if fixed and not is_text:
             details.append(str(fixed.scales[index]))
             if column.kind != "categories":
-                low, high = widened(*known_range(column))
-                guess = ", a guess beyond which it is refused" * _is_guessed(renderer, index)
-                details.append(f"the range before scaling is {low:.12g} to {high:.12g}{guess}")
+                span = "{:.12g} to {:.12g}"
+                known, wide = known_range(column), span.format(*widened(*known_range(column)))
+                trained = f"its range is {span.format(*known)}"
+                details.append(
+                    f"refused outside {wide}, a guess" if _is_guessed(renderer, index) else trained
+                )
         place = f"{'texts' if is_text else 'numbers'}[{renderer.positions[index]}]"
         lines.append(entry(place, str(column.name), column.categories or (), details))
     for index, (name, labels, _) in enumerate(renderer.predictions):

@@ -324,7 +324,7 @@ class Renderer(ABC):
         sums, whole = self.scratch("sums", "sum", units), units - units % self.block
         for start, width, repeats in ((0, self.block, whole // self.block), (whole, units - whole, 1)):
             if width and repeats:
-                function = templates.define_sum(source, width, chosen is not None)
+                function = templates.define_sum(source, width, None if chosen else height)
                 terms = f"{height}, {values}, {chosen}, {count}" if chosen else f"{values}, {count}"
                 source.say(f"{function}({table} + {start * height}, {terms}, {sums} + {start}, {repeats});")
 

@@ -55,17 +55,15 @@ $work
 
 _DENSE = """\
 /* Sums `count` terms for each of some blocks of $width. The weights lie block by block, then row by row. */
-static inline void ${p}_dense$width(const $unit *w, const $unit *values, size_t count,
+static inline void ${p}_$name(const $unit *w, const $unit *values, size_t count,
     $sum *sums, size_t blocks)
 {
     do {
         const $unit *value = values, *end = values + count;
         $sum s[$width] = {0};
         do {
-            const $unit a = *value++;
-$products
-            w += $width;
-        } while (value != end);
+            $unit a;
+$steps        } while (value != end);
 $stores
         sums += $width;
     } while (--blocks);
@@ -74,7 +72,7 @@ $stores
 
 _SPARSE = """\
 /* The same as a dense sum, but each term names its row among the `height` rows of a block of $width. */
-static inline void ${p}_sparse$width(const $unit *weights, size_t height, const $unit *values,
+static inline void ${p}_$name(const $unit *weights, size_t height, const $unit *values,
     const $row *rows, size_t count, $sum *sums, size_t blocks)
 {
     do {
@@ -101,20 +99,27 @@ $products
 #endif"""
 
 
-def define_sum(source: Source, width: int, is_sparse: bool) -> str:
-    """Returns its name."""
+def define_sum(source: Source, width: int, count: int | None) -> str:
+    """Returns its name. `count` is that of the terms, or None where they name their rows."""
 
     def lines(indent: int, statement: str) -> str:
         return source.render("\n".join(" " * indent + statement.replace("#", str(n)) for n in range(width)))
 
     products = lines(12, "s[#] += ($sum)a * ($unit)${P}_READ(w[#]);")
+    if width % 8 == 0:
+        products = source.render(_VECTORS, width=width, products=products)
+    # In a narrow block the loop would cost more than its products, so it takes several terms at a turn.
+    turn = 4 if count and count % 4 == 0 and width <= 4 else 1
+    name = f"{'dense' if count else 'sparse'}{width}" + f"x{turn}" * (turn > 1)
     source.define(
-        _SPARSE if is_sparse else _DENSE,
+        _DENSE if count else _SPARSE,
+        name=name,
         width=width,
-        products=source.render(_VECTORS, width=width, products=products) if width % 8 == 0 else products,
+        products=products,
+        steps=f"            a = *value++;\n{products}\n            w += {width};\n" * turn,
         stores=lines(8, "sums[#] = s[#];"),
     )
-    return f"{source.prefix}_{'sparse' if is_sparse else 'dense'}{width}"
+    return f"{source.prefix}_{name}"
 
 
 LARGEST = """\
