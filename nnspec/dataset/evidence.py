@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnspec.ir.columns import Column
-from nnspec.tables.cells import absent_rows, cells_of, word_counts
+from nnspec.tables.cells import absent_rows, are_inexact, cells_of, word_counts
 from nnspec.tables.table import Numbers, Table, Words
 
 SIGNIFICANT = 4.0  # standard errors; chance gives as much about once in 16,000 tries
@@ -14,10 +14,13 @@ _MOST_LABELS = 12
 
 
 def label_codes(cells: Numbers | Words) -> np.ndarray:
-    """A small number for each distinct value, in the order of the values, and -1 for a missing cell."""
+    """A small number for each distinct value (for numbers, in their order), and -1 for a missing cell."""
     if isinstance(cells, Words):
         return cells.codes
-    return np.where(absent_rows(cells), -1, np.unique(cells.values, return_inverse=True)[1])
+    distinct, codes = np.unique(cells.values, return_inverse=True)
+    if cells.written and are_inexact(distinct[np.isfinite(distinct)]):
+        codes = cells.written().codes
+    return np.where(absent_rows(cells), -1, codes)
 
 
 def is_whole(values: np.ndarray) -> bool:

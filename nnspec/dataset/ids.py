@@ -1,12 +1,13 @@
 """Columns + rows -> the ids: those that number the rows, and those of subjects who have several rows."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.dataset.evidence import explained, is_whole, label_codes, measures, ranks_of
+from nnspec.dataset.evidence import SIGNIFICANT, explained, is_whole, label_codes, measures, ranks_of
 from nnspec.dataset.kinds import is_text
 from nnspec.dataset.names import hint_of, words_of
 from nnspec.ir.columns import Column
@@ -27,9 +28,8 @@ def is_row_id(table: Table, name: str) -> bool:
     cells = table.columns[name]
     if isinstance(cells, Words) or table.rows < 3 or not is_whole(cells.values):
         return False
-    return bool(
-        len(distinct_values(cells.values)) >= 0.9 * np.count_nonzero(cells.values == cells.values) > 0
-    )
+    counts = np.bincount(label_codes(cells) + 1)[1:]
+    return bool(np.count_nonzero(counts) >= 0.9 * counts.sum() > 0)
 
 
 def is_counter(table: Table, name: str) -> bool:
@@ -45,6 +45,7 @@ class Subject(NamedTuple):
     column: Column
     codes: np.ndarray
     is_named: bool  # its name says that it is an id, so it is no measurement
+    is_doubtful: bool = False  # it fixes the target, as a subject would, but so may a true cause
 
 
 def find_subjects(
@@ -73,8 +74,12 @@ def find_subjects(
                 subjects.append(Subject(column, codes, True))
         elif all(view.identifies(column, is_input) for view in views):
             subjects.append(Subject(column, label_codes(cells), False))
+        elif is_input and isinstance(cells, Words) and all(view.fixes_target(column) for view in views):
+            subjects.append(Subject(column, label_codes(cells), False, is_doubtful=True))
     # The id with the fewest values holds the others, as a patient does their visits.
-    return sorted(subjects, key=lambda each: (not each.is_named, len(distinct_values(each.codes))))
+    return sorted(
+        subjects, key=lambda each: (each.is_doubtful, not each.is_named, len(distinct_values(each.codes)))
+    )
 
 
 def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
@@ -133,23 +138,35 @@ class _Likeness:
         codes, is_named = label_codes(cells), hint_of(column.name) == "id"
         counts = np.bincount(codes + 1)[1:]
         labels = np.count_nonzero(counts > 1)
-        if labels < max(8 if is_named or not is_input else _LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
+        if labels < max(8, 4 * self._classes):
             return False
         target = max(explained(codes, each) for each in self._targets)
         if target < 0.3 or (is_named and target > 0.98):
             return target >= 0.3
         others = [measure for each, measure in self._quantities if each is not column]
         shares = np.array([explained(codes, measure) for measure in others])
-        if not others or shares.max() < 0.4:
+        is_fixed = target > 0.98 and labels >= 12
+        if not others or not (is_fixed or shares.max() >= 0.4):
             return False
-        if not is_named and labels < _LEAST_UNNAMED_SUBJECTS:
-            return bool(shares.mean() > 0.9)
+        if not is_named and not is_fixed and labels < _LEAST_UNNAMED_SUBJECTS:
+            return not is_input and bool(shares.mean() > 0.9)
         if isinstance(cells, Numbers):
             # A measurement also explains the columns that follow it, but no better than its rough size does.
             shares -= [max(explained(codes * 8 // len(counts), measure), 0) for measure in others]
+        if is_fixed:  # then any likeness beyond chance will do
+            error = math.sqrt(2 * labels / len(shares)) / (counts[counts > 1].sum() - labels)
+            return bool(shares.mean() > SIGNIFICANT * error)
         if is_input and not is_named:
             return len(shares) > 1 and bool(shares.mean() > 0.65)
         return bool(np.sort(shares)[len(shares) // 2 :].mean() > 0.4)
+
+    def fixes_target(self, column: Column) -> bool:
+        codes = label_codes(cells_of(self._table, column))
+        counts = np.bincount(codes + 1)[1:]
+        if np.count_nonzero(counts > 1) < max(_LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
+            return False
+        is_input = counts[counts > 1].sum() > len(codes) / 2  # mostly unique text is left out anyway
+        return bool(is_input) and min(explained(codes, each) for each in self._targets) > 0.9999
 
     @cached_property
     def _classes(self) -> int:

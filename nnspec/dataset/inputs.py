@@ -24,7 +24,7 @@ from nnspec.ir.sources import Rows
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR
-from nnspec.tables.cells import absent_rows, cells_of, code_among, with_format
+from nnspec.tables.cells import absent_rows, cells_of, with_format
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
@@ -170,12 +170,13 @@ class _Reader:
     def _are_labels(self, column: Column, cells: Numbers | Words) -> bool:
         """Of numbers. Codes that hardly recur would get no units, so they say more as a quantity."""
         table = self._table
-        is_named_so = table.named and hint_of(column.name) in ("code", "id")
-        if (is_named_so and isinstance(cells, Numbers) and is_whole(cells.values)) or are_codes(
-            table, column
-        ):
+        hint = hint_of(column.name) if table.named and isinstance(cells, Numbers) else None
+        is_named_so = hint == "code" or (
+            hint == "id" and isinstance(cells, Numbers) and is_whole(cells.values)
+        )
+        if is_named_so or are_codes(table, column):
             codes = label_codes(cells)
-            is_flag = codes.max() < 2 and code_among(table, column) is None
+            is_flag = codes.max() < 2 and not are_codes(table, column)
             return not is_flag and not _is_mostly_unique(codes, alone=False)
         return are_versions(table, column, self._outputs)
 

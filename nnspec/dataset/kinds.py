@@ -14,7 +14,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
 from nnspec.tables.cells import cells_of, code_among, codes_of, distinct_values, tally, word_counts
 from nnspec.tables.readers.cell_text import CODE
-from nnspec.tables.spelling import Key, key_of, listing, quoted
+from nnspec.tables.spelling import EXACT_BELOW, Key, key_of, listing, quoted
 from nnspec.tables.table import Numbers, Table, Words
 
 FEW_VALUES = 20
@@ -46,7 +46,13 @@ def is_text(cells: Numbers | Words) -> bool:
 
 
 def are_codes(table: Table, column: Column) -> bool:
-    """Whether leading zeros show that the numbers are labels. A rare 07 among 7, 31 and 102 is a slip."""
+    """Whether leading zeros, or more digits than a float holds, show that the numbers are labels.
+
+    A rare 07 among 7, 31 and 102 is a slip.
+    """
+    cells = table.columns[str(column.name)]
+    if isinstance(cells, Numbers) and cells.written and np.fmax.reduce(cells.values) >= EXACT_BELOW:
+        return all(map(str.isdecimal, cells.written().words[:100]))
     if code_among(table, column) is None:
         return False
     counts = tally(table, column)
@@ -74,8 +80,12 @@ def are_versions(table: Table, column: Column, others: Sequence[Column]) -> bool
     if not ((distinct > 0) & (distinct > np.floor(distinct)) & (distinct == distinct.round(1))).any():
         return False
     counts = tally(table, column)
-    pairs = [labels[:2] for labels in _spellings(counts).values() if len(set(map(_plainly, labels[:2]))) > 1]
-    return any(is_named_so or _differ(table, column, tuple(counts), pair, others) for pair in pairs)
+    pairs = [labels[:2] for labels in _spellings(counts).values() if len(labels) > 1]
+    return any(
+        (is_named_so and _plainly(pair[0]) != _plainly(pair[1]))
+        or _differ(table, column, tuple(counts), pair, others)
+        for pair in pairs
+    )
 
 
 def with_aliases(table: Table, column: Column, others: Sequence[Column], notes: list[str]) -> Column:

@@ -28,7 +28,7 @@ _CODED = "error|fault|reason|diagnosis|procedure|job|occupation|industry|model|t
 _HINTS: dict[Hint, str] = {
     "subject": rf"(.* )?(({_SUBJECTS}) ?({_ID})|({_PERSONS}) ?({_NUMBER}|code|name|ref))"
     rf"|({_ID}) ({_SUBJECTS})|{_PERSONS}|pid|mrn|ssn|usubjid",
-    "code": rf"(.* )?(zip|postal|post ?code|plz|fips|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
+    "code": rf"(.* )?(zip|postal|post ?code|plz|fips|icd|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
     "|.*zipcode",
     "id": rf"(.* )?({_ID})|id .*",
     "row": rf"index|idx|{_NUMBER}|rownames?|rowid|unnamed.*|({_RECORDS}) ?(index|{_NUMBER})"

@@ -192,6 +192,12 @@ def _labels(spec: Spec, table: Table, column: Column, units: int | None) -> tupl
     if len(labels) > limits.CLASSES or (
         len(labels) > max(FEW_VALUES, 0.9 * table.rows) and len(labels) != units
     ):
+        if getattr(table.columns[str(column.name)], "dates", False):
+            raise error(
+                f"{name} holds dates, which cannot be predicted",
+                place,
+                "name the column to predict with `outputs`",
+            )
         cause = f"{name} has {len(labels):,} values in {plural(table.rows, 'row')}, too many to be classes"
         raise error(
             cause, place, "name the column to predict with `outputs`; a quantity needs a `linear` output"

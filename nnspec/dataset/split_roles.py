@@ -10,7 +10,7 @@ from nnspec.dataset.roles import Roles, split_role_names
 from nnspec.dataset.time_order import as_order, order_for_last, times_of
 from nnspec.diagnostics import error, plural
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Rows, Share
+from nnspec.ir.sources import Folds, Rows, Share
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.tables.cells import tally, with_format
@@ -41,10 +41,23 @@ def with_split_roles(spec: Spec, table: Table, roles: Roles, notes: list[str]) -
         return roles
     group = subjects[0].column
     name = write_name(group.name)
+    if subjects[0].is_doubtful:
+        if _holds_rows_out(spec):
+            cause = (
+                f"all the rows of each {name} have one target, so a score could come from recognising {name}"
+            )
+            fix = f"write `group by {name}` to score new ones, or `column {name} categories` for known ones"
+            raise error(cause, spec.place("test", "validate", "data"), fix)
+        return roles
     notes.append(f"the rows of each {name} stay on one side of every split; `group by none` undoes this")
     return replace(
         roles, group=group, subjects=tuple(str(each.column.name) for each in subjects if each.is_named)
     )
+
+
+def _holds_rows_out(spec: Spec) -> bool:
+    shares, training = (spec.sources.test, spec.sources.validate), spec.recipe.train
+    return any(isinstance(each, Share | Folds) for each in shares) or bool(training and not training.method)
 
 
 def with_stated_roles(dataset: Dataset, notes: list[str]) -> Dataset:

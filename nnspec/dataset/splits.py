@@ -17,7 +17,7 @@ from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
 from nnspec.ir.sources import Folds, Share
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import are_inexact, cells_of, distinct_values, labels_of, tally
+from nnspec.tables.cells import cells_of, labels_of, tally
 from nnspec.tables.readers import joining
 from nnspec.tables.spelling import Key, key_of
 from nnspec.tables.table import Numbers, Table, Words
@@ -123,9 +123,11 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
 def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | None:
     """Each row's group, from 0 with no gaps. None where each row is its own."""
     inputs, group, order = dataset.schema.inputs, dataset.group, dataset.order
-    inputs = tuple(each for each in inputs if each.name != group.name) if group else inputs
-    # Rows of one time stay together anyway, and rows of different times are no copies.
-    originals = None if order else find_copies(table, inputs, dataset.schema.outputs)
+    if group or order:
+        inputs = tuple(
+            each for each in inputs if each.name not in (group and group.name, order and order.name)
+        )
+    originals = find_copies(table, inputs, dataset.schema.outputs, is_dated=order is not None)
     if dataset.group is None:
         if originals is None:
             return None
@@ -149,9 +151,7 @@ def group_codes(table: Table, column: Column) -> np.ndarray:
     """Ids that differ only in letter case or in how they spell a number are one group, which is safe."""
     cells = cells_of(table, column)
     if isinstance(cells, Numbers):
-        if not are_inexact(distinct_values(cells.values)):
-            return label_codes(cells)
-        return labels_of(table, column, tuple(tally(table, column)))
+        return label_codes(cells)
     keys: dict[Key, int] = {}
     return np.array([*(keys.setdefault(key_of(word), len(keys)) for word in cells.words), -1])[cells.codes]
 

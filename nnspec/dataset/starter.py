@@ -11,7 +11,7 @@ from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.describing import describe
 from nnspec.dataset.evidence import label_codes
 from nnspec.dataset.fitting import Fitted, fit_pipeline
-from nnspec.dataset.ids import is_row_id
+from nnspec.dataset.ids import find_subjects, is_row_id
 from nnspec.dataset.kinds import FEW_VALUES, are_codes, is_text
 from nnspec.dataset.loading import load_rows
 from nnspec.dataset.names import hint_of
@@ -49,12 +49,12 @@ def starter_text(file: File, folder: Path, outputs: Sequence[str] = ()) -> str:
         raise error(f"{table.origin} has no rows")
     chosen = _references(table, outputs) if outputs else _guess(table)
     spec = _with_kinds(replace(base, columns=Columns(outputs=chosen)), table)
-    order = _date_column(spec, table)
+    order, group = _date_column(spec, table), _doubtful_subject(spec, table)
     test = sources.test or (_TEST_SHARE if table.rows >= _LEAST_ROWS_FOR_TEST else None)
     faults = []
     # A share may not be had, as when the latest rows hold a class that the others lack.
     for held in dict.fromkeys([test, None]):
-        spec = replace(spec, sources=replace(sources, test=held, order=order))
+        spec = replace(spec, sources=replace(sources, test=held, group=group, order=order))
         try:
             dataset = prepare(spec, table)
             return _text(_with_group(dataset, table), table, fit_pipeline(dataset), guessed=not outputs)
@@ -72,6 +72,13 @@ def _date_column(spec: Spec, table: Table) -> Reference | None:
         if len(tally(table, column)) >= _LEAST_DATES:
             return _reference(table, column.name)
     return None
+
+
+def _doubtful_subject(spec: Spec, table: Table) -> Reference | None:
+    """Where `train` would ask, the starter takes the answer that cannot flatter."""
+    roles = assign_roles(spec, table)
+    subjects = find_subjects(table, roles.inputs, roles.unused, roles.outputs)
+    return _reference(table, subjects[0].column.name) if subjects and subjects[0].is_doubtful else None
 
 
 def _with_group(dataset: Dataset, table: Table) -> Spec:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from nnspec.dataset.names import hint_of, words_of
 from nnspec.diagnostics import Span, SpecError, error
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_format
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_format, word_counts
+from nnspec.tables.readers.dates import is_date
 from nnspec.tables.table import Numbers, Table, Words
 
 _NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
 _COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
+_FEW_DATES = 40
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
@@ -26,11 +29,19 @@ def holds_dates(table: Table, column: Column) -> bool:
     if column.dates or (column.encodings and column.clause("calendar")):
         return True
     if isinstance(cells, Words):
-        return cells.dates
+        return cells.dates and not _has_common_other_word(cells_of(table, column))
     if not table.named or hint_of(column.name) != "time" or not is_whole(cells.values):
         return False
     values = distinct_values(cells.values)
     return len(values) > 0 and all(_PACKED_DATE.fullmatch(f"{value:.0f}") for value in values)
+
+
+def _has_common_other_word(cells: Numbers | Words) -> bool:
+    """As 2012-13 shows that 2010-11 and 2011-12 are seasons. A rare word is a faulty date."""
+    if isinstance(cells, Numbers) or len(cells.words) > _FEW_DATES:
+        return False
+    common = word_counts(cells) >= max(3, len(cells.codes) / (2 * _FEW_DATES))
+    return not all(map(is_date, compress(cells.words, common.tolist())))
 
 
 def as_order(table: Table, column: Column, place: Span | None) -> Column:

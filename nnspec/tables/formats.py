@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -221,9 +222,7 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
             if np.isnan(values[rows]).any():
                 raise _no_date(table, column, int(rows.argmax()), spell(value))
         return values
-    values = np.full(len(cells.words) + 1, np.nan)
-    used = _used(cells)
-    values[used] = [days_of(cells.words[index], column.dates) for index in used]
+    values = _days_of_each(cells.words, column.dates)
     if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
         row = int(unread[0])
         word = cells.words[cells.codes[row]]
@@ -231,6 +230,12 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
             table, column, row, word
         )
     return values[cells.codes]
+
+
+@lru_cache(maxsize=8)  # every split and encoding reads the same words again
+def _days_of_each(words: tuple[str, ...], order: str | None) -> np.ndarray:
+    """With NaN after them, for a missing cell."""
+    return np.array([*(days_of(word, order) for word in words), np.nan])
 
 
 def _unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:

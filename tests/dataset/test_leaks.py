@@ -62,6 +62,34 @@ def test_an_id_that_gives_the_label_away_groups_even_where_the_inputs_are_noise(
     assert is_kept_together(dataset, who) and dataset.schema.input_names == tuple("abcd")
 
 
+@pytest.mark.parametrize(("subjects", "spelling"), [(60, "K{}"), (16, "c{}"), (60, "{}")])
+def test_a_column_that_fixes_the_target_groups_rows_that_are_only_somewhat_alike(
+    tmp_path, subjects, spelling
+):
+    who, x, y = visits(subjects, 360 // subjects, noise=1.3)
+    text = csv_text(**x, Tier=map(spelling.format, who), y=y)
+    assert is_kept_together(dataset_in(tmp_path, 'data "f.csv"; test 25%', f=text), who)
+
+
+def test_text_that_fixes_the_target_of_unlike_rows_is_asked_about_where_rows_are_held_out():
+    who, x, y = visits(noise=50)
+    columns = {"患者": [f"K{n}" for n in who], **x}
+    with pytest.raises(SpecError, match=r"(?s)have one target.*`group by 患者`.*`column 患者 categories`"):
+        dataset_of("test 25%", columns, y)
+    for spec in ("train lbfgs", "test 25%; column 患者 categories"):
+        assert dataset_of(spec, columns, y).group is None
+
+
+@pytest.mark.parametrize("order", ["", "order by loaded"])
+def test_copies_that_differ_only_in_their_source_stay_on_one_side(order):
+    source = np.tile(np.arange(100), 3)
+    columns = {f"v{n}": random(n).normal(size=100).round(2)[source] for n in range(4)}
+    columns["loaded"] = np.datetime64("2024-01-01T00:00") + np.arange(300)
+    columns["source"] = np.repeat(["jan", "feb", "mar"], 100)
+    dataset = dataset_of(f"test 25%; {order}", columns, random(9).integers(2, size=100)[source])
+    assert is_kept_together(dataset, source)
+
+
 def test_a_few_ignored_machines_whose_rows_are_near_copies_group():
     who, x, y = visits(subjects=10, each=30)
     assert is_kept_together(dataset_of("ignore rig; test 25%", {"rig": who, **x}, y), who)

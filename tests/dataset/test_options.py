@@ -15,7 +15,7 @@ COUNT = 60
 CELLS = {
     "quantity": [*(f"{1 + n * 7 % 23}.5" for n in range(COUNT - 9)), *['"1,000.5"'] * 9],
     "categories": ["red", "green", "blue", "red"] * 15,
-    "dates": [f"2024-{1 + n % 3:02}-{1 + n % 11:02}" for n in range(COUNT)],
+    "dates": [f"2024-{1 + n % 3:02}-{1 + n % 4:02}" for n in range(COUNT)],
 }
 ROLES = ["inputs v, x", "outputs v", "ignore v", "weigh by v", "group by v", "order by v"]
 OPTIONS = [

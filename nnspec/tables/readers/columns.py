@@ -101,6 +101,18 @@ def without_unused_words(column: Words) -> Words:
     )
 
 
+def holds_numbers(column: Numbers | Words) -> bool:
+    if isinstance(column, Numbers):
+        return True
+    sample = column.codes[:: len(column.codes) // 200 + 1]
+    sample = column.numbers[sample[sample >= 0]]
+    return bool(2 * np.count_nonzero(sample == sample) > len(sample))
+
+
+def values_in(column: Numbers | Words) -> np.ndarray:
+    return column.values if isinstance(column, Numbers) else np.append(column.numbers, np.nan)[column.codes]
+
+
 def is_missing(column: Numbers | Words, rows: np.ndarray | slice) -> np.ndarray:
     return column.codes[rows] < 0 if isinstance(column, Words) else np.isnan(column.values[rows])
 

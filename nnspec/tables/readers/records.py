@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import compress
@@ -33,12 +34,13 @@ def read_json(text: str, origin: str, spelling: Spelling) -> Table:
     """An object on each line, or one list of objects. An inner object's keys become names such as a.b."""
     require_memory(_BYTES_PER_BYTE * len(text), "the table", Span(origin))
     cells: dict[str, list[Any]] = {}
-    lines = []
+    lines, last_names = [], Counter[str]()
     for row, (line, record) in enumerate(_json_values(text, origin)):
         if not isinstance(record, dict):
             raise error(
                 "this is not a JSON object", Span(origin, line), 'write each row like {"a": 1, "b": "x"}'
             )
+        name = ""
         for name, cell in _flattened(record, "", Span(origin, line)):
             if (column := cells.get(name)) is None:
                 require_memory(16 * row * len(cells), "the table", Span(origin))
@@ -47,6 +49,9 @@ def read_json(text: str, origin: str, spelling: Spelling) -> Table:
                 column[row:] = [None] * (row - len(column))
             column.append(cell)
         lines.append(line)
+        last_names[name] += 1
+    # The last column is the default output, so a key that only turns up late must not take its place.
+    cells |= {name: cells.pop(name) for name, _ in last_names.most_common(1) if name in cells}
     # A key that holds an object in some rows is null in those that lack it.
     groups = {name.rpartition(".")[0] for name in cells}
     cells = {name: own for name, own in cells.items() if name not in groups or own.count(None) < len(own)}

@@ -91,5 +91,8 @@ def _merit(rows: list[Row], separator: str, wanted: set[str]) -> float:
     if width == 1 or (evenness < 0.5 and len(rows[0].cells) == 1 and len(rows[-1].cells) == 1):
         return -1
     if separator == " ":  # text has spaces of its own
+        amounts = sum(row.cells[-1].isalpha() and is_number(" ".join(row.cells)) for row in rows[1:11])
+        if len(rows[0].cells) == 1 and 2 * amounts > len(rows[1:11]):  # one name over cells such as 5 kg
+            return -1
         return merit + evenness + numbers - 0.25 if numbers or evenness == 1 else -1
     return merit + max(evenness, 0.5) + numbers

@@ -8,13 +8,19 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import error
-from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
-from nnspec.tables.readers.columns import as_numbers_if_all_are, is_missing, without_unused_words
+from nnspec.tables.readers.columns import (
+    as_numbers_if_all_are,
+    holds_numbers,
+    is_missing,
+    values_in,
+    without_unused_words,
+)
+from nnspec.tables.readers.second_table import refuse_second_table
 from nnspec.tables.table import Numbers, Table, Words
 
 Statistic = Callable[..., Any]
@@ -36,6 +42,9 @@ _SEARCHED_WORDS = 2000  # at each end of a column of names
 _TAIL = 8  # rows in which a table's closing summaries and notes may stand
 _FEWEST_UNLABELLED = 10  # in fewer rows, numbers add up by chance
 _ROUNDING = 1e-3
+_CHANCE = 1e-4  # the most that a row of data may have of passing for an average
+_MOST_ROWS_FOR_AVERAGES = 100_000
+_MOST_ODD_ROWS = 200
 
 
 def without_totals(table: Table) -> Table:
@@ -43,8 +52,8 @@ def without_totals(table: Table) -> Table:
         return table
     columns = list(table.columns.values())
     columns = columns[:_JUDGED_COLUMNS] + columns[_JUDGED_COLUMNS:][-_JUDGED_COLUMNS:]
-    numeric = [column for column in columns if _holds_numbers(column)]
-    numbers = [_numbers(column) for column in numeric]
+    numeric = [column for column in columns if holds_numbers(column)]
+    numbers = [values_in(column) for column in numeric]
     notes = _closing_notes(columns, table.rows) if numbers else []
     end, totals = table.rows - len(notes), set[int]()
     if numbers and end > 2:
@@ -53,24 +62,13 @@ def without_totals(table: Table) -> Table:
             totals = _labelled(columns, [values[:end] for values in numbers])
             rest = np.delete(np.arange(end), list(totals)) if totals else np.arange(end)
             numbers = [values[rest] if totals else values[:end] for values in numbers]
-            totals.update(rest[_unlabelled(columns, numbers, rest)].tolist())
+            found = _unlabelled(columns, numbers, rest) or _beyond_chance(columns, numbers, rest)
+            totals.update(rest[found].tolist())
     if totals or notes:
         said = [*_note(table, sorted(totals), "row of totals"), *_note(table, notes, "note")]
         table = _without(table, [*totals, *notes], said)
-    _refuse_second_table(table)
+    refuse_second_table(table)
     return table
-
-
-def _holds_numbers(column: Numbers | Words) -> bool:
-    if isinstance(column, Numbers):
-        return True
-    sample = column.codes[:: len(column.codes) // 200 + 1]
-    sample = column.numbers[sample[sample >= 0]]
-    return bool(2 * np.count_nonzero(sample == sample) > len(sample))
-
-
-def _numbers(column: Numbers | Words) -> np.ndarray:
-    return column.values if isinstance(column, Numbers) else np.append(column.numbers, np.nan)[column.codes]
 
 
 def _is_close(given: np.ndarray, exact: np.ndarray, fewest_decimals: int | None = None) -> np.ndarray:
@@ -110,7 +108,7 @@ def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[
                 marked = np.flatnonzero(codes[column.codes[:rows]])
                 if 2 * len(marked) <= rows + _TAIL:
                     labels |= {row: column.words[column.codes[row]] for row in marked.tolist()}
-                    misplaced |= found if column.dates or _holds_numbers(column) else set()
+                    misplaced |= found if column.dates or holds_numbers(column) else set()
     if not labels:
         return set()
     below = _borne_out(labels, numbers)
@@ -209,6 +207,77 @@ def _unlabelled(columns: list[Numbers | Words], numbers: list[np.ndarray], rows:
     return closing
 
 
+def _beyond_chance(columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:
+    """The rows, in any language or with no label, whose numbers agree with a statistic as no data would."""
+    if len(rows) <= _FEWEST_UNLABELLED:
+        return []
+    if (total := _sum_of_the_rest(numbers)) is not None:
+        return [total]
+    if len(rows) > _MOST_ROWS_FOR_AVERAGES or len(numbers) < 2:
+        return []
+    is_odd = _have_odd_labels(columns, rows)
+    odd, found = np.flatnonzero(is_odd).tolist(), []
+    for tried, row in enumerate(sorted({0, *odd, len(rows) - 1})):
+        if not found and tried > 2 and row < len(rows) - _TAIL:  # the odd rows are just rare labels
+            continue
+        others = ~is_odd
+        others[row] = False
+        spans: list[np.ndarray | slice] = [others]
+        if row in odd:  # the runs between it and the odd rows on either side
+            bounds, place = [-1, *odd, len(rows)], odd.index(row) + 1
+            spans += [slice(bounds[place - 1] + 1, row), slice(row + 1, bounds[place + 1])]
+        if any(_is_statistic(numbers, row, span) for span in spans):
+            found.append(row)
+    return found
+
+
+def _sum_of_the_rest(numbers: list[np.ndarray]) -> int | None:
+    """As `World` stands among countries."""
+    rows = Counter[int]()
+    for values in numbers[:_TAIL]:
+        largest = float(np.fmax.reduce(values))
+        if largest > 0 and abs(_sum(values) - 2 * largest) <= _ROUNDING * largest:
+            row = int(np.nanargmax(values))
+            if (
+                np.count_nonzero(values > 0) > _FEWEST_UNLABELLED
+                and np.count_nonzero(values > 0.45 * largest) == 1
+            ):
+                # One column is proof enough only where it is exact to many digits.
+                is_exact = largest > 1e4 and abs(_sum(values) - 2 * largest) <= 1e-9 * largest
+                rows[row] += 1 + is_exact
+    return next((row for row, proofs in rows.most_common(1) if proofs > 1), None)
+
+
+def _have_odd_labels(columns: list[Numbers | Words], rows: np.ndarray) -> np.ndarray:
+    """A blank or a word of its own, in the first column of labels."""
+    for column in columns[:2]:
+        if isinstance(column, Words) and not holds_numbers(column):
+            codes = column.codes[rows]
+            is_odd = (codes < 0) | (np.bincount(codes + 1)[codes + 1] == 1)
+            if np.count_nonzero(is_odd) <= min(len(rows) / 4, _MOST_ODD_ROWS):
+                return is_odd
+    return np.zeros(len(rows), bool)
+
+
+def _is_statistic(numbers: list[np.ndarray], row: int, span: np.ndarray | slice) -> bool:
+    """Whether each of the row's numbers is the same statistic of the span, as finely as it is written."""
+    statistics: list[Statistic] = [np.mean, np.median, np.std, partial(np.std, ddof=1)]
+    chance = 1.0
+    for values in numbers:
+        given, others = float(values[row]), values[span]
+        if given != given:
+            continue
+        others = others[others == others]
+        if len(others) < 3:
+            return False
+        step = 10.0 ** -next((places for places in range(7) if round(given, places) == given), 7)
+        statistics = [each for each in statistics if abs(each(others) - given) <= 0.501 * step]
+        if not statistics:
+            return False
+        chance *= max(step / (step + 2 * others.std()), np.mean(others == given))
+    return chance < _CHANCE
+
+
 def _sum(values: np.ndarray) -> float:
     return total if (total := float(values.sum())) == total else float(np.nansum(values))
 
@@ -296,34 +365,3 @@ def _without(table: Table, rows: list[int], notes: list[str]) -> Table:
 
 def _without_unused_words(column: Numbers | Words) -> Numbers | Words:
     return column if isinstance(column, Numbers) else as_numbers_if_all_are(without_unused_words(column))
-
-
-def _refuse_second_table(table: Table) -> None:
-    """Its header is a row of words that stand nowhere else, in columns of numbers or of a few labels."""
-    columns = list(table.columns.values())[:_JUDGED_COLUMNS]
-    odd: dict[int, list[tuple[str, bool]]] = {}
-    for column in columns:
-        if isinstance(column, Words) and (
-            (is_numeric := _holds_numbers(column)) or 4 * len(column.words) < table.rows
-        ):
-            once = column.counts() == 1
-            once &= np.isnan(column.numbers)
-            for row in (
-                np.flatnonzero(np.append(once, False)[column.codes])[:200].tolist() if once.any() else ()
-            ):
-                if (word := column.words[column.codes[row]]) not in MISSING_AMONG_NUMBERS:
-                    odd.setdefault(row, []).append((word, is_numeric))
-    for row, words in sorted(odd.items()):
-        cells = [column.take(slice(row, row + 1)) for column in columns]
-        if not 0 < row < table.rows - 1 or any(np.isfinite(_numbers(cell)[0]) for cell in cells):
-            continue
-        over_numbers = len({word for word, is_numeric in words if is_numeric})
-        filled = sum(not is_missing(cell, slice(None))[0] for cell in cells)
-        is_apart = table.place(row).line > table.place(row - 1).line + 1 and filled > 1
-        if over_numbers > 1 or (is_apart and (over_numbers or len(words) == filled)):
-            names = ", ".join(f'"{word[:40]}"' for word, _ in words[:3])
-            raise error(
-                f"a second table seems to start here: the row holds names such as {names}, not data",
-                table.place(row),
-                "give each table a file or sheet of its own, or delete this row if the table goes on",
-            )

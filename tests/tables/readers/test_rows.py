@@ -160,3 +160,58 @@ def test_predictions_get_every_row(text, rows):
 def test_predictions_get_every_row_of_a_sheet(table_from):
     table = table_from(workbook(A=[["a", "b"], ["p", 2], [], ["q", 3], ["Total", 5]]), every_row=True)
     assert cells(table) == {"a": ["p", None, "q", "Total"], "b": [2, None, 3, 5]}
+
+
+def measured(count=40):
+    random = np.random.default_rng(1)
+    return [[f"R{n // 10}", *random.uniform(5, 50, 3).round(1)] for n in range(count)]
+
+
+def figures(label, rows, statistic):
+    return [label, *statistic(np.array([row[1:] for row in rows]), axis=0).round(1)]
+
+
+MEASURED = measured()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*MEASURED[:19], figures("World", MEASURED, np.sum), *MEASURED[19:]],
+        [*MEASURED, figures("Gemiddelde", MEASURED, np.mean), figures("Écart", MEASURED, np.std)],
+        [figures("Median", MEASURED, np.median), *MEASURED],
+        [
+            row
+            for n in range(0, 40, 10)
+            for row in (*MEASURED[n : n + 10], figures(None, MEASURED[n : n + 10], np.mean))
+        ],
+    ],
+    ids=["a sum in the middle", "another language", "first", "unlabelled group means"],
+)
+def test_a_summary_is_known_by_its_numbers_whatever_its_label(table_from, rows):
+    assert cells(table_from(text_of([["region", "a", "b", "c"], *rows])))["a"] == [row[1] for row in MEASURED]
+
+
+def test_the_middle_point_of_a_grid_is_no_average(table_from):
+    rows = [[0, 0, 5], *([a, b, 5 + a + b] for a in range(-2, 3) for b in range(-2, 3))]
+    assert table_from(text_of([["a", "b", "y"], *rows])).rows == 26
+
+
+def test_a_second_table_under_a_header_of_years_is_refused(table_from):
+    with pytest.raises(SpecError, match=r':43: .*second table.*"2020"'):
+        table_from(
+            text_of([["a", "b", "c"], *(row[1:] for row in MEASURED), [], [2020, 2021, 2022], [1, 2, 3]])
+        )
+
+
+@pytest.mark.parametrize(
+    "amounts", [["110.2 lbs"], ["< 1 year", "1 year", "10+ years", "2 years", "5 years"]]
+)
+def test_one_name_over_amounts_with_units_is_one_column(table_from, amounts):
+    table = table_from("\n".join(["size", *amounts]))
+    assert (list(table.columns), table.rows) == (["size"], len(amounts))
+
+
+def test_a_json_key_that_turns_up_late_does_not_become_the_last_column(table_from):
+    table = table_from('{"a": 1, "y": 2}\n' * 3 + '{"a": 1, "note": "x", "y": 2}\n{"a": 1, "y": 2, "z": 0}\n')
+    assert list(table.columns) == ["a", "note", "z", "y"]
