@@ -154,7 +154,7 @@ def course(_):
 
     # With a column per class, scikit-learn minimises the course's own cost.
     estimator = MLPClassifier((25,), "logistic", solver="lbfgs", alpha=1, max_iter=100, tol=0, random_state=0)
-    theirs = on_best_thread_count(partial(peers.fit_quietly, estimator, X, Y), budget=0)
+    theirs = on_best_thread_count(partial(peers.fit_quietly, estimator, X, Y), rounds=2, budget=0)
 
     def lbfgs(epochs):
         return partial(nnspec.parse(f"{COURSE_SPEC}; train lbfgs epochs {epochs}").train, X, y)

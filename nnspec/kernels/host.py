@@ -22,14 +22,11 @@ class Host:
 
     def machine(self) -> Any:
         target = llvm().Target.from_triple(self.triple)
-        if self.triple.startswith("x86_64") and "linux" in self.triple:
-            model = {"reloc": "pic", "codemodel": "small"}  # spares each constant a register
-        else:  # numba's own choices, which are tested on far more machines than these kernels
-            model = {
-                "reloc": "static" if self.triple.startswith("x86") else "default",
-                "codemodel": "jitdefault",
-            }
-        return target.create_target_machine(cpu=self.cpu, features=self.features, opt=2, jit=True, **model)
+        # numba's own choices, which are tested on far more machines than these kernels are.
+        reloc = "static" if self.triple.startswith("x86") else "default"
+        return target.create_target_machine(
+            cpu=self.cpu, features=self.features, opt=2, reloc=reloc, codemodel="jitdefault", jit=True
+        )
 
 
 @cache

@@ -71,8 +71,7 @@ def _compile(name: str, settings: tuple[Hashable, ...], entry: str) -> bytes:
 @cache
 def _engine() -> Any:
     """The loader that numba uses on every platform. It owns the machine code."""
-    # llvmlite's own memory manager keeps a routine's constants within reach of its code.
-    return llvm().create_mcjit_compiler(llvm().parse_assembly(""), host().machine(), use_lmm=True)
+    return llvm().create_mcjit_compiler(llvm().parse_assembly(""), host().machine())
 
 
 def _load(entry: str, code: bytes) -> int:

@@ -22,15 +22,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("vector_bytes", "registers", "precision", "triple"),
-    [(64, 32, "float32", None), (16, 32, "float64", host().triple.replace("linux-gnu", "none-elf"))],
+    ("vector_bytes", "registers", "precision"), [(64, 32, "float32"), (16, 32, "float64")]
 )
-def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, triple, monkeypatch):
-    """LLVM splits or joins vectors to suit this machine. The triple brings other platforms' code model."""
-    shaped = replace(host(), vector_bytes=vector_bytes, registers=registers, triple=triple or host().triple)
+def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, monkeypatch):
+    """LLVM splits or joins vectors to suit this machine."""
+    shaped = replace(host(), vector_bytes=vector_bytes, registers=registers)
     for module in (layout, routines):
         monkeypatch.setattr(module, "host", lambda: shaped)
-    monkeypatch.setattr(routines, "_addresses", {})
+    if shaped != host():
+        monkeypatch.setattr(routines, "_addresses", {})
     random, tolerance = np.random.default_rng(0), 2e-5 if precision == "float32" else 1e-12
     for sizes, rows in (
         ([3, 5, 2], 1),

@@ -59,7 +59,8 @@ class _Compiler(compiler.CompilerBase):
 
 @cache
 def _lowered(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any = None) -> Any:
-    flags, target = compiler.Flags(), registry.cpu_target
+    flags: Any = compiler.Flags()
+    target = registry.cpu_target
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"  # keeps exceptions out of integer division
     contexts = target.typing_context, target.target_context

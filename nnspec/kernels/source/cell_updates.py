@@ -6,12 +6,11 @@ update with other factors, which the row is given just before it is next read. T
 Adam's epsilon, for which it takes a weighted mean over the steps.
 """
 
-import math
 from collections.abc import Callable
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.memory import call, call_for_float, integers, table_reader
+from nnspec.kernels.source.memory import call, call_for_float, integers, square_root, table_reader
 from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
 from nnspec.kernels.source.vectors import vectors_of
@@ -53,7 +52,7 @@ def by_cell(host: Host) -> Callable[..., int]:
                 gain = gain_at(job.gains, number)
                 gain.mean = rule.momentum * gain.mean + slope
                 gain.square = rule.beta2 * gain.square + slope * slope
-                change = -job.gain_rate * rule.rate * gain.mean / (math.sqrt(gain.square) + rule.epsilon)
+                change = -job.gain_rate * rule.rate * gain.mean / (square_root(gain.square) + rule.epsilon)
                 gain.growth = 1 + change + change * change / 2  # as exp, and positive for any change
                 gain.value *= gain.growth
         return 0
@@ -66,7 +65,7 @@ def add_to_lags(job: Job, rule: Rule, step: int) -> None:
     newest = rule_at(job.lags, step % LAZY_WINDOW)
     newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0
     # An update reads the means as they are after it, so the earlier steps' share is scaled back up.
-    root = math.sqrt(rule.beta2)
+    root = square_root(rule.beta2)
     growth = rule.kept * root / rule.momentum if rule.momentum else 0.0
     for since in range(step % LAZY_WINDOW + 1):
         lag = rule_at(job.lags, since)

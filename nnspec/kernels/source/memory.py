@@ -115,6 +115,12 @@ def greater(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
+@instruction(types.float64, types.float64)
+def square_root(builder: Any, x: Any) -> Any:
+    """math.sqrt may call the C library."""
+    return call_llvm(builder, "llvm.sqrt.f64", x.type, x)
+
+
 @instruction(types.int64, types.int64)
 def atomic_read(builder: Any, address: Any) -> Any:
     return builder.load_atomic(pointer(builder, address, INTEGER), "acquire", 8)
