@@ -115,7 +115,7 @@ def encodings(_):
     def trainings(kind, count):
         cells = random.integers(count, size=rows) if kind == "labels" else random.normal(size=rows)
         column = f"column c {'categories' if kind == 'labels' else f'bins {count}'}"
-        text = f"predict y; {column}; layers auto -> 64 relu -> 64 relu -> 1; train adam batch 128 epochs"
+        text = f"outputs y; {column}; layers auto -> 64 relu -> 64 relu -> 1; train adam batch 128 epochs"
         return [partial(nnspec.parse(f"{text} {each}").train, table | {"c": cells}) for each in epochs]
 
     heading(
