@@ -32,10 +32,11 @@ def test_a_training_run_shows_roles_scores_and_mistakes_and_writes_nothing(nnspe
 
 
 @pytest.mark.slow
-def test_printed_choices_give_the_same_model(nnspec, write):
-    head = 'data "penguins.csv"; outputs species\n'
+@pytest.mark.parametrize("layers", ["", "layers auto -> 4 -> auto"])
+def test_printed_choices_give_the_same_model(nnspec, write, layers):
+    head = f'data "penguins.csv"; outputs species\n{layers}\n'
     shown = nnspec("train", write("bare.nn", head + "train")).out
-    choices = shown.split("same model)\n")[1].split("\n\n")[0]
+    choices = shown.split("\nChoices")[1].split("\n", 1)[1].split("\n\n")[0]
     nnspec("train", write("pasted.nn", head + choices))
     first, second = (nnspec("ir", f"{name}.trained.nn").out for name in ("bare", "pasted"))
     assert "weights" in first and first == second
