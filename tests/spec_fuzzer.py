@@ -131,6 +131,12 @@ def stock_accepts(text):
     return True
 
 
+def parts_of(tree):
+    if not hasattr(tree, "children"):
+        return getattr(tree, "text", tree)
+    return [str(tree.data), *map(parts_of, tree.children)]
+
+
 def comments_in(text):
     return [text[start + 1 : end].rstrip() for start, end, kind in highlights(text) if kind == "comment"]
 
@@ -147,7 +153,8 @@ def accepted(text):
         unread = [each for each in read_any(text).broken if not each.fault]
         assert not (unread and stock_accepts(text))
         return False
-    assert stock_accepts(text)
+    trees = stock_parser().parse(text.removeprefix("\ufeff")).children
+    assert [parts_of(each.tree) for each in grid.syntax.statements] == list(map(parts_of, trees))
     assert parse(write(spec)) == spec
     formatted = format_spec(text)
     assert format_spec(formatted) == formatted

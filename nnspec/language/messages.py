@@ -2,7 +2,7 @@
 
 import re
 
-from nnspec.language.grammar import first_words, keywords, parser
+from nnspec.language.grammar import first_words, tables
 from nnspec.language.habits import OTHER_NAMES, habit_fault
 from nnspec.language.statements import STATEMENTS, example_fix, innermost
 from nnspec.language.syntax import QUOTES_FIX, Broken, Syntax
@@ -185,8 +185,8 @@ def _misplaced(broken: Broken, found: Token) -> Fault | None:
 
 
 def _may_be_swept(rule: str, seen: frozenset[str] = frozenset()) -> bool:
-    symbols = {each.name for r in parser().rules if r.origin.name == rule for each in r.expansion}
-    if any(keywords().get(name) == "try" for name in symbols):
+    symbols = {each for name, parts, _, _ in tables().rules if name == rule for each in parts}
+    if any(tables().keywords.get(name) == "try" for name in symbols):
         return True
     inner = (name for name in symbols - seen if not name.isupper() and name != "block")
     return any(_may_be_swept(name, seen | symbols) for name in inner)

@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from lark import UnexpectedToken
 
-from nnspec.language.grammar import Choices, Node, first_words, matcher, parser
+from nnspec.language.grammar import Choices, Node, Parser, choices_in, first_words, matcher
 from nnspec.language.matrices import matrix_at
 from nnspec.language.plain_rows import plain_rows_at
 from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
@@ -21,7 +19,6 @@ CLOSERS = ("_CLOSE", "_CLOSE_LIST", "_CLOSE_BLOCK")
 _FEWEST_PARTS = min(4 * FORMULA_PARTS, ROW_PARTS)  # a formula has brackets and commas too
 _MOST_LISTED = 2_000_002  # the columns of the widest table, its output and the commas
 _WORD = re.compile(r"\w+")
-_choices: dict[int, Choices] = {}  # by the parser's state
 
 
 @dataclass(slots=True)
@@ -97,27 +94,24 @@ def read_any(text: str) -> Syntax:
 
 def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, int]:
     """With the offset after it. None for the blanks and comments at either end of the text."""
-    state = parser().parse_interactive()
-    stack, blank = state.parser_state.state_stack, matcher("BLANK")
-    feed: Any = state.parser_state.feed_token  # it reads only a token's `type`
+    parser, blank, depth = Parser(), matcher("BLANK"), 0
     tokens: list[Token] = []
-    depth = 0
     try:
         while True:
-            if not (choices := _choices.get(stack[-1])):
-                choices = _choices[stack[-1]] = Choices.among(state.choices())
+            choices = choices_in(parser.states[-1])
             ends_row = depth and "_ROW_END" in choices.others and matcher("_ROW_END")(text, offset)
             if not ends_row and (skipped := blank(text, offset)):
                 offset = skipped.end()
             token = _token_at(text, offset, choices, may_be_rows=len(tokens) == 1)
-            if token is None and offset < len(text):
-                break
-            if token is None or (token.type == "_END" and not depth):
+            if offset == len(text) or (token and token.type == "_END" and not depth):
                 after = token.end if token else offset
                 if not tokens:
                     return None, after
-                return Statement(tokens, feed(Token("$END", "", offset), True).children[0]), after
-            feed(token)
+                if tree := parser.finish():
+                    return Statement(tokens, tree), after
+                break
+            if not (token and parser.feed(token)):
+                break
             tokens.append(token)
             offset += len(token.text)
             if token.type[0] == "_":
@@ -127,11 +121,9 @@ def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, 
                 raise Fault(f"{token} is not a name", token, QUOTES_FIX)
             if depth > EXPRESSION_DEPTH or len(tokens) > _FEWEST_PARTS:
                 _check_size(tokens, depth)
-    except UnexpectedToken:
-        pass
     except Fault as fault:
         return Broken(tokens, offset, Choices({}, []), fault), offset
-    return Broken(tokens, offset, Choices.among(state.accepts())), offset
+    return Broken(tokens, offset, parser.expected()), offset
 
 
 def _token_at(text: str, offset: int, choices: Choices, may_be_rows: bool) -> Token | None:

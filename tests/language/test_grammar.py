@@ -10,8 +10,7 @@ from spec_fuzzer import EVERY_STATEMENT, LAID_OUT, MODEL, ROOT, stock_accepts, s
 from nnspec.ir.expectations import MEASURES, SETS
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES
 from nnspec.ir.sources import SHAPES
-from nnspec.language import grammar
-from nnspec.language.grammar import first_words, keywords
+from nnspec.language.grammar import first_words, tables
 from nnspec.language.statements import STATEMENTS
 from nnspec.language.syntax import read_any
 from nnspec.maths.losses import LOSSES
@@ -43,7 +42,7 @@ def test_the_manual_shows_each_statement_in_forms_that_the_grammar_takes():
     assert [form for form in forms if "NAME" not in form and not stock_accepts(form)] == [
         "scale 12"  # an option of `column`
     ]
-    assert [word for word in keywords().values() if not re.search(rf"(?i)\b{word}\b", MANUAL)] == []
+    assert [word for word in tables().keywords.values() if not re.search(rf"(?i)\b{word}\b", MANUAL)] == []
 
 
 @pytest.mark.parametrize(
@@ -84,7 +83,7 @@ def test_the_grammar_has_no_conflicts(caplog, monkeypatch):
 
 
 def test_every_keyword_may_be_a_name():
-    for word in keywords().values():
+    for word in tables().keywords.values():
         text = (
             f"inputs {word}, {word}\nheader {word}\n"
             f"column {word} alias {word} {word} missing {word}, {word} log\n"
@@ -97,7 +96,7 @@ def test_each_statement_has_a_rule_and_a_line_in_the_table():
     rules = {rule.origin.name for rule in stock_parser().rules}
     assert set(first_words("one_statement")) == set(STATEMENTS) <= rules
     for keyword, form in STATEMENTS.items():
-        assert set(form.options) <= set(keywords().values())
+        assert set(form.options) <= set(tables().keywords.values())
         assert [each.keyword.word for each in read_any(form.example).statements] == [keyword]
     for keyword, rule in (("train", "train_option"), ("column", "column_option"), ("data", "file_option")):
         assert set(first_words(rule)) <= set(STATEMENTS[keyword].options)
@@ -119,8 +118,7 @@ def test_the_later_stages_know_the_grammars_words():
 
 def test_damaged_tables_are_built_again(tmp_path, monkeypatch):
     monkeypatch.setenv("NNSPEC_CACHE", str(tmp_path))
-    rules = list(map(str, grammar.parser.__wrapped__().rules))
-    (tables,) = tmp_path.iterdir()
-    assert list(map(str, grammar.parser.__wrapped__().rules)) == rules
-    tables.write_bytes(tables.read_bytes()[:-100])
-    assert list(map(str, grammar.parser.__wrapped__().rules)) == rules
+    rules = tables.__wrapped__().rules
+    (saved,) = tmp_path.iterdir()
+    saved.write_bytes(saved.read_bytes()[:-100])
+    assert tables.__wrapped__().rules == rules
