@@ -6,17 +6,19 @@ import numpy as np
 
 from nnspec.exporters.c import templates
 from nnspec.exporters.c.fixed_inputs import FixedInputs
-from nnspec.exporters.c.integers import LARGEST, WHOLE, Function, fit_curve, fit_table
+from nnspec.exporters.c.integers import LARGEST, Function, fit_curve, fit_table
 from nnspec.exporters.c.quantising import Quantised, Sums, Terms, largest_value
 from nnspec.exporters.c.rendering import Dense, Stage, layer_name
 from nnspec.exporters.c.scales import Scale, scale_for, widened
 from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.transforms import apply_formula
 from nnspec.maths.activations import RELU, Activation
+from nnspec.maths.formula import Formula
 from nnspec.maths.numeric import evaluate
 
 _HEADROOM = 0.5  # of the range seen in a unit, on each side of it
 _LEVEL_BEYOND = 16  # for the built-in activations that have bounds
+_SPAN = 2**16  # the integers that a table takes
 _CERTAIN = 100_000  # a probability of 1
 _TOP = 40_000  # exp(0) in a softmax; times _CERTAIN, it fits 32 bits
 _SHARE_BITS = 20
@@ -88,38 +90,34 @@ class Fixed(FixedInputs):
     def _tabled(
         self, sums: Sums, activation: Activation, bound: int, which: tuple[int, int]
     ) -> tuple[Stage, Terms]:
-        formula, grid = activation.formula, np.linspace(-1, 1, 4097)
+        formula, bounds = activation.formula, activation.bounds
         assert formula
-        if activation.bounds and math.isfinite(activation.bounds[1]):  # one table then serves every layer
-            grid, ends, variation = grid * _LEVEL_BEYOND, activation.bounds, math.inf
+        if bounds and math.isfinite(bounds[1]):  # one table then serves every layer
+            slack, ends = self.slack * (bounds[1] - bounds[0]), bounds
+            low, high = _moving(formula, -_LEVEL_BEYOND, _LEVEL_BEYOND, slack / 2)
         else:
-            low, high = widened(sums.seen.min(), sums.seen.max(), _HEADROOM)
-            grid, seen = grid * max(-low, high), _finite(evaluate(formula, z=sums.seen))
-            ends = _range_of(evaluate(formula, z=np.clip(grid, low, high)), seen)
-            variation = 8 * float(seen.std()) or math.inf
+            # The table is to be exact beside how much the units vary, which may be far less than their range.
+            seen = _finite(evaluate(formula, z=sums.seen))
+            slack = self.slack * 3 * (float(seen.std()) or 1.0)
+            low, high = _moving(formula, *widened(sums.seen.min(), sums.seen.max(), _HEADROOM), slack / 2)
+            ends = _range_of(evaluate(formula, z=np.linspace(low, high, 1025)), seen)
         offset, gain = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2 / bound or 1.0
-        # The table is to be exact beside how much the units vary, which may be far less than their range.
-        slack = self.slack * min(2 * bound, variation / gain)
 
         def function(z: np.ndarray) -> np.ndarray:
             return np.clip(np.nan_to_num((evaluate(formula, z=z) - offset) / gain), -bound, bound)
 
-        values = function(grid)
-        is_moving = np.abs(values - np.where(grid < 0, values[0], values[-1])) > slack / 2
-        reach = float(np.abs(grid[is_moving]).max(initial=0)) + 2 * (grid[1] - grid[0])
-        scale = WHOLE / reach
-        table = (
-            fit_table(lambda x: function((x - WHOLE) / scale), slack) if scale <= sums.finest.min() else None
-        )
-        if table:
-            layer = sums.quantised(scale)
-            unit = self.look_up(table, f"{self._z(layer, which, -WHOLE, WHOLE - 1)} + {WHOLE}L")
-            units = table(np.clip(layer.z, -WHOLE, WHOLE - 1) + WHOLE)
+        scale = _SPAN / (high - low)
+        first, is_fine = round(low * scale), scale <= sums.finest.min() and max(-low, high) * scale < LARGEST
+        if is_fine and (table := fit_table(lambda x: function((x + first) / scale), slack / gain)):
+            layer, last = sums.quantised(scale), first + _SPAN - 1
+            unit = self.look_up(table, f"{self._z(layer, which, first, last)} + {-first}L")
+            units = table(np.clip(layer.z, first, last) - first)
         else:  # it jumps or bends sharply, so its points are placed where they are needed
-            scale = min(float(sums.finest.min()), 2**24 / reach)
-            layer, end = sums.quantised(scale), math.ceil(reach * scale)
-            curve = fit_curve(lambda x: function(x / scale), -end, end, lambda x, y: slack, hints=[0])
-            unit, units = f"(int16_t){self.curve(curve, self._z(layer, which, -end, end))}", curve(layer.z)
+            scale = min(float(sums.finest.min()), 2**24 / max(-low, high))
+            layer, first, last = sums.quantised(scale), math.floor(low * scale), math.ceil(high * scale)
+            curve = fit_curve(lambda x: function(x / scale), first, last, lambda x, y: slack / gain / 2, [0])
+            z = self._z(layer, which, first, last)
+            unit, units = f"(int16_t){self.curve(curve, z)}", curve(np.clip(layer.z, first, last))
         return Stage(layer.weights, unit), Terms.dense(units, gain, offset, bound)
 
     def _domain_of(self, totals: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -231,6 +229,20 @@ class Fixed(FixedInputs):
 def _finite(values: np.ndarray) -> np.ndarray:
     finite = values[np.isfinite(values)]
     return finite if finite.size else np.zeros(1)
+
+
+def _moving(formula: Formula, low: float, high: float, slack: float) -> tuple[float, float]:
+    """The part of this range beyond which the formula is level, widened so that 0 is at one of its eighths.
+
+    Most activations that have a corner have it at 0, where a table then has an entry.
+    """
+    z = np.linspace(low, high, 4097)
+    values = np.nan_to_num(evaluate(formula, z=z))
+    first = max(int((np.abs(values - values[0]) > slack).argmax()) - 1, 0)
+    after = len(z) - max(int((np.abs(values - values[-1]) > slack)[::-1].argmax()) - 1, 0)
+    eighth = max(abs(z[after - 1] - z[first]), z[1] - z[0]) / 7
+    start = math.floor(min(z[first], z[after - 1]) / eighth) * eighth
+    return start, start + 8 * eighth
 
 
 def _within(x: np.ndarray, ends: tuple[float, float]) -> np.ndarray:

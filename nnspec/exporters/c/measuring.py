@@ -229,6 +229,7 @@ def in_int16(model: Model, prefix: str, table: Table | None) -> Checked:
     sample = samples.joined(reference.sample, others, tests)
     # The scales come from other rows than the error does, but for every second one of the user's.
     calibrating = np.r_[count : count + _CALIBRATING, 0 : count * reference.is_given : 2]
+    attempts = []
     for slack in _SLACKS:
         fixed = Fixed(model, prefix, sample, calibrating, slack)
         with np.errstate(all="ignore"):
@@ -238,11 +239,13 @@ def in_int16(model: Model, prefix: str, table: Table | None) -> Checked:
             values[:, fixed.predictions[index].primitive.unit] = fixed.value_scales[index].numbers(quantities)
         choices = [fixed.choices(each)[:count] for each in lowered.outputs if not isinstance(each, Quantity)]
         errors = reference.errors(values[:count], choices)
-        if errors.are_small:
-            answers = np.column_stack([fixed.outputs, *_values(fixed)])[-TEST_ROWS:]
-            return Checked(
-                fixed, tests, answers, np.zeros(answers.shape[1]), errors.words(reference.is_given)
-            )
+        attempts.append((errors, fixed))
+        if errors.are_small and errors.largest <= MOST_ERROR / 3:  # which leaves room for other rows
+            break
+    errors, fixed = min(attempts, key=lambda attempt: (not attempt[0].are_small, attempt[0].largest))
+    if errors.are_small:
+        answers = np.column_stack([fixed.outputs, *_values(fixed)])[-TEST_ROWS:]
+        return Checked(fixed, tests, answers, np.zeros(answers.shape[1]), errors.words(reference.is_given))
     fix = "use --precision float32, or train with `regularize`, since large weights magnify rounding"
     raise _too_far(
         "int16",

@@ -118,7 +118,7 @@ def input_scale(column: Column, primitives: Sequence[InputPrimitive]) -> Scale:
     steps = [(wide[1] - wide[0]) / 2**15]
     for each in primitives:
         if isinstance(each, Ramps):
-            steps.append(float(np.diff(each.edges).min()) / 128)
+            steps.append(float(np.diff(each.edges).min()) / 4096)
         elif isinstance(each, Scaled) and (wave := wave_of(each.formula)):
             steps.append(abs(wave[0]) / 4096)
         elif isinstance(each, Scaled) and len(each.columns) == 1:
