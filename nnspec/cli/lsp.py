@@ -15,8 +15,9 @@ def lsp(
     """Serve an editor: errors while typing, completion, help, formatting and colours. It never trains.
 
     \b
-    Example, as the command in your editor's settings for .nn files:
+    Examples, as the command in your editor's settings for .nn files:
       nnspec lsp
+      python -m nnspec lsp
     """
     require("pygls", "lsp", "the language server")
     from nnspec.editors.server import serve
