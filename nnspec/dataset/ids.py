@@ -14,6 +14,7 @@ from nnspec.ir.columns import Column
 from nnspec.tables.cells import cells_of, distinct_values, word_counts
 from nnspec.tables.table import Numbers, Table, Words
 
+_ALSO_MEASUREMENTS = ("no", "num", "number", "index")  # NO is a gas
 _LEAST_SUBJECTS = 4
 _LEAST_UNNAMED_SUBJECTS = 20
 _MOST_CANDIDATES = 30
@@ -27,6 +28,9 @@ def is_row_id(table: Table, name: str) -> bool:
         return False
     cells = table.columns[name]
     if isinstance(cells, Words) or table.rows < 3 or not is_whole(cells.values):
+        return False
+    is_rising = (cells.values[1:] >= cells.values[:-1]).all()
+    if name.lower() in _ALSO_MEASUREMENTS and not (is_rising or table.rows < 20 or is_counter(table, name)):
         return False
     counts = np.bincount(label_codes(cells) + 1)[1:]
     return bool(np.count_nonzero(counts) >= 0.9 * counts.sum() > 0)

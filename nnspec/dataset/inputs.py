@@ -115,9 +115,11 @@ class _Reader:
             name, reason = str(column.name), self._why_unfit(column, extras, ids)
             if name == counter and self._may_leave_out(column) and is_counter(table, name):
                 reason = _ROW_IDS
-            if reason == _FREE_TEXT and extras and self._blanks_matter(column) > SIGNIFICANT:
+            if reason and reason != _EMPTY and extras and self._blanks_matter(column) > SIGNIFICANT:
                 inputs.append(replace(column, kind="categories", categories=(ABSENT,), fill=ABSENT))
-                notes.append(f"{write_name(name)} is {reason}, so all that counts is whether it is missing")
+                notes.append(
+                    f"{write_name(name)} holds {reason}, so all that counts is whether it is missing"
+                )
             elif reason:
                 reasons.setdefault(reason, []).append(write_name(name))
             else:
@@ -178,7 +180,24 @@ class _Reader:
             codes = label_codes(cells)
             is_flag = codes.max() < 2 and not are_codes(table, column)
             return not is_flag and not _is_mostly_unique(codes, alone=False)
-        return are_versions(table, column, self._outputs)
+        return are_versions(table, column, self._outputs) or self._act_as_labels(column, cells)
+
+    def _act_as_labels(self, column: Column, cells: Numbers | Words) -> bool:
+        """Whole numbers of one width, where each has an effect that its neighbours do not share."""
+        if isinstance(cells, Words) or not cells.values[0] >= 1000 or not is_whole(cells.values):
+            return False
+        widths = np.log10(np.maximum([np.fmin.reduce(cells.values), np.fmax.reduce(cells.values)], 1.0))
+        is_group = self._roles.group is not None and self._roles.group.name == column.name
+        if is_group or np.floor(widths[0]) != np.floor(widths[1]):
+            return False
+        codes = label_codes(cells)
+        if codes.max() < 50 or _is_mostly_unique(codes, alone=False):
+            return False
+        neighbours = np.where(codes < 0, -1, codes // 4)
+        # One that fixes the target is more likely a subject's id, which a unit of its own would give away.
+        return any(
+            explained(neighbours, each) + 0.2 < explained(codes, each) < 0.98 for each in self._targets
+        )
 
     def _with_indicators(self, inputs: list[Column]) -> list[Column]:
         """One for each pattern of blanks that no fill is stated for, and that gets no category of its own."""

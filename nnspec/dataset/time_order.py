@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from nnspec.dataset.evidence import is_whole, label_codes
+from nnspec.dataset.evidence import is_whole
 from nnspec.dataset.kinds import is_text
 from nnspec.dataset.names import hint_of, words_of
 from nnspec.diagnostics import Span, SpecError, error
@@ -20,20 +20,23 @@ from nnspec.tables.table import Numbers, Table, Words
 _NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
 _COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
 _FEW_DATES = 40
+_MOST_SEARCHED = 20
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
 def holds_dates(table: Table, column: Column) -> bool:
-    """By their spelling, or as numbers such as 20240131 under a name such as `date`."""
+    """By their spelling, or as numbers such as 20240131."""
     cells = table.columns[str(column.name)]
     if column.dates or (column.encodings and column.clause("calendar")):
         return True
     if isinstance(cells, Words):
         return cells.dates and not _has_common_other_word(cells_of(table, column))
-    if not table.named or hint_of(column.name) != "time" or not is_whole(cells.values):
+    if not table.named or not 19e6 < np.fmax.reduce(cells.values[:100]) < 21e6 or not is_whole(cells.values):
         return False
     values = distinct_values(cells.values)
-    return len(values) > 0 and all(_PACKED_DATE.fullmatch(f"{value:.0f}") for value in values)
+    return len(values) > (0 if hint_of(column.name) == "time" else 5) and all(
+        _PACKED_DATE.fullmatch(f"{value:.0f}") for value in values
+    )
 
 
 def _has_common_other_word(cells: Numbers | Words) -> bool:
@@ -92,24 +95,43 @@ def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, C
     return sorted(found, key=lambda each: -each[0])
 
 
-def _restarts_for_each_series(table: Table, times: np.ndarray) -> bool:
+def _restarts_for_each_series(table: Table, times: np.ndarray, any_name: bool = False) -> bool:
     """As weeks 1 to 52 do for each store. Months that restart for each year are in order already."""
     restarts = times[1:] < times[:-1]
     if not 0 < np.count_nonzero(restarts) <= table.rows / 3:
         return False
     for name, cells in table.columns.items():
         hint = hint_of(name)
-        if hint != "time" and (hint or (isinstance(cells, Words) and not cells.dates)):
-            changes = np.diff(codes := label_codes(cells)) != 0
-            if changes[restarts].all() and np.count_nonzero(changes) < len(distinct_values(codes)):
+        is_label = not cells.dates if isinstance(cells, Words) else hint or any_name
+        if hint != "time" and is_label:
+            values = cells.codes if isinstance(cells, Words) else cells.values
+            changes = values[1:] != values[:-1]
+            if (
+                changes[restarts].all()
+                and np.count_nonzero(changes) < len(distinct_values(values)) <= table.rows / 3
+            ):
                 return True
     return False
+
+
+def _refuse_series(table: Table, columns: Sequence[Column], place: Span | None) -> None:
+    """A column of any name that rises and starts again may be the time, or a sweep, or a row's place."""
+    for column in columns[:_MOST_SEARCHED] if table.named else ():
+        cells = table.columns[str(column.name)]
+        if isinstance(cells, Words) or np.mean(cells.values[1:] > cells.values[:-1]) < 0.66:
+            continue
+        if _restarts_for_each_series(table, cells.values, any_name=True):
+            name = write_name(column.name)
+            cause = f"`last` holds out the latest rows, but {name} starts again several times in the file"
+            raise error(cause, place, f"write `order by {name}` if it is the time, or else `order by none`")
 
 
 def order_for_last(table: Table, columns: Sequence[Column], place: Span | None) -> Column | None:
     """`last` means the latest rows, which in a file sorted by store or newest first are not its last."""
     found = time_columns(table, columns)
     if not found:
+        if table.rows > 2:
+            _refuse_series(table, columns, place)
         return None
     orderliness, column = found[0]
     if orderliness < 0.66:

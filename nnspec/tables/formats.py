@@ -154,7 +154,8 @@ def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.n
 
 
 def _other_unit(table: Table, column: Column, row: int, word: str, own: str, unit: str | None) -> SpecError:
-    name = write_name(column.name)
+    name, in_name = write_name(column.name), re.search(r"[(\[](.+)[)\]]$", str(column.name))
+    unit = unit or (in_name[1] if in_name else None)
     cause, fix = f"{name} is in {unit}", f"convert the cell to {unit}"
     if not unit:
         cause = f"{name} had no unit in training"

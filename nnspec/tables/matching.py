@@ -160,7 +160,8 @@ def _require(wanted: list[str], found: Mapping[str, object], table: Table, outpu
     if near and _differ_in_unit(near, absent[0]):
         fix = f"{write_name(near)} is in another unit: convert it, and rename it {write_name(absent[0])}"
     elif near and table.named:
-        fix = f"if {write_name(near)} is that column, rename it {write_name(absent[0])}"
+        convert = "convert it if its unit differs, and " if re.search(r"[(\[°$€£%]", near + absent[0]) else ""
+        fix = f"if {write_name(near)} is that column, {convert}rename it {write_name(absent[0])}"
     elif absent[0] in outputs:
         fix = "scoring needs the true outputs; `nnspec predict` takes rows without them"
     raise error(

@@ -181,3 +181,18 @@ def test_a_test_files_missing_words_replace_the_datas(tmp_path):
     files = {"f": "a,y\n1,0\n3,1\n-9,1\n", "t": "a,y\n-9,0\n-1,1\n"}
     dataset = dataset_in(tmp_path, 'data "f.csv" missing -9; test "t.csv" missing -1; scale none', **files)
     assert encoder_of(dataset).units(dataset.test, "float64").tolist() == [[-9], [2]]
+
+
+def test_an_id_counts_for_whether_it_is_there_and_a_gas_is_no_id(read):
+    tickets = [5000 + n if n % 3 else "" for n in range(90)]
+    gas = np.random.default_rng(0).permutation(900)[:90]
+    dataset = read(ticket_id=tickets, NO=gas, y=20 * (np.arange(90) % 3 == 0) + gas / 100)
+    units = encoder_of(dataset).units(dataset.train, "float64")
+    assert units.shape == (90, 2) and units[:, 0].tolist() == [not ticket for ticket in tickets]
+
+
+def test_numbers_of_any_name_are_labels_where_neighbours_have_unlike_effects(read):
+    codes = np.random.default_rng(0).integers(400, size=3000)
+    for effects, kind in ((noise(400, 1), "categories"), (np.sin(np.arange(400) / 9), "quantity")):
+        dataset = read(postinumero=10_000 + 7 * codes, x=noise(3000), y=effects[codes] + noise(3000, 2) / 2)
+        assert dataset.schema.inputs[0].kind == kind

@@ -252,6 +252,16 @@ def test_the_last_rows_are_the_latest_of_every_store(tmp_path, statement, form, 
     assert is_in_order(dataset, day) or dataset.order is None
 
 
+def test_last_reads_excels_months_and_packed_dates_and_asks_about_any_other_restarting_column():
+    step, y = np.tile(np.arange(40), 4), random().normal(size=160)
+    months = (np.datetime64("2019-01") + step).tolist()
+    for form in ("%b-%y", "%Y%m%d"):
+        columns = {"Filiale": np.repeat(list("ABCD"), 40), "Datum": [each.strftime(form) for each in months]}
+        assert set(step[rows(dataset_of("test last 20%", columns, y).test)]) == set(range(32, 40))
+    with pytest.raises(SpecError, match=r"(?s)Jahr starts again.*`order by Jahr`"):
+        dataset_of("test last 20%", {"Filiale": np.repeat(range(4), 40), "Jahr": 1970 + step}, y)
+
+
 def test_last_stops_where_the_dates_are_in_no_order(tmp_path):
     day, text = stores(layout="shuffled")
     with pytest.raises(SpecError, match=r"(?s):2:.*not in the order of date.*`order by date`"):

@@ -17,6 +17,7 @@ from nnspec.tables.readers.objects import paired, table_of
 from nnspec.tables.table import Table
 
 WIDEST = 1_000_000
+_LABELS = "labels?|targets?|class(es)?|species|outputs?|outcomes?|responses?|groups?|categor(y|ies)"
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def _find(name: str, stored: dict[str, Stored], origin: str) -> str:
 
 
 def _usual_pair(stored: dict[str, Stored], origin: str) -> list[str]:
-    """X and y; or the only two names that differ as they do; or the only array that can be X."""
+    """X and y; or the only two names that differ so; or the only array that can be X, with any labels."""
     names = [
         name for name, own in stored.items() if own.is_array or re.search("^[xy]|[xy]$", name, re.I)
     ] or list(stored)
@@ -129,7 +130,8 @@ def _usual_pair(stored: dict[str, Stored], origin: str) -> list[str]:
     plain = [pair for pair in pairs if len(pair[0]) == 1] or [[x] for x in inputs if len(x) == 1]
     for found in (plain, pairs, [names] if len(names) == 1 else []):
         if len(found) == 1 or (found and found is plain):
-            return found[0]
+            labels = [name for name in stored if re.fullmatch(_LABELS, name, re.I) and name not in found[0]]
+            return found[0] + labels if len(found[0]) == 1 == len(labels) else found[0]
     example = ", ".join(next((p for p in pairs if "train" in p[0]), pairs[0]) if pairs else names[:2])
     raise error(
         f"it is not clear which arrays are the inputs and outputs: the file holds {_listed(names)}",

@@ -45,6 +45,7 @@ _YEAR_FIRST = lazy_pattern(
 )
 _YEAR_LAST = lazy_pattern(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
 _MONTH_AND_YEAR = lazy_pattern(r"(\d\d)[-/]((?:19|20)\d\d)")
+_SHORT_MONTH = lazy_pattern(r"([^\W\d]{3})-(\d\d)")  # Excel writes January 2019 as Jan-19
 _QUARTER = lazy_pattern(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
 _FILLER = lazy_pattern(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
 _PART = lazy_pattern(r"\d+|[^\d ]+")
@@ -81,6 +82,9 @@ def is_date(word: str) -> bool:
 
 def are_dates(words: Sequence[str]) -> bool:
     sample = words[:: len(words) // _SAMPLE + 1]
+    years = {int(found[2]) for word in sample if len(word) == 6 and (found := _SHORT_MONTH.fullmatch(word))}
+    if 29 <= max(years, default=0) <= 31 and min(years) < 10:  # then Jan-19 is a day, of no year
+        return False
     # The first few spare a column of names the rest.
     return any(map(is_date, sample[:12])) and sum(map(is_date, sample)) > 0.7 * len(sample)
 
@@ -137,6 +141,8 @@ def _day(word: str, order: str | None) -> float:
         return month_first if day_first != day_first or day_first == month_first else math.nan
     if found := _MONTH_AND_YEAR.fullmatch(word):
         return _count(found[2], found[1], 1)
+    if (found := _SHORT_MONTH.fullmatch(word)) and found[1] in _MONTH:
+        return _count(found[2], _MONTH[found[1]], 1)
     if found := _QUARTER.fullmatch(word):
         return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)
     if word.isdecimal():

@@ -87,6 +87,8 @@ def read_excel(
         if formula.row not in totals and not is_unused:
             raise _never_run(formula, name, origin)
     merges = [own for own in markup.merges.get(sheet.name, ()) if own[0] >= top]
+    if not every_row:
+        _refuse_headed_blocks(merges, len(heading.names), rows, origin)
     columns = _unmerged(sheet, merges, len(heading.names))
     texts = {name: columns[p].take(arrow.from_numpy(rows)) for p, name in heading.names.items()}
     spellings = heading.spellings(spelling, stored=True)
@@ -147,6 +149,19 @@ def _never_run(formula: Formula, name: str | None, origin: str) -> SpecError:
         Span(origin, formula.row + 1),
         "open the workbook in Excel or LibreOffice and save it, which stores their values",
     )
+
+
+def _refuse_headed_blocks(merges: list[Range], width: int, rows: np.ndarray, origin: str) -> None:
+    """Banners across the table, each over rows of its own, say something of those rows that no cell does."""
+    banners = {top for top, left, _, right in merges if right - left + 1 >= width > 1}
+    data = set(rows.tolist()) - banners
+    headed = sorted(row for row in banners if row + 1 in data)
+    if len(headed) > 1:
+        raise error(
+            "this merged row heads a block of rows, so what it says of them is in no column",
+            Span(origin, headed[0] + 1),
+            "write it in a column beside each of its rows, or delete these banners",
+        )
 
 
 def _unmerged(sheet: _Sheet, merges: list[Range], width: int) -> list[pa.Array]:

@@ -121,16 +121,20 @@ def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[
     # A closing summary may be out of date, or cover rows that were filtered out.
     first_closing = next(row for row in range(rows, -1, -1) if row - 1 not in labels)
     for row in range(max(first_closing, 2), rows):
-        towers = any(
-            abs(values[row]) > 2 * np.nanmax(np.abs(values[:first_closing]), initial=0) > 0
-            for values in numbers
-        )
+        towers = _towers([(values[row], values[:first_closing]) for values in numbers])
         is_sure = (
             labels[row] in misplaced or row - 1 in totals or (towers and _statistic(labels[row]) is np.nansum)
         )
         if uses[labels[row]] == 1 and is_sure:
             totals.add(row)
     return totals
+
+
+def _towers(columns: list[tuple[float, np.ndarray]]) -> bool:
+    """Whether a row is far larger than the others in some column, and could be a summary in the rest."""
+    large = [abs(given) > 2 * np.nanmax(np.abs(rest), initial=0) > 0 for given, rest in columns]
+    is_odd = [abs(given - np.nanmean(rest)) > np.nanstd(rest) for given, rest in columns]
+    return any(large) and not any(odd and not own for odd, own in zip(is_odd, large, strict=True))
 
 
 def _statistic(label: str) -> Statistic | None:
@@ -336,7 +340,10 @@ def _subtotals(values: np.ndarray) -> list[int]:
             doubles = _is_close(values[-2], before[-3]) and not has_grand_total
             data = np.delete(values, found)
             is_coarse = abs(data.mean()) < 10 and not (data % 1).any()  # small counts often add up
-            if np.median(values[sums]) > (3.5 if is_coarse else 1.5) * data.max() and not doubles:
+            is_cycle = len(sums) > 2 * len(set(values[sums].tolist()))  # as doses of 10, 20, 30 and 60 are
+            if np.median(values[sums]) > (3.5 if is_coarse else 1.5) * data.max() and not (
+                doubles or is_cycle
+            ):
                 return found
     return []
 

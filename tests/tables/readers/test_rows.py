@@ -3,7 +3,9 @@
 import io
 
 import numpy as np
+import openpyxl
 import pytest
+import scipy.io
 from reader_samples import cells, workbook
 
 from nnspec.diagnostics import SpecError
@@ -215,3 +217,27 @@ def test_one_name_over_amounts_with_units_is_one_column(table_from, amounts):
 def test_a_json_key_that_turns_up_late_does_not_become_the_last_column(table_from):
     table = table_from('{"a": 1, "y": 2}\n' * 3 + '{"a": 1, "note": "x", "y": 2}\n{"a": 1, "y": 2, "z": 0}\n')
     assert list(table.columns) == ["a", "note", "z", "y"]
+
+
+def test_a_cycle_of_doses_and_a_brand_called_total_are_data(table_from):
+    doses = [[row[1], dose] for row, dose in zip(MEASURED, [10, 20, 30, 60] * 10, strict=True)]
+    assert table_from(text_of([["a", "dose"], *doses])).rows == 40
+    assert table_from("brand,n,y\nShell,10,1.5\nBP,12,1.7\nEsso,9,1.2\nAral,8,1.1\nTotal,13,9.9\n").rows == 5
+
+
+def test_banners_over_blocks_of_rows_are_refused(table_from):
+    book = openpyxl.Workbook()
+    for row in [["a", "b", "y"], ["Site 1"], [1, 2, 3], [2, 4, 5], ["Site 2"], [3, 1, 9], [4, 4, 8]]:
+        book.active.append(row)
+    for cells_merged in ("A2:C2", "A5:C5"):
+        book.active.merge_cells(cells_merged)
+    book.save(saved := io.BytesIO())
+    with pytest.raises(SpecError, match=r":2: .*heads a block"):
+        table_from(saved.getvalue())
+
+
+def test_a_cell_array_of_labels_beside_the_only_matrix_is_the_output(table_from):
+    labels = np.array(["a", "b", "a"], object)[:, None]
+    scipy.io.savemat(saved := io.BytesIO(), {"data": np.eye(3), "labels": labels})
+    table = table_from(saved.getvalue())
+    assert table.outputs == 1 and cells(table)["y"] == ["a", "b", "a"]
