@@ -21,13 +21,13 @@ def spell_value(column: Column, value: float) -> str:
         return column.categories[int(value)]
     if column.dates and abs(value) < 1e6:
         return str(np.datetime64(round(value * 1440), "m")).removesuffix("T00:00").replace("T", " ")
-    return amount(value, column.unit)
+    is_year = not column.unit and 1000 <= value < 3000 and value % 1 == 0
+    return f"{value:.0f}" if is_year else amount(value, column.unit)
 
 
 def amount(value: float, unit: str | None = None) -> str:
-    """To four digits. A year has no comma."""
-    size = abs(float(value))
-    text = f"{value:{',' * (size >= 1e4)}.0f}" if 1000 <= size < 1e12 else f"{value:z.4g}"
+    """To four digits."""
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
     if unit and unit in "$€£¥":
         return f"-{unit}{text[1:]}" if text.startswith("-") else unit + text
     return f"{text}{' ' * (unit != '%')}{unit}" if unit else text

@@ -63,7 +63,10 @@ def _reach(errors: Errors, level: float) -> tuple[float, float]:
             cause, fix="ask for a lower level" + ", or hold more rows out in training" * (most < 0.98)
         )
     shares = np.arange(1, count + 1) / (count + 1)
-    down, up = np.interp([(1 - level) / 2, (1 + level) / 2], shares, errors.quantiles).tolist()
+    # The tails are equal, unless the errors are so skewed that the prediction itself would lie outside.
+    negative = np.interp(0, errors.quantiles, shares)
+    start = np.clip((1 - level) / 2, negative - level, negative)
+    down, up = np.interp([start, start + level], shares, errors.quantiles).tolist()
     return min(down, 0), max(up, 0)
 
 

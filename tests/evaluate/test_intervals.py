@@ -86,3 +86,13 @@ def test_training_again_drops_errors_that_no_longer_hold(tmp_path):
     model = nnspec.parse(LINE).train(rows(100, "even", 0))
     assert model.model.errors
     assert not nnspec.parse(model.text()).train(rows(100, "rising", 1)).model.errors
+
+
+def test_an_interval_of_skewed_errors_holds_the_prediction_and_no_more_than_its_share():
+    given, fresh = (
+        each.assign(y=each.y + 40 * (each.c > 0.8)) for each in (rows(1500, "even", 0), rows(4000, "even", 1))
+    )
+    model = nnspec.parse(f"inputs a; outputs y; {LINE}").train(given)
+    low, high = model.interval(fresh, 0.5)
+    assert ((low <= model.predict(fresh)) & (model.predict(fresh) <= high)).all()
+    assert covered(model, fresh, 0.5).mean() == pytest.approx(0.5, abs=0.04)
