@@ -15,7 +15,7 @@ from nnspec.ir.network import Network
 from nnspec.kernels.examples import Examples
 
 LAST_LAYERS = {("linear", "squared"), ("sigmoid", "cross_entropy"), ("softmax", "cross_entropy")}
-_EVEN_PULL = 5.0  # towards equal weights, in rows
+_EVEN_PULL = 2.5  # towards equal weights that add up to 1, beside the rows' summed log loss
 _LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
 
 
@@ -94,7 +94,8 @@ def blend(candidates: np.ndarray, targets: Targets, parts: np.ndarray) -> tuple[
     distances, z = candidates - constant, np.empty(candidates.shape[1:])
     for part in np.unique(parts):
         own = parts == part
-        weights = _weights(distances[:, ~own], constant, targets.take(~own))
+        others = own if own.all() else ~own
+        weights = _weights(distances[:, others], constant, targets.take(others))
         z[own] = constant + np.einsum("c,crk->rk", weights, distances[:, own])
     return _weights(distances, constant, targets), z
 
@@ -112,7 +113,9 @@ def _weights(distances: np.ndarray, constant: np.ndarray, targets: Targets) -> n
 def _newton(distances: np.ndarray, constant: np.ndarray, targets: Targets) -> np.ndarray:
     """None is negative."""
     count, rows = distances.shape[:2]
-    pull = _EVEN_PULL * min(targets.loss(constant + each) for each in distances) + 1e-300
+    pull = _EVEN_PULL
+    if targets.activation == "linear":  # a squared error is a likelihood only in units of its variance
+        pull *= 2 * min(targets.loss(constant + each) for each in distances) + 1e-300
     even = np.full(count, 1 / count)
 
     def z_of(weights: np.ndarray) -> np.ndarray:

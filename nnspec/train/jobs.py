@@ -27,6 +27,7 @@ class Style:
     rate: float
     decay: float = 0.05
     dropout: float = 0.1
+    smoothing: float | None = None
     first_rate: float = 0.3  # the first layer's, as a share of the rate
     gain_rate: float = 10.0  # how fast each input cell's gain is learned, in rates
     ramp_gain: float = 2.0  # of a column's bins together, beside 1 for its value

@@ -13,7 +13,7 @@ import numpy as np
 from nnspec.diagnostics import TrainingError
 from nnspec.ir.model import Member
 from nnspec.kernels.blend import Blend
-from nnspec.maths.losses import CROSS_ENTROPY
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.run import Progress
 from nnspec.train.fitting import fit
 from nnspec.train.jobs import Fit, Job, Sums
@@ -61,7 +61,7 @@ class Trial:
             rows = split.examples(done.network.precision or "float64")[1]
             assert rows is not None and done.validation_cost is not None
             error = done.validation_cost
-            if done.network.loss == CROSS_ENTROPY:
+            if done.network.loss in (CROSS_ENTROPY, SQUARED):
                 gaps = self.outputs[number] - rows.dense_targets(done.network.sizes[-1])
                 errors = (gaps * gaps).sum(axis=1, dtype=float) / 2
                 error = float(np.mean(errors if rows.weights is None else errors * rows.weights))

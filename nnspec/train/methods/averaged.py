@@ -46,6 +46,7 @@ def fit_averaged(
         beta2=0.99,
         decay=training.decay or 0.0,
         dropout=job.recipe.dropout or 0.0,
+        smoothing=training.smoothing or 0.0,
         seed=seed,
         gains=gains * style.first_rate,
         gain_rate=style.gain_rate,

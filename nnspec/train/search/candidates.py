@@ -111,6 +111,12 @@ def exact_plan(task: Task) -> Plan:
 
 def first_ladder(task: Task, division: Division) -> list[Plan]:
     network = task.stated_network
+    if (
+        task.spec.members
+    ):  # on bins a small step goes far, and the members were stopped before they overfitted
+        plan = _adam_plans(task)[0]
+        trainings = (replace(plan.training, rate=rate, decay=None) for rate in (3e-6, 3e-5, 1e-4, 3e-4, 1e-3))
+        return _ladder(task, division, [replace(plan, training=each) for each in trainings])
     if task.open_layers or len(network.layers) > 1 or not task.allows("lbfgs"):
         return _ladder(task, division, _adam_plans(task))
     # Plain linear or logistic regression, with a penalty only where rows are scarce.
@@ -122,7 +128,7 @@ def second_ladder(task: Task, division: Division, error: float) -> list[Plan]:
     """Plans of another kind. `error` is the best validation error of the first ladder."""
     network = task.stated_network
     if not task.open_layers:
-        if len(network.layers) == 1:
+        if len(network.layers) == 1 or task.spec.members:
             return []
         plans = [Plan(Training("lbfgs", epochs=200), penalty=each) for each in (1.0, 0.1, 0.01)]
         return _ladder(task, division, _lm_plans(task)) or _ladder(task, division, plans)
@@ -191,7 +197,8 @@ def _ladder(task: Task, division: Division, plans: list[Plan]) -> list[Plan]:
         if training.epochs and affordable < training.epochs and not task.stated.epochs:
             if training.method != "adam" and affordable < training.epochs / 2:
                 break
-            if training.method == "adam" and ladder and affordable <= (ladder[-1].training.epochs or 0):
+            is_shorter = ladder and affordable <= (ladder[-1].training.epochs or 0)
+            if training.method == "adam" and is_shorter and not task.spec.members:
                 break
             plan = replace(plan, training=replace(training, epochs=max(affordable, 2)))
         ladder.append(plan)
@@ -200,7 +207,7 @@ def _ladder(task: Task, division: Division, plans: list[Plan]) -> list[Plan]:
 
 def _work_per_epoch(task: Task, plan: Plan) -> float:
     network, training = task.network(plan), plan.training
-    work = task.rows * network.weight_count
+    work = task.rows * network.weight_count * max(len(task.spec.members), 1)
     if training.method == "lm":
         return work * network.weight_count * network.sizes[-1]
     # An update costs about as much as 16 rows, and float64 twice as much as float32.

@@ -81,8 +81,10 @@ class Contest:
 
     def plans(self, name: str, plans: Sequence[Plan], stage: str) -> Candidate | None:
         """The best of these, on the columns without the added bins."""
-        rows, view = self.rows, self.rows.view(0, "float64")
-        stated = replace(rows.split.network, inputs=int(view.sources.max()) + 1, precision="float64")
+        rows, view = self.rows, self.rows.unbinned
+        stated = replace(
+            rows.network, precision="float64" if view.examples.inputs.itemsize == 8 else "float32"
+        )
         jobs = [Job(plan.network(stated), plan.recipe(self._recipe), self._training(view)) for plan in plans]
         done = [
             each for each in zip(jobs, self._fit(stage, jobs, [view] * len(jobs)), strict=True) if each[1]

@@ -32,7 +32,7 @@ _EXACT, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 0.04, 0.1, 0.3
 _CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LM_WEIGHTS, _LM_WORK = 600, 4e10
 _FEW_CELLS = 8
-_MOST_MEMBERS, _MODEL_WEIGHTS = 8, 600_000
+_MOST_MEMBERS, _MODEL_WEIGHTS, _ROWS_PER_MEMBER = 8, 600_000, 50
 _LEAST_ROWS = 6
 
 
@@ -83,19 +83,20 @@ def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
     left = min(rows.targets.unexplained(each.z) for each in candidates)
     if left < _LITTLE_NOISE and rows.targets.activation == "linear":
         candidates += _curves(contest, min(each.loss for each in candidates))
-    if left < _SOME_NOISE and min(candidates, key=lambda each: each.loss).job.style:
+    if rows.targets.activation != "linear" and left < _POOR:
+        candidates += contest.styles([styles.FIRM], "Trying a longer run")
+    elif left < _SOME_NOISE and min(candidates, key=lambda each: each.loss).job.style:
         candidates += contest.styles([styles.LONG], "Trying a longer run")
-    elif left > _POOR and len(rows.view(0).owners) <= _FEW_CELLS:
+    elif left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
         candidates += contest.styles([styles.LOCAL], "Trying local patterns")
     return contest, candidates, reasons
 
 
 def _line(contest: Contest) -> Candidate:
     rows = contest.rows
-    view = rows.view(0, "float64")
     least = 0.0 if rows.targets.activation == "linear" else 0.01
-    penalties = (least,) if rows.split.rows > 100 * (view.sources.max() + 1) else (least, 1.0, 10.0, 100.0)
-    work = min(rows.split.rows, 20_000) * len(view.owners) * (rows.targets.y.shape[1] + 8)
+    penalties = (least,) if rows.split.rows > 100 * rows.network.sizes[0] else (least, 0.1, 1.0, 10.0, 100.0)
+    work = min(rows.split.rows, 20_000) * len(rows.unbinned.owners) * (rows.targets.y.shape[1] + 8)
     training = Training("lbfgs", epochs=min(max(round(3e8 / work), 10), 60))
     line = contest.plans("linear", [Plan(training, penalty=each) for each in penalties], "Trying a line")
     if line is None:
@@ -106,7 +107,7 @@ def _line(contest: Contest) -> Candidate:
 def _curves(contest: Contest, least: float) -> list[Candidate]:
     """Levenberg-Marquardt fits a smooth function to many digits. A larger network follows a promising one."""
     rows, found = contest.rows, []
-    stated = replace(rows.split.network, inputs=int(rows.view(0).sources.max()) + 1)
+    stated = rows.network
     for width, epochs in ((8, 60), (12, 120)):
         plan = Plan(Training("lm", epochs=epochs), Hidden(width, 2, TANH), "auto")
         count, targets = plan.network(stated).weight_count, rows.split.rows * stated.sizes[-1]
@@ -153,10 +154,12 @@ def select(
     if len(candidates) == 1:
         return [line], None, line.z, "a line fits the held-out rows exactly"
     weights, z = blend(np.array([each.z for each in candidates]), targets, rows.parts)
+    # Classes are scored by their order too, where small gains in the loss show more.
+    clear = _CLEAR if targets.activation == "linear" else _CLEAR / 2
     simple = [each for each in candidates if not each.job.style]
     for number, each in enumerate(simple):
         if all(
-            targets.lead(rival, each.z) < _CLEAR for rival in (z, *(more.z for more in simple[number + 1 :]))
+            targets.lead(rival, each.z) < clear for rival in (z, *(more.z for more in simple[number + 1 :]))
         ):
             return [each], None, each.z, "nothing larger did clearly better on the held-out rows"
     kept = [each for each, weight in zip(candidates, weights, strict=True) if weight]
@@ -236,11 +239,13 @@ def _counts(rows: Rows, chosen: Sequence[Candidate], shares: np.ndarray) -> list
         share * replace(each.job.network, inputs=units).weight_count
         for each, share in zip(chosen, shares, strict=True)
     )
-    total = min(_MOST_MEMBERS, _MODEL_WEIGHTS / size)
-    return [
-        max(round(total * share), 1) if each.job.style else 1
-        for each, share in zip(chosen, shares, strict=True)
-    ]
+    total = min(_MOST_MEMBERS, _MODEL_WEIGHTS / size, rows.split.rows / _ROWS_PER_MEMBER)
+    counts = []
+    for each, share in zip(chosen, shares, strict=True):
+        is_curve = each.job.training.method == "lm" and rows.split.rows >= 10 * _ROWS_PER_MEMBER
+        most = _MOST_MEMBERS if each.job.style else 3 if is_curve else 1
+        counts.append(min(max(round(total * share), 1), most))
+    return counts
 
 
 def _calibrated(network: Network, scale: float, shift: np.ndarray) -> Network:

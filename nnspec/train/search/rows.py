@@ -22,11 +22,12 @@ _MOST_BINS, _ALL_BINS, _LEAST_BINS = 128, 768, 4  # for one column, for all, and
 _ROWS_PER_BIN = 8
 _ENOUGH_HELD, _MOST_HELD = 3000, 20_000
 _PARTS = 5
+_FLOAT64_CELLS = 2_000_000
 
 
 def bins_for(given: Split, total: int = _ALL_BINS, most: int = _MOST_BINS) -> dict[str, int]:
     """For each quantity with more than two values and no bins of its own."""
-    cells = given.examples("float32")[0].inputs[:: max(given.rows // 2000, 1)]
+    cells = given.encoder.cells(given.table.take(slice(None, None, max(given.rows // 2000, 1))), "float32")
     values = (np.diff(np.sort(cells, axis=0), axis=0) > 0).sum(axis=0) + 1
     counts: dict[str, int] = {}
     for primitive, count in zip(given.encoder.lowered.inputs, values.tolist(), strict=True):
@@ -112,7 +113,11 @@ class Rows:
         self._views: dict[tuple[int, Precision], View] = {}
         self._sides: dict[View, list[tuple[Examples, Examples]]] = {}
         self.parts = folding.parts
-        self.targets = Targets.of(self.split.network, self.view(0, "float64").examples.take(folding.held))
+        # A close fit needs float64, but on a large table that would double the memory.
+        is_small = self.split.rows * len(self.split.encoder.lowered.inputs) < _FLOAT64_CELLS
+        self.unbinned = self.view(0, "float64" if is_small else "float32")
+        self.network = replace(self.split.network, inputs=int(self.unbinned.sources.max()) + 1)
+        self.targets = Targets.of(self.network, self.unbinned.examples.take(folding.held))
 
     def view(self, bins: int, precision: Precision = "float32") -> View:
         key = min(bins, max(self.bins.values(), default=0)), precision

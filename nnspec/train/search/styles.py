@@ -44,6 +44,8 @@ LONG = Style(
     patience=0,
     effort=2,
 )
+# The same for classes, which a long run grows too sure of unless the labels are smoothed.
+FIRM = replace(LONG, name="firm", depth=2, decay=0.1, gain_rate=0, dropout=0.1, smoothing=0.05, effort=1)
 # Starts out folded many times, for patterns that no column shows alone.
 LOCAL = replace(LONG, name="local", spread=8.0)
 
@@ -70,5 +72,5 @@ def job_of(style: Style, stated: Network, examples: Examples, rows: int, seed: i
     row_work += 1.7 * width * min(units / batch, 4 * cells)
     affordable = _WORK * math.sqrt(rows / 8000) / (rows * row_work)
     epochs = round(style.effort * min(max(affordable, _LEAST_EPOCHS), _MOST_EPOCHS))
-    training = Training("adam", style.rate, 0.9, batch, epochs, decay=style.decay)
+    training = Training("adam", style.rate, 0.9, batch, epochs, decay=style.decay, smoothing=style.smoothing)
     return Job(network, Recipe(training, style.dropout, seed=seed), examples, style=style)
