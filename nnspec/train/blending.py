@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from nnspec.kernels.examples import Examples
 
 LAST_LAYERS = {("linear", "squared"), ("sigmoid", "cross_entropy"), ("softmax", "cross_entropy")}
 _EVEN_PULL = 2.5  # towards equal weights that add up to 1, beside the rows' summed log loss
+_SURENESS = (1.0, 0.5, 0.7, 1.4)
 _LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
 
 
@@ -58,6 +60,13 @@ class Targets:
         mean = float(self.losses(z).mean())
         return mean if math.isfinite(mean) else math.inf
 
+    def calibrations(self, z: np.ndarray) -> list[np.ndarray]:
+        """z made less and more sure. The blend sets how sure it is, so that should not count against a run."""
+        if self.activation == "linear":
+            return [z]
+        return [self.constant + scale * (z - self.constant) for scale in _SURENESS]
+
+    @cached_property
     def constant(self) -> np.ndarray:
         """The best z for a network that sees no inputs."""
         mean = (self.y * self.weights[:, None]).mean(axis=0)
@@ -68,7 +77,7 @@ class Targets:
 
     def unexplained(self, z: np.ndarray) -> float:
         """The loss as a share of a constant's."""
-        return self.loss(z) / max(self.loss(np.broadcast_to(self.constant(), z.shape)), 1e-12)
+        return self.loss(z) / max(self.loss(np.broadcast_to(self.constant, z.shape)), 1e-12)
 
     def lead(self, z: np.ndarray, rival: np.ndarray) -> float:
         """By how many standard errors z has the lower loss."""
@@ -78,11 +87,14 @@ class Targets:
 
 def best_of(options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray) -> tuple[int, np.ndarray]:
     """The option with the least loss, and each part's z under the one that the other parts prefer."""
-    sums = np.nan_to_num([np.bincount(parts, targets.losses(z)) for z in options], nan=1e300, posinf=1e300)
-    totals, z = sums.sum(axis=1), np.empty(options[0].shape)
-    for part, own in enumerate(sums.T):
-        z[parts == part] = options[np.argmin(totals - own)][parts == part]
-    return int(np.argmin(totals)), z
+    sums = np.array(
+        [[np.bincount(parts, targets.losses(each)) for each in targets.calibrations(z)] for z in options]
+    )
+    sums = np.nan_to_num(sums, nan=1e300, posinf=1e300)
+    totals, z = sums.sum(axis=2), np.empty(options[0].shape)
+    for part in range(sums.shape[2]):
+        z[parts == part] = options[(totals - sums[:, :, part]).min(axis=1).argmin()][parts == part]
+    return int(totals.min(axis=1).argmin()), z
 
 
 def blend(candidates: np.ndarray, targets: Targets, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +102,7 @@ def blend(candidates: np.ndarray, targets: Targets, parts: np.ndarray) -> tuple[
 
     The weights need not add up to 1, which calibrates the blend.
     """
-    constant = targets.constant()
+    constant = targets.constant
     distances, z = candidates - constant, np.empty(candidates.shape[1:])
     for part in np.unique(parts):
         own = parts == part

@@ -127,7 +127,8 @@ class _Looks:
             return self._count == job.stop_at
         assert job.style
         z = self._stepper.last_z(weights, job.validation.inputs)
-        loss = self.validation[epoch] = self._targets.loss(z)
+        losses = list(map(self._targets.loss, self._targets.calibrations(z)))
+        self.validation[epoch], loss = losses[0], min(losses)
         # Where there is no room for every look, the best so far stands for them.
         is_spared = self.z and 40 * z.size > _LOOK_NUMBERS
         self.z = [z if loss < self.least else self.z[0]] * self._count if is_spared else [*self.z, z]
@@ -172,7 +173,7 @@ def _start(
     else:
         places = np.arange(widths.sum()) - np.repeat(widths.cumsum() - widths, widths)
         first[:, 0] -= first[:, 1:][:, places < np.repeat(pivots, widths)].sum(axis=1)
-    last[:, 0] = Targets.of(job.network, sample).constant()
+    last[:, 0] = Targets.of(job.network, sample).constant
     return unroll(thetas), gains, pivots.tolist()
 
 

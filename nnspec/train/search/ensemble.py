@@ -83,11 +83,13 @@ def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
     left = min(rows.targets.unexplained(each.z) for each in candidates)
     if left < _LITTLE_NOISE and rows.targets.activation == "linear":
         candidates += _curves(contest, min(each.loss for each in candidates))
-    if rows.targets.activation != "linear" and left < _POOR:
-        candidates += contest.styles([styles.FIRM], "Trying a longer run")
+    if rows.targets.activation != "linear":
+        # Where the classes are clear, its best often comes long after its loss has stopped falling.
+        firm = styles.FIRM if left < _POOR else replace(styles.FIRM, patience=25)
+        candidates += contest.styles([firm], "Trying a longer run")
     elif left < _SOME_NOISE and min(candidates, key=lambda each: each.loss).job.style:
         candidates += contest.styles([styles.LONG], "Trying a longer run")
-    elif left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
+    if left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
         candidates += contest.styles([styles.LOCAL], "Trying local patterns")
     return contest, candidates, reasons
 
@@ -116,7 +118,7 @@ def _curves(contest: Contest, least: float) -> list[Candidate]:
             break
         if not (curve := contest.plans("curve", [plan], "Trying a smooth curve")):
             break
-        found = [min([*found, curve], key=lambda each: each.loss)]
+        found.append(curve)
         if curve.loss > 2 * least:
             break
     return found
@@ -178,7 +180,7 @@ def finished(
     shares = np.ones(1) if weights is None else weights / weights.sum()
     leader = chosen[int(shares.argmax())]
     scale = 1.0 if weights is None else float(weights.sum())
-    shift = (1 - scale) * rows.targets.constant() + _smearing(rows, z)
+    shift = (1 - scale) * rows.targets.constant + _smearing(rows, z)
     tolerance = min(0.03, math.sqrt(rows.targets.unexplained(z)) / 15)
     z = z + _smearing(rows, z)
 
@@ -291,6 +293,6 @@ def _described(
     if has_bins:
         count = max(rows.bins.values())
         lines.append(
-            f"up to {count} bins for each of {plural(len(rows.bins), 'numeric column')}, to follow their bends"
+            f"up to {count} bins for each of {plural(len(rows.bins), 'numeric column')}, to follow bends"
         )
     return lines + reasons
