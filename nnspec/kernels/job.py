@@ -100,9 +100,13 @@ def _panels(
         if (cells := layout.cells) and index == 0:
             fan_in = cells.values
             for number, (first, count, cell, cell_count) in enumerate(cells.panels):
-                lazy = cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels
-                panel = Panel(0, first, count, False, number, cell, cell_count, int(lazy))
-                shares[number * team_size // len(cells.panels)].append(panel)
+                if cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels:
+                    for thread, share in enumerate(shares):
+                        begin, end = thread * count // team_size, (thread + 1) * count // team_size
+                        share.append(Panel(0, first + begin, end - begin, False, number, cell, 1, True))
+                else:
+                    panel = Panel(0, first, count, False, number, cell, cell_count)
+                    shares[number * team_size // len(cells.panels)].append(panel)
         units = -(-fan_in // unit)
         each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
         ends = [
@@ -193,11 +197,10 @@ class Runner:
         self._panels, self._slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
         job.panels, job.panel_count = ctypes.addressof(self._panels), len(panels)
         job.slice_panels, job.slice_panel_count = ctypes.addressof(self._slice_panels), len(slice_panels)
-        self.stamps = take(8 * layout.sizes[0]) if any(panel.lazy for panel in panels) else None
+        self.lazy_panels = [panel for panel in panels if panel.lazy]
+        self.stamps = take(8 * layout.sizes[0]) if self.lazy_panels else None
         if self.stamps:
             job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
-            job.catch_up = routine("cell_updates.catch_up", layout.precision)
-            job.update_lazily = routine("cell_updates.lazy", layout.precision)
 
     def _place_gradients(self, block: int) -> None:
         """Each slice has room for a whole gradient, or else each thread for a panel's."""

@@ -43,7 +43,7 @@ class Stepper:
     def __init__(self, network: Network, examples: Examples, theta: np.ndarray, update: Update) -> None:
         self._update = update
         # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
-        lazy = not update.penalty and not 0 < update.momentum < 0.5
+        lazy = not update.penalty and not 0 < update.momentum < 0.5 and 1 not in update.frozen_layers
         self._runner = runner = Runner(
             network,
             examples,
@@ -57,6 +57,9 @@ class Stepper:
         runner.weights.write(theta)
         job, layout = runner.job, runner.layout
         job.update = routine("updating.update", layout.precision, update.method, update.gains is not None)
+        if runner.stamps:
+            job.catch_up = routine("cell_updates.catch_up", layout.precision, update.method)
+            job.update_lazily = routine("cell_updates.lazy", layout.precision, update.method)
         # A Gain in each row, in the order that the cells are stored.
         self._gains, self._columns = (
             np.zeros((layout.columns, 4)),
@@ -101,8 +104,9 @@ class Stepper:
         state = runner.weights.buffer, self._means, self._squares, runner.stamps
         saved = [buffer.memory.copy() for buffer in state]
         try:
-            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision)
-            catch_up(ctypes.addressof(runner.job), self.step, 0, 0)
+            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision, self._update.method)
+            for panel in runner.lazy_panels:
+                catch_up(ctypes.addressof(runner.job), ctypes.addressof(panel), self.step, 0, 0)
             return stored.copy()
         finally:
             for buffer, copy in zip(state, saved, strict=True):

@@ -52,7 +52,7 @@ class Panel(ctypes.Structure):
     number: int  # among that layer's panels
     first_cell: int
     cells: int
-    lazy: int  # one cell of so many labels that only those in use are updated
+    lazy: int  # part of a cell of so many labels that only those in use are updated
 
 
 @_table

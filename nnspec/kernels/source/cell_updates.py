@@ -13,6 +13,7 @@ from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.memory import call, call_for_float, integers, square_root, table_reader
 from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
+from nnspec.kernels.source.updating import span_mover
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule
 
@@ -78,76 +79,70 @@ def add_to_lags(job: Job, rule: Rule, step: int) -> None:
         lag.kept *= rule.kept
 
 
-def catch_up(host: Host, precision: str) -> Callable[..., int]:
-    numbers = vectors_of(host, precision).numbers
+def _row_mover(host: Host, precision: str, method: str) -> Callable[..., None]:
+    move_span, size = span_mover(host, precision, method, False), vectors_of(host, precision).size
 
-    def routine(job: Job, step: int, first: int, rows: int) -> int:
+    @subroutine
+    def move_row(
+        job: Job, plan: Plan, row: int, gradients: int, rule: Rule, gain: float, per_row: float
+    ) -> None:
+        layer = layer_at(plan.layers, 0)
+        offset = (1 + row) * layer.stride
+        places = plan.weights + offset, job.means + offset, job.squares + offset, gradients
+        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, rule.kept, per_row, 0.0
+        move_span(places, 0, layer.vectors * size, (1, 0), factors, 0)
+
+    return move_row
+
+
+def catch_up(host: Host, precision: str, method: str) -> Callable[..., int]:
+    numbers, move_row = vectors_of(host, precision).numbers, _row_mover(host, precision, method)
+
+    def routine(job: Job, panel: Panel, step: int, first: int, rows: int) -> int:
         """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
         plan, stamps, order = plan_at(job.plans, 0), integers(job.stamps), integers(job.order)
-        layer = layer_at(plan.layers, 0)
-        for number in range(job.panel_count):
-            panel = panel_at(job.panels, number)
-            if not panel.lazy:
-                continue
-            column = cell_at(plan.cells, panel.first_cell).column
-            gain = _gain_of(job, panel.first_cell)
-            for turn in range(rows or panel.count):
-                label = turn
-                if rows:
-                    x = numbers(job.inputs + order[first + turn] * job.input_stride)[column]
-                    label = panel.count - 1 if x > panel.count - 1 else int(x) if x > 0 else 0
-                row = panel.first + label
-                if stamps[row] < step:
-                    lag = rule_at(job.lags, stamps[row] % LAZY_WINDOW)
-                    call_for_float(job.update, job, layer, 1 + row, 1, plan.zeros, 1, lag, 0.0, 0, gain, 1.0)
-                    stamps[row] = step
+        cell, gain = cell_at(plan.cells, panel.first_cell), _gain_of(job, panel.first_cell)
+        for turn in range(rows or panel.count):
+            row = panel.first + turn
+            if rows:
+                x = numbers(job.inputs + order[first + turn] * job.input_stride)[cell.column]
+                row = cell.first + (cell.width - 1 if x > cell.width - 1 else int(x) if x > 0 else 0)
+            if 0 <= row - panel.first < panel.count and stamps[row] < step:
+                move_row(job, plan, row, plan.zeros, rule_at(job.lags, stamps[row] % LAZY_WINDOW), gain, 0.0)
+                stamps[row] = step
         return 0
 
     return routine
 
 
-def lazy(host: Host, precision: str) -> Callable[..., int]:
-    vectors = vectors_of(host, precision)
-    numbers, load, store, splat, size = (
-        vectors.numbers,
-        vectors.load,
-        vectors.store,
-        vectors.splat,
-        vectors.size,
-    )
+def lazy(host: Host, precision: str, method: str) -> Callable[..., int]:
+    vectors, move_row = vectors_of(host, precision), _row_mover(host, precision, method)
+    numbers, load, store, splat = vectors.numbers, vectors.load, vectors.store, vectors.splat
+    size = vectors.size
 
     def routine(job: Job, plan: Plan, panel: Panel, gradients: int, rule: Rule, step: int, batch: int) -> int:
         """A label's gradient is summed in the place of the first row that has it, which its stamp names."""
         layer, stamps = layer_at(plan.layers, 0), integers(job.stamps)
-        entry, stride = indices_at(plan.bounds)[panel.number], layer.stride
+        entry, stride, gain = (
+            indices_at(plan.bounds)[panel.number],
+            layer.stride,
+            _gain_of(job, panel.first_cell),
+        )
         for row in range(batch):
             label = indices_at(plan.indices + row * plan.list_stride)[entry]
-            factor = splat(numbers(plan.factors + row * plan.list_stride)[entry])
-            is_new = stamps[label] >= 0
-            if is_new:
-                stamps[label] = ~row
-            total, delta = gradients + ~stamps[label] * stride, layer.delta + row * stride
-            start = plan.zeros if is_new else total
-            for column in range(layer.vectors):
-                at = column * size
-                store(total + at, factor * load(delta + at) + load(start + at))
+            if 0 <= label - panel.first < panel.count:
+                factor = splat(numbers(plan.factors + row * plan.list_stride)[entry])
+                is_new = stamps[label] >= 0
+                if is_new:
+                    stamps[label] = ~row
+                total, delta = gradients + ~stamps[label] * stride, layer.delta + row * stride
+                start = plan.zeros if is_new else total
+                for at in range(0, layer.vectors * size, size):
+                    store(total + at, factor * load(delta + at) + load(start + at))
         for row in range(batch):
             label = indices_at(plan.indices + row * plan.list_stride)[entry]
-            if stamps[label] < 0:
-                call_for_float(
-                    job.update,
-                    job,
-                    layer,
-                    1 + label,
-                    1,
-                    gradients + row * stride,
-                    1,
-                    rule,
-                    1 / batch,
-                    0,
-                    _gain_of(job, panel.first_cell),
-                    1.0,
-                )
+            if 0 <= label - panel.first < panel.count and stamps[label] < 0:
+                move_row(job, plan, label, gradients + row * stride, rule, gain, 1 / batch)
                 stamps[label] = step + 1
         return 0
 

@@ -2,6 +2,7 @@
 
 A step has two phases. Slices of the batch go forward and backward, and then panels of the weights are
 updated. What is summed with what depends on the job's sizes alone, never on which thread does it.
+Before them, an epoch's first step shuffles, and lazy panels catch up with the steps that they have missed.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from nnspec.kernels.source.sparse import cell_at, runs_of
 from nnspec.kernels.source.team import claim, denormal_switch, finish
 from nnspec.kernels.tables import KEEP, LAZY_WINDOW, Job, Panel, Plan, Rule, Team
 
-_START, _SLICES, _PANELS = range(3)
+_START, _CATCH_UP, _SLICES, _PANELS = range(4)
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
 
 
@@ -203,7 +204,9 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     batch = lesser(job.batch, job.rows - batch_start)
     needs_start = batch_start == 0 and (job.order != 0 or job.penalty != 0)
     rule = rule_at(job.schedule, step)
-    for phase in range(_START if needs_start or job.stamps else _SLICES, _PANELS + 1):
+    for phase in range(_START if needs_start else _CATCH_UP, _PANELS + 1):
+        if phase == _CATCH_UP and not job.stamps:
+            continue
         tasks = 1 if phase == _START else job.slices if phase == _SLICES else job.panel_count + 1
         before, due, taken, steals = due, due + tasks, 0, False
         while True:
@@ -215,14 +218,16 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                 continue
             taken += 1
             if phase == _START:
-                if batch_start == 0 and job.order:
+                if job.order:
                     _shuffle(job, epoch)
-                if batch_start == 0 and job.penalty:
+                if job.penalty:
                     doubles(job.weight_squares)[step] = _weight_squares(job)
-                if job.stamps:
+            elif phase == _CATCH_UP:
+                if task < job.panel_count and panel_at(job.panels, task).lazy:
                     # Adam's epsilon changes quickly at first, so its mean must span few steps.
                     everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0
-                    call(job.catch_up, job, overall, batch_start, 0 if everything else batch)
+                    rows = 0 if everything else batch
+                    call(job.catch_up, job, panel_at(job.panels, task), overall, batch_start, rows)
             elif phase == _SLICES:
                 if taken == 1:
                     transpose_weights(plan_at(job.plans, thread), job.update != 0)

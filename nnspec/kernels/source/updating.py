@@ -164,16 +164,24 @@ def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callabl
     return move
 
 
-def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
-    """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for.
-
-    With `has_gains` it returns the sum of each weight times its gradient.
-    """
+def span_mover(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
+    """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for."""
     adam, vectors = {"sgd": False, "adam": True}[method], vectors_of(host, precision)
-    move, move_bundles = (
+    move, move_pairs = (
         _mover(host, each, adam, has_gains) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
     )
-    size = vectors.size
+
+    @subroutine
+    def move_span(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> float:
+        at, slope = move_pairs(places, at, end, slicing, factors, earlier)
+        return slope + move(places, at, end, slicing, factors, earlier)[1] if at < end else slope
+
+    return move_span
+
+
+def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
+    """With `has_gains` it returns the sum of each weight times its gradient."""
+    move_span, size = span_mover(host, precision, method, has_gains), vectors_of(host, precision).size
 
     def routine(
         job: Job,
@@ -200,11 +208,7 @@ def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable
             width, rows = rows * width, 1
         slope = 0.0
         for row in range(rows):
-            at, end = row * stride, row * stride + width
-            at, part = move_bundles(places, at, end, slicing, factors, earlier)
-            slope += part
-            if at < end:
-                slope += move(places, at, end, slicing, factors, earlier)[1]
+            slope += move_span(places, row * stride, row * stride + width, slicing, factors, earlier)
         return slope
 
     return routine
