@@ -112,7 +112,6 @@ class Plan(ctypes.Structure):
     factors: int
     list_stride: int
     bounds: int  # int32: where each panel's entries start in a row's list, and where the last one's end
-    bounds_stride: int
     sparse_panels: int
     list_entries: int
     multiply_sparse: int

@@ -30,12 +30,12 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     size, few_registers = vectors.size, host.registers < 32
     usual, widest = (2, 3) if few_registers else (4, 4)
-    # The height of a strip's tallest tile, a hexadecimal digit for each width. Its sums fill the registers.
-    tallest = 0x1_1111_4680 if few_registers else 0x1_1116_8880
+    # For each width of a strip, the height of its tallest tile, whose sums fill the registers.
+    tallest = (0, 8, 6, 4, 1, 1, 1, 1, 1) if few_registers else (0, 8, 8, 8, 6, 1, 1, 1, 1)
 
     def tiles(strip: Strip) -> None:
-        """`count` tiles, one below another."""
-        builder, height, shift = strip.builder, strip.height, strip.shift
+        """`count` tiles, one below another. `per_step` is 1 over the depth, with 16 bits of fraction."""
+        builder, height, width, shift = strip.builder, strip.height, strip.width, strip.shift
 
         def cells(base: Any, top: Any, stride: Any) -> list[Any]:
             corner = shift(base, top, stride)
@@ -43,40 +43,37 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
 
         # Seeing multiples of one stride, LLVM would chain the additions, and they would set the pace.
         offsets = [0, *(strip.opaque(builder.mul(INTEGER(i), strip.a_row)) for i in range(1, height))]
-        per_step = strip.per_step
+        fetches = height * width >= 8  # a smaller tile is rare, and soon over
         with cgutils.for_range(builder, strip.count) as tile:
-            if height * strip.width >= 8:
+            if fetches:
                 emit_fetch_to_write(builder, strip.queue, 6)
-            coming, count = emit_take(builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES)))
-            pace = builder.lshr(builder.add(builder.mul(count, per_step), INTEGER(2**16 - 1)), INTEGER(16))
-            top = builder.mul(tile.index, INTEGER(height))
-            sums, corner = (
-                strip.held(cells(strip.start, top, strip.start_stride)),
-                shift(strip.a, top, strip.a_row),
-            )
-            with cgutils.for_range(builder, strip.depth) as step:
-                line, column = (
-                    shift(strip.b, step.index, strip.b_stride),
-                    shift(corner, step.index, strip.a_step),
+                coming, count = emit_take(
+                    builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES))
                 )
+                pace = builder.add(builder.mul(count, strip.per_step), INTEGER(2**16 - 1))
+                pace = builder.lshr(pace, INTEGER(16))
+            top = builder.mul(tile.index, INTEGER(height))
+            sums = strip.held(cells(strip.start, top, strip.start_stride))
+            corner = shift(strip.a, top, strip.a_row)
+            with cgutils.for_range(builder, strip.depth) as step:
+                line = shift(strip.b, step.index, strip.b_stride)
+                column = shift(corner, step.index, strip.a_step)
                 right = [strip.vector(cell) for cell in strip.line(line)]
-                if height * strip.width >= 8:
+                if fetches:
                     emit_prefetch(builder, shift(coming, step.index, pace))
-                if height * strip.width >= 12:
-                    emit_prefetch(
-                        builder, shift(line, strip.width * size + CACHE_LINE - size)
-                    )  # the next strip's
+                if height * width >= 12:  # these have time to fetch the next strip too
+                    emit_prefetch(builder, shift(line, width * size + CACHE_LINE - size))
                 for i, offset in enumerate(offsets):
                     left = strip.number(shift(column, offset))
-                    for value, total in zip(right, sums[i * strip.width :], strict=False):
+                    for value, total in zip(right, sums[i * width :], strict=False):
                         strip.add_product(total, left, value)
             strip.store_finished(sums, cells(strip.c, top, strip.c_stride), finishes_of(rectifies))
 
     shapes = {
         16 * width + height: (height, width)
         for width in range(1, _LONE_ROW_VECTORS + 1)
-        for height in (1, 2, 4, tallest >> 4 * width & 15)
-        if 0 < height <= tallest >> 4 * width & 15
+        for height in (1, 2, 4, tallest[width])
+        if 0 < height <= tallest[width]
     }
     parameters = (
         "c c_stride a a_row a_step b b_stride start start_stride count depth per_step finish beside queue"
@@ -113,12 +110,12 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
                     width = 3
                 else:
                     width = usual - 1 if left == usual + 1 else usual  # never leave a strip of one
-                row, height = 0, tallest >> 4 * width & 15
+                row, height = 0, tallest[width]
                 while row < rows:
                     if height == 6:  # 4 + 4 beats 6 + 2, whose short tile waits on its own sums
                         count = rows // 6 - (rows % 6 == 2)
                     else:
-                        count = (rows - row) >> (height >> 1) - (height >> 3)
+                        count = (rows - row) >> lesser(height >> 1, 3)  # a division by 1, 2, 4 or 8
                     if count > 0:
                         run_tiles(
                             16 * width + height,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import int64, types
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
@@ -48,29 +48,22 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
 
     def rows_of(strip: Strip) -> None:
         builder, shift = strip.builder, strip.shift
-
-        def integer(base: Any, index: Any, stride: Any) -> Any:
-            return builder.zext(strip.read(shift(base, index, stride), INDEX), INTEGER)
-
         with cgutils.for_range(builder, strip.rows) as row:
             emit_prefetch(builder, shift(emit_take(builder, strip.queue, INTEGER(CACHE_LINE))[0], 0))
-            begin, end = (integer(each, row.index, strip.step) for each in (strip.begins, strip.ends))
-            indices, factors = (
-                shift(each, row.index, strip.stride) for each in (strip.indices, strip.factors)
-            )
+            indices = shift(strip.indices, row.index, strip.stride)
+            factors = shift(strip.factors, row.index, strip.stride)
             held = strip.held(strip.line(shift(strip.start, row.index, strip.start_stride)))
-            with cgutils.for_range(builder, end, begin) as entry:
+            with cgutils.for_range(builder, strip.end, strip.begin) as entry:
                 factor = strip.number(shift(factors, entry.index, vectors.item))
-                line = strip.opaque(shift(strip.b, integer(indices, entry.index, 4), strip.b_stride))
+                index = builder.zext(strip.read(shift(indices, entry.index, 4), INDEX), INTEGER)
+                line = strip.opaque(shift(strip.b, index, strip.b_stride))
                 for kept, listed in zip(held, strip.line(line), strict=True):
                     source, total = (kept, listed) if scatters else (listed, kept)
                     strip.add_product(total, factor, strip.vector(source))
             if not scatters:
                 strip.store_finished(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
 
-    parameters = (
-        "c c_stride start start_stride b b_stride indices factors stride begins ends step rows finish queue"
-    )
+    parameters = "c c_stride start start_stride b b_stride indices factors stride begin end rows finish queue"
     run_strip = by_shape(vectors, parameters, {width: (1, width) for width in range(1, _WIDEST + 1)}, rows_of)
 
     def routine(
@@ -88,26 +81,14 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
         end_panel: int,
         finish: int,
     ) -> int:
-        lists, bounds, across = at * plan.list_stride, plan.bounds + at * plan.bounds_stride, 0
+        lists, bounds, across = at * plan.list_stride, indices_at(plan.bounds), 0
         while columns > 0:
             width = lesser(columns, _WIDEST)
             run_strip(
                 width,
-                c + across,
-                c_stride,
-                start + across,
-                start_stride,
-                b + across,
-                b_stride,
-                plan.indices + lists,
-                plan.factors + lists,
-                plan.list_stride,
-                bounds + 4 * first_panel,
-                bounds + 4 * end_panel,
-                plan.bounds_stride,
-                rows,
-                finish,
-                plan.queue,
+                (c + across, c_stride, start + across, start_stride, b + across, b_stride),
+                (plan.indices + lists, plan.factors + lists, plan.list_stride),
+                (int64(bounds[first_panel]), int64(bounds[end_panel]), rows, finish, plan.queue),
             )
             columns, across = columns - width, across + width * size
         return 0

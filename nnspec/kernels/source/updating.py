@@ -67,10 +67,10 @@ def _over_root(host: Host) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
             return call_llvm(builder, "llvm.x86.avx512.rsqrt14.ps.512", x.type, x, x, ir.IntType(16)(-1))
         return call_llvm(builder, "llvm.x86.avx.rsqrt.ps.256", x.type, x)
 
+    has_estimate = {64: "+avx512f", 32: "+avx2"}.get(host.vector_bytes) in host.features.split(",")
+
     def quotient(mean: Lanes, square: Lanes, epsilon: Lanes) -> Lanes:
-        if not (
-            square.single and {64: "+avx512f", 32: "+avx2"}.get(host.vector_bytes, "none") in host.features
-        ):
+        if not (square.single and has_estimate):
             return mean / (square.llvm("sqrt") + epsilon)
         square, builder = square + 1e-30, square.builder
         pieces = split(builder, square.value, host.lanes("float32"))
@@ -95,7 +95,7 @@ def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
     return add_slices
 
 
-# Both routines below take rows of a layer's weights from `first` on, where row 0 holds the biases.
+# `collect` and `update` take rows of a layer's weights from `first` on, where row 0 holds the biases.
 # `summed` rows are stored as running sums. `per_row` is 1 over the rows of the batch.
 # `gain` multiplies the rate, and `growth` the weights.
 
