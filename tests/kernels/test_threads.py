@@ -31,6 +31,7 @@ def train_and_predict(_=None):
     return stepper.theta.tobytes(), PREDICTOR.outputs(EXAMPLES.inputs).tobytes()
 
 
+@pytest.mark.slow
 def test_concurrent_callers_get_what_one_would():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(train_and_predict, range(8))) == {train_and_predict()}
@@ -40,6 +41,7 @@ def test_concurrent_callers_get_what_one_would():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_forked_child_gets_what_its_parent_does():
     expected = train_and_predict()
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -61,6 +63,7 @@ def test_a_map_keeps_order_shares_threads_and_raises_the_first_failure():
     assert threads.allowed() == 2
 
 
+@pytest.mark.slow
 def test_ctrl_c_inside_a_long_step_leaves_whole_steps():
     network = network_of([500, 1000, 1000, 2], ["tanh", "tanh", "linear"])
     row = random_examples(network, 1, RANDOM)

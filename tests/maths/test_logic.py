@@ -47,6 +47,7 @@ def booleans(known):
 
 
 @given(st.data())
+@pytest.mark.slow
 def test_logic_is_right_on_every_row(data):
     known, lines = list(zip(VARIABLES, ROWS.T, strict=True)), [f"inputs {', '.join(VARIABLES)}"]
     for number in range(data.draw(st.integers(1, 3))):
