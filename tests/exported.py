@@ -72,12 +72,12 @@ TEXTS = [
     ),
     ('categories ["False", "True", "?"] fill "?"', 3, ["False", "TRUE", "1", "0", "N/A"]),
     (
-        'categories ["mV", "MV", "1.1", "1.10"] unit "" fill "mV"',
+        'categories ["mV", "MV", "1.1", "1.10"] fill "mV"',
         4,
         ["mV", "MV", "mv", "Mv", "1.1", "1.10", ""],
     ),
     (
-        'categories ["5 years", "10 years", "NA"] unit "" indicator fill "NA"',
+        'categories ["5 years", "10 years", "NA"] indicator fill "NA"',
         4,
         ["5 years", "5", "10years", "NA", ""],
     ),

@@ -11,7 +11,7 @@ import numpy as np
 from nnspec.diagnostics import Span, error
 from nnspec.exporters.lookups import number_swaps
 from nnspec.features.primitives import Blank, Lowered, Ramps
-from nnspec.features.transforms import apply_formula, restoring_formula
+from nnspec.features.transforms import apply_formula, restoring_formula, transform_of
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
@@ -22,6 +22,8 @@ from nnspec.tables.table import Numbers, Table, Words
 Sample = list[np.ndarray]
 
 _ASSUMED_SPREADS = 4
+_SPREADS = np.array([-2, -1.15, -0.32, 0.32, 1.15, 2])
+_SHARES = (0, 0.02, 0.125, 0.375, 0.625, 0.875, 0.98, 1)  # below a range's start, each of those, and its end
 
 
 def known_range(column: Column) -> tuple[float, float]:
@@ -59,15 +61,15 @@ def _numbers(
     column: Column, edges: tuple[float, ...] | None, rows: int, random: np.random.Generator
 ) -> np.ndarray:
     low, high = known_range(column)
-    if edges is None:
-        middle = min(max(float(column.fill if column.fill is not None else low / 2 + high / 2), low), high)
-        spread = abs(column.scale) if column.scale and not column.encodings else (high - low) / 4
-        shares = np.array([0, 0.02, 0.125, 0.375, 0.625, 0.875, 0.98, 1])  # of a bell curve with long tails
-        inner = np.clip(middle + spread * np.array([-2, -1.15, -0.32, 0.32, 1.15, 2]), low, high)
-        points = np.array([low, *inner, high])
-    else:
-        shares, points = np.linspace(0, 1, len(edges)), np.array(edges)
-    cells = np.interp(random.random(rows), shares, points)
+    if edges:
+        cells = np.interp(random.random(rows), np.linspace(0, 1, len(edges)), edges)
+    else:  # a bell curve with long tails, of the values as the network sees them
+        points = np.array([low, low / 2 + high / 2 if column.fill is None else float(column.fill), high])
+        transform, restoring = transform_of(column), restoring_formula(column)
+        first, middle, last = apply_formula(transform, [points]) if transform else points
+        inner = np.clip(middle, first, last) + abs(column.scale or (last - first) / 4) * _SPREADS
+        cells = np.interp(random.random(rows), _SHARES, [first, *np.clip(inner, first, last), last])
+        cells = np.clip(apply_formula(restoring, [cells]) if restoring else cells, low, high)
     if low % 1 == high % 1 == 0:  # years and counts are whole, and so are a gate's inputs
         whole = slice(None) if abs(low) > 16 * (high - low) else slice(6, None, 8)
         cells[whole] = np.rint(cells[whole])

@@ -146,6 +146,21 @@ def test_a_gate_has_no_ranges_so_int16_guesses_them_and_refuses_what_lies_beyond
     assert run(tmp_path, build(tmp_path, ["m"], body)) == "21"
 
 
+def test_a_sure_classifier_is_carried_and_its_largest_error_is_stated(tmp_path):
+    model = model_of("""layers 2 -> 1; weights [-1000 1370 900]
+        column x1 quantity range 0.1 0.9; column x2 quantity range 0.1 0.9""")
+    X = pd.DataFrame(np.random.default_rng(0).uniform(0.1, 0.9, (300, 2)), columns=["x1", "x2"])
+    _, [found], notes = predicted_in_c(model, X, tmp_path, "int16")
+    assert list(found) == list(model.predict(X))
+    assert re.search(r"by up to [\d.]+% of the range of its outputs \(by up to 0\.\d+% on 99.5%", notes)
+
+
+def test_int16_refuses_by_name_a_logarithm_whose_least_numbers_would_round_to_0(tmp_path):
+    model = model_of("layers 1 -> 1; column x1 quantity log range 1e-7 1e6")
+    with pytest.raises(SpecError, match=r"numbers of x1 are .* too far apart"):
+        export(model, tmp_path / "m.h", precision="int16")
+
+
 def test_int16_refuses_a_number_that_has_no_logarithm(tmp_path):
     export(model_of("layers 1 -> 1; column x1 quantity log range 1 9"), tmp_path / "m.h", precision="int16")
     body = 'm_result r; for (int32_t x = -1; x < 2; x++) printf("%d", m_predict(&x, &r));'

@@ -39,21 +39,27 @@ class Checked(NamedTuple):
 
 
 class _Errors(NamedTuple):
+    """Each error is a share of its output's range."""
+
     rows: int
-    largest: float  # as a share of the output's range
+    usual: float  # the largest, but for the few rows on which a class may differ
+    largest: float
     output: str
     agreement: float | None
 
     @property
     def are_small(self) -> bool:
-        return self.largest <= MOST_ERROR and (self.agreement is None or self.agreement >= LEAST_AGREEMENT)
+        return self.usual <= MOST_ERROR and (self.agreement is None or self.agreement >= LEAST_AGREEMENT)
 
     def words(self, is_given: bool) -> str:
-        share = np.format_float_positional(100 * self.largest, 2, fractional=False, trim="-")
-        text = (
-            f"on {plural(self.rows, 'given row' if is_given else 'made-up row')} it differs from the model "
-        )
-        text += f"by up to {share}% of the range of {self.output}"
+        def percent(share: float) -> str:
+            return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+        rows = plural(self.rows, "given row" if is_given else "made-up row")
+        text = f"on {rows} it differs from the model by up to {percent(self.largest)}"
+        text += f" of the range of {self.output}"
+        if self.usual < self.largest > MOST_ERROR:
+            text += f" (by up to {percent(self.usual)} on {LEAST_AGREEMENT:.1%} of them)"
         if self.agreement is not None:
             text += f", and gives the same class on {np.floor(self.agreement * 1e4) / 100:g}%"
         return text
@@ -91,23 +97,22 @@ class _Reference:
             self._values[rows],
             np.nan_to_num(np.abs(values[rows] - self._values[rows]), nan=np.inf),
         )
-        formulas = [
-            g.formula for member in self._model.members for g in member.network.activations if g.formula
-        ]
-        jumps = any(step.operation in ("step", "pick") for formula in formulas for step in formula.steps)
         shares, same, chosen = [], [], iter(choices)
         for each, column in zip(lowered.outputs, self._model.pipeline.outputs, strict=False):
             if isinstance(each, Quantity):
                 low, high = column.range or (wanted[:, each.unit].min(), wanted[:, each.unit].max())
                 share = gaps[:, each.unit].max() / ((high - low) or max(abs(high), 1))
-                shares.append((float(share), write_name(each.name)))
+                shares.append((float(share), float(share), write_name(each.name)))
                 continue
             units = each.units if isinstance(each, Argmax) else slice(each.unit, each.unit + 1)
             same.append(next(chosen)[rows] == predicted(each, wanted))
-            # Where the model jumps, a few rows must fall on the other side, and the classes count those.
-            gap = np.quantile(gaps[:, units].max(axis=1), LEAST_AGREEMENT if jumps else 1, method="lower")
-            shares.append((float(gap / max(np.ptp(wanted[:, units]), 1)), "its outputs"))
-        return _Errors(int(rows.sum()), *max(shares), float(np.all(same, axis=0).mean()) if same else None)
+            # A sure classifier leaps at its boundary, where no rounding of the cells could keep its outputs.
+            own = gaps[:, units].max(axis=1) / max(np.ptp(wanted[:, units]), 1)
+            usual = np.quantile(own, LEAST_AGREEMENT, method="higher")
+            shares.append((float(usual), float(own.max()), "its outputs"))
+        _, largest, name = max(shares, key=lambda share: share[1])
+        agreement = float(np.all(same, axis=0).mean()) if same else None
+        return _Errors(int(rows.sum()), max(shares)[0], largest, name, agreement)
 
     def errors_of(self, model: Model, sample: Sample) -> _Errors:
         values = self.encoder.values(samples.outputs_for(model, sample))

@@ -12,7 +12,7 @@ from nnspec.exporters.c.rendering import wave_of
 from nnspec.exporters.lookups import number_codes
 from nnspec.exporters.samples import known_range
 from nnspec.features.primitives import InputPrimitive, Ramps, Scaled
-from nnspec.features.transforms import apply_formula
+from nnspec.features.transforms import transform_of
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
 
@@ -121,13 +121,16 @@ def input_scale(column: Column, primitives: Sequence[InputPrimitive]) -> Scale:
             steps.append(float(np.diff(each.edges).min()) / 4096)
         elif isinstance(each, Scaled) and (wave := wave_of(each.formula)):
             steps.append(abs(wave[0]) / 4096)
-        elif isinstance(each, Scaled) and len(each.columns) == 1:
-            x = np.array([[low, high], [low + steps[0] / 64, high + steps[0] / 64]])
-            rise = np.abs(np.diff(apply_formula(each.formula, [x]) if each.formula else x, axis=0)).max()
-            steps.append(abs(each.scale) * steps[0] / 64 / rise / 2048 if rise > 0 else math.inf)
-    return scale_for(name, *wide, min(steps))
+        elif isinstance(each, Scaled) and not each.formula:
+            steps.append(abs(each.scale) / 2048)
+    # A logarithm needs the digits of the least number as much as those of the greatest.
+    least = low if transform_of(column) and low > 0 else math.inf
+    scale = scale_for(name, *wide, min(*steps, least / 2048))
+    if scale.step > least / 4:
+        raise _unfit(name)
+    return scale
 
 
 def _unfit(name: str) -> SpecError:
-    cause = f"the numbers of {write_name(name)} are too large or too fine for 32-bit integers"
-    return error(cause, fix="give the column in other units and train again, or export without --precision")
+    cause = f"the numbers of {write_name(name)} are too large, too small or too far apart for 32-bit integers"
+    return error(cause, fix="use --precision float32, or give the column in other units and train again")
