@@ -1,10 +1,11 @@
-"""A bare `train` beside scikit-learn's default network: test error and seconds, over three seeds.
+"""A bare `train` beside CatBoost and LightGBM at their defaults: test error and seconds.
 
-    python benchmarks/accuracy.py TASKS [NAME...]
+    python benchmarks/accuracy.py TABLES [NAME...] [--recorded] [--seeds N] [--budget N]
 
-TASKS holds a folder per task, with train.csv and test.csv, and a baselines.json that gives each task's
-`target` and `kind` ("classes" or "quantity"), and may give the `score` of `realmlp` and `boosting`.
-Error is the RMSE, or 1.01 minus the accuracy. Both sides are timed from the file to the fitted model.
+TABLES holds a folder for each table, with train.csv and test.csv (or .csv.gz) and the target last. A
+baselines.json beside them may give each table's `kind` and the peers' recorded `error` and `seconds`.
+The error is the RMSE, 1 - AUC for two classes, and the log loss for more. nnspec has all the cores, and the
+peers have one thread. Each is timed from the loaded table to the fitted model.
 """
 
 import argparse
@@ -16,122 +17,145 @@ from statistics import fmean, geometric_mean
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn import metrics
 
 from nnspec.dataset import prepare
-from nnspec.features.encoder import Encoder
 from nnspec.ir.spelling import write_name, write_text
-from nnspec.kernels.forward import Forward
 from nnspec.language import parse
+from nnspec.predict import Predictor
 from nnspec.train import train
-
-SEEDS = (0, 1, 2)
-SYNTHETIC = "franke"  # a noise-free function, reported apart from the real tasks
+from nnspec.train.size import numbers_in
 
 
-def error_of(score, task):
-    return 1.01 - score if task["kind"] == "classes" else score
+class Table:
+    def __init__(self, folder, kind):
+        self.files = [next(folder.glob(f"{name}.csv*")) for name in ("train", "test")]
+        known, unseen = (pd.read_csv(file) for file in self.files)
+        self.x, self.rows = pd.concat([known, unseen], ignore_index=True), len(known)
+        self.target = self.x.columns[-1]
+        self.y = self.x.pop(self.target)
+        self.words = list(self.x.select_dtypes(exclude="number"))
+        self.x[self.words] = self.x[self.words].fillna("?").astype(str).astype("category")
+        self.is_quantity = kind == "quantity"
+        if kind is None:
+            self.is_quantity = pd.api.types.is_numeric_dtype(self.y) and self.y.nunique() > 20
+
+    def fit(self, model, **options):
+        started = time.perf_counter()
+        model.fit(self.x[: self.rows], self.y[: self.rows], **options)
+        seconds, x, y = time.perf_counter() - started, self.x[self.rows :], self.y[self.rows :]
+        if self.is_quantity:
+            return {"error": metrics.root_mean_squared_error(y, model.predict(x)), "seconds": seconds}
+        return {"error": class_error(y, model.predict_proba(x), model.classes_), "seconds": seconds}
 
 
-def run_nnspec(folder, task, seed):
-    target = write_name(task["target"])
-    spec = f"""
-        data {write_text(str(folder / "train.csv"))}
-        test {write_text(str(folder / "test.csv"))}
-        outputs {target}
-        column {target} {"categories" if task["kind"] == "classes" else "quantity"}
-        seed {seed}
-        train
-    """
-    started = time.perf_counter()
-    outcome = train(prepare(parse(spec)))
-    seconds = time.perf_counter() - started
-    network, encoder, test = outcome.spec.network, Encoder(outcome.spec), outcome.dataset.test
-    outputs = Forward(network, network.thetas).outputs(encoder.inputs(test, network.precision))
-    scores = encoder.score(test, outputs)
-    score = scores.accuracy if task["kind"] == "classes" else scores.rmse
-    return error_of(score, task), seconds, outcome.choices
+def class_error(truth, chances, labels):
+    if len(labels) == 2:
+        return 1 - metrics.roc_auc_score(truth == labels[1], chances[:, 1])
+    return metrics.log_loss(truth, chances, labels=labels)
 
 
-def run_sklearn(folder, task, seed):
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    words = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    columns = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")), remainder=words
+def catboost(table, budget):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    kind = CatBoostRegressor if table.is_quantity else CatBoostClassifier
+    return table.fit(kind(thread_count=1, verbose=0, allow_writing_files=False), cat_features=table.words)
+
+
+def lightgbm(table, budget):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    table.x.columns = [f"x{place}" for place in range(table.x.shape[1])]  # it refuses some characters
+    return table.fit((LGBMRegressor if table.is_quantity else LGBMClassifier)(n_jobs=1, verbose=-1))
+
+
+def mlp(table, budget):
+    """scikit-learn's, with the one hidden layer that the budget allows. Its scaling is not counted."""
+    from sklearn import compose, impute, neural_network, pipeline, preprocessing
+
+    numbers = pipeline.make_pipeline(impute.SimpleImputer(strategy="median"), preprocessing.StandardScaler())
+    words = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    columns = compose.make_column_transformer((words, table.words), remainder=numbers)
+    inputs, outputs = columns.fit_transform(table.x).shape[1], 1 if table.is_quantity else table.y.nunique()
+    kind = neural_network.MLPRegressor if table.is_quantity else neural_network.MLPClassifier
+    network = kind((max((budget - outputs) // (inputs + 1 + outputs), 1),), random_state=0)
+    if table.is_quantity:
+        network = compose.TransformedTargetRegressor(network, transformer=preprocessing.StandardScaler())
+    return table.fit(pipeline.make_pipeline(columns, network))
+
+
+def nnspec(table, seed, budget):
+    target, (data, test) = write_name(table.target), (write_text(str(file)) for file in table.files)
+    kind = "quantity" if table.is_quantity else "categories"
+    lines = [f"data {data}", f"test {test}", f"outputs {target}", f"column {target} {kind}", f"seed {seed}"]
+    dataset = prepare(parse("\n".join([*lines, f"budget {budget} weights" if budget else "", "train"])))
+    started, started_cpu = time.perf_counter(), time.process_time()
+    model = train(dataset).model
+    seconds, cpu = time.perf_counter() - started, time.process_time() - started_cpu
+    predictor, truth = Predictor(model), table.y[table.rows :]
+    outputs, result = (
+        predictor.outputs(dataset.test),
+        {"seconds": seconds, "cpu": cpu, "size": numbers_in(model)},
     )
-    if task["kind"] == "classes":
-        network = MLPClassifier(random_state=seed)
-    else:
-        network = TransformedTargetRegressor(MLPRegressor(random_state=seed), transformer=StandardScaler())
-    started = time.perf_counter()
-    rows = pd.read_csv(folder / "train.csv")
-    targets = rows.pop(task["target"])
-    model = make_pipeline(columns, network).fit(rows, targets)
-    seconds = time.perf_counter() - started
-    rows = pd.read_csv(folder / "test.csv")
-    truth = rows.pop(task["target"]).to_numpy()
-    predicted = model.predict(rows)
-    if task["kind"] == "classes":
-        return error_of(np.mean(predicted == truth), task), seconds
-    return np.sqrt(np.mean((predicted - truth) ** 2)), seconds
+    if table.is_quantity:
+        return result | {"error": metrics.root_mean_squared_error(truth, predictor.encoder.values(outputs))}
+    [(labels, chances)] = predictor.encoder.class_scores(outputs).values()
+    order, truth = np.argsort(labels), pd.read_csv(table.files[1], dtype=str)[table.target]
+    wrong = np.mean(np.array(labels)[chances.argmax(axis=1)] != truth)
+    return result | {"error": class_error(truth, chances[:, order], np.array(labels)[order]), "wrong": wrong}
 
 
-def measure(folder, task):
-    ours = [run_nnspec(folder, task, seed) for seed in SEEDS]
-    theirs = [run_sklearn(folder, task, seed) for seed in SEEDS]
-    return {
-        "nnspec": fmean(run[0] for run in ours),
-        "scikit-learn": fmean(run[0] for run in theirs),
-        **{peer: error_of(task[peer]["score"], task) for peer in ("realmlp", "boosting") if peer in task},
-        "nnspec s": fmean(run[1] for run in ours),
-        "scikit-learn s": fmean(run[1] for run in theirs),
-        "choices": "; ".join(ours[0][2]),
-    }
-
-
-def summarise(results):
-    real = {name: row for name, row in results.items() if name != SYNTHETIC}
-    for peer in ("scikit-learn", "realmlp", "boosting"):
-        if ratios := [row["nnspec"] / row[peer] for row in real.values() if peer in row]:
-            print(f"Error over {peer}'s, geometric mean of {len(ratios)} tasks: {geometric_mean(ratios):.3f}")
-    ratio, worst = max((row["nnspec"] / row["scikit-learn"], name) for name, row in results.items())
-    print(f"Largest error over scikit-learn's: {ratio:.3f} ({worst})")
-    if SYNTHETIC in results:
-        print(f"RMSE on {SYNTHETIC}: {results[SYNTHETIC]['nnspec']:.6f}")
-    ours, theirs = (sum(row[key] for row in results.values()) for key in ("nnspec s", "scikit-learn s"))
-    print(
-        f"Seconds for all tasks: {ours:.1f} against scikit-learn's {theirs:.1f}, or {ours / theirs:.2f} times"
-    )
+def summarise(results, peers):
+    for peer in peers:
+        rows = {name: row for name, row in results.items() if peer in row}
+        if not rows:
+            continue
+        ratios = {name: row["nnspec"]["error"] / row[peer]["error"] for name, row in rows.items()}
+        worst, wins = max(ratios, key=ratios.get), sum(ratio < 1 for ratio in ratios.values())
+        print(f"Error over {peer}'s: {geometric_mean(ratios.values()):.3f} in geometric mean, ", end="")
+        print(f"{wins} wins in {len(rows)}, at worst {ratios[worst]:.3f} ({worst})")
+        slowest = max(rows, key=lambda name: rows[name][peer]["seconds"])
+        for left_out in (None, slowest):
+            kept = [row for name, row in rows.items() if name != left_out]
+            wall, cpu = (sum(row["nnspec"][key] for row in kept) for key in ("seconds", "cpu"))
+            theirs = sum(row[peer]["seconds"] for row in kept)
+            label = f"without {left_out}, its slowest" if left_out else "in all"
+            print(f"  Seconds {label}: {wall:.0f} ({cpu:.0f} of CPU) against {theirs:.0f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tasks", type=Path)
-    parser.add_argument("names", nargs="*", help="only these tasks")
+    parser.add_argument("tables", type=Path)
+    parser.add_argument("names", nargs="*", help="only these tables")
+    parser.add_argument("--recorded", action="store_true", help="run no peer; take baselines.json's figures")
+    parser.add_argument("--seeds", type=int, default=1, help="average nnspec over this many")
+    parser.add_argument("--budget", type=int, help="limit nnspec, and add scikit-learn's MLP of that size")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    tasks = json.loads((arguments.tasks / "baselines.json").read_text(encoding="utf-8"))
-    columns = ("nnspec", "scikit-learn", "realmlp", "boosting", "nnspec s", "scikit-learn s")
-    print(f"{'task':20}" + "".join(f"{column:>15}" for column in columns))
-    results = {}
-    for name in arguments.names or tasks:
-        row = results[name] = measure(arguments.tasks / name, tasks[name])
-        cells = "".join(f"{row[column]:15.5g}" if column in row else " " * 15 for column in columns)
-        print(f"{name:20}{cells}\n    {row['choices']}", flush=True)
-    summarise(results)
-    fitted = 0
-    for seed in range(100):
-        outcome = train(prepare(parse(f"layers 2 -> 2 -> 1; data truth x1 XNOR x2; seed {seed}; train")))
-        network, encoder = outcome.spec.network, Encoder(outcome.spec)
-        examples = encoder.examples(outcome.dataset.train, network.precision)
-        outputs = Forward(network, network.thetas).outputs(examples.inputs)
-        fitted += bool(np.abs(outputs - examples.targets).max() < 0.1)
-    print(f"2 -> 2 -> 1 fits XNOR on {fitted} of 100 seeds")
+    warnings.simplefilter("ignore")
+    listed = arguments.tables / "baselines.json"
+    baselines = json.loads(listed.read_text(encoding="utf-8")) if listed.exists() else {}
+    peers, results = {"catboost": catboost, "lightgbm": lightgbm}, {}
+    peers = {"mlp": mlp} | peers if arguments.budget else peers
+    headings = ("nnspec", *peers, "nnspec s", "CPU s", *(f"{peer} s" for peer in peers), "numbers", "wrong")
+    print(f"{'table':20}" + "".join(f"{heading:>11}" for heading in headings))
+    for name in arguments.names or sorted(each.name for each in arguments.tables.iterdir() if each.is_dir()):
+        known = baselines.get(name, {})
+        table = Table(arguments.tables / name, known.get("kind"))
+        runs = [nnspec(table, seed, arguments.budget) for seed in range(arguments.seeds)]
+        row = results[name] = {"nnspec": {key: fmean(run[key] for run in runs) for key in runs[0]}}
+        for peer, run in peers.items():
+            if peer == "mlp" or not arguments.recorded:
+                row[peer] = run(table, arguments.budget)
+            elif peer in known:
+                row[peer] = known[peer]
+        own, theirs = row["nnspec"], [row.get(peer, {}) for peer in peers]
+        cells = [own["error"], *(each.get("error") for each in theirs), own["seconds"], own["cpu"]]
+        cells += [*(each.get("seconds") for each in theirs), own["size"], own.get("wrong")]
+        print(
+            f"{name:20}" + "".join(" " * 11 if each is None else f"{each:11.5g}" for each in cells),
+            flush=True,
+        )
+    summarise(results, peers)
 
 
 if __name__ == "__main__":

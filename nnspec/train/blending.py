@@ -61,7 +61,7 @@ class Targets:
         return mean if math.isfinite(mean) else math.inf
 
     def calibrations(self, z: np.ndarray) -> list[np.ndarray]:
-        """z made less and more sure. The blend sets how sure it is, so that should not count against a run."""
+        """z made less and more sure. The blend sets that, so it should not count against a run."""
         if self.activation == "linear":
             return [z]
         return [self.constant + scale * (z - self.constant) for scale in _SURENESS]
