@@ -142,7 +142,7 @@ class Key:
     def _refuse_seen_rows(self, dataset: Dataset, key: Dataset) -> None:
         """Rows are told by the cells that the answer reads, so a copy in another file is found too."""
         schema, sources = dataset.schema, input_sources(key, dataset.schema)
-        asked = {getattr(each, "rows", None) for each in self.expectations}
+        asked = {getattr(each, "rows", None) or "" for each in self.expectations}
         if dataset.spec.trained and any(
             may_have_been_seen(dataset.spec, getattr(self.spec.sources, name))
             for name in asked & {"test", "validate"}
