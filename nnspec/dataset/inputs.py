@@ -25,6 +25,7 @@ from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR
 from nnspec.tables.cells import absent_rows, cells_of, with_format
+from nnspec.tables.readers.cell_text import CLOCK, DURATION
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
@@ -86,11 +87,19 @@ class _Reader:
         self._is_listed = bool(spec.columns.inputs) or isinstance(spec.sources.data, Rows)
 
     def choices(self, width: int) -> Iterator[Choice]:
-        first = next(iter(self._table.columns))
+        table, first = self._table, next(iter(self._table.columns))
+        times = {
+            name: "times and durations, for which `layers` has no input"
+            for name, cells in table.columns.items()
+            if not cells.notation.units.isdisjoint((CLOCK, DURATION))
+        }
+        may_count = table.named and hint_of(first) != "time" and not _AXIS.fullmatch(first)
         if width == len(self._roles.inputs):
             yield self._choose(extras=False, ids=False)
-        elif self._table.named and hint_of(first) != "time" and not _AXIS.fullmatch(first):
-            yield self._choose(extras=False, ids=True, counter=first)
+        elif may_count and is_counter(table, first):
+            yield self._choose(extras=False, ids=True, spare=times | {first: _ROW_IDS})
+        if times:
+            yield self._choose(extras=False, ids=True, spare=times)
         yield self._choose(extras=False, ids=True)
         yield self.full()
 
@@ -108,13 +117,13 @@ class _Reader:
             raise error(cause, self._spec.place("data"), "name the columns to use with `inputs`")
         return choice
 
-    def _choose(self, extras: bool, ids: bool, counter: str | None = None) -> Choice:
+    def _choose(self, extras: bool, ids: bool, spare: dict[str, str] | None = None) -> Choice:
         table, notes = self._table, list[str]()
         inputs, reasons = [], dict[str, list[str]]()
         for column in self._roles.inputs:
             name, reason = str(column.name), self._why_unfit(column, extras, ids)
-            if name == counter and self._may_leave_out(column) and is_counter(table, name):
-                reason = _ROW_IDS
+            if spare and name in spare and self._may_leave_out(column):
+                reason = spare[name]
             if reason and reason != _EMPTY and extras and self._blanks_matter(column) > SIGNIFICANT:
                 inputs.append(replace(column, kind="categories", categories=(ABSENT,), fill=ABSENT))
                 notes.append(

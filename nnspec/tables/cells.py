@@ -280,6 +280,14 @@ def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[n
     if isinstance(cells, Numbers) and cells.written:
         by_value = labels.go_by_value and cells.notation.bare
         cells = cells if by_value else cells.written()
+    elif isinstance(cells, Numbers):
+        for value, fitting in labels.shared_numbers.items():
+            if (rows := cells.values == value).any():
+                either = " or ".join(map(quoted, fitting))
+                cause = f"{write_name(column.name)} is the number {spell(value)}, which could be {either}"
+                raise error(
+                    cause, table.place(int(rows.argmax())), "give this column as text, as with dtype=str"
+                )
     words = _by_value(cells)
     # A batch may use few of a large file's words.
     used = np.flatnonzero(word_counts(words)).tolist() if len(words.words) > 64 else range(len(words.words))

@@ -18,6 +18,7 @@ from nnspec.tables.table import STORED, Notation, Numbers, Table, Words
 
 _MARKS = {".": "point", ",": "comma"}
 _MOST_DAYS = 1e6
+_DECADES = 10_000  # in days
 
 
 def first_row(cells: Words, index: int) -> int:
@@ -222,6 +223,10 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
             values[rows] = days_of(spell(value))
             if np.isnan(values[rows]).any():
                 raise _no_date(table, column, int(rows.argmax()), spell(value))
+        if column.range:  # a year, or Excel's count from 1900, is decades off as a count from 1970
+            is_far = (values < column.range[0] - _DECADES) | (values > column.range[1] + _DECADES)
+            for row in np.flatnonzero(is_far & (values == cells.values))[:1].tolist():
+                raise _no_date(table, column, row, spell(cells.values[row]))
         return values
     values = _days_of_each(cells.words, column.dates)
     if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
@@ -253,5 +258,6 @@ def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
     return error(
         f"column {write_name(column.name)} holds dates{order}, but this row has {quoted(word)}",
         table.place(row),
-        f"write it like 2024-01-31, or add `missing {quoted(word)}` after the file's path",
+        f"write it like 2024-01-31, or add `missing {quoted(word)}` after the file's path"
+        + ("" if column.range else f", or write `ignore {write_name(column.name)}`"),
     )

@@ -50,6 +50,11 @@ class Labels:
         if all(map(is_number, named)):
             self._absent |= MISSING_AMONG_NUMBERS
         self._add((label, index) for index, label in enumerate(labels) if label != "?")
+        self.shared_numbers = {
+            key: sorted(labels[index] for index in by_unit[""])
+            for key, by_unit in self._loose.items()
+            if not isinstance(key, str) and len(by_unit.get("", ())) > 1
+        }
         meanings = [(source, self.index(target)) for source, target in aliases]
         self._add([*((word, MISSING) for word in missing), *meanings])
         # Where no two spellings differ in anything but value, a column of numbers needs no text.
@@ -60,6 +65,8 @@ class Labels:
             return exact
         if text in self._absent:
             return MISSING
+        if self.shared_numbers and (value := number_in(text)) == value and text != spell(value):
+            return UNSEEN  # beside 1.1 and 1.10, 1.20 is not 1.2
         keys, unit = _loose_keys(text)
         fitting: set[int] = set()
         for by_unit in filter(None, map(self._loose.get, keys)):

@@ -6,6 +6,7 @@ from tabular import column_of, csv_text, dataset_in, dataset_of, encoder_of
 
 from nnspec.dataset import fit_pipeline
 from nnspec.diagnostics import SpecError
+from nnspec.tables.readers import from_python
 
 
 def noise(count, seed=0):
@@ -196,3 +197,25 @@ def test_numbers_of_any_name_are_labels_where_neighbours_have_unlike_effects(rea
     for effects, kind in ((noise(400, 1), "categories"), (np.sin(np.arange(400) / 9), "quantity")):
         dataset = read(postinumero=10_000 + 7 * codes, x=noise(3000), y=effects[codes] + noise(3000, 2) / 2)
         assert dataset.schema.inputs[0].kind == kind
+
+
+def test_a_stated_width_may_leave_times_out(read):
+    times = [f"{n % 24}:{n:02}:00" for n in range(40)]
+    for width, inputs in ((1, ("x",)), (2, ("at", "x"))):
+        assert (
+            read(f"layers {width} -> 1", at=times, x=noise(40), y=noise(40, 1)).schema.input_names == inputs
+        )
+
+
+def test_where_spelling_tells_labels_apart_no_other_spelling_is_guessed(read):
+    encoder = encoder_of(read("column v categories", v=["1.1", "1.10", "1.2"] * 5, y=noise(15)))
+    assert encoder.units(from_python({"v": ["1.20", "1.2"]}), "float64").tolist() == [[0, 0, 0], [0, 0, 1]]
+    with pytest.raises(SpecError, match=r'(?s)could be "1\.1" or "1\.10".*dtype=str'):
+        encoder.units(from_python({"v": np.array([1.2, 1.1])}), "float64")
+
+
+@pytest.mark.parametrize("number", [44654, 2022])
+def test_a_serial_number_or_a_year_is_no_date(read, number):
+    encoder = encoder_of(read(day=np.datetime64("2022-03-01") + np.arange(40), y=noise(40)))
+    with pytest.raises(SpecError, match=f'holds dates.*"{number}"'):
+        encoder.units(from_python({"day": np.array([number])}), "float64")
