@@ -220,7 +220,7 @@ def _beyond_chance(columns: list[Numbers | Words], numbers: list[np.ndarray], ro
     if len(rows) > _MOST_ROWS_FOR_AVERAGES or len(numbers) < 2:
         return []
     is_odd = _have_odd_labels(columns, rows)
-    odd, found = np.flatnonzero(is_odd).tolist(), []
+    odd, found = np.flatnonzero(is_odd).tolist(), list[int]()
     for tried, row in enumerate(sorted({0, *odd, len(rows) - 1})):
         if not found and tried > 2 and row < len(rows) - _TAIL:  # the odd rows are just rare labels
             continue
