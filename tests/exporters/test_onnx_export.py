@@ -8,7 +8,7 @@ import nnspec
 from nnspec.api.exporting import export
 from nnspec.maths.formula import PRIMITIVES
 
-pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::nnspec.DataWarning"), pytest.mark.slow]
 
 
 def test_the_sample_activations_use_every_primitive():

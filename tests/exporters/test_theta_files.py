@@ -22,6 +22,7 @@ def trained():
 
 
 @pytest.mark.parametrize("name", ["m.mat", "m.npz"])
+@pytest.mark.slow
 def test_weights_reads_an_export_back_and_needs_no_scaling(name, trained, tmp_path):
     model, X = trained
     export(model, tmp_path / name)
@@ -61,6 +62,7 @@ def raw_matrix(model, X):
 
 
 @pytest.mark.parametrize("seed", range(2 * len(CASES)))
+@pytest.mark.slow
 def test_the_stored_arrays_reproduce_any_model(seed, tmp_path):
     model, rows = random_model(seed)
     notes = " ".join(export(model, tmp_path / "m.npz"))

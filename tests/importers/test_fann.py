@@ -57,6 +57,7 @@ def with_weights(fann, network, size=1.0):
 
 
 @pytest.mark.parametrize("function", [n for n in range(18) if n != 9])
+@pytest.mark.slow
 def test_every_activation_gives_what_fann_run_gives(function, fann, tmp_path):
     network = with_weights(fann, fann.fann_create_standard(4, 3, 5, 4, 2))
     fann.fann_set_activation_function_hidden(network, function)
@@ -66,6 +67,7 @@ def test_every_activation_gives_what_fann_run_gives(function, fann, tmp_path):
     np.testing.assert_allclose(model.predict(X), answers(fann, network), atol=2e-5)
 
 
+@pytest.mark.slow
 def test_a_linear_unit_saturates_where_fanns_does(fann, tmp_path):
     network = with_weights(fann, fann.fann_create_standard(2, 3, 2), 400)
     fann.fann_set_activation_function_output(network, 0)
@@ -74,6 +76,7 @@ def test_a_linear_unit_saturates_where_fanns_does(fann, tmp_path):
     np.testing.assert_allclose(imported(fann, network, tmp_path / "m.net").predict(X), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sparse_network_with_scaling(fann, tmp_path):
     network = with_weights(fann, fann.fann_create_sparse(ctypes.c_float(0.6), 3, 3, 6, 2))
     rows = np.column_stack([X + 3, 100 + 9 * X[:, :2]])

@@ -17,7 +17,7 @@ from nnspec.api.exporting import export
 from nnspec.api.model import Model
 from nnspec.importers.importing import import_model
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.slow]
 PYTORCH = Path(__file__).parent / "pytorch"
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(5, 2, (60, 3)).astype(np.float32)
