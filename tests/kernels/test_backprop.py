@@ -106,6 +106,16 @@ def test_dropout_silences_its_share_and_keeps_the_mean():
     assert outputs.std() == pytest.approx(np.sqrt(0.3 / 0.7 / 1000), rel=0.12)
 
 
+@pytest.mark.parametrize("hidden", ["relu", "silu"])
+def test_the_gradient_under_dropout_matches_a_central_difference(hidden):
+    network, random = network_of([70, 65, 130, 2], [hidden, "relu", "linear"]), np.random.default_rng(0)
+    theta = unroll(random_thetas(network, random))
+    backprop = Backprop(network, random_examples(network, 50, random), dropout=0.3)
+    nudge = random.normal(size=len(theta)) * 1e-9
+    difference = (backprop.loss(theta + nudge) - backprop.loss(theta - nudge)) / 2
+    assert backprop.sums(theta)[1] @ nudge == pytest.approx(difference, rel=1e-5)
+
+
 def test_signals_are_the_courses_z_a_and_delta():
     network = network_of([3, 5, 4, 2], ["sigmoid", "tanh", "sigmoid"], "cross_entropy")
     random = np.random.default_rng(1)
