@@ -21,6 +21,7 @@ _NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "e
 _COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
 _FEW_DATES = 40
 _MOST_SEARCHED = 20
+_CYCLES = ((0, 23), (1, 24), (0, 59), (1, 12), (0, 6), (1, 7))  # hours, minutes, months and weekdays
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
@@ -120,7 +121,8 @@ def _refuse_series(table: Table, columns: Sequence[Column], place: Span | None) 
         cells = table.columns[str(column.name)]
         if isinstance(cells, Words) or np.mean(cells.values[1:] > cells.values[:-1]) < 0.66:
             continue
-        if _restarts_for_each_series(table, cells.values, any_name=True):
+        is_cycle = (cells.values.min(), cells.values.max()) in _CYCLES
+        if _restarts_for_each_series(table, cells.values, any_name=not is_cycle):
             name = write_name(column.name)
             cause = f"`last` holds out the latest rows, but {name} starts again several times in the file"
             raise error(cause, place, f"write `order by {name}` if it is the time, or else `order by none`")

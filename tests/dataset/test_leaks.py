@@ -270,6 +270,11 @@ def test_last_stops_where_the_dates_are_in_no_order(tmp_path):
     assert rows(dataset_in(tmp_path, 'data "f.csv"; test last 20%; order by none').test) == [*range(192, 240)]
 
 
+def test_hours_that_restart_each_day_are_in_order_under_any_name():
+    columns = {"Tag": np.arange(120) // 24, "Stunde": np.arange(120) % 24}
+    assert rows(dataset_of("test last 10%", columns, random().normal(size=120)).test) == [*range(108, 120)]
+
+
 def test_months_that_restart_each_year_and_birthdays_leave_the_order_alone():
     born = [str(np.datetime64("1960-01-01") + n) for n in random().integers(9000, size=120)]
     columns = {"year": np.arange(120) // 12, "month": np.arange(120) % 12, "date_of_birth": born}

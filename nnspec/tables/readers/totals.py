@@ -278,7 +278,8 @@ def _is_statistic(numbers: list[np.ndarray], row: int, span: np.ndarray | slice)
         statistics = [each for each in statistics if abs(each(others) - given) <= 0.501 * step]
         if not statistics:
             return False
-        chance *= max(step / (step + 2 * others.std()), np.mean(others == given))
+        if len(np.unique(others)) > 3:  # the middle of a design's few levels is a setting too
+            chance *= max(step / (step + 2 * others.std()), np.mean(others == given))
     return chance < _CHANCE
 
 

@@ -1,6 +1,7 @@
 """Rows that are not data are left out, and every real row is kept."""
 
 import io
+import itertools
 
 import numpy as np
 import openpyxl
@@ -197,6 +198,11 @@ def test_a_summary_is_known_by_its_numbers_whatever_its_label(table_from, rows):
 def test_the_middle_point_of_a_grid_is_no_average(table_from):
     rows = [[0, 0, 5], *([a, b, 5 + a + b] for a in range(-2, 3) for b in range(-2, 3))]
     assert table_from(text_of([["a", "b", "y"], *rows])).rows == 26
+
+
+def test_the_centre_point_that_closes_a_design_is_no_average(table_from):
+    runs = [*itertools.product((100, 200), (10, 30), (1.5, 2.5), (40, 80)), (150, 20, 2, 60)]
+    assert table_from(text_of([list("abcdy"), *([*run, sum(run)] for run in runs)])).rows == 17
 
 
 def test_a_second_table_under_a_header_of_years_is_refused(table_from):
