@@ -102,6 +102,7 @@ def test_the_bias_comes_first_and_the_steepness_is_folded_in(text, tmp_path):
     assert [theta.tolist() for theta in member.weights] == [[[-30, 20, 20], [10, -20, -20]], [[10, -20, -20]]]
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gets_a_message(tmp_path):
     cut = [XOR[:end] for end in range(0, len(XOR) - 2, 3)]
     changes = [

@@ -93,6 +93,8 @@ def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
         f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{routines}) "
         f"and {ram:,} of RAM ({renderer.result_bytes:,} are the result)"
     ]
+    if isinstance(renderer, Fixed) and source.table_bytes <= _NEAR_FLASH:
+        notes.append(f"an 8-bit AVR's code is longer, so there it needs about {flash + 2 * code:,} of flash")
     if precision and flash > _ROOMY_FLASH:
         notes.append("for a smaller model, train with a limit such as `budget 2000 weights`")
     return notes
