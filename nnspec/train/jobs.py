@@ -30,7 +30,8 @@ class Style:
     smoothing: float | None = None
     first_rate: float = 0.3  # the first layer's, as a share of the rate
     gain_rate: float = 10.0  # how fast each input cell's gain is learned, in rates
-    ramp_gain: float = 2.0  # of a column's bins together, beside 1 for its value
+    ramp_gain: float = 2.0  # of a column's bins together
+    value_gain: float = 1.0  # of the value of a column that has bins
     spread: float = 0.3  # of the first layer's z at the start
     swaps: float = 0.0  # the share of cells that each epoch takes from another row
     patience: int = 10  # in ticks, beyond a third of the run so far; 0 never stops early

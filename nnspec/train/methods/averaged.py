@@ -153,6 +153,8 @@ def _start(
     kinds, widths = np.array(expansion.kinds), np.array(expansion.widths)
     is_ramps = kinds == "ramps"
     gains = np.where(is_ramps, style.ramp_gain / np.sqrt(widths), 1.0)
+    if job.owners is not None:
+        gains[(kinds == "value") & np.isin(job.owners, job.owners[is_ramps])] = style.value_gain
     pivots = np.where(is_ramps, np.rint(np.median(cells, axis=0)), 0).astype(int)
     variances = np.where(is_ramps, style.ramp_gain**2 / 6, np.where(kinds == "value", cells.var(axis=0), 0.6))
     thetas = [random.uniform(-1, 1, shape) * math.sqrt(3 / (shape[1] - 1)) for shape in shapes]

@@ -16,7 +16,7 @@ from nnspec.train.blending import best_of
 from nnspec.train.jobs import Fit, Job, Style
 from nnspec.train.plans import Plan
 from nnspec.train.search.rows import Rows, View
-from nnspec.train.search.styles import job_of
+from nnspec.train.search.styles import bounded, job_of
 from nnspec.train.trials import Session, Trial
 
 _PLAN_ROWS = 20_000  # enough to judge the few weights of a plan
@@ -60,6 +60,7 @@ class Contest:
     def styles(self, styles: Sequence[Style], stage: str) -> list[Candidate]:
         """One that diverges is left out."""
         rows, found = self.rows, []
+        styles = [bounded(style) if rows.is_logged and style.bins else style for style in styles]
         views = [rows.view(style.bins) for style in styles]
         jobs = [
             replace(

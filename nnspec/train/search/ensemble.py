@@ -16,7 +16,7 @@ from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import TANH
 from nnspec.run import Run
 from nnspec.train.blending import LAST_LAYERS, blend
-from nnspec.train.jobs import Fit
+from nnspec.train.jobs import Fit, Style
 from nnspec.train.plans import Hidden, Plan
 from nnspec.train.search import styles
 from nnspec.train.search.budget import within_budget
@@ -31,7 +31,7 @@ from nnspec.train.trials import Session
 _EXACT, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 0.04, 0.1, 0.3
 _CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LM_WEIGHTS, _LM_WORK = 600, 4e10
-_FEW_CELLS = 8
+_FEW_CELLS, _SPARSE_ROWS = 8, 500
 _MOST_MEMBERS, _MODEL_WEIGHTS, _ROWS_PER_MEMBER = 8, 600_000, 50
 _LEAST_ROWS = 6
 
@@ -65,33 +65,43 @@ def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
     candidates, reasons = [_line(contest)], []
     if contest.rows.targets.unexplained(candidates[0].z) < _EXACT:
         return contest, candidates, reasons
-    waiting = list(styles.STYLES)
+    first = [styles.SHARP, styles.STEADY]
     if logged := with_log(contest.rows.plain):
-        quick, stage = [waiting.pop()], "Trying a logarithm"
+        quick, stage = first.pop(), "Trying a logarithm"
         other = Contest(contest.session, Rows(logged, contest.rows.bins, contest.rows.folding))
-        candidates += contest.styles(quick, stage)
+        candidates += contest.styles([quick], stage)
         best, contest.session.best = contest.session.best, None  # costs on the two scales do not compare
-        rivals = [_line(other), *other.styles(quick, stage)]
+        rivals = [_line(other), *other.styles([quick], stage)]
         if _prefers_log(*(min(own, key=lambda each: each.loss) for own in (candidates, rivals))):
             contest, candidates = other, rivals
             name = write_name(logged.schema.outputs[0].name)
             reasons.append(f"the logarithm of {name} is predicted, since its errors grow with its size")
         else:
             contest.session.best = best
-    candidates += contest.styles(waiting, "Trying networks")
+    candidates += contest.styles(first, "Trying networks")
     rows = contest.rows
     left = min(rows.targets.unexplained(each.z) for each in candidates)
     if left < _LITTLE_NOISE and rows.targets.activation == "linear":
         candidates += _curves(contest, min(each.loss for each in candidates))
-    if rows.targets.activation != "linear":
+    more = _further_styles(rows, left, min(candidates, key=lambda each: each.loss))
+    return contest, candidates + contest.styles(more, "Trying other networks"), reasons
+
+
+def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
+    """`left` is the share of a constant's loss that the best candidate so far leaves."""
+    is_quantity, more = rows.targets.activation == "linear", []
+    if not is_quantity:
         # Where the classes are clear, its best often comes long after its loss has stopped falling.
-        firm = styles.FIRM if left < _POOR else replace(styles.FIRM, patience=25)
-        candidates += contest.styles([firm], "Trying a longer run")
-    elif left < _SOME_NOISE and min(candidates, key=lambda each: each.loss).job.style:
-        candidates += contest.styles([styles.LONG], "Trying a longer run")
+        more.append(styles.FIRM if left < _POOR else replace(styles.FIRM, patience=25))
+    elif left < _SOME_NOISE and best.job.style and not rows.is_logged:
+        more.append(styles.LONG)
     if left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
-        candidates += contest.styles([styles.LOCAL], "Trying local patterns")
-    return contest, candidates, reasons
+        more.append(styles.LOCAL)
+    if left > _LITTLE_NOISE or not is_quantity:
+        more.append(styles.SMOOTH)
+    if left > _SOME_NOISE and rows.split.rows >= _SPARSE_ROWS:
+        more.append(styles.SPARSE)
+    return more
 
 
 def _line(contest: Contest) -> Candidate:
@@ -155,16 +165,17 @@ def select(
     targets, line = rows.targets, candidates[0]
     if len(candidates) == 1:
         return [line], None, line.z, "a line fits the held-out rows exactly"
-    weights, z = blend(np.array([each.z for each in candidates]), targets, rows.parts)
-    # Classes are scored by their order too, where small gains in the loss show more.
-    clear = _CLEAR if targets.activation == "linear" else _CLEAR / 2
+    blended = candidates[1:] if rows.is_logged else candidates  # see `styles.bounded`
+    weights, z = blend(np.array([each.z for each in blended]), targets, rows.parts)
+    # Classes are scored by their order too, which gains more from a blend than the loss shows.
+    clear = _CLEAR if targets.activation == "linear" else 0.0
     simple = [each for each in candidates if not each.job.style]
     for number, each in enumerate(simple):
         if all(
             targets.lead(rival, each.z) < clear for rival in (z, *(more.z for more in simple[number + 1 :]))
         ):
             return [each], None, each.z, "nothing larger did clearly better on the held-out rows"
-    kept = [each for each, weight in zip(candidates, weights, strict=True) if weight]
+    kept = [each for each, weight in zip(blended, weights, strict=True) if weight]
     reason = f"its held-out loss is {1 - targets.loss(z) / line.loss:.0%} below a linear model's"
     return kept, weights[weights > 0], z, reason
 

@@ -113,6 +113,7 @@ class Rows:
         self._views: dict[tuple[int, Precision], View] = {}
         self._sides: dict[View, list[tuple[Examples, Examples]]] = {}
         self.parts = folding.parts
+        self.is_logged = any(column.clause("log") for column in dataset.schema.outputs)
         # A close fit needs float64, but on a large table that would double the memory.
         is_small = self.split.rows * len(self.split.encoder.lowered.inputs) < _FLOAT64_CELLS
         self.unbinned = self.view(0, "float64" if is_small else "float32")

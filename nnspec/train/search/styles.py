@@ -29,6 +29,20 @@ SMOOTH = Style(
     swaps=0.1,
     patience=20,
 )
+# Decay shrinks every weight and only the useful gains make up for it, so a few columns are left to interact.
+SPARSE = Style(
+    "sparse",
+    depth=3,
+    width=64,
+    bins=24,
+    rate=0.01,
+    decay=3,
+    dropout=0,
+    first_rate=1,
+    gain_rate=5,
+    ramp_gain=1.5,
+    patience=30,
+)
 # Fits a function with little noise closely.
 LONG = Style(
     "long",
@@ -49,11 +63,14 @@ FIRM = replace(LONG, name="firm", depth=2, decay=0.1, gain_rate=0, dropout=0.1, 
 # Starts out folded many times, for patterns that no column shows alone.
 LOCAL = replace(LONG, name="local", spread=8.0)
 
-STYLES = (SHARP, SMOOTH, STEADY)
-
 _WORK = 6e9  # of one fit on 8,000 rows, in about a processor's cycles; it grows as the rows' square root
 _LEAST_EPOCHS, _MOST_EPOCHS = 4, 150
 _FIRST_WEIGHTS = 200_000
+
+
+def bounded(style: Style) -> Style:
+    """On the bins alone, which level off beyond the training rows. A logarithm would magnify a straight run."""
+    return replace(style, value_gain=0.01, ramp_gain=max(style.ramp_gain, 3))
 
 
 def job_of(style: Style, stated: Network, examples: Examples, rows: int, seed: int) -> Job:
