@@ -34,7 +34,7 @@ COMMANDS = {
     "play": ("play", "Edit and train a network in a live page."),
     "report": ("report", "Write a page of diagrams and results, or the diagram alone."),
     "export": ("export", "Write a model as ONNX, C, .mat or .npz."),
-    "import": ("import_model", "Turn an ONNX network into a model."),
+    "import": ("import_model", "Turn an ONNX or FANN network into a model."),
     "ir": ("ir", "Print a spec as the compiler understands it."),
     "fmt": ("fmt", "Give specs one layout."),
     "lsp": ("lsp", "Serve an editor: errors, completion, help and formatting."),

@@ -12,7 +12,7 @@ from nnspec.dataset.loading import load_rows, load_weights
 from nnspec.dataset.options import Use, check_options
 from nnspec.dataset.outputs import last_layer, typed_outputs
 from nnspec.dataset.roles import Roles, assign_roles, name_columns
-from nnspec.dataset.split_roles import check_groups_apart, with_split_roles, with_stated_roles
+from nnspec.dataset.split_roles import check_groups_apart, with_index, with_split_roles, with_stated_roles
 from nnspec.dataset.splits import hold_out, rows_of, sides_of
 from nnspec.dataset.stated import stated_schema
 from nnspec.diagnostics import plural
@@ -77,7 +77,8 @@ def with_candidate(dataset: Dataset, spec: Spec) -> Dataset:
 def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> Dataset:
     """The test rows are taken out first, so that they decide no column's kind."""
     table = name_columns(spec, table)
-    roles = assign_roles(spec, table)
+    layout = tuple(table.columns)
+    table, roles = with_index(table, assign_roles(spec, table))
     table = _labelled(table, roles.outputs, notes)
     roles = with_split_roles(spec, table, roles, notes)
     untyped = Schema(roles.inputs, roles.outputs)
@@ -92,7 +93,6 @@ def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> D
     inputs, on_inputs = typed_inputs(spec, table, roles, outputs)
     notes += on_inputs
     _check_column_lines(spec, roles, inputs, outputs)
-    layout = tuple(table.columns)
     # The layout is kept only where a file with no names could not be read without it.
     is_evident = layout == tuple([each.name for each in inputs + outputs])
     schema = Schema(inputs, outputs, () if is_evident else layout)

@@ -19,6 +19,16 @@ from nnspec.tables.spelling import quoted
 from nnspec.tables.table import Table
 
 
+def with_index(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    """With a data frame's index among the unused columns, since it may hold a subject's id or the time."""
+    if table.index is None or table.source_rows is not None:
+        return table, roles
+    index = {name: cells for name, cells in table.index().columns.items() if name not in table.columns}
+    columns, place = list(table.columns.items()), len(table.columns) - table.outputs
+    columns[place:place] = index.items()
+    return replace(table, columns=dict(columns)), replace(roles, unused=(*roles.unused, *map(Column, index)))
+
+
 def with_split_roles(spec: Spec, table: Table, roles: Roles, notes: list[str]) -> Roles:
     """With the order and the groups that the rows call for, where the spec states none."""
     sources = spec.sources

@@ -97,6 +97,7 @@ class Table:
     place_of: Callable[[int], Span] | None = None
     text_of: Callable[[str], Any] | None = None  # serves `readers.verbatim`
     not_missing: tuple[str, ...] = ()  # words that mean missing in the training rows, but not in these
+    index: Callable[[], Table] | None = None  # a data frame's named index, for all the source's rows
 
     def place(self, row: int) -> Span:
         source_row = int(row if self.source_rows is None else self.source_rows[row])

@@ -38,14 +38,16 @@ def paired(inputs: Table, outputs: Table) -> Table:
     if any(name in inputs.columns for name in names):
         names = distinct_names([*inputs.columns, *names])[len(inputs.columns) :]
     columns = inputs.columns | dict(zip(names, outputs.columns.values(), strict=True))
-    return Table(columns, inputs.rows, inputs.origin, inputs.named, len(names), inputs.matrix)
+    return Table(
+        columns, inputs.rows, inputs.origin, inputs.named, len(names), inputs.matrix, index=inputs.index
+    )
 
 
 def table_of(source: Any, origin: str, spelling: Spelling = _USUAL) -> Table:
     try:
         if type(source) is np.ndarray:
             return _of_array(source, origin, spelling)
-        return _of_object(source, origin, spelling)
+        return _with_index(_of_object(source, origin, spelling), source)
     except SpecError as fault:
         raise fault.at(Span(origin)) from None
     except (ValueError, TypeError, OverflowError, NotImplementedError) as fault:
@@ -76,6 +78,22 @@ def _of_object(source: Any, origin: str, spelling: Spelling) -> Table:
         keys = dict.fromkeys(key for row in source for key in row)
         return _of_columns([(key, [row.get(key) for row in source]) for key in keys], origin, spelling)
     return _of_array(_as_array(source, origin), origin, spelling)
+
+
+def _with_index(table: Table, source: Any) -> Table:
+    """An index is no column of the table, but it may say whose row each one is."""
+    names = source.index.names if hasattr(source, "iloc") else ()
+    levels = {
+        name: level for level, name in enumerate(names) if isinstance(name, str) and name not in table.columns
+    }
+    if not levels:
+        return table
+    return replace(
+        table,
+        index=lambda: table_of(
+            source.index.to_frame().iloc[:, list(levels.values())].reset_index(drop=True), table.origin
+        ),
+    )
 
 
 def _is_arrow(source: Any) -> bool:
