@@ -16,7 +16,7 @@ from nnspec.ir.network import Network
 from nnspec.kernels.examples import Examples
 
 LAST_LAYERS = {("linear", "squared"), ("sigmoid", "cross_entropy"), ("softmax", "cross_entropy")}
-_EVEN_PULL = 2.5  # towards equal weights that add up to 1, beside the rows' summed log loss
+_EVEN_PULL = 10.0  # towards equal weights that add up to 1, beside the rows' summed log loss
 _SURENESS = (1.0, 0.5, 0.7, 1.4)
 _LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
 

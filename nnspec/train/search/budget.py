@@ -163,7 +163,8 @@ def _job(shape: _Shape, lesson: Table, outputs: np.ndarray, effort: float, seed:
 
 def _shapes(rows: Rows, importance: np.ndarray, budget: int) -> list[_Shape]:
     """For each width, the most columns and bins that leave room for it."""
-    stated, shapes = replace(rows.split.network, penalty=0.0, precision="float32"), {}
+    stated = replace(rows.split.network, penalty=0.0, precision="float32")
+    shapes: dict[int, _Shape] = {}
     pipelines = [
         (each, input_width(each), numbers_in_pipeline(each)) for each in _pipelines(rows, importance, budget)
     ]

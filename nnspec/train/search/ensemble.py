@@ -62,7 +62,8 @@ def train_blend(session: Session, given: Split) -> Run:
 
 def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
     """The candidates, the line first; and why the output was given a `log`, if it was."""
-    candidates, reasons = [_line(contest)], []
+    candidates = [_line(contest)]
+    reasons: list[str] = []
     if contest.rows.targets.unexplained(candidates[0].z) < _EXACT:
         return contest, candidates, reasons
     first = [styles.SHARP, styles.STEADY]
@@ -118,8 +119,8 @@ def _line(contest: Contest) -> Candidate:
 
 def _curves(contest: Contest, least: float) -> list[Candidate]:
     """Levenberg-Marquardt fits a smooth function to many digits. A larger network follows a promising one."""
-    rows, found = contest.rows, []
-    stated = rows.network
+    rows, stated = contest.rows, contest.rows.network
+    found: list[Candidate] = []
     for width, epochs in ((8, 60), (12, 120)):
         plan = Plan(Training("lm", epochs=epochs), Hidden(width, 2, TANH), "auto")
         count, targets = plan.network(stated).weight_count, rows.split.rows * stated.sizes[-1]
@@ -135,17 +136,17 @@ def _curves(contest: Contest, least: float) -> list[Candidate]:
 
 
 def _prefers_log(plain: Candidate, logged: Candidate) -> bool:
-    """Where it is the likelier account of the errors, and not clearly worse in the data's units."""
+    """Where it is the likelier account of the errors, and no worse in the data's units."""
     rows = plain.rows
     [column], [log_column] = rows.split.pipeline.outputs, logged.rows.split.pipeline.outputs
     scale, log_scale = column.scale or 1.0, log_column.scale or 1.0
     logs = logged.rows.targets.y * log_scale + (log_column.center or 0.0)
-    is_likelier = logged.loss * (log_scale * math.exp(logs.mean()) / scale) ** 2 < plain.loss
+    spread = logged.loss * (log_scale * math.exp(logs.mean()) / scale) ** 2  # comparable with plain.loss
     with np.errstate(all="ignore"):
         values = logged.rows.split.encoder.values(logged.z + _smearing(logged.rows, logged.z))
-        return bool(
-            is_likelier and rows.targets.lead(plain.z, (values - (column.center or 0.0)) / scale) < _CLEAR
-        )
+        behind = rows.targets.lead(plain.z, (values - (column.center or 0.0)) / scale)
+    # Under a very long tail, a few rows decide the squared error.
+    return bool(spread < plain.loss and behind < (_CLEAR if 3 * spread < plain.loss else 0))
 
 
 def _smearing(rows: Rows, z: np.ndarray) -> float:
@@ -207,7 +208,7 @@ def finished(
                 )
         return _with_short_shares(members)
 
-    fits = [each.fits for each in chosen]
+    fits: Sequence[Sequence[Fit]] = [each.fits for each in chosen]
     contest.offer(
         leader.job, replace(leader.fits[0], members=members_of(fits, True), validation_cost=-math.inf)
     )

@@ -142,8 +142,9 @@ class Rows:
 
     def _view(self, bins: int, precision: Precision) -> View:
         examples, primitives = self._all(precision), self.split.encoder.lowered.inputs
-        own = examples.expansion.kinds if examples.expansion else ("value",) * len(primitives)
-        kept, widths, sources, factors, merged = [], [], [], [], {}
+        kept: list[int] = []
+        widths: list[int] = []
+        sources, factors, merged = [], [], {}
         for place, primitive in enumerate(primitives):
             width = primitive.width
             count = (
@@ -165,8 +166,8 @@ class Rows:
             inputs = inputs.take(kept, axis=1)
         for place, knots in merged.items():
             inputs[:, place] = np.interp(inputs[:, place], knots, np.arange(len(knots)))
-        kinds = tuple(own[place] for place in kept)
-        expansion = None if set(kinds) == {"value"} else Expansion(kinds, tuple(widths))
+        kinds = tuple(examples.expansion.kinds[place] for place in kept) if examples.expansion else ()
+        expansion = Expansion(kinds, tuple(widths)) if set(kinds) - {"value"} else None
         owners = np.array([primitives[place].columns[0] for place in kept])
         examples = replace(examples, inputs=inputs, expansion=expansion)
         return View(examples, owners, np.concatenate(sources), np.concatenate(factors))

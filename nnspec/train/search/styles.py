@@ -69,7 +69,7 @@ _FIRST_WEIGHTS = 200_000
 
 
 def bounded(style: Style) -> Style:
-    """On the bins alone, which level off beyond the training rows. A logarithm would magnify a straight run."""
+    """On the bins alone, which level off beyond the training rows. A logarithm magnifies a straight run."""
     return replace(style, value_gain=0.01, ramp_gain=max(style.ramp_gain, 3))
 
 
