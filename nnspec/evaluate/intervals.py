@@ -1,6 +1,7 @@
 """A model's held-out errors + rows -> conformal intervals around its predictions."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -19,9 +20,9 @@ class Intervals:
     """Refuses, before any row is read, a level that the model cannot give."""
 
     def __init__(self, predictor: Predictor, level: float) -> None:
-        if not 0 < level < 1:
+        if not (isinstance(level, Real) and 0 < level < 1):
             raise error(
-                f"an interval's level lies between 0 and 1, and cannot be {level:g}", fix="use 0.9 for 90%"
+                f"an interval's level lies between 0 and 1, and cannot be {level!r}", fix="use 0.9 for 90%"
             )
         self._predictor = predictor
         self.outputs = [each for each in predictor.encoder.lowered.outputs if isinstance(each, Quantity)]
@@ -30,7 +31,10 @@ class Intervals:
             raise error("this model predicts classes, which have no interval", fix=fix)
         known = {errors.output: errors for errors in predictor.model.errors}
         if not all(output.name in known for output in self.outputs):
-            fix = "train it on 20 rows or more with `validate 5 folds` or a bare `train`, and no `budget`"
+            fix = (
+                "train its spec from the start, with `validate 5 folds` or a bare `train`, "
+                "on 20 rows or more, and with no `budget`, which leaves them out to save room"
+            )
             raise error("this model holds no held-out errors, so it has no intervals", fix=fix)
         self._errors = [known[output.name] for output in self.outputs]
         self._reaches = [_reach(errors, level) for errors in self._errors]

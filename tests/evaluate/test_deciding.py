@@ -4,6 +4,7 @@ import pytest
 
 import nnspec
 from nnspec.explain.advice import advise
+from nnspec.train import train
 
 LOGISTIC = "layers auto -> 1; train lbfgs"
 
@@ -70,3 +71,11 @@ def test_scores_honour_row_weights():
 def test_a_threshold_cannot_be_found_without_training():
     with pytest.raises(nnspec.SpecError, match="add `train`"):
         nnspec.parse('layers 2 -> 1; weights AND; decide "1" recall 80%').run()
+
+
+@pytest.mark.slow
+def test_training_further_says_that_the_threshold_is_the_earlier_one():
+    model = nnspec.parse(f'decide "bad" recall 80%; {LOGISTIC}').train(GIVEN)
+    again = train(nnspec.parse(model.text()).dataset(FRESH[:300]))
+    assert again.model.pipeline.decision == model.model.pipeline.decision
+    assert any("kept from the earlier weights" in each for each in again.remarks)

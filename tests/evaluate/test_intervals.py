@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import nnspec
+from nnspec.train import train
 
 LINE = "layers auto -> 1 linear; validate 5 folds; train lbfgs"
 NOISES = {
@@ -73,6 +74,7 @@ def test_several_members_and_outputs():
         (f"budget 100 weights; {LINE}", 100, 0.9, "no `budget`"),
         (LINE, 39, 0.99, "up to 95%"),
         (LINE, 100, 90, "between 0 and 1"),
+        (LINE, 100, "90%", "use 0.9"),
         ("outputs kind; layers auto -> auto; validate 20%; train lbfgs", 100, 0.9, "--scores"),
     ],
 )
@@ -82,10 +84,11 @@ def test_a_model_that_cannot_give_an_interval_says_why(text, count, level, said)
         nnspec.parse(text).train(given).interval(given, level)
 
 
-def test_training_again_drops_errors_that_no_longer_hold(tmp_path):
+def test_training_again_drops_errors_that_no_longer_hold():
     model = nnspec.parse(LINE).train(rows(100, "even", 0))
     assert model.model.errors
-    assert not nnspec.parse(model.text()).train(rows(100, "rising", 1)).model.errors
+    again = train(nnspec.parse(model.text()).dataset(rows(100, "rising", 1)))
+    assert not again.model.errors and any("intervals" in each for each in again.remarks)
 
 
 def test_an_interval_of_skewed_errors_holds_the_prediction_and_no_more_than_its_share():

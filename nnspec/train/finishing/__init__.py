@@ -1,5 +1,9 @@
 """A run's held-out predictions -> the model's threshold for `decide`, and the errors for its intervals."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nnspec.ir.writer import decide_statement
 from nnspec.run import Run
 from nnspec.train.finishing.errors import with_errors
 from nnspec.train.finishing.thresholds import needs_held_out, with_threshold
@@ -8,4 +12,18 @@ __all__ = ["finish", "needs_held_out"]
 
 
 def finish(run: Run) -> Run:
-    return with_errors(with_threshold(run))
+    run = with_errors(with_threshold(run))
+    return replace(run, remarks=(*run.remarks, *_outdated(run)))
+
+
+def _outdated(run: Run) -> Iterator[str]:
+    """What a trained model learned from held-out rows holds for its earlier weights alone."""
+    spec = run.dataset.spec
+    decision = spec.columns.decision
+    if spec.trained and decision and decision.above is not None:
+        yield (
+            f"`{decide_statement(decision)}` is kept from the earlier weights, so its recall may differ now; "
+            "to find it anew, train the original spec on all the rows"
+        )
+    if spec.errors and not run.model.errors:
+        yield "the intervals were of the earlier weights, and are dropped; train the original spec anew"
