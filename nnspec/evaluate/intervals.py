@@ -1,7 +1,6 @@
 """A model's held-out errors + rows -> conformal intervals around its predictions."""
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Intervals:
     """Refuses, before any row is read, a level that the model cannot give."""
 
     def __init__(self, predictor: Predictor, level: float) -> None:
-        if not (isinstance(level, Real) and 0 < level < 1):
+        if not (isinstance(level, int | float | np.floating) and 0 < level < 1):
             raise error(
                 f"an interval's level lies between 0 and 1, and cannot be {level!r}", fix="use 0.9 for 90%"
             )
