@@ -28,7 +28,7 @@ from nnspec.train.splits import Split
 from nnspec.train.trials import Session
 
 # As shares of a constant guess's loss.
-_EXACT, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 0.04, 0.1, 0.3
+_EXACT, _SOLVED, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 0.01, 0.04, 0.1, 0.3
 _CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LM_WEIGHTS, _LM_WORK = 600, 4e10
 _FEW_CELLS, _SPARSE_ROWS = 8, 500
@@ -91,6 +91,8 @@ def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
 def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
     """`left` is the share of a constant's loss that the best candidate so far leaves."""
     is_quantity, more = rows.targets.activation == "linear", []
+    if not is_quantity and left < _SOLVED:
+        return []
     if not is_quantity:
         # Where the classes are clear, its best often comes long after its loss has stopped falling.
         more.append(styles.FIRM if left < _POOR else replace(styles.FIRM, patience=25))
@@ -254,6 +256,11 @@ def _counts(rows: Rows, chosen: Sequence[Candidate], shares: np.ndarray) -> list
         for each, share in zip(chosen, shares, strict=True)
     )
     total = min(_MOST_MEMBERS, _MODEL_WEIGHTS / size, rows.split.rows / _ROWS_PER_MEMBER)
+    if (
+        rows.targets.activation != "linear"
+        and min(rows.targets.unexplained(each.z) for each in chosen) < _SOLVED
+    ):
+        total = 1
     counts = []
     for each, share in zip(chosen, shares, strict=True):
         is_curve = each.job.training.method == "lm" and rows.split.rows >= 10 * _ROWS_PER_MEMBER
