@@ -104,6 +104,11 @@ class Network:
         return sum(rows * columns for rows, columns in self.shapes)
 
     @property
+    def parameter_count(self) -> int:
+        """As users count: without the column of zeros that each Theta holds after `bias none`."""
+        return self.weight_count - (0 if self.biases else sum(self.sizes[1:]))
+
+    @property
     def activations(self) -> tuple[Activation, ...]:
         """Once none is open."""
         activations = tuple(layer.activation for layer in self.layers if layer.activation)

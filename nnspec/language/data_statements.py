@@ -32,6 +32,7 @@ from nnspec.language.values import (
 from nnspec.limits import GENERATED_ROWS, POLYNOMIAL_DEGREE, POLYNOMIAL_TERMS
 
 _PROBABILITY = Range(lambda value: 0 <= value <= 1, "from 0 to 1", percent=True)
+_MISS_COST = Range(lambda value: 1e-9 <= value <= 1e9, "from 1e-9 to 1e9")
 
 
 def source(draft: Draft, node: Node | Token) -> None:
@@ -114,7 +115,7 @@ def polynomial(draft: Draft, degree: Token, *scaling: Any) -> None:
 
 
 def decide(draft: Draft, label: Token, rule: Token, figure: Token) -> None:
-    allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": POSITIVE}[rule.word]
+    allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": _MISS_COST}[rule.word]
     draft.columns["decision"] = Decision(label.plain, **{rule.word: number_in(allowed, figure, rule)})
 
 

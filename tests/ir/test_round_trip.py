@@ -86,3 +86,8 @@ def test_parts_are_written_as_people_type_them():
     layers, train = "layers auto -> 8 relu -> auto", "train adam rate 0.001 batch 32 schedule cosine refit"
     spec = parse(f"{layers}; {train}")
     assert (layers_statement(spec.network), train_statement(spec.recipe.train)) == (layers, train)
+
+
+@pytest.mark.parametrize(("line", "count"), [("", 9), ("bias none", 6)])
+def test_parameters_are_the_weights_that_a_spec_would_write(line, count):
+    assert parse(f"layers 2 -> 2 -> 1; {line}").network.parameter_count == count
