@@ -110,6 +110,8 @@ class Key:
             own.data is None or self._has_our_data(answer)
         ):
             return prepare(replace(answer, sources=own))
+        if own.data is None and not answer.columns.outputs:
+            answer = replace(answer, columns=replace(answer.columns, outputs=self.spec.columns.outputs))
         answer = replace(answer, sources=replace(own, data=data))
         table = load_rows(replace(answer, recipe=self.spec.recipe), data)  # the seed draws generated rows
         assert key.train

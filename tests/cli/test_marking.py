@@ -136,6 +136,10 @@ def test_an_answer_cannot_change_the_task_or_the_rows(marks, files):
     assert passes == [2, 0, 0, 0, 0, 0]
 
 
+def test_an_answer_with_no_data_takes_the_keys_outputs(marks, files):
+    assert marks('data "train.csv"; outputs a; expect train rmse < 0.9', LEARNER)[0] == [1]
+
+
 def test_the_positive_class_is_the_keys(marks, files):
     never = 'layers 2 -> 1; weights [-9 0 0]; decide "no" above 0.5'
     assert marks('data "train.csv"; expect train recall >= 90%', LEARNER, never)[0] == [1, 0]

@@ -31,6 +31,7 @@ export class Diagram {
   #groups = []; // of edges, one for each Theta
   #halo;
   #turn = 0;
+  #shape; // of the network and the page, as last arranged
 
   // `on` has weight(place, value), chosen(edge), resized(layer, change) and hovered(layer, unit).
   constructor(canvas, overlay, on) {
@@ -50,7 +51,14 @@ export class Diagram {
     const isAlike = String(this.layout?.sizes) === String(layout.sizes);
     this.layout = layout;
     const [width, height, size] = [this.canvas.clientWidth, this.canvas.clientHeight, rem()];
-    const { names, sizes, biases } = layout;
+    const shape = JSON.stringify([layout.names, layout.sizes, layout.activations, layout.biases, width, height, size]);
+    if (shape !== this.#shape) this.#arrange(width, height, size, isAlike);
+    this.#shape = shape;
+    layout.plane.inputs.forEach((values, unit) => paintUnit(this.#units[0][unit].picture, values, layout.plane.axes.length));
+  }
+
+  #arrange(width, height, size, isAlike) {
+    const { names, sizes, biases } = this.layout;
     const last = names.length - 1;
     const slots = names.map((own, layer) => own.length + (sizes[layer] > own.length) + 0.7 * (biases && layer < last));
     const top = 3.4 * size;
@@ -90,7 +98,6 @@ export class Diagram {
     });
     this.#chosen = this.#edges.find((edge) => String(edge.place) === chosen) ?? null;
     this.#highlight(this.#chosen);
-    layout.plane.inputs.forEach((values, unit) => paintUnit(this.#units[0][unit].picture, values, layout.plane.axes.length));
   }
 
   #put(node, x, y) {
@@ -122,7 +129,10 @@ export class Diagram {
     picture.onpointerleave = () => this.on.hovered();
     if (!layer) this.#put(element("div", "before", name), x - side / 2 - 6, y);
     if (layer === this.layout.names.length - 1) this.#put(element("div", "after", name), x + side / 2 + 6, y);
-    return { x, y, picture, value: this.#put(element("div", "value"), x, y + (side > 2.8 * rem() ? side / 2 : 0)) };
+    // On a small input the number starts at its left edge, clear of its name.
+    const isRoomy = side > 2.8 * rem();
+    const value = element("div", layer || isRoomy ? "value" : "value after");
+    return { x, y, picture, value: this.#put(value, layer || isRoomy ? x : x - side / 2, y + (isRoomy ? side / 2 : 0)) };
   }
 
   #connect(edge, group) {
