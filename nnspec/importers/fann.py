@@ -42,8 +42,11 @@ def _elliot(z: Term) -> Term:
 # By their numbers in fann_data.h: a name, and the function of steepness * z.
 _FUNCTIONS: dict[int, tuple[str, Callable[[Term], Term]]] = {
     0: ("bounded_linear", lambda z: z),
+    1: ("threshold", lambda z: z.apply("step")),
     2: ("threshold_symmetric", lambda z: z.apply("step") * 2 - 1),
+    3: ("bounded_sigmoid", lambda z: (z * 2).apply("sigmoid")),
     4: ("sigmoid_stepwise", lambda z: _stepwise(z) * 0.5 + 0.5),
+    5: ("bounded_tanh", lambda z: z.apply("tanh")),
     6: ("sigmoid_symmetric_stepwise", _stepwise),
     7: ("gaussian", lambda z: (-(z * z)).apply("exp")),
     8: ("gaussian_symmetric", lambda z: (-(z * z)).apply("exp") * 2 - 1),
@@ -56,8 +59,9 @@ _FUNCTIONS: dict[int, tuple[str, Callable[[Term], Term]]] = {
     16: ("sine", lambda z: z.apply("sin") * 0.5 + 0.5),
     17: ("cosine", lambda z: z.apply("cos") * 0.5 + 0.5),
 }
-_BUILT_IN = {1: (STEP, 1), 3: (SIGMOID, 2), 5: (TANH, 1)}  # and the factor of steepness * z
-_NEVER_LEVEL = (0, 10, 11, 14, 15, 16, 17)  # so FANN's bound on z shows in these
+_BUILT_IN = {0: (LINEAR, 1), 1: (STEP, 1), 3: (SIGMOID, 2), 5: (TANH, 1)}  # and the factor of steepness * z
+# Past this, a function is level to float32's digits, so FANN's bound does not show. The rest never are.
+_LEVEL_BEYOND = {1: 0, 2: 0, 3: 9, 4: 3, 5: 9, 6: 3, 7: 5, 8: 5, 12: 1, 13: 1}
 
 
 def read_net(path: Path) -> Model:
@@ -128,9 +132,8 @@ def _layers(
         if ((sources < 0) | (sources > fan_in)).any():
             raise _damaged()
         theta = np.zeros((size, fan_in + 1))
-        np.add.at(
-            theta, (targets[own] - first, (sources + 1) % (fan_in + 1)), connections[own, 1]
-        )  # bias first
+        columns = (sources + 1) % (fan_in + 1)  # the bias comes last in FANN, and first here
+        np.add.at(theta, (targets[own] - first, columns), connections[own, 1])
         functions, steepnesses = neurons[first : first + size, 1:].T
         if len(set(functions)) > 1:
             raise error(
@@ -150,14 +153,14 @@ def _layers(
 def _layer(
     theta: np.ndarray, function: int, steepnesses: np.ndarray, has_bounded_inputs: bool, number: int
 ) -> tuple[np.ndarray, Activation]:
-    if function in _BUILT_IN:
-        return theta * _BUILT_IN[function][1], _BUILT_IN[function][0]
     if function not in _FUNCTIONS:
         raise error(f"layer {number} has FANN's activation {function}, which FANN 2.2 does not compute")
     name, build = _FUNCTIONS[function]
     reach = _REACH / np.maximum(np.abs(steepnesses), 1e-30)
-    if function not in _NEVER_LEVEL or (has_bounded_inputs and (np.abs(theta).sum(axis=1) <= reach).all()):
-        return theta, LINEAR if function == 0 else Activation(name, formula_of(build, "z"))
+    is_level = reach.min() >= _LEVEL_BEYOND.get(function, np.inf)
+    if is_level or (has_bounded_inputs and (np.abs(theta).sum(axis=1) <= reach).all()):
+        activation, factor = _BUILT_IN.get(function) or (Activation(name, formula_of(build, "z")), 1)
+        return theta * factor, activation
     if len(set(reach)) > 1:
         raise error(f"the neurons of layer {number} have different steepnesses", fix="give this layer one")
     return theta, Activation(

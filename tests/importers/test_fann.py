@@ -67,6 +67,16 @@ def test_every_activation_gives_what_fann_run_gives(function, fann, tmp_path):
     np.testing.assert_allclose(model.predict(X), answers(fann, network), atol=2e-5)
 
 
+@pytest.mark.parametrize("function", [3, 5, 6, 7])
+@pytest.mark.slow
+def test_a_steep_unit_stops_short_where_fanns_does(function, fann, tmp_path):
+    network = with_weights(fann, fann.fann_create_standard(2, 3, 2), 0.02)
+    fann.fann_set_activation_function_output(network, function)
+    fann.fann_set_activation_steepness_output(network, ctypes.c_float(100))
+    model = imported(fann, network, tmp_path / "m.net")
+    np.testing.assert_allclose(model.predict(X), answers(fann, network), atol=2e-5)
+
+
 @pytest.mark.slow
 def test_a_linear_unit_saturates_where_fanns_does(fann, tmp_path):
     network = with_weights(fann, fann.fann_create_standard(2, 3, 2), 400)
