@@ -69,7 +69,8 @@ def read_excel(
     fastexcel = require("fastexcel", "excel", "reading an Excel file")
     markup = read_markup(data, origin)
     book = fastexcel.read_excel(data)
-    sheet = _choose(book, origin, reading, header or known)
+    sheet_names = [name for name in book.sheet_names if name not in markup.charts]
+    sheet = _choose(book, sheet_names, origin, reading, header or known)
     spelling = Spelling.of(reading)
     heading = find_heading(sheet.head(), origin, spelling, header, known, _used_below_head(sheet))
     top = heading.above.line if heading.above else 0
@@ -108,7 +109,7 @@ def read_excel(
     notes = heading.notes + blank_rows_note(blank) + repeated_header_note(len(repeats))
     if totals:
         notes += (f"{plural(len(totals), 'row')} of totals dropped",)
-    if reading.sheet is None and sheet.name != book.sheet_names[0]:
+    if reading.sheet is None and sheet.name != sheet_names[0]:
         notes = (f'read the sheet "{sheet.name}"', *notes)
     return Table(
         cells,
@@ -201,9 +202,9 @@ def _used_below_head(sheet: _Sheet) -> list[int]:
     return [p for p in sheet.used if _filled(sheet.columns[p].slice(sheet.rows[HEAD_ROWS])).any()]
 
 
-def _choose(book: Any, origin: str, reading: Reading, known: Collection[str]) -> _Sheet:
+def _choose(book: Any, names: list[str], origin: str, reading: Reading, known: Collection[str]) -> _Sheet:
     """The sheet that is named, or the first with the expected columns, or the first with a table."""
-    names, skip = book.sheet_names, reading.skip or 0
+    skip = reading.skip or 0
     if reading.sheet is not None:
         matches = [name for name in names if folded(name) == folded(reading.sheet)]
         if not matches:
@@ -262,16 +263,18 @@ def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
 
 
 def _with_durations(text: pa.Array) -> pa.Array:
-    """A duration or a time of day comes as a date just after the start of Excel's calendar."""
+    """A duration or a time of day comes as a date just after the start of the calendar: 1900, or 1904."""
     early = _matches(text, r"^(1899-12-3[01]|190\d-\d\d-\d\d) \d\d:\d\d:\d\d")
     if not early.any() or early.sum() < _matches(text, r"^\d{4}-\d\d-\d\d \d\d:").sum():
         return text
-    if not _matches(text, r"^1899-|^1900-\d\d-\d\d .*[1-9]").any():
+    from_1900 = bool(_matches(text, r"^1899-|^1900-\d\d-\d\d .*[1-9]").any())
+    if not (from_1900 or _matches(text, r"^1904-01-\d\d .*[1-9]").any()):
         return text
+    start = date(1899, 12, 31) if from_1900 else date(1904, 1, 1)
     cells = [cell or "" for cell in text.to_pylist()]
     for row in np.flatnonzero(early).tolist():
-        days = max(0, (date.fromisoformat(cells[row][:10]) - date(1899, 12, 31)).days)
-        days += days > 59  # Excel counts a 29 February in 1900
+        days = max(0, (date.fromisoformat(cells[row][:10]) - start).days)
+        days += from_1900 and days > 59  # Excel counts a 29 February in 1900
         cells[row] = f"{24 * days + int(cells[row][11:13]):02}{cells[row][13:]}"
     return arrow.from_strings(cells)
 

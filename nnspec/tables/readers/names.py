@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from nnspec.tables.readers.cell_text import tidy
 
+UNNAMED_INDEX = "__index_level_"  # how the column starts in which Arrow stores a pandas index of no name
+
 
 @lru_cache(maxsize=8)
 def input_names(count: int) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from nnspec.ir.sources import Rows
 from nnspec.tables.readers.cell_text import Spelling
 from nnspec.tables.readers.columns import column_of_cells, column_of_seconds, column_of_values
 from nnspec.tables.readers.heading import ragged
-from nnspec.tables.readers.names import distinct_names, input_names, output_names
+from nnspec.tables.readers.names import UNNAMED_INDEX, distinct_names, input_names, output_names
 from nnspec.tables.table import Numbers, Table, Words
 
 _USUAL = Spelling()
@@ -68,7 +68,8 @@ def _of_object(source: Any, origin: str, spelling: Spelling) -> Table:
         if hasattr(source, "columns") and not hasattr(source, "iloc"):
             names = getattr(source, "column_names", source.columns)
             cells = source.columns if hasattr(source, "column_names") else source.get_columns()
-            return _of_columns(list(zip(names, cells, strict=True)), origin, spelling)
+            items = [item for item in zip(names, cells, strict=True) if not item[0].startswith(UNNAMED_INDEX)]
+            return _of_columns(items, origin, spelling)
         name = getattr(source, "name", None)
         table = _of_columns([("x1" if name in (None, "") else name, source)], origin, spelling)
         return replace(table, named=name not in (None, ""))
@@ -155,8 +156,7 @@ def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -
 def _column(cells: Any, name: str, spelling: Spelling) -> Numbers | Words:
     if hasattr(cells, "iloc"):
         if cells.dtype.kind in "iuf":
-            plain = isinstance(cells.dtype, np.dtype)
-            return Numbers(cells.to_numpy() if plain else cells.to_numpy(np.float64, na_value=np.nan))
+            return _of_numeric_series(cells, spelling)
         if cells.dtype.kind == "m":
             return column_of_seconds(cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
         if cells.dtype != object:  # among objects, pandas would take True and 1 for the same
@@ -177,6 +177,15 @@ def _column(cells: Any, name: str, spelling: Spelling) -> Numbers | Words:
     if array.dtype.kind == "M":
         return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), spelling)
     return column_of_cells(array.tolist(), spelling)
+
+
+def _of_numeric_series(cells: Any, spelling: Spelling) -> Numbers | Words:
+    if isinstance(cells.dtype, np.dtype):
+        return Numbers(cells.to_numpy())
+    values = cells.to_numpy(np.float64, na_value=np.nan)
+    if cells.dtype.kind != "f" and (np.abs(values) >= 2.0**53).any():  # as floats, long ids lose digits
+        return column_of_cells(cells.tolist(), spelling)
+    return Numbers(values)
 
 
 def _place(origin: str, row: int) -> Span:

@@ -12,7 +12,7 @@ from nnspec.ir.sources import Reading
 from nnspec.tables.memory import require_memory
 from nnspec.tables.readers.arrow import as_text, column_of_array
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.names import distinct_names
+from nnspec.tables.readers.names import UNNAMED_INDEX, distinct_names
 from nnspec.tables.table import Table
 
 _BATCH_CELLS = 2**21
@@ -28,8 +28,10 @@ def read_parquet(stream: BinaryIO, origin: str, reading: Reading, held: bool) ->
     file = pq.ParquetFile(
         stream, metadata=metadata, read_dictionary=texts, buffer_size=2**16, pre_buffer=False
     )
-    # pandas stores a frame's unnamed index as a column.
-    positions = [p for p, name in enumerate(schema.names) if not name.startswith("__index_level_")]
+    positions = [p for p, name in enumerate(schema.names) if not name.startswith(UNNAMED_INDEX)]
+    # pandas stores a named index last, where it would be the default output. In its CSV files it is first.
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    positions.sort(key=lambda position: schema.names[position] not in index)
     if not positions:
         raise error("the file has no columns", Span(origin))
     names = dict(zip(distinct_names(schema.names[p] for p in positions), positions, strict=True))

@@ -123,11 +123,15 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
     require_memory(16 * len(numbers) * len(attributes), "the table", Span(origin))
     # Every column is declared as text, since the library knows no dates and cuts integers short.
     header = ["@relation r", *(f"@attribute a{n} string" for n in range(len(attributes))), "@data"]
-    is_sparse = bool(numbers) and lines[numbers[0] - 1].lstrip().startswith("{")
-    form, rows = arff.LOD_GEN if is_sparse else arff.DENSE_GEN, []
+    # Sparse rows are read apart: among dense ones, the library gives a label that is left out as 0.
+    forms = [arff.LOD_GEN if lines[n - 1].lstrip().startswith("{") else arff.DENSE_GEN for n in numbers]
+    readers, rows = {}, []
+    for form in set(forms):
+        own = [lines[n - 1] for n, each in zip(numbers, forms, strict=True) if each == form]
+        readers[form] = arff.load(header + own, return_type=form)["data"]
     try:
-        for row in arff.load(header + [lines[n - 1] for n in numbers], return_type=form)["data"]:
-            rows.append(row)
+        for form in forms:
+            rows.append(next(readers[form]))
     except arff.ArffException as fault:
         span = Span(origin, numbers[len(rows)])
         if isinstance(fault, arff.BadDataFormat) and (count := lines[span.line - 1].count(",") + 1) != len(
@@ -141,7 +145,7 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
     for position, (_, kind) in enumerate(attributes):
         first = _FIRST_LABEL.match(kind)
         unwritten = "".join(first.groups("")) if first else "0"
-        cells = [row.get(position, unwritten) if is_sparse else row[position] for row in rows]
+        cells = [row.get(position, unwritten) if type(row) is dict else row[position] for row in rows]
         column = column_of_cells(cells, spelling if kind.lower().startswith("string") else spelling.stored())
         if first:  # labels, even where they are numbers
             words = as_words(column)

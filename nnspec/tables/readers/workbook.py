@@ -58,6 +58,7 @@ class Markup:
     merges: dict[str, list[Range]] = field(default_factory=dict)
     never_run: dict[str, list[Formula]] = field(default_factory=dict)
     has_unclear_text: bool = True  # a cell of text may look like the number 1.250
+    charts: frozenset[str] = frozenset()  # the sheets that hold a chart and no cells
 
 
 def read_markup(data: bytes, origin: str) -> Markup:
@@ -91,18 +92,22 @@ def _of_xlsx(data: bytes, origin: str) -> Markup:
                 has_unclear_text |= bool(_UNCLEAR_TEXT.search(xml))
                 if "worksheets/" in path:
                     _require_room(xml, origin)
-                    name = sheets.get(path.rpartition("/")[2], "")
+                    name = sheets.get(_file_of(path), "")
                     found = _MERGE.findall(xml, max(0, xml.rfind(b"sheetData>")))
                     merges[name] = [(int(r) - 1, _column(c), int(s) - 1, _column(d)) for c, r, d, s in found]
                     never_run[name] = _never_run(xml, b'fullCalcOnLoad="1"' in book)
-    return Markup(merges, never_run, has_unclear_text)
+    charts = frozenset(name for file, name in sheets.items() if file.startswith("chartsheets/"))
+    return Markup(merges, never_run, has_unclear_text, charts)
+
+
+def _file_of(path: str) -> str:
+    """With its folder, since chartsheets/sheet1.xml may stand beside worksheets/sheet1.xml."""
+    return "/".join(path.split("/")[-2:])
 
 
 def _sheet_names(book: bytes, relations: bytes) -> dict[str, str]:
     """By the name of the file that holds each."""
-    files = {
-        own.get("Id"): own.get("Target", "").rpartition("/")[2] for own in ElementTree.fromstring(relations)
-    }
+    files = {own.get("Id"): _file_of(own.get("Target", "")) for own in ElementTree.fromstring(relations)}
     return {
         files.get(value, ""): sheet.get("name", "")
         for sheet in ElementTree.fromstring(book).iterfind(".//{*}sheet")

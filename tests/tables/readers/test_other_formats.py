@@ -3,16 +3,20 @@
 import io
 import struct
 import zipfile
+from datetime import date, time, timedelta
 
 import h5py
 import numpy as np
 import openpyxl
+import pandas as pd
+import pyarrow as pa
 import pytest
 from reader_samples import cells, mat_73, saved, workbook
 from scipy.io import savemat
 
 from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import read_arrays
+from nnspec.tables.readers import from_python, read_arrays
+from nnspec.tables.readers.columns import as_words
 
 X = np.array([[1.0], [2], [3]])
 OCTAVE_X = "# name: X\n# type: matrix\n# rows: 3\n# columns: 1\n1\n2\n3\n\n# name: y\n"
@@ -211,3 +215,40 @@ def test_json(table_from, layout):
 def test_faults_name_their_cause(table_from, text, cause):
     with pytest.raises(SpecError, match=cause):
         table_from(text)
+
+
+def test_arff_rows_may_mix_the_dense_and_sparse_forms(table_from):
+    text = "@relation r\n@attribute a real\n@attribute b {no,yes}\n@data\n1,yes\n{0 2}\n3,no\n{1 yes}\n"
+    assert cells(table_from(text)) == {"a": [1, 2, 3, 0], "b": ["yes", "no", "no", "yes"]}
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_chart_sheet_is_passed_over_and_takes_no_other_sheets_merges(place, table_from, capfd):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Data=[["site", "y"], ["a", 1], [None, 2], ["b", 5]])))
+    book["Data"].merge_cells("A2:A3")
+    book.create_chartsheet("Chart", place).add_chart(openpyxl.chart.BarChart())
+    assert cells(table_from(saved(book.save))) == {"site": ["a", "a", "b"], "y": [1, 2, 5]}
+    assert capfd.readouterr().err == ""
+
+
+def test_a_workbook_that_counts_from_1904_reads_like_any_other(table_from):
+    book = openpyxl.Workbook()
+    book.active.append(["day", "at", "took"])
+    book.active.append([date(2024, 1, 5), time(1, 2, 3), timedelta(hours=30)])
+    book.active.append([date(2024, 1, 6), time(4, 0, 0), timedelta(days=70)])
+    usual = cells(table_from(saved(book.save)))
+    book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    assert cells(table_from(saved(book.save))) == usual
+    assert usual["took"] == [30 * 3600, 70 * 86400]
+
+
+def test_a_pandas_index_is_never_the_last_column(table_from):
+    frame = pd.DataFrame({"id": [5, 7, 20], "a": [1.5, 2, 3], "y": [0, 1, 0]})
+    assert cells(table_from(saved(frame.set_index("id").to_parquet))) == frame.to_dict("list")
+    assert list(cells(table_from(saved(frame.set_index("id").to_parquet)))) == ["id", "a", "y"]
+    assert list(from_python(pa.Table.from_pandas(frame.iloc[[2, 0, 1]])).columns) == ["id", "a", "y"]
+
+
+def test_long_ids_keep_their_digits_in_a_nullable_column():
+    table = from_python(pd.DataFrame({"id": pd.array([2**60 + 1, 2**60 + 2, None], "Int64")}))
+    assert as_words(table.columns["id"]).words == (str(2**60 + 1), str(2**60 + 2))
