@@ -216,12 +216,15 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
 
 
 def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError:
-    name = write_name(column.name)
+    name, place = write_name(column.name), table.place(row)
     fix = f"correct the cell, or add `missing {quoted(cell)}` after the file's path"
-    if column.range is None and "inf" not in cell.casefold():
+    if place.line == 1 and table.line_of:  # names such as 0.1 and 0.5 make a header look like data
+        fix = "if this line holds the names, write `skip 1` after the file's path and give them in `header`; "
+        fix += "otherwise correct the cell"
+    elif column.range is None and "inf" not in cell.casefold():
         fix += f"; if these are not quantities, write `column {name} categories`"
     held = f"numbers in {column.unit}" if column.unit else "numbers"
-    return error(f"column {name} holds {held}, but this row has {quoted(cell)}", table.place(row), fix)
+    return error(f"column {name} holds {held}, but this row has {quoted(cell)}", place, fix)
 
 
 def refuse_infinite(table: Table, column: Column, values: np.ndarray) -> None:

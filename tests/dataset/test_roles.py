@@ -129,3 +129,11 @@ def test_the_description_of_many_columns_is_brief():
     pipeline, _, notes = fit_pipeline(dataset_of("seed 0", pixels, LABEL))
     text = "\n".join(describe(pipeline, notes))
     assert "784 columns" in text and "784 missing cells" in text and len(text) < 400
+
+
+def test_a_header_of_numbers_and_a_word_gets_a_fix_that_works(tmp_path):
+    text = "0.1,0.5,y\n" + "".join(f"{n % 3},0.{n % 7},{n}.5\n" for n in range(30))
+    with pytest.raises(SpecError, match=r"if this line holds the names, write `skip 1` .* `header`"):
+        dataset_in(tmp_path, 'data "d.csv"; train', d=text)
+    dataset = dataset_in(tmp_path, 'data "d.csv" skip 1; header a, b, y; train')
+    assert (dataset.schema.output_names, dataset.train.rows) == (("y",), 30)
