@@ -134,8 +134,7 @@ def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | 
         distinct, groups = np.unique(originals, return_inverse=True)
         # With about one pattern for each class, the rows are a look-up table that is given many times.
         return groups if len(distinct) >= 2 * (strata.max() + 1) else None
-    codes = group_codes(table, dataset.group)
-    groups = np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
+    groups = group_numbers(table, dataset.group)
     if originals is not None and (groups != groups[originals]).any():
         from scipy.sparse import coo_array, csgraph
 
@@ -145,6 +144,12 @@ def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | 
         if np.bincount(joined).max() <= max(table.rows / 10, 3 * np.bincount(groups).max()):
             groups = joined
     return np.unique(groups, return_inverse=True)[1]
+
+
+def group_numbers(table: Table, column: Column) -> np.ndarray:
+    """A row that names no group is one of its own."""
+    codes = group_codes(table, column)
+    return np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
 
 
 def group_codes(table: Table, column: Column) -> np.ndarray:

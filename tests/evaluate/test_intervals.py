@@ -99,3 +99,19 @@ def test_an_interval_of_skewed_errors_holds_the_prediction_and_no_more_than_its_
     low, high = model.interval(fresh, 0.5)
     assert ((low <= model.predict(fresh)) & (model.predict(fresh) <= high)).all()
     assert covered(model, fresh, 0.5).mean() == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.slow
+def test_the_rows_of_one_group_do_not_vouch_for_each_other():
+    def sites(count, random):
+        site, centres = np.repeat(np.arange(count), 8), random.normal(size=(count, 6))
+        X = centres[site] + random.normal(0, 0.05, (len(site), 6))
+        y = (centres[:, 0] + random.normal(size=count))[site] + random.normal(0, 0.1, len(site))
+        return {**{f"c{n}": X[:, n] for n in range(6)}, "site": site, "y": y}
+
+    spec, covered = nnspec.parse("group by site; layers auto -> 1; validate 5 folds; train lbfgs"), []
+    for random in map(np.random.default_rng, range(4)):
+        model, new = spec.train(sites(60, random)), sites(500, random)
+        low, high = model.interval(new, 0.9)
+        covered.append(np.mean((low <= new["y"]) & (new["y"] <= high)))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnspec.dataset.evidence import explained
+from nnspec.dataset.splits import group_numbers
 from nnspec.evaluate.columns import column_values, sampled_rows
 from nnspec.features.pipeline import lower_outputs
 from nnspec.features.primitives import Quantity
@@ -35,13 +37,20 @@ def with_errors(run: Run) -> Run:
             held_out.table.rows, min(_MOST_ROWS, max(_MOST_CELLS // len(pipeline.inputs), 2000))
         )
         table = held_out.table if len(rows) == held_out.table.rows else held_out.table.take(rows)
+        group = run.dataset.group
+        groups = (
+            group_numbers(table, group) if group and group.name in table.columns else np.arange(len(rows))
+        )
         for output, column in zip(lower_outputs(pipeline, model.last_layer), pipeline.outputs, strict=True):
             if isinstance(output, Quantity):
-                found.append(_errors(column, pipeline.inputs, table, held_out.values[rows, output.unit]))
+                predicted = held_out.values[rows, output.unit]
+                found.append(_errors(column, pipeline.inputs, table, predicted, groups))
     return replace(run, model=replace(model, errors=tuple(filter(None, found))))
 
 
-def _errors(output: Column, inputs: tuple[Column, ...], table: Table, predicted: np.ndarray) -> Errors | None:
+def _errors(
+    output: Column, inputs: tuple[Column, ...], table: Table, predicted: np.ndarray, groups: np.ndarray
+) -> Errors | None:
     truth, given = column_values(table, output), predicted
     if formula := transform_of(output):
         truth, given = apply_formula(formula, [truth]), apply_formula(formula, [given])
@@ -50,7 +59,11 @@ def _errors(output: Column, inputs: tuple[Column, ...], table: Table, predicted:
         return None
     factors: list[Factor] = []
     if len(errors) >= _ROWS_PER_POINT and errors.any():
-        curves = [_Curve(output, predicted), *(_Curve(each, column_values(table, each)) for each in inputs)]
+        # As far as a group's errors are alike in size, its rows count as one: this is the design effect.
+        likeness = max(explained(groups, _ratios(errors)[None]), 0)
+        weights = 1 / (1 + likeness * (np.bincount(groups)[groups] - 1))
+        curves = [_Curve(output, predicted, groups, weights)]
+        curves += (_Curve(each, column_values(table, each), groups, weights) for each in inputs)
         errors, factors = _normalised(errors, [curve for curve in curves if len(curve.points) > 1])
     count = min(len(errors), _MOST_QUANTILES)
     quantiles = np.quantile(errors, np.arange(1, count + 1) / (count + 1), method="weibull")
@@ -81,7 +94,7 @@ def _ratios(errors: np.ndarray) -> np.ndarray:
 class _Curve:
     """A factor being fitted. Each row is shared between the two points on either side of its value."""
 
-    def __init__(self, column: Column, values: np.ndarray) -> None:
+    def __init__(self, column: Column, values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> None:
         self._column, present = column, ~np.isnan(values)
         self.points = _points(column, values[present])
         self._logarithms = np.zeros(len(self.points))
@@ -90,10 +103,13 @@ class _Curve:
             below = np.minimum(places.astype(np.intp), len(self.points) - 2)
             self._rows, self._sides = np.flatnonzero(present), np.array([below, below + 1])
             self._shares = np.array([below + 1 - places, places - below])
+            self._groups, self._weighted = groups[present], self._shares * weights[present]
             self._counts = self._sums(np.ones(len(values)))
 
     def _sums(self, ratios: np.ndarray) -> np.ndarray:
-        return np.bincount(self._sides.ravel(), (self._shares * ratios[self._rows]).ravel(), len(self.points))
+        return np.bincount(
+            self._sides.ravel(), (self._weighted * ratios[self._rows]).ravel(), len(self.points)
+        )
 
     def gain(self, ratios: np.ndarray) -> float:
         excess = np.square(self._sums(ratios) - self._counts) / (self._counts + _PRIOR_ROWS)
@@ -101,12 +117,15 @@ class _Curve:
         return float(excess.sum() / (ratios.var() + 1e-9)) - 2 * freedom
 
     def fit(self, ratios: np.ndarray) -> np.ndarray:
-        """Each row's factor comes from the other rows alone, as a new row's will."""
+        """Each row's factor comes from the other groups alone, as a new row's will."""
         sums, counts = self._sums(ratios) + _PRIOR_ROWS, self._counts + _PRIOR_ROWS
         self._logarithms += np.log(sums / counts)
-        others = (sums[self._sides] - self._shares * ratios[self._rows]) / (
-            counts[self._sides] - self._shares
+        _, pairs = np.unique(self._groups * len(self.points) + self._sides, return_inverse=True)
+        own_sums, own_counts = (
+            np.bincount(pairs.ravel(), each.ravel())[pairs]
+            for each in (self._weighted * ratios[self._rows], self._weighted)
         )
+        others = (sums[self._sides] - own_sums) / (counts[self._sides] - own_counts)
         sizes = np.ones(len(ratios))
         sizes[self._rows] = np.exp((self._shares * np.log(others)).sum(axis=0))
         return sizes
