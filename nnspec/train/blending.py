@@ -69,7 +69,7 @@ class Targets:
     @cached_property
     def constant(self) -> np.ndarray:
         """The best z for a network that sees no inputs."""
-        mean = (self.y * self.weights[:, None]).mean(axis=0)
+        mean = (self.y * self.weights[:, None]).sum(axis=0) / (self.weights.sum() or 1)
         if self.activation == "linear":
             return mean
         mean = np.clip(mean, 1e-4, 1 - 1e-4)
@@ -85,11 +85,12 @@ class Targets:
         return float(gaps.mean() * math.sqrt(len(gaps)) / (gaps.std() + 1e-300))
 
 
-def best_of(options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray) -> tuple[int, np.ndarray]:
+def best_of(
+    options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray, calibrated: bool = False
+) -> tuple[int, np.ndarray]:
     """The option with the least loss, and each part's z under the one that the other parts prefer."""
-    sums = np.array(
-        [[np.bincount(parts, targets.losses(each)) for each in targets.calibrations(z)] for z in options]
-    )
+    versions = (targets.calibrations(z) if calibrated else [z] for z in options)
+    sums = np.array([[np.bincount(parts, targets.losses(z)) for z in own] for own in versions])
     sums = np.nan_to_num(sums, nan=1e300, posinf=1e300)
     totals, z = sums.sum(axis=2), np.empty(options[0].shape)
     for part in range(sums.shape[2]):
@@ -102,17 +103,20 @@ def blend(candidates: np.ndarray, targets: Targets, parts: np.ndarray) -> tuple[
 
     The weights need not add up to 1, which calibrates the blend.
     """
-    constant = targets.constant
-    distances, z = candidates - constant, np.empty(candidates.shape[1:])
+    z = np.empty(candidates.shape[1:])
     for part in np.unique(parts):
         own = parts == part
         others = own if own.all() else ~own
-        weights = _weights(distances[:, others], constant, targets.take(others))
-        z[own] = constant + np.einsum("c,crk->rk", weights, distances[:, own])
-    return _weights(distances, constant, targets), z
+        rest = targets.take(others)
+        z[own] = rest.constant + np.einsum(
+            "c,crk->rk", _weights(candidates[:, others], rest), candidates[:, own] - rest.constant
+        )
+    return _weights(candidates, targets), z
 
 
-def _weights(distances: np.ndarray, constant: np.ndarray, targets: Targets) -> np.ndarray:
+def _weights(candidates: np.ndarray, targets: Targets) -> np.ndarray:
+    constant = targets.constant
+    distances = candidates - constant
     weights = _newton(distances, constant, targets)
     kept = (weights >= _LEAST_WEIGHT * weights.sum()) & (weights > 0)
     if not kept.any():

@@ -76,7 +76,7 @@ class Contest:
                     np.concatenate([each.looks[min(look, len(each.looks) - 1)] for each in fits])
                     for look in range(max(len(each.looks) for each in fits))
                 ]
-                best, z = best_of(looks, rows.targets, rows.parts)
+                best, z = best_of(looks, rows.targets, rows.parts, calibrated=True)
                 found.append(Candidate(style.name, rows, view, replace(job, stop_at=best + 1), fits, z))
         return found
 

@@ -28,7 +28,7 @@ from nnspec.train.splits import Split
 from nnspec.train.trials import Session
 
 # As shares of a constant guess's loss.
-_EXACT, _SOLVED, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 0.01, 0.04, 0.1, 0.3
+_EXACT, _NO_NOISE, _SOLVED, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 1e-5, 0.01, 0.04, 0.1, 0.3
 _CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LM_WEIGHTS, _LM_WORK = 600, 4e10
 _FEW_CELLS, _SPARSE_ROWS = 8, 500
@@ -47,7 +47,7 @@ def is_open(given: Split) -> bool:
         and last.activation
         and network.loss
         and (last.activation.name, network.loss.name) in LAST_LAYERS
-        and settings_of(dataset).scale != "none"
+        and settings_of(dataset).scale == "auto"
         and given.rows >= _LEAST_ROWS
         and not given.is_truth_table
     )
@@ -131,6 +131,9 @@ def _curves(contest: Contest, least: float) -> list[Candidate]:
             break
         if not (curve := contest.plans("curve", [plan], "Trying a smooth curve")):
             break
+        if rows.targets.unexplained(curve.z) < _NO_NOISE:  # then the last fit can only gain from going on
+            recipe = replace(curve.job.recipe, train=replace(curve.job.training, epochs=2 * epochs))
+            curve = replace(curve, job=replace(curve.job, recipe=recipe))
         found.append(curve)
         if curve.loss > 2 * least:
             break
