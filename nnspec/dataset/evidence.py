@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnspec.ir.columns import Column
-from nnspec.tables.cells import absent_rows, are_inexact, cells_of, word_counts
+from nnspec.tables.cells import are_inexact, cells_of
 from nnspec.tables.table import Numbers, Table, Words
 
 SIGNIFICANT = 4.0  # standard errors; chance gives as much about once in 16,000 tries
@@ -20,7 +20,7 @@ def label_codes(cells: Numbers | Words) -> np.ndarray:
     distinct, codes = np.unique(cells.values, return_inverse=True)
     if cells.written and are_inexact(distinct[np.isfinite(distinct)]):
         codes = cells.written().codes
-    return np.where(absent_rows(cells), -1, codes)
+    return np.where(cells.missing(), -1, codes)
 
 
 def is_whole(values: np.ndarray) -> bool:
@@ -42,7 +42,7 @@ def measures(table: Table, columns: Sequence[Column]) -> list[np.ndarray]:
     for column in columns[:: -(-len(columns) // _MOST_COLUMNS) or 1]:
         cells = cells_of(table, column)
         if isinstance(cells, Words):
-            commonest = np.argsort(-word_counts(cells), kind="stable")[:_MOST_LABELS]
+            commonest = np.argsort(-cells.counts(), kind="stable")[:_MOST_LABELS]
             measured.append((cells.codes == commonest[:, None]).astype(np.float64))
         else:
             measured.append(ranks_of(cells.values)[None])

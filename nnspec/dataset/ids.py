@@ -11,8 +11,8 @@ from nnspec.dataset.evidence import SIGNIFICANT, explained, is_whole, label_code
 from nnspec.dataset.kinds import is_text
 from nnspec.dataset.names import hint_of, words_of
 from nnspec.ir.columns import Column
-from nnspec.tables.cells import cells_of, distinct_values, word_counts
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.cells import cells_of, distinct_values
+from nnspec.tables.table import Numbers, Table, Words, code_counts
 
 _ALSO_MEASUREMENTS = ("no", "num", "number", "index")  # NO is a gas
 _LEAST_SUBJECTS = 4
@@ -32,7 +32,7 @@ def is_row_id(table: Table, name: str) -> bool:
     is_rising = (cells.values[1:] >= cells.values[:-1]).all()
     if name.lower() in _ALSO_MEASUREMENTS and not (is_rising or table.rows < 20 or is_counter(table, name)):
         return False
-    counts = np.bincount(label_codes(cells) + 1)[1:]
+    counts = code_counts(label_codes(cells))
     return bool(np.count_nonzero(counts) >= 0.9 * counts.sum() > 0)
 
 
@@ -101,7 +101,7 @@ def _may_label(cells: Numbers | Words) -> bool:
 
 def _repeated_labels(codes: np.ndarray) -> int:
     """The number of labels, or 0 if none is in two rows."""
-    counts = np.bincount(codes + 1)[1:]
+    counts = code_counts(codes)
     return int(np.count_nonzero(counts)) if counts.max(initial=0) > 1 else 0
 
 
@@ -140,7 +140,7 @@ class _Likeness:
         """Whether the rows of one label are alike in their targets, and in their other inputs."""
         cells = cells_of(self._table, column)
         codes, is_named = label_codes(cells), hint_of(column.name) == "id"
-        counts = np.bincount(codes + 1)[1:]
+        counts = code_counts(codes)
         labels = np.count_nonzero(counts > 1)
         if labels < max(8, 4 * self._classes):
             return False
@@ -166,7 +166,7 @@ class _Likeness:
 
     def fixes_target(self, column: Column) -> bool:
         codes = label_codes(cells_of(self._table, column))
-        counts = np.bincount(codes + 1)[1:]
+        counts = code_counts(codes)
         if np.count_nonzero(counts > 1) < max(_LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
             return False
         is_input = counts[counts > 1].sum() > len(codes) / 2  # mostly unique text is left out anyway
@@ -177,6 +177,6 @@ class _Likeness:
         """A column with hardly more labels than the target has classes is another name for the target."""
         cells = cells_of(self._table, self._outputs[0])
         if isinstance(cells, Words):
-            return int(np.count_nonzero(word_counts(cells)))
+            return int(np.count_nonzero(cells.counts()))
         count = len(distinct_values(cells.values))
         return count if is_whole(cells.values) and count <= 30 else 0

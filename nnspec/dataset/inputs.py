@@ -24,10 +24,10 @@ from nnspec.ir.sources import Rows
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import LINEAR
-from nnspec.tables.cells import absent_rows, cells_of, with_format
+from nnspec.tables.cells import cells_of, with_format
 from nnspec.tables.readers.cell_text import CLOCK, DURATION
 from nnspec.tables.spelling import listing
-from nnspec.tables.table import STORED, Numbers, Table, Words
+from nnspec.tables.table import STORED, Numbers, Table, Words, code_counts
 
 _CALENDAR, _INDICATOR = EncodingClause("calendar"), EncodingClause("indicator")
 _MOST_INDICATORS = 32
@@ -145,8 +145,8 @@ class _Reader:
         """Why the column could only help to memorise rows."""
         table, name = self._table, str(column.name)
         cells = cells_of(table, column)
-        starts_empty = cells.codes[0] < 0 if isinstance(cells, Words) else cells.values[0] != cells.values[0]
-        if starts_empty and column.fill is None and absent_rows(cells).all():
+        starts_empty = cells.missing(slice(1))[0]
+        if starts_empty and column.fill is None and cells.missing().all():
             if self._is_listed:
                 cause = f"input {write_name(name)} is empty in every training row"
                 raise error(cause, self._spec.place("inputs", "data"), "take it out of the inputs")
@@ -213,7 +213,7 @@ class _Reader:
         table, patterns = self._table, dict[bytes, int]()
         for index, column in enumerate(inputs):
             if column.fill is None and not column.clause("indicator"):
-                absent = absent_rows(cells_of(table, column))
+                absent = cells_of(table, column).missing()
                 count = np.count_nonzero(absent)
                 has_category = (
                     column.kind == "categories"
@@ -232,7 +232,7 @@ class _Reader:
         return measures(self._table, self._outputs)
 
     def _blanks_matter(self, column: Column) -> float:
-        absent = absent_rows(cells_of(self._table, column))
+        absent = cells_of(self._table, column).missing()
         return difference(absent, ~absent, self._targets)
 
     def _refuse_doubtful_counter(self, inputs: Sequence[Column]) -> None:
@@ -259,7 +259,7 @@ class _Reader:
 
 def _is_mostly_unique(codes: np.ndarray, alone: bool, may_be_many: bool = True) -> bool:
     """Thousands of labels are usable, as long as most rows have one that other rows have too."""
-    counts = np.bincount(codes + 1)[1:]
+    counts = code_counts(codes)
     distinct, present = np.count_nonzero(counts), counts.sum()
     is_varied = distinct > max(present / 2, 12) or (not alone and distinct == present >= 6)
     return bool(is_varied and not (may_be_many and counts[counts > 1].sum() >= 0.45 * len(codes)))

@@ -12,7 +12,7 @@ from nnspec.dataset.names import hint_of
 from nnspec.diagnostics import plural
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import cells_of, code_among, codes_of, distinct_values, tally, word_counts
+from nnspec.tables.cells import cells_of, code_among, codes_of, distinct_values, tally
 from nnspec.tables.readers.cell_text import CODE
 from nnspec.tables.spelling import EXACT_BELOW, Key, key_of, listing, quoted
 from nnspec.tables.table import Numbers, Table, Words
@@ -29,7 +29,7 @@ def is_text(cells: Numbers | Words) -> bool:
     """False for numbers, even with stray words among them."""
     if isinstance(cells, Numbers):
         return False
-    counts = word_counts(cells)
+    counts = cells.counts()
     is_number = ~np.isnan(cells.numbers)
     numbers, words = counts[is_number], counts[~is_number]
     if not numbers.any():

@@ -45,13 +45,10 @@ def suited_to(model: Model, table: Table) -> Model:
     if has_learned or not table.outputs or not made_up(pipeline.output_names):
         return model
     with suppress(SpecError):
-        read_targets(_labelled(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs)
+        read_targets(
+            with_targets(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs
+        )
         return model
     marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
-    outputs, _ = typed_outputs(Spec(model.members[0].network), _labelled(table, marked), marked)
+    outputs, _ = typed_outputs(Spec(model.members[0].network), with_targets(table, marked), marked)
     return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))
-
-
-def _labelled(table: Table, outputs: tuple[Column, ...]) -> Table:
-    kept = with_targets(table, outputs)
-    return table if kept is None else table.take(kept)

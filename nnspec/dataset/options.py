@@ -5,11 +5,11 @@ from typing import Literal
 
 from nnspec.diagnostics import SpecError, error
 from nnspec.features import check_clauses
+from nnspec.features.encodings.categories import fill_label
 from nnspec.ir.columns import Column, unused_options
-from nnspec.ir.network import Matrix, WeightsFile
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
-from nnspec.tables.spelling import quoted, spell
+from nnspec.tables.spelling import quoted
 
 Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 
@@ -24,11 +24,9 @@ def check_options(spec: Spec, stated: Column, use: Use, typed: Column | None = N
             _check_other(stated, use)
             return
         check_clauses(typed, "input" if use == "input" else "output")
-        layers = spec.network.layers
-        learns = not (layers and all(isinstance(layer.weights, Matrix | WeightsFile) for layer in layers))
-        for option, reason in unused_options(
-            replace(stated, kind=typed.kind), use == "output", learns
-        ).items():
+        learns = not spec.network.has_weights
+        unused = unused_options(replace(stated, kind=typed.kind), use == "output", learns)
+        for option, reason in unused.items():
             raise error(f"`{option}` {reason.format(write_name(stated.name))}", fix="remove it")
         if typed.kind == "categories":
             _check_categories(stated)
@@ -50,7 +48,7 @@ def _refuse(column: Column, options: tuple[str, ...], why: str, fix: str = "remo
 def _check_categories(column: Column) -> None:
     fix = f"remove it, or write `column {write_name(column.name)} quantity` if these are amounts"
     _refuse(column, _NUMBER_FORMAT, "which holds categories", fix)
-    fill = spell(column.fill) if isinstance(column.fill, float) else column.fill
+    fill = fill_label(column)
     if column.categories and fill is not None and fill not in column.categories:
         cause = f"the fill {quoted(fill)} is not one of the categories of {write_name(column.name)}"
         raise error(cause, fix="add it to the list, or fill with another")

@@ -26,9 +26,8 @@ from nnspec.tables.cells import (
     refuse_infinite,
     tally,
     with_format,
-    word_counts,
 )
-from nnspec.tables.spelling import key_of, listing, quoted, spell
+from nnspec.tables.spelling import key_of, listing, name_listing, quoted, spell
 from nnspec.tables.table import Table, Words
 
 # What a spreadsheet or a database leaves where it has no value.
@@ -112,7 +111,7 @@ def _with_kind(
 
 def _refuse_stray_word(table: Table, column: Column, cells: Words) -> None:
     """A word for no value would become a class."""
-    used = np.flatnonzero(word_counts(cells))
+    used = np.flatnonzero(cells.counts())
     words = used[np.isnan(cells.numbers[used])].tolist()
     stray = [index for index in words if _NO_VALUE.fullmatch(cells.words[index])]
     if len(words) < len(used) and all(i in stray or _NO_NUMBER.fullmatch(cells.words[i]) for i in words[:20]):
@@ -224,15 +223,18 @@ def _default_activation(network: Network, outputs: list[Column]) -> Activation:
     return SOFTMAX if is_one_of_many and not network.layers else SIGMOID
 
 
+def output_units(outputs: Sequence[Column], two_for_two: bool) -> int:
+    """One for each quantity and each class. Two classes share one, unless a lone output is to have two."""
+    counts = [len(column.categories or ONE_HOT) for column in outputs]
+    return 2 if two_for_two and counts == [2] else sum(1 if count == 2 else count for count in counts)
+
+
 def _size(spec: Spec, outputs: list[Column], activation: Activation) -> int:
     stated = last_layer(spec.network).size
-    counts = [len(column.categories or ONE_HOT) for column in outputs]
-    size = sum(1 if count == 2 else count for count in counts)
-    if counts == [2] and (stated == 2 or activation == SOFTMAX):
-        size = 2
+    size = output_units(outputs, two_for_two=stated == 2 or activation == SOFTMAX)
     name, labels = write_name(outputs[0].name), outputs[0].categories
     if stated not in (None, size):
-        need = f"the outputs ({listing([write_name(column.name) for column in outputs])}) need {size:,}"
+        need = f"the outputs ({name_listing(column.name for column in outputs)}) need {size:,}"
         if len(outputs) == 1 and labels:
             need = f"{name} has {len(labels):,} classes ({listing(labels)})"
         elif len(outputs) == 1:

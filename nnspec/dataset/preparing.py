@@ -150,10 +150,9 @@ def _may_be_classes(spec: Spec, table: Table, column: Column) -> bool:
 def _labelled(table: Table, outputs: Sequence[Column], notes: list[str]) -> Table:
     notes += (f"{table.origin}: {note}" for note in table.notes)
     kept = with_targets(table, outputs)
-    if kept is None:
-        return table
-    notes.append(f"{table.origin}: {plural(table.rows - len(kept), 'row')} with no target dropped")
-    return table.take(kept)
+    if kept is not table:
+        notes.append(f"{table.origin}: {plural(table.rows - kept.rows, 'row')} with no target dropped")
+    return kept
 
 
 def _checked(schema: Schema, table: Table | None, notes: list[str]) -> Table | None:

@@ -11,10 +11,9 @@ from nnspec.ir.columns import Column, Reference
 from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import absent_rows
 from nnspec.tables.matching import find_columns, rename
 from nnspec.tables.readers.names import input_names
-from nnspec.tables.spelling import listing
+from nnspec.tables.spelling import name_listing
 from nnspec.tables.table import Table
 
 NO_COLUMN = "none"  # `group by none` and `order by none` turn the defaults off
@@ -80,7 +79,11 @@ def assign_roles(spec: Spec, table: Table) -> Roles:
     )
     if not inputs or not outputs:
         cause = f"{table.origin} has no column left to be an {'input' if outputs else 'output'}"
-        raise error(cause, spec.place("data"), f"its columns are {_names(table)}; is the separator right?")
+        raise error(
+            cause,
+            spec.place("data"),
+            f"its columns are {name_listing(table.columns, 12)}; is the separator right?",
+        )
     if is_whole_array and tuple(inputs) == input_names(unmarked) and order is None:
         return Roles(unnamed_columns(unmarked), tuple(map(described, outputs)))
     used = {*inputs, *outputs, weight, group}
@@ -137,14 +140,14 @@ def _last_columns(spec: Spec, table: Table, free: list[str]) -> list[str]:
     while (
         len(free) > 2
         and re.fullmatch(r"x\d+|Unnamed: \d+", free[-1])
-        and absent_rows(table.columns[free[-1]]).all()
+        and table.columns[free[-1]].missing().all()
     ):
         free = free[:-1]
     network = spec.network
     units = network.layers[-1].size if network.layers else None
     if units and network.inputs and not spec.columns.inputs and network.inputs + units == len(free):
         return free[-units:]
-    if len(free) > 1 and not spec.trained and table.rows and absent_rows(table.columns[free[-1]]).all():
+    if len(free) > 1 and not spec.trained and table.rows and table.columns[free[-1]].missing().all():
         name = write_name(free[-1])
         fix = f"fill it in, or write `outputs {write_name(free[-2])}` if that is what to predict"
         raise error(f"no row has a value for {name}, the last column", Span(table.origin), fix)
@@ -178,8 +181,8 @@ def _by_position(table: Table, reference: Reference, place: Span | None) -> str:
             return list(table.columns)[reference - 1]
         count = plural(len(table.columns), "column")
         raise error(f"there is no column {reference}: {table.origin} has {count}", place, "count from 1")
-    near = nearest(reference, table.columns)
-    fix = f"did you mean `{write_name(near)}`?" if near else f"its columns are {_names(table)}"
+    near, names = nearest(reference, table.columns), name_listing(table.columns, 12)
+    fix = f"did you mean `{write_name(near)}`?" if near else f"its columns are {names}"
     if not table.named:
         fix = f"its {plural(len(table.columns), 'column')} have no names: give positions, or a `header` line"
     raise error(f"{table.origin} has no column {write_name(reference)}", place, fix)
@@ -193,7 +196,3 @@ def _refuse_two_roles(spec: Spec, roles: dict[str, list[str]]) -> None:
                 cause = f"column {write_name(name)} is already in `{seen[name]}`"
                 raise error(cause, spec.place(keyword), "give each column one role")
             seen[name] = keyword
-
-
-def _names(table: Table) -> str:
-    return listing([write_name(name) for name in table.columns], 12)

@@ -147,18 +147,19 @@ def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | 
 
 
 def group_numbers(table: Table, column: Column) -> np.ndarray:
-    """A row that names no group is one of its own."""
-    codes = group_codes(table, column)
-    return np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
+    """Ids that differ only in letter case or in how they spell a number are one group, which is safe.
 
-
-def group_codes(table: Table, column: Column) -> np.ndarray:
-    """Ids that differ only in letter case or in how they spell a number are one group, which is safe."""
+    A row that names no group is one of its own.
+    """
     cells = cells_of(table, column)
     if isinstance(cells, Numbers):
-        return label_codes(cells)
-    keys: dict[Key, int] = {}
-    return np.array([*(keys.setdefault(key_of(word), len(keys)) for word in cells.words), -1])[cells.codes]
+        codes = label_codes(cells)
+    else:
+        keys: dict[Key, int] = {}
+        codes = np.array([*(keys.setdefault(key_of(word), len(keys)) for word in cells.words), -1])[
+            cells.codes
+        ]
+    return np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
 
 
 def _by_group(strata: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from nnspec.dataset.fitting import stated_width
 from nnspec.dataset.inputs import as_quantity
 from nnspec.dataset.options import Use, check_options
-from nnspec.dataset.outputs import last_layer, with_last_layer
+from nnspec.dataset.outputs import last_layer, output_units, with_last_layer
 from nnspec.dataset.roles import as_named
 from nnspec.diagnostics import error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
@@ -100,9 +100,8 @@ def _output(column: Column, labels: tuple[str, ...] | None) -> Column:
 
 
 def _check_size(spec: Spec, outputs: list[Column], size: int) -> None:
-    counts = [len(column.categories or ONE_HOT) for column in outputs]
-    needed = sum(1 if count == 2 else count for count in counts)
-    if needed != size and counts != [size]:
+    needed = output_units(outputs, two_for_two=size == 2)
+    if needed != size:
         names = ", ".join(write_name(column.name) for column in outputs)
         cause = f"the last layer has {plural(size, 'unit')}, but the outputs ({names}) need {needed:,}"
         raise error(cause, spec.place("outputs", "layers"), "give each output a unit, or one for each class")

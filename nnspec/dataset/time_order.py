@@ -13,7 +13,7 @@ from nnspec.dataset.names import hint_of, words_of
 from nnspec.diagnostics import Span, SpecError, error
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_format, word_counts
+from nnspec.tables.cells import cells_of, distinct_values, numbers_of, with_format
 from nnspec.tables.readers.dates import is_date
 from nnspec.tables.table import Numbers, Table, Words
 
@@ -44,7 +44,7 @@ def _has_common_other_word(cells: Numbers | Words) -> bool:
     """As 2012-13 shows that 2010-11 and 2011-12 are seasons. A rare word is a faulty date."""
     if isinstance(cells, Numbers) or len(cells.words) > _FEW_DATES:
         return False
-    common = word_counts(cells) >= max(3, len(cells.codes) / (2 * _FEW_DATES))
+    common = cells.counts() >= max(3, len(cells.codes) / (2 * _FEW_DATES))
     return not all(map(is_date, compress(cells.words, common.tolist())))
 
 

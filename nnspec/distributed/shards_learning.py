@@ -64,9 +64,7 @@ def _sampled(cluster: Cluster, spec: Spec, shards: list[Shard]) -> Sharded:
     labels = {str(column.name): _few_values(sample, column) for column in outputs}
     censuses = cluster.each(census_of, shards, labels=labels)
     witnesses = [replace(each.witnesses, notes=()) for each in censuses if each.witnesses]
-    sample = replace(join([*samples, *witnesses]), origin=origin)
-    if (kept := with_targets(sample, outputs)) is not None:
-        sample = sample.take(kept)
+    sample = with_targets(replace(join([*samples, *witnesses]), origin=origin), outputs)
 
     total, notes = sum(each.rows for each in censuses), []
     if unlabelled := sum(each.unlabelled for each in censuses):

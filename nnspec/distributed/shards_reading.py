@@ -16,13 +16,13 @@ from nnspec.diagnostics import Span, SpecError, error
 from nnspec.distributed.workers import require_version
 from nnspec.features.encoding import Chunk, Settings
 from nnspec.features.pipeline import Summary, summarise
-from nnspec.features.targets import with_targets
+from nnspec.features.targets import lack_targets, with_targets
 from nnspec.ir.columns import Column
 from nnspec.ir.schema import Pipeline, Schema
 from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
 from nnspec.limits import CLASSES
-from nnspec.tables.cells import UNSEEN, absent_rows, codes_of
+from nnspec.tables.cells import UNSEEN, codes_of
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.readers.joining import portable
 from nnspec.tables.table import Numbers, Table
@@ -56,9 +56,7 @@ class Shard:
 
     def labelled(self, schema: Schema) -> Table:
         """The rows that have targets, under the schema's names."""
-        table = align(self.read(), schema, with_outputs=True)
-        kept = with_targets(table, schema.outputs)
-        return table if kept is None else table.take(kept)
+        return with_targets(align(self.read(), schema, with_outputs=True), schema.outputs)
 
 
 def stamp_of(path: Path) -> tuple[int, int]:
@@ -92,7 +90,7 @@ def _sampled_rows(shard: Shard, table: Table) -> np.ndarray:
         return np.arange(table.rows)
     rows = np.random.default_rng(table.rows).choice(table.rows, wanted, replace=False)
     for cells in table.columns.values():
-        absent = absent_rows(cells)
+        absent = cells.missing()
         if absent[rows].all() and not absent.all():
             rows = np.append(rows, absent.argmin())
     return np.sort(rows)
@@ -113,10 +111,9 @@ def census_of(shard: Shard, labels: dict[str, tuple[str, ...] | None]) -> Census
     spec = replace(spec, columns=replace(spec.columns, outputs=tuple(labels)))
     roles = assign_roles(spec, whole)
     try:
-        kept = with_targets(whole, roles.outputs)
+        kept = np.flatnonzero(~lack_targets(whole, roles.outputs))
     except SpecError:  # there are none
         return Census(0, whole.rows)
-    kept = np.arange(whole.rows) if kept is None else kept
     table = whole if len(kept) == whole.rows else whole.take(kept)
     unusual = [np.zeros(0, np.intp), _first_not_one_hot(table, roles.outputs)]
     for column, known in zip(roles.outputs, labels.values(), strict=True):

@@ -50,12 +50,6 @@ def number_swaps(column: Column) -> dict[float, float]:
     return {source: target for source, target in swaps.items() if not math.isnan(source)}
 
 
-def largest_share(column: Column) -> float | None:
-    """In a column of percentages, `predict` refuses a larger bare number, as one that has lost its sign."""
-    is_share = column.unit == "%" and column.kind != "categories" and column.range
-    return max(1.0, 5 * max(map(abs, column.range or ()))) if is_share else None
-
-
 def number_codes(column: Column) -> dict[float, int]:
     """In rising order."""
     values = sorted({value for value in map(number_in, stated_words(column)) if value == value})

@@ -64,9 +64,7 @@ class Encoder:
 
     def labelled(self, table: Table, findings: Findings | None = None) -> Table:
         """The rows that have targets, under the pipeline's names."""
-        table = self._aligned(table, True, findings)
-        kept = with_targets(table, self.pipeline.outputs)
-        return table if kept is None else table.take(kept)
+        return with_targets(self._aligned(table, True, findings), self.pipeline.outputs)
 
     def _aligned(self, table: Table, with_outputs: bool, findings: Findings | None) -> Table:
         aligned = align(table, self.pipeline, with_outputs)
@@ -96,7 +94,7 @@ class Encoder:
         if self.rescale and is_in_order and y.rows == len(inputs):
             table = replace(y, columns=dict(zip(names, y.columns.values(), strict=True)))
             with suppress(SpecError):
-                if with_targets(table, self.pipeline.outputs) is None:
+                if with_targets(table, self.pipeline.outputs) is table:
                     return Examples(inputs, self._target_units(table, precision), rescale=self.rescale)
         return None
 

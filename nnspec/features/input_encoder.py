@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nnspec.diagnostics import Span, SpecError, error, plural
-from nnspec.features.encodings.categories import ABSENT
+from nnspec.features.encodings.categories import ABSENT, fill_label
 from nnspec.features.findings import Far, Findings
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of, transformed
@@ -17,6 +17,7 @@ from nnspec.ir.spelling import write_name
 from nnspec.kernels.expansion import CellKind, Expansion
 from nnspec.kernels.rescale import Rescale, column_ranges
 from nnspec.tables.cells import (
+    LARGEST,
     MISSING,
     UNSEEN,
     codes_of,
@@ -63,7 +64,7 @@ class InputEncoder:
 
     @cached_property
     def _usual_ranges(self) -> np.ndarray:
-        return np.array([bound for column in self._columns for bound in usual_range(column)]).reshape(-1, 2).T
+        return np.array([end for column in self._columns for end in usual_range(column)]).reshape(-1, 2).T
 
     @cached_property
     def rescale(self) -> Rescale:
@@ -71,7 +72,7 @@ class InputEncoder:
         settings: list[float] = []
         for each in self._primitives:
             settings += (
-                (each[3], 1 / each[4], each[5] ** -2 if each[5] else 0.0)
+                (each.center, 1 / each.scale, each.clip**-2 if each.clip else 0.0)
                 if type(each) is Scaled
                 else (0, 1, 0)
             )
@@ -187,7 +188,7 @@ def _checked_numbers(table: Table, column: Column, values: np.ndarray, findings:
 def usable_range(column: Column) -> tuple[float, float]:
     """Any number outside this is refused, as too large. A clip tames any whose square is finite."""
     if column.encodings and transform_of(column):
-        return -1e290, 1e290
+        return -LARGEST, LARGEST
     center, reach = column.center or 0.0, (1e150 if column.clip else LARGEST_UNIT) * abs(column.scale or 1.0)
     return center - reach, center + reach
 
@@ -223,10 +224,7 @@ def _checked_codes(table: Table, column: Column, findings: Findings) -> _Reading
 
 def fill_code(column: Column) -> int:
     """The index of the category that takes a missing cell's place, or -1 where it has no unit."""
-    fill, categories = (
-        spell(column.fill) if isinstance(column.fill, float) else column.fill,
-        column.categories or (),
-    )
+    fill, categories = fill_label(column), column.categories or ()
     return categories.index(fill) if fill in categories else -1
 
 

@@ -26,7 +26,7 @@ from nnspec.ir.columns import Column, Decision
 from nnspec.ir.network import Layer
 from nnspec.ir.schema import Pipeline
 from nnspec.maths.activations import Activation
-from nnspec.tables.spelling import listing, number_in, quoted
+from nnspec.tables.spelling import key_of, listing, quoted
 from nnspec.tables.table import Table
 
 Summary = dict[str, Any]  # by the encoding's keyword
@@ -132,8 +132,7 @@ def _lower_output(column: Column, unit: int, has_two_units: bool, activation: Ac
 
 def _levels(labels: tuple[str, ...], activation: Activation) -> tuple[float, float]:
     """Labels 0 and 1 are their own targets, as are -1 and 1 where the activation reaches them."""
-    truths = {"false": 0.0, "true": 1.0}
-    values = tuple(truths.get(label.casefold(), number_in(label)) for label in labels)
+    values = tuple(map(key_of, labels))
     if activation.bounds is None:
         return (-1.0, 1.0) if values == (-1, 1) else (0.0, 1.0)
     return (-1.0, 1.0) if activation.bounds[0] < 0 and values != (0, 1) else (0.0, 1.0)

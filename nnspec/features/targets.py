@@ -10,25 +10,29 @@ from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import Activation
-from nnspec.tables.cells import absent_rows, cells_of, labels_of, numbers_of, refuse_infinite
-from nnspec.tables.spelling import listing, spell
+from nnspec.tables.cells import cells_of, labels_of, numbers_of, refuse_infinite
+from nnspec.tables.spelling import name_listing, spell
 from nnspec.tables.table import Table
 
 
-def with_targets(table: Table, outputs: Sequence[Column]) -> np.ndarray | None:
-    """The rows that have every output, or None if all do."""
+def with_targets(table: Table, outputs: Sequence[Column]) -> Table:
+    """The rows that have every output. It is the same table if all do."""
+    absent = lack_targets(table, outputs)
+    return table.take(np.flatnonzero(~absent)) if absent.any() else table
+
+
+def lack_targets(table: Table, outputs: Sequence[Column]) -> np.ndarray:
+    """A mask of the rows. A table in which none has every output is refused."""
     if not table.rows:
         raise error("there are no rows", Span(table.origin))
-    absent = absent_rows(cells_of(table, outputs[0]))
+    absent = cells_of(table, outputs[0]).missing()
     for column in outputs[1:]:
-        absent = absent | absent_rows(cells_of(table, column))
-    if not absent.any():
-        return None
+        absent = absent | cells_of(table, column).missing()
     if absent.all():
-        names = listing([write_name(column.name) for column in outputs])
+        names = name_listing(column.name for column in outputs)
         fix = "training and scoring need the true outputs; `nnspec predict` takes rows without them"
         raise error(f"no row has a value for {names}", Span(table.origin), fix)
-    return np.flatnonzero(~absent)
+    return absent
 
 
 def read_targets(table: Table, outputs: Sequence[Column]) -> list[np.ndarray]:
@@ -51,7 +55,7 @@ def _hot_columns(table: Table, outputs: Sequence[Column]) -> np.ndarray:
     values = np.array([numbers_of(table, column) for column in outputs])
     wrong = ((values == 1).sum(axis=0) != 1) | ((values != 0).sum(axis=0) != 1)
     if wrong.any():
-        names = listing([write_name(column.name) for column in outputs])
+        names = name_listing(column.name for column in outputs)
         cause = f"{names} mark one class, so one must be 1 and the others 0"
         raise error(cause, table.place(int(wrong.argmax())), "correct this row")
     return values.argmax(axis=0).astype(np.int32)

@@ -53,7 +53,7 @@ class TrialCache:
             store.write(key, json.dumps([trial.scores, trial.spreads, trial.failure]).encode())
 
     def prune(self) -> None:
-        """Drop the oldest entries past the bound."""
+        """Drop the oldest entries past the limit."""
         with suppress(OSError):
             files = list((store.folder() / _FOLDER).iterdir())
             if len(files) > _KEPT:

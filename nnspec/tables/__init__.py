@@ -1,1 +1,1 @@
-"""Files -> tables; encodings, splits and scores."""
+"""Files and Python objects -> tables; a column's cells -> numbers or labels."""

@@ -153,14 +153,6 @@ def _meanings(cells: Words, column: Column) -> dict[int, str | None]:
     return meanings
 
 
-def word_counts(words: Words) -> np.ndarray:
-    return words.counts()
-
-
-def absent_rows(cells: Numbers | Words) -> np.ndarray:
-    return cells.codes == MISSING if isinstance(cells, Words) else cells.values != cells.values
-
-
 def with_format(table: Table, column: Column) -> Column:
     """The column with the cell format that these training cells show. What it states is kept."""
     cells = table.columns[str(column.name)]
@@ -202,7 +194,7 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
         written = source.written() if isinstance(source, Numbers) and source.written else _by_value(source)
         written = replace(written, notation=source.notation)
         cells = _respell(formats.reread(written, column), replace(column, kind="quantity"))
-    used = word_counts(cells) > 0
+    used = cells.counts() > 0
     formats.refuse_other_formats(table, column, cells, used & unread if agrees else used)
     numbers = np.append(cells.numbers, np.nan)
     for index in np.flatnonzero(used & np.isnan(cells.numbers)).tolist():
@@ -250,7 +242,7 @@ def tally(table: Table, column: Column) -> dict[str, int]:
     cells = cells_of(table, column)
     words = _by_value(cells) if column.kind == "quantity" else _as_written(cells)
     totals: dict[str, int] = {}
-    for word, count in zip(words.words, word_counts(words).tolist(), strict=True):
+    for word, count in zip(words.words, words.counts().tolist(), strict=True):
         if count:
             totals[word] = totals.get(word, 0) + count
     return {label: totals[label] for label in sorted(totals, key=label_order)}
@@ -264,7 +256,7 @@ def code_among(table: Table, column: Column) -> str | None:
         if not (cells.written and (cells.notation.padded or _has_late_short_numbers(cells.values))):
             return None
         cells = _as_written(cells)
-    return next(filter(CODE.fullmatch, compress(cells.words, word_counts(cells).tolist())), None)
+    return next(filter(CODE.fullmatch, compress(cells.words, cells.counts().tolist())), None)
 
 
 def _has_late_short_numbers(values: np.ndarray) -> bool:
@@ -293,7 +285,7 @@ def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[n
                 )
     words = _by_value(cells)
     # A batch may use few of a large file's words.
-    used = np.flatnonzero(word_counts(words)).tolist() if len(words.words) > 64 else range(len(words.words))
+    used = np.flatnonzero(words.counts()).tolist() if len(words.words) > 64 else range(len(words.words))
     recoded = np.full(len(words.words) + 1, MISSING, np.int32)
     for index in used:
         recoded[index] = labels.index(words.words[index])

@@ -183,11 +183,17 @@ def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
     return error(cause, table.place(row), fix + "if thousands (on the command line, --decimal)")
 
 
+def largest_share(column: Column) -> float | None:
+    """In a column of percentages, a larger bare number is refused."""
+    if column.unit != "%" or column.kind == "categories" or column.range is None:
+        return None
+    return max(1.0, 5 * max(map(abs, column.range)))
+
+
 def checked_shares(table: Table, column: Column, values: np.ndarray) -> np.ndarray:
     """Where 12% was read as 0.12, a bare 12 has most likely lost its sign."""
-    if column.unit == "%" and column.range is not None:
+    if limit := largest_share(column):
         cells = table.columns[str(column.name)]
-        limit = max(1.0, 5 * max(map(abs, column.range)))
         for row in np.flatnonzero(np.abs(values) > limit).tolist():
             words = cells if isinstance(cells, Words) else cells.written() if cells.written else None
             if words is None or "%" not in words.words[words.codes[row]]:

@@ -10,7 +10,7 @@ from nnspec.ir.schema import Schema
 from nnspec.ir.spelling import write_name
 from nnspec.tables.readers.cell_text import lazy_pattern
 from nnspec.tables.readers.names import folded
-from nnspec.tables.spelling import listing
+from nnspec.tables.spelling import listing, name_listing
 from nnspec.tables.table import Table
 
 _MADE_UP = lazy_pattern(r"x\d+|y\d*")
@@ -107,7 +107,7 @@ def _by_position(
         layout += outputs if table.outputs == len(outputs) else [f"{n}'" for n in range(table.outputs)]
     if len(layout) != len(names) == len(inputs) + table.outputs and (table.outputs or not with_outputs):
         layout = inputs + layout[len(layout) - table.outputs :]
-    theirs = listing([write_name(name) for name in names], 12)
+    theirs = name_listing(names, 12)
     if len(names) != len(layout):
         raise error(
             f"the model's columns have no names, so these cannot be matched to them: {theirs}",
@@ -146,7 +146,7 @@ def _layout(
     cause = (
         f"there {'is' if count.startswith('1 ') else 'are'} {count}, but the network takes {len(inputs):,}"
     )
-    raise error(cause, Span(table.origin), f"give {listing([write_name(name) for name in inputs])}")
+    raise error(cause, Span(table.origin), f"give {name_listing(inputs)}")
 
 
 def _require(wanted: list[str], found: Mapping[str, object], table: Table, outputs: list[str]) -> None:
@@ -156,7 +156,7 @@ def _require(wanted: list[str], found: Mapping[str, object], table: Table, outpu
     spare = [name for name in table.columns if name not in found]
     alike = (name for name in spare if _unpunctuated(name) == _unpunctuated(absent[0]))
     near = next(alike, None) or nearest(absent[0], spare)
-    fix = f"its columns are {listing([write_name(name) for name in table.columns], 12)}"
+    fix = f"its columns are {name_listing(table.columns, 12)}"
     if near and _differ_in_unit(near, absent[0]):
         fix = f"{write_name(near)} is in another unit: convert it, and rename it {write_name(absent[0])}"
     elif near and table.named:
@@ -164,6 +164,4 @@ def _require(wanted: list[str], found: Mapping[str, object], table: Table, outpu
         fix = f"if {write_name(near)} is that column, {convert}rename it {write_name(absent[0])}"
     elif absent[0] in outputs:
         fix = "scoring needs the true outputs; `nnspec predict` takes rows without them"
-    raise error(
-        f"there is no column {listing([write_name(name) for name in absent])}", Span(table.origin), fix
-    )
+    raise error(f"there is no column {name_listing(absent)}", Span(table.origin), fix)

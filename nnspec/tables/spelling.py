@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
-from nnspec.ir.spelling import write_text
+from nnspec.ir.spelling import write_name, write_text
 from nnspec.tables.readers.cell_text import number
 from nnspec.tables.readers.names import folded
 
@@ -67,6 +68,11 @@ def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
     if len(items) <= most:
         return ", ".join(items)
     return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
+
+
+def name_listing(names: Iterable[str | int], most: int = 6) -> str:
+    """The same for columns, as a spec writes their names."""
+    return listing(list(map(write_name, names)), most)
 
 
 def quoted(text: str) -> str:

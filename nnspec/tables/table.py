@@ -11,6 +11,7 @@ import numpy as np
 from nnspec.diagnostics import Span
 
 Selection = np.ndarray | slice  # row indices
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Notation:
 STORED = Notation()  # of real numbers, which were never text
 
 
+def code_counts(codes: np.ndarray, length: int = 0) -> np.ndarray:
+    """How many rows have each code. Missing cells, which are -1, are not counted."""
+    return np.bincount(codes + 1, minlength=length + 1)[1:]
+
+
 @dataclass(frozen=True)
 class Words:
     """A column with at least one cell that is not a number. Cells are trimmed.
@@ -62,9 +68,12 @@ class Words:
     def take(self, rows: Selection) -> Words:
         return replace(self, codes=self.codes[rows])
 
+    def missing(self, rows: Selection = _ALL) -> np.ndarray:
+        return self.codes[rows] < 0
+
     def counts(self) -> np.ndarray:
         """How many rows have each word."""
-        return np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:]
+        return code_counts(self.codes, len(self.words))
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,9 @@ class Numbers:
     def take(self, rows: Selection) -> Numbers:
         written = self.written
         return Numbers(self.values[rows], (lambda: written().take(rows)) if written else None, self.notation)
+
+    def missing(self, rows: Selection = _ALL) -> np.ndarray:
+        return np.isnan(self.values[rows])
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from nnspec.ir.model import Model
 from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import layers_statement
 from nnspec.tables.cells import MISSING
-from nnspec.tables.spelling import listing, number_in, quoted
+from nnspec.tables.spelling import listing, name_listing, number_in, quoted
 from nnspec.tables.table import Table
 from nnspec.version import VERSION
 
@@ -113,7 +113,7 @@ def _integer_notes(renderer: Renderer) -> list[str]:
     notes += [f"it gives {listing(given)}"] * bool(given)
     if guessed := [names[n] for n in numbers if _is_guessed(renderer, n)]:
         notes.append(
-            f"the model has no range for {listing(list(map(write_name, guessed)))}, so the header guesses "
+            f"the model has no range for {name_listing(guessed)}, so the header guesses "
             "one, lists it, and refuses numbers beyond it; rows given with --data set it"
         )
     return notes

@@ -18,7 +18,7 @@ from nnspec.features.primitives import Argmax, Quantity, Scaled
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Model
 from nnspec.ir.spelling import write_name
-from nnspec.tables.spelling import listing
+from nnspec.tables.spelling import name_listing
 from nnspec.tables.table import Table
 
 MOST_ERROR = 0.005  # of an output's range
@@ -211,7 +211,7 @@ def _rounded(model: Model) -> Model:
 
 
 def _too_coarse(names: list[str], detail: str) -> SpecError:
-    cause = f"float32 is too coarse for {listing(list(map(write_name, dict.fromkeys(names))))}{detail}"
+    cause = f"float32 is too coarse for {name_listing(dict.fromkeys(names))}{detail}"
     return error(cause, fix="use --precision int16, which takes off an offset; or train on smaller numbers")
 
 

@@ -35,6 +35,7 @@ from nnspec.ir.model import Model
 from nnspec.maths.activations import RELU, Activation
 from nnspec.maths.formula import Formula
 from nnspec.tables.cells import MISSING, UNSEEN
+from nnspec.tables.formats import largest_share
 from nnspec.tables.spelling import typed_labels
 
 SETTINGS = 4  # numbers for each scaled unit, of which the first is its fill
@@ -166,7 +167,7 @@ class Renderer(ABC):
 
         def is_plain(index: int) -> bool:
             [(first, _, _), *others], column = own[index], self.columns[index]
-            has_rules = lookups.number_swaps(column) or lookups.largest_share(column)
+            has_rules = lookups.number_swaps(column) or largest_share(column)
             return isinstance(first, Scaled) and not (first.formula or others or has_rules)
 
         self._values = self.scratch(self._inputs[0], "unit", self.terms)
@@ -228,7 +229,7 @@ class Renderer(ABC):
         say(f"if ({is_missing}) " + (f"return {index + 1};" if fill is None else f"{x} = {fill};"))
         if column.kind != "categories" and (condition := self.check(index)):
             say(f"if (!({condition})) return {index + 1};")
-        if (share := lookups.largest_share(column)) and (limit := self.literal(index, share)):
+        if (share := largest_share(column)) and (limit := self.literal(index, share)):
             say(f"if ({x} > {limit} || {x} < {self.literal(index, -share)}) return {index + 1};")
         for place in places:
             self._primitive(place)

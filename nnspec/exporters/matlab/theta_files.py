@@ -19,7 +19,7 @@ from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import activation_statements, column_statement, layers_statement
 from nnspec.maths.activations import LINEAR, SIGMOID
 from nnspec.maths.formula import Formula, formula_of
-from nnspec.tables.spelling import listing, typed_labels
+from nnspec.tables.spelling import name_listing, typed_labels
 from nnspec.version import VERSION
 
 # A centre this many scales from zero would cancel most of float64's digits in the folded bias.
@@ -96,9 +96,8 @@ def _contents(model: Model, dialect: _Dialect) -> tuple[Arrays, list[str]]:
         beside["definitions"] = np.array(list(dict.fromkeys(definitions)))
         notes.append("`definitions` holds the formulas of your own activations")
     if respelled := [str(column.name) for column in pipeline.inputs if column.aliases or column.missing]:
-        notes.append(
-            f"apply the aliases and missing values of {_names(respelled)} first; see `column_statements`"
-        )
+        names = name_listing(respelled)
+        notes.append(f"apply the aliases and missing values of {names} first; see `column_statements`")
     return {
         **arrays,
         "input_names": np.array(lowered.input_units),
@@ -147,7 +146,8 @@ def _fills(lowered: Lowered, notes: list[str]) -> Arrays:
             codes = np.arange(len(column.categories or ()))
             fills += np.where(column.fill is None, np.nan, codes == missing_code(column)).tolist()
     if categorical := [str(column.name) for column in columns if column.kind == "categories"]:
-        notes.append(f"give {_names(categorical)} as a 0 or 1 per category, in the order of `input_names`")
+        names = name_listing(categorical)
+        notes.append(f"give {names} as a 0 or 1 per category, in the order of `input_names`")
     if np.isnan(fills).all():
         return {}
     notes.append("where a cell is missing, put its entry of `input_fill` in its place")
@@ -205,8 +205,9 @@ def _fold_inputs(thetas: list[np.ndarray], lowered: Lowered, notes: list[str]) -
         theta[:, 0] -= theta[:, 1:] @ np.where(folded, center, 0)
     if folded.all():
         return {}
+    names = name_listing(np.array(lowered.input_units)[~folded].tolist())
     notes.append(
-        f"the scaling of {_names(np.array(lowered.input_units)[~folded].tolist())} cannot be folded in: "
+        f"the scaling of {names} cannot be folded in: "
         "just before Theta1 do X = (X - input_center) ./ input_scale; "
         "X = X ./ sqrt(1 + (X ./ input_clip) .^ 2)"
     )
@@ -249,7 +250,3 @@ def _fold_outputs(
         arrays["output_formula"] = np.array(dialect.joined.format(", ".join(parts)))
         notes.append("last of all, the answer is eval(output_formula), which takes h")
     return arrays
-
-
-def _names(names: list[str]) -> str:
-    return listing([write_name(name) for name in names])

@@ -1,1 +1,1 @@
-"""Models <-> ONNX graphs. Every module here needs the `onnx` extra."""
+"""A model -> an ONNX graph. Every module here needs the `onnx` extra."""

@@ -15,9 +15,8 @@ from nnspec.features.primitives import Argmax, Lowered, OutputPrimitive, Quantit
 from nnspec.ir.model import Model
 from nnspec.ir.network import Network, Random
 from nnspec.ir.spec import Spec
-from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import network_statements, spec_of, write
-from nnspec.tables.spelling import listing, typed_labels
+from nnspec.tables.spelling import name_listing, typed_labels
 from nnspec.version import VERSION
 
 # Pinned, since a new onnx package defaults to versions that runtimes do not read yet.
@@ -149,21 +148,18 @@ def _give_label(graph: Graph, primitive: Threshold | Argmax, index: str) -> None
 
 
 def _notes(written: ModelProto, model: Model, precise: list[str]) -> list[str]:
-    def names(values: list[str] | tuple[str, ...]) -> str:
-        return listing([write_name(name) for name in values])
-
     given, columns = "float64" if precise else "float32", model.pipeline.inputs
     texts = [str(column.name) for column in columns if takes_text(column)]
     if texts:
         rest = f", and {given} for the others" if len(texts) < len(columns) else ""
-        feed = f"feed each column under its name, shaped [rows, 1]: text for {names(texts)}{rest}"
+        feed = f"feed each column under its name, shaped [rows, 1]: text for {name_listing(texts)}{rest}"
     else:
         matrix = written.graph.input[0].name
-        feed = f"feed {matrix}, a {given} matrix with the columns {names(model.pipeline.input_names)}"
+        feed = f"feed {matrix}, a {given} matrix with the columns {name_listing(model.pipeline.input_names)}"
     *predictions, last = (output.name for output in written.graph.output)
-    notes = [feed, f"it gives {names(predictions)}, and the last layer's values as {last}"]
+    notes = [feed, f"it gives {name_listing(predictions)}, and the last layer's values as {last}"]
     if precise:
-        notes.append(f"the numbers are float64, since float32 is too coarse for {names(precise)}")
+        notes.append(f"the numbers are float64, since float32 is too coarse for {name_listing(precise)}")
     if texts:
         notes.append(
             "text matches as trained, or in lower, upper or title case; trim any padding beyond a space"

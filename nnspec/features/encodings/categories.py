@@ -50,13 +50,17 @@ def _learn(column: Column, counts: Counter[str], rows: int, remarks: Remarks) ->
         if len(counts) > len(categories):
             rare = f"{len(counts) - len(categories):,} of its {len(counts):,} categories"
             remarks.notes.append(f"{write_name(column.name)}: {rare} left without a unit, as too rare")
-        if column.fill is not None:
-            stated = spell(column.fill) if isinstance(column.fill, float) else column.fill
+        if (stated := fill_label(column)) is not None:
             categories += () if stated in categories else (stated,)
         elif not categories or (missing >= max(10, rows / 20) and not column.clause("indicator")):
             categories, counts = (*categories, ABSENT), Counter({ABSENT: missing})
     fill = max(categories, key=counts.__getitem__) if column.fill is None else column.fill
     return replace(column, categories=categories, fill=fill)
+
+
+def fill_label(column: Column) -> str | None:
+    """A spec may write the category that fills as a number."""
+    return spell(column.fill) if isinstance(column.fill, float) else column.fill
 
 
 def _common_enough(counts: Counter[str]) -> tuple[str, ...]:

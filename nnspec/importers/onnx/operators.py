@@ -229,7 +229,7 @@ def _argmax(use: Use) -> Result:
     flow, count = (value.flow, 2) if isinstance(value, Pair) else (value, value.width)
     flow.along_units(use.get("axis", 0))
     demand(count > 1 and flow.thetas and not flow.is_scaled, "it does not follow the last layer")
-    demand(not use.get("select_last_index", 0), "it settles ties in another way")
+    demand(not use.get("select_last_index", 0), "it breaks ties in another way")
     return Result(flow, tuple(range(count)), is_choice=True)
 
 

@@ -113,10 +113,6 @@ def values_in(column: Numbers | Words) -> np.ndarray:
     return column.values if isinstance(column, Numbers) else np.append(column.numbers, np.nan)[column.codes]
 
 
-def is_missing(column: Numbers | Words, rows: np.ndarray | slice) -> np.ndarray:
-    return column.codes[rows] < 0 if isinstance(column, Words) else np.isnan(column.values[rows])
-
-
 def _text_beside_text(cell: object) -> str:
     """A real 1.125 gains a zero, so that it cannot be read as thousands, as the text "1.125" can."""
     text = text_of(cell)

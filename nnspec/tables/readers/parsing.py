@@ -16,7 +16,7 @@ from nnspec.diagnostics import Span, error
 from nnspec.tables.readers import arrow
 from nnspec.tables.readers.blocks import Block, decoded, regular_text, unix_lines
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import column_of_values, column_of_words, is_missing
+from nnspec.tables.readers.columns import column_of_values, column_of_words
 from nnspec.tables.readers.heading import Heading, ragged
 from nnspec.tables.readers.joining import blank_rows_note, repeated_header_note
 from nnspec.tables.table import Numbers, Table, Words
@@ -192,11 +192,7 @@ class _Batch:
         """A row of NA is data; a row with nothing written in it is not."""
         rows = None
         for column in columns:
-            rows = (
-                np.flatnonzero(is_missing(column, slice(None)))
-                if rows is None
-                else rows[is_missing(column, rows)]
-            )
+            rows = np.flatnonzero(column.missing()) if rows is None else rows[column.missing(rows)]
             if not len(rows):
                 return []
         rows = np.arange(count) if rows is None else rows

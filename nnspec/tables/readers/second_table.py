@@ -6,7 +6,7 @@ import numpy as np
 
 from nnspec.diagnostics import SpecError, error
 from nnspec.tables.readers.cell_text import MISSING_AMONG_NUMBERS
-from nnspec.tables.readers.columns import holds_numbers, is_missing, values_in
+from nnspec.tables.readers.columns import holds_numbers, values_in
 from nnspec.tables.table import Numbers, Table, Words
 
 _JUDGED_COLUMNS = 50
@@ -37,7 +37,7 @@ def _refuse_header_of_words(table: Table) -> None:
         if not 0 < row < table.rows - 1 or any(np.isfinite(values_in(cell)[0]) for cell in cells):
             continue
         over_numbers = len({word for word, is_numeric in words if is_numeric})
-        filled = sum(not is_missing(cell, slice(None))[0] for cell in cells)
+        filled = sum(not cell.missing()[0] for cell in cells)
         is_apart = table.place(row).line > table.place(row - 1).line + 1 and filled > 1
         if over_numbers > 1 or (is_apart and (over_numbers or len(words) == filled)):
             raise _second_table(table, row, [word for word, _ in words])

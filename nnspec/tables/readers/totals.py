@@ -16,7 +16,6 @@ import numpy as np
 from nnspec.tables.readers.columns import (
     as_numbers_if_all_are,
     holds_numbers,
-    is_missing,
     values_in,
     without_unused_words,
 )
@@ -85,7 +84,7 @@ def _closing_notes(columns: list[Numbers | Words], rows: int) -> list[int]:
     for row in range(rows - 1, max(rows - _TAIL, 1), -1) if isinstance(first, Words) and columns[1:] else ():
         assert isinstance(first, Words)
         code = first.codes[row]
-        if code < 0 or not all(is_missing(column, slice(row, row + 1))[0] for column in columns[1:]):
+        if code < 0 or not all(column.missing(slice(row, row + 1))[0] for column in columns[1:]):
             break
         is_sentence = first.numbers[code] != first.numbers[code] and re.search(r"[ :*]", first.words[code])
         if first.dates or not is_sentence or np.count_nonzero(first.codes == code) > 1:
@@ -294,8 +293,8 @@ def _closing_with_gaps(
     tail = rows[-_TAIL:]
     gaps = np.zeros(len(tail), bool)
     for column in columns:
-        if (empty := is_missing(column, tail))[-1] and not is_missing(
-            column, rows[: max(3, len(rows) - _TAIL)][:200]
+        if (empty := column.missing(tail))[-1] and not column.missing(
+            rows[: max(3, len(rows) - _TAIL)][:200]
         ).any():
             gaps |= empty
     start = len(rows) - int(np.argmin(gaps[::-1]))
