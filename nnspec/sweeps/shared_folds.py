@@ -57,7 +57,7 @@ class SharedFolds:
         """For a named method. Candidates that would learn the same pipeline share its encoded rows."""
         fold, network = self.parts[part], candidate.network
         dataset = replace(candidate, train=fold.train, validate=fold.validate, test=None)
-        key = (part, settings_of(dataset), network.layers[-1].size, network.inputs)
+        key = (part, candidate.spec.columns, settings_of(dataset), network.layers[-1].size, network.inputs)
         method = (candidate.spec.recipe.train or Training()).method
         with self._locks[part]:
             split = Split(dataset, like=self._splits.get(key))

@@ -10,7 +10,7 @@ import nnspec
 from nnspec import driver
 from nnspec.dataset import loading
 from nnspec.distributed.sweeps import sweep
-from nnspec.features.encoder import Encoder
+from nnspec.features.input_encoder import InputEncoder
 from nnspec.kernels import threads
 from nnspec.sweeps import Trial, trial_cache
 from nnspec.sweeps.ranking import ranked
@@ -59,14 +59,18 @@ def test_each_trial_is_what_training_that_candidate_gives(y):
     ],
 )
 def test_choices_and_early_stops_are_those_of_training(template):
-    for trial in sweep(template.format("try(2, 6)"), X, AMOUNTS).trials:
+    trials = sweep(template.format("try(2, 6)"), X, AMOUNTS).trials
+    assert len(trials) == 2
+    for trial in trials:
         alone = nnspec.parse(template.format(*trial.values)).run(X, AMOUNTS)
         assert trial.scores == alone.scores["validate"].measures
 
 
 def test_scalings_that_differ_are_not_shared():
     template = "layers auto -> 4 -> auto; scale {}; precision {}; train gd epochs 9; validate 2 folds"
-    for trial in sweep(template.format("try(auto, none)", "try(float32, float64)"), X, LABELS).trials:
+    trials = sweep(template.format("try(auto, none)", "try(float32, float64)"), X, LABELS).trials
+    assert len(trials) == 4
+    for trial in trials:
         assert (
             trial.scores
             == nnspec.parse(template.format(*trial.values)).run(X, LABELS).scores["validate"].measures
@@ -86,7 +90,10 @@ def test_seeds_share_their_folds(monkeypatch, train):
 
 
 def test_rows_are_read_once_encoded_once_a_fold_and_tested_once(specs, monkeypatch):
-    reads, encodings = counted(monkeypatch, loading, "read_table"), counted(monkeypatch, Encoder, "examples")
+    reads, encodings = (
+        counted(monkeypatch, loading, "read_table"),
+        counted(monkeypatch, InputEncoder, "encode"),
+    )
     scorings = counted(monkeypatch, driver, "score")
     done = sweep(f'data "{specs / "braking.csv"}"; {GRID}')
     assert len(reads) == 1
@@ -223,3 +230,13 @@ def test_it_works_with_no_cache(trials_folder):
 
 def test_text_with_nothing_to_try_is_not_taken_for_a_path():
     assert len(sweep("data truth a OR b; layers 2 -> 1; train gd epochs 2  # as in or.nn").trials) == 1
+
+
+def test_each_degree_of_a_polynomial_has_its_own_inputs():
+    template = "data circles 200 noise 0.05; polynomial {}; layers auto -> 1; train lbfgs; validate 3 folds"
+    found = sweep(template.format("try(1, 2)"))
+    assert found.winner == {"polynomial": "2"}
+    assert (
+        found.trials[0].scores["log_loss"]
+        == nnspec.parse(template.format(2)).run().scores["validate"].log_loss
+    )
