@@ -54,7 +54,8 @@ def folds(dataset: Dataset, count: int) -> list[Dataset]:
         sides = [(numbers != number, numbers == number) for number in range(count)]
     sides = [(kept, held) for kept, held in sides if kept.any() and held.any()]
     if not sides or (len(sides) < count and dataset.validation == Folds(count)):
-        raise _too_few(dataset, table, f"{count:,} folds", "validate")
+        fewer = f"write `validate {len(sides)} folds`" if len(sides) > 1 else "add rows"
+        raise _too_few(dataset, table, f"{count:,} folds", "validate", fewer)
     return [_split(dataset, kept, held) for kept, held in sides]
 
 
@@ -101,12 +102,14 @@ def sides_of(dataset: Dataset, table: Table, share: Share, keyword: str, classes
     if held.any() and kept.any():
         return kept, held
     if groups is not None or dataset.order:
-        raise _too_few(dataset, table, "a held-out share", keyword)
+        is_stratified = classes and not dataset.is_ordered
+        what = "a held-out share" + (" while training keeps every class" if is_stratified else "")
+        raise _too_few(dataset, table, what, keyword)
     cause = f"no row of the {table.rows:,} can be spared, since training needs one of every class"
     raise error(cause, dataset.spec.place(keyword), f"add rows, or remove `{keyword}`")
 
 
-def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecError:
+def _too_few(dataset: Dataset, table: Table, what: str, keyword: str, fix: str = "add rows") -> SpecError:
     columns = {"order": dataset.order, "group": dataset.group}
     counts = [
         f"`{word} by {write_name(column.name)}` ({plural(len(tally(table, column)), 'value')})"
@@ -115,9 +118,8 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str) -> SpecErr
     ]
     limit = " and ".join(counts) or "copied rows kept together"
     cause = f"with {limit}, the {plural(table.rows, 'row')} cannot give {what}"
-    cause += "" if dataset.is_ordered else " while training keeps every class"
     undo = "".join(f", or write `{word} by none`" for word, column in columns.items() if column)
-    return error(cause, dataset.spec.place(keyword, "group", "order", "data"), f"add rows{undo}")
+    return error(cause, dataset.spec.place(keyword, "group", "order", "data"), fix + undo)
 
 
 def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | None:

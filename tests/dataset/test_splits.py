@@ -135,3 +135,10 @@ def test_no_random_share_is_held_out_from_a_trained_model(sources):
     dataset = prepare(model, from_python(X, SORTED))
     assert (dataset.train.rows, dataset.validate, dataset.test) == (100, None, None)
     assert dataset.validation is None and "give a test file" in dataset.notes[0]
+
+
+def test_too_few_groups_for_the_folds_are_told_how_many_they_give():
+    X = {"k": [n % 3 for n in range(30)], "a": [n / 7 for n in range(30)], "y": [n / 3 for n in range(30)]}
+    with pytest.raises(SpecError, match=r"(?s)cannot give 5 folds\n.*fix: write `validate 3 folds`"):
+        folds(dataset_of("group by k; validate 5 folds", X), 5)
+    assert len(folds(dataset_of("group by k; validate 3 folds", X), 3)) == 3
