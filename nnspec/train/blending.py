@@ -79,6 +79,14 @@ class Targets:
         """The loss as a share of a constant's."""
         return self.loss(z) / max(self.loss(np.broadcast_to(self.constant, z.shape)), 1e-12)
 
+    def is_met_by(self, z: np.ndarray) -> bool:
+        """Whether every class is right, or every quantity to within rounding."""
+        if self.activation == "linear":
+            return self.unexplained(z) < 1e-9
+        if self.activation == "softmax":
+            return bool((z.argmax(axis=1) == self.y.argmax(axis=1)).all())
+        return bool(((z > 0) == self.y).all())
+
     def lead(self, z: np.ndarray, rival: np.ndarray) -> float:
         """By how many standard errors z has the lower loss."""
         gaps = self.losses(rival) - self.losses(z)

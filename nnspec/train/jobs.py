@@ -37,6 +37,11 @@ class Style:
     patience: int = 10  # in ticks, beyond a third of the run so far; 0 never stops early
     effort: float = 1.0
 
+    @property
+    def keeps_last(self) -> bool:
+        """With smoothed labels the loss levels off early, while the classes still come out better."""
+        return bool(self.smoothing) and not self.patience
+
 
 @dataclass(frozen=True, eq=False)
 class Job:

@@ -70,6 +70,7 @@ def test_a_part_does_not_choose_for_itself():
     assert best == 0 and z.ravel().tolist() == [9, 9, 1, 1, 1, 1]
 
 
+@slow
 @pytest.mark.parametrize("bins", [0, 5, 100])
 def test_a_view_folds_into_the_first_layer(bins):
     given = Split(dataset_of(waves(100) + "train"))
@@ -91,6 +92,17 @@ def test_a_line_comes_back_as_a_line(noise):
     assert network_in(run).sizes == (1, 1)
     fitted = np.polyval(np.polyfit(x[:, 0], y[:, 0], 1), x)
     assert Predictor(run.model).values(run.dataset.train) == pytest.approx(fitted, abs=0.1 * noise + 1e-6)
+
+
+@slow
+@pytest.mark.parametrize("labels", ["apart", "random"])
+def test_classes_that_need_no_network_get_none(labels):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(100, 4)), random.integers(2, size=100)
+    assert network_in(trained(data_block(x + 5 * y[:, None] * (labels == "apart"), y) + "train")).sizes == (
+        4,
+        1,
+    )
 
 
 @slow

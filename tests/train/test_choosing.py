@@ -42,6 +42,7 @@ def model_text(run):
     return write_model(run.model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SPECS)
 def test_the_choices_reproduce_the_model(name):
     bare = trained(SPECS[name] + "train")
@@ -49,24 +50,28 @@ def test_the_choices_reproduce_the_model(name):
     assert bool(bare.held_out or bare.dataset.validate) == (name != "truth table")
 
 
+@pytest.mark.slow
 def test_stated_options_are_kept_and_reproduce_too():
     bare = trained(blobs() + "train batch 9 patience 4")
     assert "batch 9" in bare.choices[-1] and "patience 4" in bare.choices[-1]
     assert model_text(trained(blobs() + "\n".join(bare.choices))) == model_text(bare)
 
 
+@pytest.mark.slow
 def test_stated_layers_and_penalty_get_no_other_regulariser():
     run = trained(blobs() + "layers 2 -> 5 relu -> 3; regularize l2 0.5; train")
     assert (network_in(run).sizes, network_in(run).penalty) == ((2, 5, 3), 0.5)
     assert (run.recipe.dropout, run.recipe.train.decay, run.recipe.train.smoothing) == (None,) * 3
 
 
+@pytest.mark.slow
 def test_a_smooth_function_gets_lm_and_a_noisy_one_does_not():
     smooth, noisy = (trained(waves(300, noise) + "test 20%; train") for noise in (0, 0.3))
     assert smooth.method == "lm" and scores_of(smooth, "test").rmse < 1e-3
     assert noisy.method == "adam" and scores_of(noisy, "test").rmse < 0.4
 
 
+@pytest.mark.slow
 def test_test_rows_change_nothing():
     x, y = wave_rows(80, 0.2)
     changed = np.concatenate([y[:60], 100 - y[60:]])
@@ -74,6 +79,7 @@ def test_test_rows_change_nothing():
     assert model_text(first) == model_text(second)
 
 
+@pytest.mark.slow
 def test_the_held_out_score_of_random_labels_is_chance():
     random = np.random.default_rng(0)
     run = trained(data_block(random.normal(size=(200, 30)), random.integers(2, size=200)) + "train")
@@ -81,6 +87,7 @@ def test_the_held_out_score_of_random_labels_is_chance():
     assert held_out_scores(run).accuracy < 0.6
 
 
+@pytest.mark.slow
 def test_xnor_is_fitted_on_every_seed():
     restarted = 0
     for seed in range(100):
@@ -101,6 +108,7 @@ def test_a_truth_table_that_cannot_be_fitted_says_so():
     assert any("not fitted" in note for note in run.remarks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 2, 3, 5])
 def test_a_few_rows_train(rows):
     run = trained(waves(rows) + "outputs y; column y quantity; train")
@@ -108,6 +116,7 @@ def test_a_few_rows_train(rows):
     assert run.held_out or any("too few rows" in note for note in run.remarks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refits", [True, False])
 def test_large_data_holds_out_one_share_and_the_largest_is_not_fitted_twice(monkeypatch, refits):
     for module in (candidates, splits):

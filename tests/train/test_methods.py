@@ -185,6 +185,7 @@ def test_curvature_is_the_hessian_where_the_fit_is_exact(output, loss):
     assert Curvature(network, examples, backprop).at(theta) == pytest.approx(np.array(hessian), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_lm_fits_a_smooth_function_closely():
     run = trained(waves(300) + "test 20%; layers 2 -> 12 tanh -> 1; regularize auto; train lm epochs 150")
     assert scores_of(run, "test").rmse < 1e-3
@@ -203,6 +204,7 @@ def test_lm_refuses_a_network_that_the_data_makes_too_large():
         trained(waves() + "layers auto -> 1500 -> auto; train lm")
 
 
+@pytest.mark.slow
 def test_two_spirals_are_fitted_without_error(shared_data):
     path = shared_data / "raw" / "two-spiral.train"
     recipe = "layers 2 -> 32 tanh -> 32 tanh -> 1; regularize l2 0.001; train lbfgs epochs 2000"

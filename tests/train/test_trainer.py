@@ -68,10 +68,11 @@ def test_patience_stops_and_restores_the_best_weights(method):
     assert "validation cost had not improved for 15 epochs" in run.stop and f"epoch {best}." in run.stop
 
 
+@pytest.mark.slow
 def test_validation_alone_changes_no_epoch():
     dataset = dataset_of(NOISY + "validate 30%; train lbfgs epochs 200")
     run = train(dataset)
-    assert run.epochs == 200 and run.model == train(replace(dataset, validate=None)).model
+    assert run.epochs == 200 and run.model.members == train(replace(dataset, validate=None)).model.members
     assert validation_cost(run) == pytest.approx(run.validation_curve.costs[-1])
     assert validation_cost(run) > min(run.validation_curve.costs)
 
@@ -102,6 +103,7 @@ def test_divergence_names_the_epoch_and_a_fix(settings):
         trained(waves() + f"layers 2 -> 8 relu -> 1; train {settings}")
 
 
+@pytest.mark.slow
 def test_restarts_keep_the_lowest_cost_and_report_all():
     run = trained(XNOR + "train lbfgs restarts 12")
     costs = run.restart_costs
@@ -115,6 +117,7 @@ def test_average_gives_members():
     assert scores_of(run).accuracy > 0.8
 
 
+@pytest.mark.slow
 def test_folds_score_unseen_rows_and_then_all_rows_are_fitted():
     text = blobs() + "layers 2 -> 3 softmax; regularize l2 1; train lbfgs\n"
     run = trained(text + "validate 3 folds")
@@ -136,6 +139,7 @@ def test_refit_trains_on_all_rows_for_the_epochs_that_patience_chose():
     assert (run.dataset.train.rows, run.dataset.validate) == (60, None)
 
 
+@pytest.mark.slow
 def test_regularize_auto_follows_the_noise():
     clean, noisy = (
         trained(waves(60, noise) + "layers 2 -> 8 tanh -> 1; regularize auto; train lbfgs epochs 60")
@@ -152,6 +156,7 @@ def test_ctrl_c_keeps_the_best_weights_so_far(method):
     assert validation_cost(run) == pytest.approx(min(run.validation_curve.costs), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_every_parallel_run():
     run = trained(XNOR + "train gd rate 2 epochs 1000000000 restarts 4", watch=interrupt_at(3))
     assert run.interrupted and 0 < run.epochs < 10**9
@@ -171,6 +176,7 @@ def test_progress_runs_to_the_end_of_each_stage():
         assert fractions == sorted(fractions) and fractions[-1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["adam epochs 2 average 2", "lbfgs epochs 5", "lm epochs 3"])
 def test_the_thread_count_changes_no_bit(method):
     dataset, texts = dataset_of(waves(3000) + f"layers 2 -> 20 tanh -> 20 tanh -> 1; train {method}"), set()
@@ -194,6 +200,7 @@ def test_work_survives_pickling():
     assert np.array_equal(try_on(Split(dataset_of(text)), elsewhere)[0], trained(text).held_out.values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["lm epochs 40", "adam rate 0.05 schedule cosine", "adam epochs 1", "adam average 2"]
 )

@@ -129,13 +129,14 @@ class _Looks:
         z = self._stepper.last_z(weights, job.validation.inputs)
         losses = list(map(self._targets.loss, self._targets.calibrations(z)))
         self.validation[epoch], loss = losses[0], min(losses)
-        # Where there is no room for every look, the best so far stands for them.
-        is_spared = self.z and 40 * z.size > _LOOK_NUMBERS
-        self.z = [z if loss < self.least else self.z[0]] * self._count if is_spared else [*self.z, z]
+        is_best = loss < self.least or job.style.keeps_last
+        # Where there is no room or no use for every look, the best so far stands for them.
+        is_spared = self.z and (40 * z.size > _LOOK_NUMBERS or job.style.keeps_last)
+        self.z = [z if is_best else self.z[0]] * self._count if is_spared else [*self.z, z]
         if job.draws_curves:
             own = self._stepper.last_z(weights, self._sample.inputs)
             self.training[epoch] = Targets.of(job.network, self._sample).loss(own)
-        if loss < self.least:
+        if is_best:
             self.best, self.least, self.best_epoch, self._best_tick = weights.copy(), loss, epoch, tick
         return 0 < job.style.patience < tick - self._best_tick * 4 / 3
 

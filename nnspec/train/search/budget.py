@@ -4,11 +4,12 @@ The teacher labels made-up rows too, so the small network has many more to learn
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from nnspec.curves import Curve
 from nnspec.diagnostics import TrainingError, error, plural
 from nnspec.features.encoder import Encoder
 from nnspec.features.pipeline import input_width
@@ -26,6 +27,7 @@ from nnspec.tables.table import Table
 from nnspec.train.jobs import Fit, Job, Style
 from nnspec.train.search.contest import last_z
 from nnspec.train.search.rows import Rows
+from nnspec.train.search.selection import Selection, as_choices
 from nnspec.train.size import numbers_in, numbers_in_pipeline
 from nnspec.train.trials import Session
 
@@ -51,11 +53,13 @@ _SAMPLE = 500
 _Shape = tuple[Pipeline, Network]
 
 
-def within_budget(session: Session, rows: Rows, full: Run, teachers: Sequence[Model], z: np.ndarray) -> Run:
-    """`teachers` holds each fold's model, and `z` is what the full model gave the held-out rows."""
+def within_budget(session: Session, selection: Selection, full: Run) -> tuple[Run, float]:
+    """Also its held-out loss. On each fold, that fold's own model is the teacher."""
+    rows = selection.rows
+    teachers = [selection.model_of_fold(fold) for fold in range(len(rows.folding.sides))]
     spec, random = rows.plain.spec, np.random.default_rng(rows.plain.spec.recipe.seed)
     budget, table = spec.recipe.budget or 0, full.dataset.train
-    assert table is not None and full.held_out is not None
+    assert table is not None
     shapes = _shapes(rows, _importance(full.model, table, random), budget)
     sides = [(part.train, part.validate) for part in rows.folding.datasets if part.train and part.validate]
     lessons = [_lesson(teacher, kept, random) for teacher, (kept, _) in zip(teachers, sides, strict=True)]
@@ -88,32 +92,35 @@ def within_budget(session: Session, rows: Rows, full: Run, teachers: Sequence[Mo
     [final] = taught("Training", [(shape, _lesson(full.model, table, random))], effort=4)
     network = replace(final.network, precision=rows.split.network.precision or "float32")
     model = Model(shape[0], (Member(network.with_thetas(network.thetas)),))
-    ratio, measure = rows.targets.loss(own) / max(rows.targets.loss(z), 1e-300), "log loss"
-    if rows.targets.activation == "linear":
-        ratio, measure = math.sqrt(ratio), "error"
-    cost = (
-        f"raised the held-out {measure} by {ratio - 1:.0%}"
-        if ratio >= 1.005
-        else "cost nothing on the held-out rows"
-    )
     lines = [
         f"{' -> '.join(map(str, network.sizes))} on {len(shape[0].inputs)} of the "
         f"{plural(len(full.model.pipeline.inputs), 'column')}",
         f"it was taught by the model that had no budget, which has {numbers_in(full.model):,} numbers",
-        f"it has {numbers_in(model):,} numbers; the budget {cost}",
+        f"it has {numbers_in(model):,} numbers; {cost_of_budget(selection, own)}",
     ]
     schema = replace(full.dataset.schema, inputs=shape[0].inputs, header=shape[0].header)
-    return replace(
+    run = replace(
         full,
         model=model,
         dataset=replace(full.dataset, schema=schema),
         epochs=final.epochs,
         stop=final.stop,
         training_curve=final.cost_curve,
-        validation_curve=type(final.cost_curve)(),
+        validation_curve=Curve(),
         held_out=rows.held_out(own),
-        choices=(*(f"# {line}" for line in lines), "train"),
+        choices=as_choices(lines),
     )
+    return run, rows.targets.loss(own)
+
+
+def cost_of_budget(full: Selection, z: np.ndarray) -> str:
+    targets = full.rows.targets
+    ratio, measure = targets.loss(z) / max(targets.loss(full.held_out_z), 1e-300), "log loss"
+    if targets.activation == "linear":
+        ratio, measure = math.sqrt(ratio), "error"
+    if ratio < 1.005:
+        return "the budget cost nothing on the held-out rows"
+    return f"the budget raised the held-out {measure} by {ratio - 1:.0%}"
 
 
 def _with_columns(table: Table, rows: np.ndarray, others: dict[str, np.ndarray]) -> Table:

@@ -77,7 +77,8 @@ class Contest:
                     for look in range(max(len(each.looks) for each in fits))
                 ]
                 best, z = best_of(looks, rows.targets, rows.parts, calibrated=True)
-                found.append(Candidate(style.name, rows, view, replace(job, stop_at=best + 1), fits, z))
+                final = job if style.keeps_last else replace(job, stop_at=best + 1)
+                found.append(Candidate(style.name, rows, view, final, fits, z))
         return found
 
     def plans(self, name: str, plans: Sequence[Plan], stage: str) -> Candidate | None:

@@ -6,33 +6,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.curves import Curve
 from nnspec.dataset import settings_of
-from nnspec.diagnostics import TrainingError, plural
-from nnspec.ir.model import Member, Model
-from nnspec.ir.network import Network, Random
+from nnspec.diagnostics import TrainingError
+from nnspec.ir.network import Random
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import TANH
 from nnspec.run import Run
 from nnspec.train.blending import LAST_LAYERS, blend
-from nnspec.train.jobs import Fit, Style
+from nnspec.train.jobs import Style
 from nnspec.train.plans import Hidden, Plan
 from nnspec.train.search import styles
-from nnspec.train.search.budget import within_budget
-from nnspec.train.search.contest import Candidate, Contest, widened
-from nnspec.train.search.outputs import LOG, with_log
+from nnspec.train.search.budget import cost_of_budget, within_budget
+from nnspec.train.search.contest import Candidate, Contest
+from nnspec.train.search.outputs import with_log
 from nnspec.train.search.rows import Folding, Rows, bins_for
+from nnspec.train.search.selection import SOLVED, Selection, smearing
 from nnspec.train.size import numbers_in
 from nnspec.train.splits import Split
 from nnspec.train.trials import Session
 
 # As shares of a constant guess's loss.
-_EXACT, _NO_NOISE, _SOLVED, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-9, 1e-5, 0.01, 0.04, 0.1, 0.3
+_NO_NOISE, _LITTLE_NOISE, _SOME_NOISE, _POOR = 1e-5, 0.04, 0.1, 0.3
 _CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LM_WEIGHTS, _LM_WORK = 600, 4e10
-_FEW_CELLS, _SPARSE_ROWS = 8, 500
-_MOST_MEMBERS, _MODEL_WEIGHTS, _ROWS_PER_MEMBER = 8, 600_000, 50
+_FEW_CELLS, _SPARSE_ROWS, _DEEP_ROWS = 8, 500, 8000
 _LEAST_ROWS = 6
 
 
@@ -56,15 +54,22 @@ def is_open(given: Split) -> bool:
 def train_blend(session: Session, given: Split) -> Run:
     contest = Contest(session, Rows(given.dataset, bins_for(given), Folding.of(given)))
     contest, candidates, reasons = compete(contest)
-    chosen, weights, z, reason = select(contest.rows, candidates)
-    return finished(contest, chosen, weights, z, [*reasons, reason])
+    selection, budget = select(contest.rows, candidates), given.dataset.spec.recipe.budget or math.inf
+    run = selection.run(contest, reasons)
+    if numbers_in(run.model) <= budget:
+        return run
+    small, loss = within_budget(session, selection, run)
+    line = Selection(candidates[:1], None, candidates[0].z, "nothing else within the budget did better")
+    if numbers_in(line.model_of_fold(0)) <= budget and contest.rows.targets.loss(line.held_out_z) <= loss:
+        return line.run(contest, [*reasons, cost_of_budget(selection, line.held_out_z)])
+    return small
 
 
 def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
     """The candidates, the line first; and why the output was given a `log`, if it was."""
     candidates = [_line(contest)]
     reasons: list[str] = []
-    if contest.rows.targets.unexplained(candidates[0].z) < _EXACT:
+    if contest.rows.targets.is_met_by(candidates[0].z):
         return contest, candidates, reasons
     first = [styles.SHARP, styles.STEADY]
     if logged := with_log(contest.rows.plain):
@@ -91,11 +96,12 @@ def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
 def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
     """`left` is the share of a constant's loss that the best candidate so far leaves."""
     is_quantity, more = rows.targets.activation == "linear", []
-    if not is_quantity and left < _SOLVED:
+    if not is_quantity and left < SOLVED:
         return []
     if not is_quantity:
         # Where the classes are clear, its best often comes long after its loss has stopped falling.
-        more.append(styles.FIRM if left < _POOR else replace(styles.FIRM, patience=25))
+        firm = styles.FIRM if rows.split.rows < _DEEP_ROWS else styles.FIRM_AND_DEEP
+        more.append(firm if left < _POOR else replace(styles.FIRM, patience=25))
     elif left < _SOME_NOISE and best.job.style and not rows.is_logged:
         more.append(styles.LONG)
     if left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
@@ -148,173 +154,27 @@ def _prefers_log(plain: Candidate, logged: Candidate) -> bool:
     logs = logged.rows.targets.y * log_scale + (log_column.center or 0.0)
     spread = logged.loss * (log_scale * math.exp(logs.mean()) / scale) ** 2  # comparable with plain.loss
     with np.errstate(all="ignore"):
-        values = logged.rows.split.encoder.values(logged.z + _smearing(logged.rows, logged.z))
+        values = logged.rows.split.encoder.values(logged.z + smearing(logged.rows, logged.z))
         behind = rows.targets.lead(plain.z, (values - (column.center or 0.0)) / scale)
     # Under a very long tail, a few rows decide the squared error.
     return bool(spread < plain.loss and behind < (_CLEAR if 3 * spread < plain.loss else 0))
 
 
-def _smearing(rows: Rows, z: np.ndarray) -> float:
-    """What to add to z, so that a logarithm that nnspec chose gives the mean, not the median."""
-    column = rows.split.pipeline.outputs[0]
-    stated = (each.encodings for each in rows.plain.spec.columns.described if each.name == column.name)
-    if column.encodings != (LOG,) or any(stated):
-        return 0.0
-    scale = column.scale or 1.0
-    return rows.targets.loss(z) * scale
-
-
-def select(
-    rows: Rows, candidates: Sequence[Candidate]
-) -> tuple[list[Candidate], np.ndarray | None, np.ndarray, str]:
-    """The candidates to keep, their weights if they are blended, their held-out z, and why."""
+def select(rows: Rows, candidates: Sequence[Candidate]) -> Selection:
+    """The line comes first among the candidates."""
     targets, line = rows.targets, candidates[0]
     if len(candidates) == 1:
-        return [line], None, line.z, "a line fits the held-out rows exactly"
+        return Selection([line], None, line.z, "it makes no mistake on the held-out rows")
     blended = candidates[1:] if rows.is_logged else candidates  # see `styles.bounded`
     weights, z = blend(np.array([each.z for each in blended]), targets, rows.parts)
     # Classes are scored by their order too, which gains more from a blend than the loss shows.
     clear = _CLEAR if targets.activation == "linear" else 0.0
+    is_chance = targets.lead(z, np.broadcast_to(targets.constant, z.shape)) < _CLEAR
     simple = [each for each in candidates if not each.job.style]
-    for number, each in enumerate(simple):
-        if all(
-            targets.lead(rival, each.z) < clear for rival in (z, *(more.z for more in simple[number + 1 :]))
-        ):
-            return [each], None, each.z, "nothing larger did clearly better on the held-out rows"
+    for number, each in enumerate(simple, 1):
+        rivals = (z, *(larger.z for larger in simple[number:]))
+        if is_chance or all(targets.lead(rival, each.z) < clear for rival in rivals):
+            return Selection([each], None, each.z, "nothing larger did clearly better on the held-out rows")
     kept = [each for each, weight in zip(blended, weights, strict=True) if weight]
-    reason = f"its held-out loss is {1 - targets.loss(z) / line.loss:.0%} below a linear model's"
-    return kept, weights[weights > 0], z, reason
-
-
-def finished(
-    contest: Contest,
-    chosen: Sequence[Candidate],
-    weights: np.ndarray | None,
-    z: np.ndarray,
-    reasons: list[str],
-) -> Run:
-    rows, folding = contest.rows, contest.rows.folding
-    shares = np.ones(1) if weights is None else weights / weights.sum()
-    leader = chosen[int(shares.argmax())]
-    scale = 1.0 if weights is None else float(weights.sum())
-    shift = (1 - scale) * rows.targets.constant + _smearing(rows, z)
-    tolerance = min(0.03, math.sqrt(rows.targets.unexplained(z)) / 15)
-    z = z + _smearing(rows, z)
-
-    def members_of(fits: Sequence[Sequence[Fit]], is_wide: bool) -> tuple[Member, ...]:
-        precision = rows.split.network.precision or ("float64" if weights is None else "float32")
-        members = []
-        for each, own, share in zip(chosen, fits, shares, strict=True):
-            for done in own:
-                network = _calibrated(replace(done.network, precision=precision), scale, shift)
-                network = replace(widened(network, each.view) if is_wide else network, penalty=0.0)
-                members.append(
-                    Member(_rounded(network, tolerance) if each.job.style else network, share / len(own))
-                )
-        return _with_short_shares(members)
-
-    fits: Sequence[Sequence[Fit]] = [each.fits for each in chosen]
-    contest.offer(
-        leader.job, replace(leader.fits[0], members=members_of(fits, True), validation_cost=-math.inf)
-    )
-    if folding.refits:
-        fits = contest.refit(chosen, _counts(rows, chosen, shares))
-    has_bins = any(each.job.style and each.job.style.bins for each in chosen) and bool(rows.bins)
-    split = rows.split if has_bins else Split(rows.plain)
-    model, last = Model(split.pipeline, members_of(fits, has_bins)), fits[chosen.index(leader)][0]
-    curves = leader.fits[0].loss_curves or (last.cost_curve, Curve())
-    run = Run(
-        model=model,
-        dataset=split.dataset
-        if folding.refits
-        else replace(folding.datasets[0], schema=split.dataset.schema),
-        recipe=leader.job.recipe,
-        epochs=last.kept_epoch,
-        stop=f"Ran for the {plural(last.kept_epoch, 'epoch')} that validation chose."
-        if leader.job.style
-        else last.stop,
-        training_curve=curves[0],
-        validation_curve=curves[1],
-        held_out=rows.held_out(z),
-        choices=(
-            *(f"# {line}" for line in _described(rows, chosen, fits, shares, has_bins, reasons)),
-            "train",
-        ),
-        notes=split.notes,
-    )
-    if numbers_in(model) <= (rows.plain.spec.recipe.budget or math.inf):
-        return run
-    teachers = [
-        Model(split.pipeline, members_of([[each.fits[fold]] for each in chosen], has_bins))
-        for fold in range(len(folding.sides))
-    ]
-    return within_budget(contest.session, rows, run, teachers, z)
-
-
-def _counts(rows: Rows, chosen: Sequence[Candidate], shares: np.ndarray) -> list[int]:
-    """More runs of a style even out its luck, for as long as the model stays quick to load."""
-    units = rows.split.network.sizes[0]
-    size = sum(
-        share * replace(each.job.network, inputs=units).weight_count
-        for each, share in zip(chosen, shares, strict=True)
-    )
-    total = min(_MOST_MEMBERS, _MODEL_WEIGHTS / size, rows.split.rows / _ROWS_PER_MEMBER)
-    if (
-        rows.targets.activation != "linear"
-        and min(rows.targets.unexplained(each.z) for each in chosen) < _SOLVED
-    ):
-        total = 1
-    counts = []
-    for each, share in zip(chosen, shares, strict=True):
-        is_curve = each.job.training.method == "lm" and rows.split.rows >= 10 * _ROWS_PER_MEMBER
-        most = _MOST_MEMBERS if each.job.style else 3 if is_curve else 1
-        counts.append(min(max(round(total * share), 1), most))
-    return counts
-
-
-def _calibrated(network: Network, scale: float, shift: np.ndarray) -> Network:
-    last = network.thetas[-1] * np.float64(scale)
-    last[:, 0] += shift
-    return network.with_thetas([*network.thetas[:-1], last])
-
-
-def _rounded(network: Network, tolerance: float) -> Network:
-    """To digits that matter beside the model's own errors, which halves its file."""
-    sizes = (tolerance * float(np.sqrt(np.mean(theta[:, 1:] ** 2))) + 1e-30 for theta in network.thetas)
-    thetas = zip(network.thetas, sizes, strict=True)
-    return network.with_thetas(
-        [theta.astype(float).round(-math.floor(math.log10(size))) + 0.0 for theta, size in thetas]
-    )
-
-
-def _with_short_shares(members: list[Member]) -> tuple[Member, ...]:
-    shares = [max(round(each.share, 6), 1e-6) for each in members]
-    shares[int(np.argmax(shares))] += 1 - sum(shares)
-    return tuple(
-        Member(each.network, round(float(share), 6)) for each, share in zip(members, shares, strict=True)
-    )
-
-
-def _described(
-    rows: Rows,
-    chosen: Sequence[Candidate],
-    fits: Sequence[Sequence[Fit]],
-    shares: np.ndarray,
-    has_bins: bool,
-    reasons: list[str],
-) -> list[str]:
-    lines = []
-    for each, own, share in zip(chosen, fits, shares, strict=True):
-        hidden, style = each.job.network.layers[:-1], each.job.style
-        what = "a linear model"
-        if hidden and hidden[0].activation:
-            layers = f"{plural(len(hidden), f'{hidden[0].activation.name} layer')} of {hidden[0].size}"
-            what = f"{plural(len(own), f'{each.name} network' if style else 'network')} with {layers}"
-            what += f", by {each.job.training.method} for {plural(own[0].kept_epoch, 'epoch')}"
-        lines.append(f"{share:.0%} {what}" if len(chosen) > 1 else what)
-    if has_bins:
-        count = max(rows.bins.values())
-        lines.append(
-            f"up to {count} bins for each of {plural(len(rows.bins), 'numeric column')}, to follow bends"
-        )
-    return lines + reasons
+    reason = f"its held-out loss is {1 - targets.loss(z) / line.loss:.1%} below a linear model's"
+    return Selection(kept, weights[weights > 0], z, reason)

@@ -22,6 +22,7 @@ _MOST_BINS, _ALL_BINS, _LEAST_BINS = 128, 768, 4  # for one column, for all, and
 _ROWS_PER_BIN = 8
 _ENOUGH_HELD, _MOST_HELD = 3000, 20_000
 _PARTS = 5
+_ORDERED_FOLDS = 3  # earlier ones train on under half of the rows, which says little about the last fit
 _FLOAT64_CELLS = 2_000_000
 
 
@@ -30,9 +31,14 @@ def bins_for(given: Split, total: int = _ALL_BINS, most: int = _MOST_BINS) -> di
     cells = given.encoder.cells(given.table.take(slice(None, None, max(given.rows // 2000, 1))), "float32")
     values = (np.diff(np.sort(cells, axis=0), axis=0) > 0).sum(axis=0) + 1
     counts: dict[str, int] = {}
+    order = given.dataset.order
     for primitive, count in zip(given.encoder.lowered.inputs, values.tolist(), strict=True):
         column = given.pipeline.inputs[primitive.columns[0]]
-        if isinstance(primitive, Scaled) and count > 2 and not column.clause("bins"):
+        # Bins level off after the last row, and in order every new row comes after it.
+        is_time = given.dataset.is_ordered and (
+            column.clause("calendar") or (order and column.name == order.name)
+        )
+        if isinstance(primitive, Scaled) and count > 2 and not column.clause("bins") and not is_time:
             counts.setdefault(str(column.name), count)
     # Columns with few values leave their room to the others.
     sizes, distinct = (
@@ -67,7 +73,10 @@ class Folding:
         if isinstance(stated, Folds):
             parts = folds(dataset, stated.count)
         elif rows < _PARTS * _ENOUGH_HELD:  # the last folds, which in order are the latest
-            parts = folds(dataset, min(_PARTS, rows - 1))[-math.ceil(_PARTS * _ENOUGH_HELD / rows) :]
+            count = min(
+                math.ceil(_PARTS * _ENOUGH_HELD / rows), _ORDERED_FOLDS if dataset.is_ordered else _PARTS
+            )
+            parts = folds(dataset, min(_PARTS, rows - 1))[-count:]
         else:
             parts = [hold_out(dataset, Share(min(max(_ENOUGH_HELD, rows / 20), _MOST_HELD) / rows))]
         sides = [

@@ -60,6 +60,7 @@ LONG = Style(
 )
 # The same for classes, which a long run grows too sure of unless the labels are smoothed.
 FIRM = replace(LONG, name="firm", depth=2, decay=0.1, gain_rate=0, dropout=0.1, smoothing=0.05, effort=1)
+FIRM_AND_DEEP = replace(FIRM, depth=3, dropout=0.05, effort=1.5)
 # Starts out folded many times, for patterns that no column shows alone.
 LOCAL = replace(LONG, name="local", spread=8.0)
 
