@@ -61,4 +61,4 @@ class Model:
 
     @property
     def weight_count(self) -> int:
-        return sum(member.network.weight_count for member in self.members)
+        return sum(member.network.parameter_count for member in self.members)

@@ -6,6 +6,7 @@ from programs import AWKWARD_NAMES, formulas, models, recipes_with_data
 
 from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column, Columns
+from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.ir.spec import Spec
 from nnspec.ir.spelling import write_formula, write_name
@@ -90,4 +91,6 @@ def test_parts_are_written_as_people_type_them():
 
 @pytest.mark.parametrize(("line", "count"), [("", 9), ("bias none", 6)])
 def test_parameters_are_the_weights_that_a_spec_would_write(line, count):
-    assert parse(f"layers 2 -> 2 -> 1; {line}").network.parameter_count == count
+    network = parse(f"layers 2 -> 2 -> 1; {line}").network
+    assert network.parameter_count == count
+    assert Model(None, (Member(network),)).weight_count == count
