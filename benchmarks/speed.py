@@ -12,6 +12,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -119,16 +120,23 @@ def encodings(_):
         return [partial(nnspec.parse(f"{text} {each}").train, table | {"c": cells}) for each in epochs]
 
     heading(
-        "One wide column beside 20 plain ones, into 64-64-1: ms per epoch", "Column", "Of 8", "Wide", "Ratio"
+        "One wide column beside 20 plain ones, into 64-64-1: ms per epoch",
+        "Column",
+        "Threads",
+        "Of 8",
+        "Wide",
+        "Ratio",
     )
-    for kind, count in (("labels", 2_000), ("bins", 64)):
+    for (kind, count), limit in product((("labels", 2_000), ("bins", 64)), sorted({1, threads.allowed()})):
+        threads.set_limit(limit)
         seconds = np.reshape(best_of_each(*trainings(kind, 8), *trainings(kind, count)), (2, 2))
         narrow, wide = (seconds[:, 1] - seconds[:, 0]) / (epochs[1] - epochs[0]) * 1e3
-        row(f"{count:,} {kind}", f"{narrow:.3g}", f"{wide:.3g}", f"{wide / narrow:.2f}")
+        row(f"{count:,} {kind}", limit, f"{narrow:.3g}", f"{wide:.3g}", f"{wide / narrow:.2f}")
+    threads.set_limit(None)
 
 
 def compare(work, peer, ours, theirs):
-    row(work, peer, f"{ours * 1e3:.3g}", f"{theirs * 1e3:.3g}", f"{theirs / ours:.2f}")
+    row(work, peer, *(f"{float(f'{each * 1e3:.3g}'):,g}" for each in (ours, theirs)), f"{theirs / ours:.2f}")
 
 
 def course(_):
