@@ -15,6 +15,7 @@ _Cells = Numbers | Words
 
 _FEW_PATTERNS = 16
 _MOST_COLUMNS = 40  # enough to show that a pattern is unlikely
+_BAND = 64  # columns
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -51,7 +52,7 @@ def _with_the_same_measurements(
     table: Table, columns: Sequence[_Cells], targets: Sequence[_Cells]
 ) -> np.ndarray | None:
     """Copies may differ in where they came from, or in when they were loaded, but never in their targets."""
-    rows, patterns = _repeats(columns, table.rows)
+    rows, patterns = _repeats(table, columns)
     if not len(rows):
         return None
     _, firsts, patterns, sizes = np.unique(
@@ -87,7 +88,7 @@ def _with_the_same_inputs(
 ) -> np.ndarray | None:
     if len(columns) == 1 and isinstance(columns[0], Words):
         return None
-    rows, patterns = _repeats(columns, table.rows)
+    rows, patterns = _repeats(table, columns)
     if not len(rows):
         return None
     _, firsts, patterns = np.unique(patterns, return_index=True, return_inverse=True)
@@ -140,19 +141,41 @@ def _tells_rows_apart(table: Table, name: str) -> bool:
     return is_row_id(table, name) or (is_first and is_counter(table, name))
 
 
-def _repeats(columns: Sequence[_Cells], count: int) -> tuple[np.ndarray, np.ndarray]:
+def _repeats(table: Table, columns: Sequence[_Cells]) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are not unique, and a hash of each. A row is let go once some columns show it unique."""
-    rows, hashes = np.arange(count if columns else 0), np.zeros(count if columns else 0, np.uint64)
-    start = 0
+    rows = _suspects(table, columns) if columns else np.arange(0)
+    hashes, start = np.zeros(len(rows), np.uint64), 0
     while start < len(columns) and len(rows):
-        hashes = _hashed(columns[start : 2 * start + 1], rows if len(rows) < count else slice(None), hashes)
-        ordered = np.sort(hashes)
-        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-        if not len(repeated):
-            return rows[:0], hashes[:0]
-        kept = repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes
+        selection = rows if len(rows) < table.rows else slice(None)
+        hashes = _hashed(columns[start : 2 * start + 1], selection, hashes)
+        kept = _are_repeated(hashes)
         rows, hashes, start = rows[kept], hashes[kept], 2 * start + 1
     return rows, hashes
+
+
+def _suspects(table: Table, columns: Sequence[_Cells]) -> np.ndarray:
+    """The rows that may repeat. A wide array's columns are slow to gather, but neighbouring ones are not."""
+    matrix, own = table.matrix, set(map(id, columns))
+    shared = [] if matrix is None else list(table.columns.values())[: matrix.shape[1]]
+    places = [place for place, cells in enumerate(shared) if id(cells) in own]
+    if matrix is None or len(places) < 2 * _BAND:
+        return np.arange(table.rows)
+    places = places[len(places) // 2 :][:_BAND]
+    is_run = places[-1] - places[0] < _BAND
+    band = matrix[:, places[0] : places[-1] + 1].copy() if is_run else matrix.take(places, axis=1)
+    if band.dtype.kind == "f":  # so that equal cells have equal bits, though they be NaN or -0
+        np.fmax(band, -np.inf, out=band)
+        band += 0
+    words = band.view(np.uint64)
+    return np.flatnonzero(_are_repeated(words @ np.cumprod(np.full(words.shape[1], _MIXER))))
+
+
+def _are_repeated(hashes: np.ndarray) -> np.ndarray:
+    ordered = np.sort(hashes)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
+        return np.zeros(len(hashes), bool)
+    return repeated.take(repeated.searchsorted(hashes), mode="clip") == hashes
 
 
 def _hashed(columns: Sequence[_Cells], rows: Selection, hashes: np.ndarray) -> np.ndarray:

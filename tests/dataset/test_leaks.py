@@ -320,3 +320,14 @@ def test_a_trained_model_is_tested_on_the_latest_rows():
     model = replace(saved(dataset_of("seed 0", columns, y)), sources=Sources(test=Share(0.2), order="t"))
     dataset = prepare(model, from_python(columns, y))
     assert rows(dataset.test) == [*range(10)] and fit_pipeline(dataset).network.inputs == 2
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_copies_in_a_wide_array_stay_together(dtype):
+    random = np.random.default_rng(0)
+    X = np.asfortranarray(np.tile(random.integers(0, 9, (50, 140)), (2, 1)), dtype)
+    if X.dtype.kind == "f":
+        X[:50, 80:82], X[50:, 80:82] = (0.0, np.nan), (-0.0, -np.nan)
+    dataset = dataset_of("test 30%", X, np.tile(random.normal(size=50), 2))
+    assert dataset.test.rows == 30
+    assert set(dataset.test.source_rows % 50).isdisjoint(dataset.train.source_rows % 50)
