@@ -52,7 +52,9 @@ def test_a_wrong_column_writes_nothing(nnspec, folder):
 @pytest.mark.slow
 def test_every_real_file_gets_a_spec_that_suits_it(nnspec, shared_data):
     files = [*shared_data.glob("raw/*"), *shared_data.glob("course/*")]
-    for number, file in enumerate(each for each in files if each.name not in NO_ROWS):
+    files = [each for each in files if each.name not in NO_ROWS]
+    assert len(files) > 5
+    for number, file in enumerate(files):
         assert nnspec("new", file, "-o", f"{number}.nn").status == 0, file
         assert library.load(f"{number}.nn").model().weights, file
 

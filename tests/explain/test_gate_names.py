@@ -78,6 +78,7 @@ def test_each_formula_has_its_units_truth_table(seed):
     result = nnspec.parse(f"layers {' -> '.join(map(str, sizes))}; weights {weights}").run()
     values = reference.forward(thetas, ["sigmoid"] * len(thetas), input_rows(sizes[0]))[1]
     inputs, layers = result.truth_table.names, gates_of(result.truth_table, result.model)
+    assert list(map(len, layers)) == sizes[1:]
     for number, gates in enumerate(layers):
         for gate, column in zip(gates, values[number + 1].T, strict=True):
             assert gate.clean == (abs(column - column.round()).max() <= 0.1)

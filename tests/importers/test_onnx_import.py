@@ -52,7 +52,9 @@ def test_networks_from_both_of_pytorchs_exporters(name):
 def test_networks_from_the_installed_pytorch(tmp_path):
     pytest.importorskip("torch")
     runpy.run_path(PYTORCH / "generate.py")["main"](tmp_path, ["script"])
-    for path in tmp_path.glob("*.onnx"):
+    paths = list(tmp_path.glob("*.onnx"))
+    assert paths
+    for path in paths:
         assert_agrees_with_pytorch(path)
 
 
