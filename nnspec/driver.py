@@ -6,7 +6,7 @@ from dataclasses import replace
 from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
 from nnspec.diagnostics import SpecError
 from nnspec.evaluate.cost import cost
-from nnspec.evaluate.expectations import refuse_unfit, verdicts
+from nnspec.evaluate.expectations import check_expectations, verdicts
 from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import require_threshold, score, score_folds, score_weights
 from nnspec.evaluate.trust import Drift
@@ -17,12 +17,11 @@ from nnspec.gradient_check.check import check_model
 from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
-from nnspec.run import Progress, Run
+from nnspec.run import Run
 from nnspec.tables.cells import numbers_of
 from nnspec.tables.table import Table
-from nnspec.train import starting_model, train
+from nnspec.train import Watch, starting_model, train
 
-Watch = Callable[[Progress], None]
 # In multiply-adds: what scoring a row costs beside its products, and what may be spent after Ctrl-C.
 _ROW_WORK, _WORK_AFTER_INTERRUPTION = 20_000, 1_500_000_000
 
@@ -40,7 +39,7 @@ def run(
 
 def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expectation] = ()) -> Result:
     """The gradient check, then `scored`, which trains and scores in its own way, then the verdicts."""
-    refuse_unfit(dataset)
+    check_expectations(dataset)
     own, check = dataset.spec.expectations, None
     if any(isinstance(each, ExpectGradients) for each in (*own, *key)):
         start = starting_model(dataset)

@@ -129,8 +129,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # What is piped may be saved as a spec, so it is UTF-8. A terminal gets escapes for what it lacks.
-            is_settled = stream.isatty() or "PYTHONIOENCODING" in os.environ
-            stream.reconfigure(encoding=None if is_settled else "utf-8", errors="backslashreplace")
+            keeps_encoding = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if keeps_encoding else "utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, _die)
     status = call(sys.argv[1:])
     gc.freeze()  # spares the collection that Python makes as it exits

@@ -11,8 +11,8 @@ from nnspec.cli.options import Json, OneModel, Threads
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.explanations import contribution_lines, importance_lines
 from nnspec.cli.rendering.terminal import warn
-from nnspec.cli.specs import finished_model, reading_for
-from nnspec.dataset import header_hints
+from nnspec.cli.specs import finished_model
+from nnspec.dataset import header_hints, reading_for
 from nnspec.diagnostics import Span, error, plural
 from nnspec.explain.importance import contributions, importance
 from nnspec.features.findings import Findings

@@ -10,8 +10,8 @@ from nnspec.cli.options import OneModel, Threads
 from nnspec.cli.output_files import check_other_output
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import prose, say, styled
-from nnspec.cli.specs import files_read, finished_model, reading_for
-from nnspec.dataset import header_hints
+from nnspec.cli.specs import files_read, finished_model
+from nnspec.dataset import header_hints, reading_for
 from nnspec.diagnostics import error
 from nnspec.exporters import exporting
 from nnspec.ir.sources import Reading

@@ -96,7 +96,7 @@ def _check_lines(check: GradientCheck, model: Model, has_rows: bool) -> list[str
     ]
     lines = section(title, table([["weight", "numeric", "analytic", "difference"], *rows]) if rows else [])
     rows_used = plural(check.rows, "row" if has_rows else "made-up row")
-    count = network.weight_count - (0 if network.biases else sum(network.sizes[1:]))
+    count = network.parameter_count
     lines += prose([f"Checked {check.checked:,} of {plural(count, 'weight')} on {rows_used}."])
     remarks = []
     if not has_rows:

@@ -14,8 +14,8 @@ from nnspec.cli.output_files import check_other_output
 from nnspec.cli.predictions import Predictions
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import is_terminal, say, tell, warn
-from nnspec.cli.specs import files_read, finished_model, reading_for
-from nnspec.dataset import header_hints
+from nnspec.cli.specs import files_read, finished_model
+from nnspec.dataset import header_hints, reading_for
 from nnspec.diagnostics import Span, error, plural
 from nnspec.evaluate.intervals import Intervals
 from nnspec.evaluate.trust import Drift, drift_lines

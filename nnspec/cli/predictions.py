@@ -14,7 +14,7 @@ from nnspec.predict import Predictor
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.readers import verbatim
 from nnspec.tables.readers.names import distinct_names
-from nnspec.tables.spelling import listing
+from nnspec.tables.spelling import name_listing
 from nnspec.tables.table import Table
 
 # Rows x units at a time, since a workbook or an array comes as one batch however large it is.
@@ -100,6 +100,6 @@ def _column_called(name: str, table: Table) -> str:
         return found[name]
     if name.isdecimal() and 1 <= int(name) <= len(table.columns):
         return list(table.columns)[int(name) - 1]
-    near, names = nearest(name, table.columns), listing([write_name(each) for each in table.columns], 12)
+    near, names = nearest(name, table.columns), name_listing(table.columns, 12)
     fix = f"did you mean {write_name(near)}?" if near else f"its columns are {names}"
     raise error(f"there is no column {write_name(name)} to keep", Span(table.origin), fix)

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.dataset import model_of
+from nnspec.dataset import model_of, reading_for
 from nnspec.diagnostics import SpecError, error
 from nnspec.evaluate.scores import require_threshold
 from nnspec.ir.model import Model
 from nnspec.ir.network import Random, WeightsFile
 from nnspec.ir.sources import File, Reading
 from nnspec.ir.spec import Spec
-from nnspec.language.reading import inherit
 from nnspec.tables.readers.files import expand
 
 
@@ -34,12 +33,6 @@ def with_files(spec: Spec, reading: Reading, **files: Path | None) -> Spec:
 
 def _from(folder: Path, path: Path) -> str:
     return str(path if folder == Path() else path.absolute())
-
-
-def reading_for(spec: Spec, reading: Reading) -> Reading:
-    """A file on the command line inherits the options of `data`, as a `test` file does."""
-    data = spec.sources.data
-    return inherit(reading, data.reading) if isinstance(data, File) else reading
 
 
 def files_read(spec: Spec, spec_file: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 from nnspec.dataset.dataset import Dataset, row_weights
 from nnspec.dataset.describing import describe
 from nnspec.dataset.fitting import Fitted, fit_pipeline, settings_of, stated_pipeline
-from nnspec.dataset.loading import header_hints, load_rows
+from nnspec.dataset.loading import header_hints, load_rows, reading_for
 from nnspec.dataset.models import model_of, suited_to
 from nnspec.dataset.preparing import prepare, with_candidate
 from nnspec.dataset.splits import folds, hold_out, rejoin
@@ -19,6 +19,7 @@ __all__ = [
     "load_rows",
     "model_of",
     "prepare",
+    "reading_for",
     "rejoin",
     "row_weights",
     "settings_of",

@@ -10,6 +10,7 @@ from nnspec.diagnostics import SpecError, error, plural
 from nnspec.ir.network import Layer, Matrix, Network, WeightsFile
 from nnspec.ir.sources import File, Generated, Reading, Rows
 from nnspec.ir.spec import Spec
+from nnspec.language.reading import inherit
 from nnspec.maths.activations import SIGMOID
 from nnspec.tables.matching import rename
 from nnspec.tables.readers import from_rows, read_arrays, read_table
@@ -23,7 +24,7 @@ def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
     if isinstance(file, Rows):
         return _written_rows(spec, file)
     try:
-        table = read_table(spec.folder / file.path, _inherited(spec, file), *header_hints(spec))
+        table = read_table(spec.folder / file.path, reading_for(spec, file.reading), *header_hints(spec))
     except SpecError as fault:
         keyword = {spec.sources.test: "test", spec.sources.validate: "validate"}.get(file, "data")
         raise fault.at(spec.place(keyword)) from None
@@ -47,17 +48,10 @@ def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
     return None if is_layout else columns.header, known
 
 
-def _inherited(spec: Spec, file: File) -> Reading:
-    data, own = spec.sources.data, file.reading
-    if not isinstance(data, File):
-        return own
-    return replace(
-        own,
-        encoding=own.encoding or data.reading.encoding,
-        separator=own.separator or data.reading.separator,
-        decimal=own.decimal or data.reading.decimal,
-        missing=own.missing or data.reading.missing,
-    )
+def reading_for(spec: Spec, reading: Reading) -> Reading:
+    """Another file inherits the options of `data`."""
+    data = spec.sources.data
+    return inherit(reading, data.reading) if isinstance(data, File) else reading
 
 
 def _written_rows(spec: Spec, rows: Rows) -> Table:

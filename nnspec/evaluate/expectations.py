@@ -35,7 +35,7 @@ from nnspec.ir.writer import expect_statement, layers_statement
 from nnspec.tables.labels import label_index
 from nnspec.tables.readers import from_rows
 from nnspec.tables.readers.names import folded
-from nnspec.tables.spelling import key_of, listing
+from nnspec.tables.spelling import key_of, listing, name_listing
 from nnspec.tables.table import Table
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Verdict:
         return {**place, "ok": self.ok, "statement": expect_statement(self.expectation), "found": self.found}
 
 
-def refuse_unfit(dataset: Dataset) -> None:
+def check_expectations(dataset: Dataset) -> None:
     """Finds, before any training, the spec's own expectations that no weights could meet."""
     faults: list[Diagnostic] = []
     for expectation in dataset.spec.expectations:
@@ -203,10 +203,10 @@ def _require_row_fits(row: ExpectRow, schema: Schema, units: int) -> None:
     inputs, outputs = schema.input_names, schema.output_names
     if len(row.inputs) != len(inputs):
         cause = f"this row has {plural(len(row.inputs), 'input')}, but the network takes {len(inputs)}"
-        raise error(cause, fix=f"give {_listed(inputs)}")
+        raise error(cause, fix=f"give {name_listing(inputs)}")
     if len(row.outputs) != len(outputs) and not (len(outputs) == 1 and len(row.outputs) == units):
         cause = f"this row has {plural(len(row.outputs), 'output')}, but the network gives {len(outputs)}"
-        raise error(cause, fix=f"give {_listed(outputs)}")
+        raise error(cause, fix=f"give {name_listing(outputs)}")
 
 
 def _finite_outputs(result: Result, rows: Table) -> np.ndarray:
@@ -280,7 +280,9 @@ def _positions(truth: ExpectTruth, schema: Schema) -> list[int]:
         if known == numbered and len(wanted) == len(names) and _has_one_order(truth):
             return list(range(len(names)))
     unknown = next(name for name in truth.variables if known.count(folded(name)) != 1)
-    raise error(f"the network has no input {write_name(unknown)}", fix=f"its inputs are {_listed(names)}")
+    raise error(
+        f"the network has no input {write_name(unknown)}", fix=f"its inputs are {name_listing(names)}"
+    )
 
 
 def _has_one_order(truth: ExpectTruth) -> bool:
@@ -298,7 +300,7 @@ def _unit_called(name: str | None, schema: Schema, hidden: tuple[int, ...]) -> s
         return name
     if name is None and len(outputs) > 1:
         cause = "the network has several outputs"
-        raise error(cause, fix=f"name one of {_listed(outputs)}: `expect truth NAME = ...`")
+        raise error(cause, fix=f"name one of {name_listing(outputs)}: `expect truth NAME = ...`")
     units: dict[str, str | tuple[int, int]] = {}
     for number, output in enumerate(outputs, 1):
         units |= {f"{letter}{number if len(outputs) > 1 else ''}": output for letter in "yh"}
@@ -308,7 +310,7 @@ def _unit_called(name: str | None, schema: Schema, hidden: tuple[int, ...]) -> s
     units = {folded(each): unit for each, unit in units.items()}
     if folded(name or "y") in units:
         return units[folded(name or "y")]
-    known = _listed([*outputs, *(each for own in names for each in own)])
+    known = name_listing([*outputs, *(each for own in names for each in own)])
     fix = f"its units are {known}; `outputs {write_name(str(name))}` names an output"
     raise error(f"the network has no output or unit {write_name(str(name))}", fix=fix)
 
@@ -322,7 +324,3 @@ def _truth_values(predicted: np.ndarray) -> np.ndarray:
         if all(key in pair for key in keys):
             return np.array([key == pair[1] for key in keys])[codes]
     raise error(f"the output gives {listing(labels.tolist())}, which are not false and true")
-
-
-def _listed(names: Sequence[str | int]) -> str:
-    return listing(list(map(write_name, names)))

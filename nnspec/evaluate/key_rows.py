@@ -23,7 +23,7 @@ from nnspec.maths.numeric import evaluate
 from nnspec.predict import Predictor
 from nnspec.tables.labels import label_index
 from nnspec.tables.matching import find_columns, made_up
-from nnspec.tables.spelling import listing, quoted
+from nnspec.tables.spelling import listing, name_listing, quoted
 from nnspec.tables.table import Table
 
 
@@ -41,21 +41,22 @@ def input_sources(key: Dataset, answer: Schema) -> list[str]:
             found = dict(zip(answer.input_names, theirs.input_names, strict=True))
     outputs = zip(answer.output_names, theirs.output_names, strict=False)
     if len(answer.outputs) != len(theirs.outputs) or any(found.get(a, b) != b for a, b in outputs):
-        own, wanted = _listed(answer.output_names), _listed(theirs.output_names)
+        own, wanted = name_listing(answer.output_names), name_listing(theirs.output_names)
         raise error(f"it predicts {own}, but the key's output is {wanted}")
     stated = key.spec.columns
     allowed = set(theirs.input_names if stated.inputs or stated.ignored else layout) - set(
         theirs.output_names
     )
     if others := [name for name in answer.input_names if found.get(name) not in allowed]:
-        raise error(f"it reads {_listed(others)}, but the key's inputs are {_listed(theirs.input_names)}")
+        names = name_listing(theirs.input_names)
+        raise error(f"it reads {name_listing(others)}, but the key's inputs are {names}")
     return [found[name] for name in answer.input_names]
 
 
 def inputs_for(answer: Schema, sources: list[str], table: Table) -> Table:
     """The key's rows as the answer gets them: with no target in sight."""
     if absent := [name for name in sources if name not in table.columns]:
-        raise error(f"it reads {_listed(absent)}, which {table.origin} does not have")
+        raise error(f"it reads {name_listing(absent)}, which {table.origin} does not have")
     columns = {ours: table.columns[theirs] for ours, theirs in zip(answer.input_names, sources, strict=True)}
     return replace(table, columns=columns, named=True, outputs=0, matrix=None, text_of=None)
 
@@ -166,7 +167,3 @@ def _in_units_of(output: OutputPrimitive, column: Column, truth: np.ndarray) -> 
         cause = f"its classes are {listing(list(map(quoted, output.labels)))}, but the key's"
         raise error(f"{cause} are {listing(list(map(quoted, column.categories)))}")
     return np.array(places)[truth]
-
-
-def _listed(names: tuple[str, ...] | list[str]) -> str:
-    return listing(list(map(write_name, names)))

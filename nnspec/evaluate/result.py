@@ -26,9 +26,7 @@ class Result:
     truth_table: TruthTable | None = None
     gradient_check: GradientCheck | None = None
     verdicts: tuple[Verdict, ...] = ()
-    drift: Mapping[str, str] = field(
-        default_factory=dict
-    )  # each column that has moved in the new rows -> how
+    drift: Mapping[str, str] = field(default_factory=dict)  # each column that has moved -> how
 
     @property
     def model(self) -> Model:

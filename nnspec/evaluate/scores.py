@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -132,13 +132,17 @@ def score_folds(
         for rows in selections
         if weights is None or weights[rows].any()
     ]
-    figures = {name: [part[name] for part in parts if name in part] for name in whole.measures}
-    spread = {
+    return replace(whole, spread=spreads_of(whole.measures, parts))
+
+
+def spreads_of(measures: Iterable[str], folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each measure's standard deviation over the folds that have it."""
+    figures = {name: [fold[name] for fold in folds if name in fold] for name in measures}
+    return {
         name: float(np.std(each, ddof=1))
         for name, each in figures.items()
         if len(each) > 1 and np.isfinite(each).all()
     }
-    return replace(whole, spread=spread)
 
 
 def _commonest(lowered: Lowered, output: Threshold | Argmax) -> int | None:

@@ -22,7 +22,7 @@ from nnspec.maths.losses import SQUARED
 from nnspec.tables.cells import numbers_of
 from nnspec.tables.labels import UNSEEN, label_index
 from nnspec.tables.readers import from_rows
-from nnspec.tables.spelling import listing, number_in, quoted
+from nnspec.tables.spelling import listing, name_listing, number_in, quoted
 from nnspec.tables.table import Numbers, Table
 
 _CELL = re.compile(r"\"([^\"]*)\"|'([^']*)'|(->|→)|((?:(?!->)[^\s,;→\[\]()])+)")
@@ -45,7 +45,7 @@ def typed_row(text: str, pipeline: Pipeline) -> tuple[Table, bool]:
     ):
         if len(cells) != len(names):
             cause = f"the row has {plural(len(cells), noun)}, but the network takes {len(names):,}"
-            raise error(cause, fix=f"give {listing(list(map(write_name, names)))}")
+            raise error(cause, fix=f"give {name_listing(names)}")
     cells = [cell for side in sides for cell in side]
     for column, cell in zip(pipeline.inputs, cells, strict=False):
         if column.categories and label_index(column, column.categories, cell) == UNSEEN:

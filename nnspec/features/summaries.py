@@ -29,9 +29,7 @@ class Moments(NamedTuple):
         if not len(values):
             return Moments(0, math.inf, -math.inf, 0.0, 0.0, True)
         low, high, mean = float(values.min()), float(values.max()), float(values.mean())
-        reach = (
-            max(high - mean, mean - low) or 1.0
-        )  # as the unit, so that squares neither overflow nor vanish
+        reach = max(high - mean, mean - low) or 1.0  # the unit, so that squares neither overflow nor vanish
         deviation = reach * float(np.sqrt(np.square((values - mean) / reach).mean()))
         return Moments(len(values), low, high, mean, deviation, bool((values == np.floor(values)).all()))
 

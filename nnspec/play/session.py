@@ -11,7 +11,7 @@ from nnspec import language
 from nnspec.dataset import Dataset, header_hints, load_rows, prepare
 from nnspec.dataset.starter import starter_text
 from nnspec.diagnostics import SpecError, error
-from nnspec.evaluate.expectations import refuse_unfit
+from nnspec.evaluate.expectations import check_expectations
 from nnspec.ir.methods import with_defaults
 from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Matrix, Network, roll
@@ -145,7 +145,7 @@ class Session:
             raise error(f"this spec is too long to edit in a page; the limit is {TEXT_BYTES:,} bytes")
         spec = language.parse(text, SPEC_NAME, self._folder.root / self._home)
         dataset = prepare(spec, self._data_of(spec))
-        refuse_unfit(dataset)
+        check_expectations(dataset)
         recipe = replace(spec.recipe, train=_training_of(spec))
         # With no `train`, the precision is still the one that the spec itself would have.
         network = dataset.network

@@ -9,10 +9,10 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.diagnostics import SpecError, TrainingError
-from nnspec.evaluate.scores import score, score_weights
+from nnspec.evaluate.scores import score, score_weights, spreads_of
 from nnspec.features.primitives import Lowered
 from nnspec.predict import Predictor
-from nnspec.sweeps.ranking import Trial, figures_of, measure_for, spreads_of
+from nnspec.sweeps.ranking import Trial, figures_of, measure_for
 from nnspec.sweeps.shared_folds import SharedFolds
 from nnspec.tables.table import Table
 from nnspec.train import Curve, HeldOut, Map, Progress, Run, Watch, train, try_on
@@ -123,7 +123,7 @@ class CrossValidation:
         if self._measure not in scores:
             return TrainingError("Its outputs on the held-out rows are not numbers.")
         folds = [np.flatnonzero(rows.folds == number) for number in numbers] if len(numbers) > 1 else []
-        spreads = spreads_of([figures(rows.table.take(own), rows.values[own]) for own in folds])
+        spreads = spreads_of(scores, [figures(rows.table.take(own), rows.values[own]) for own in folds])
         candidate.trial = replace(candidate.trial, scores=scores, spreads=spreads)
         return None
 

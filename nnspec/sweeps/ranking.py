@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -56,13 +56,6 @@ def figures_of(scores: Scores, measure: str) -> dict[str, float]:
     if derive := {"balanced_accuracy": _balanced_accuracy, "mean_score": _mean_score}.get(measure):
         figures[measure] = derive(scores)
     return {name: value for name, value in figures.items() if math.isfinite(value)}
-
-
-def spreads_of(folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Each measure's standard deviation over the folds that have it."""
-    names = dict.fromkeys(name for fold in folds for name in fold)
-    columns = {name: [fold[name] for fold in folds if name in fold] for name in names}
-    return {name: float(np.std(column, ddof=1)) for name, column in columns.items() if len(column) > 1}
 
 
 def _balanced_accuracy(scores: Scores) -> float:
