@@ -166,9 +166,7 @@ def _more(count: int) -> list[str]:
 
 
 def _csv_bytes(done: Sweep) -> bytes:
-    from nnspec.cli.rendering.csv_text import (
-        header_line,  # it loads pyarrow, which a sweep of small files does without
-    )
+    from nnspec.cli.rendering.csv_text import header_line  # it loads pyarrow, which is slow
 
     measures = list(dict.fromkeys(name for trial in done.trials for name in (done.measure, *trial.scores)))
     rows = [

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.diagnostics import Span, error
-from nnspec.evaluate.columns import column_values, sampled_rows, spell_value
+from nnspec.evaluate.columns import column_values, spell_value
 from nnspec.evaluate.scores import positive_class
+from nnspec.explain.rows import sample
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.findings import Findings
 from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
@@ -161,7 +162,7 @@ def _compared(table: Table) -> Table:
         raise error(
             "an explanation compares rows with one another, so it needs several", Span(table.origin), fix
         )
-    return table if table.rows <= _MOST_ROWS else table.take(sampled_rows(table.rows, _MOST_ROWS))
+    return sample(table, _MOST_ROWS)
 
 
 def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What several explanations ask of the data: its sets of rows, a sample, and whether it is scaled."""
 
-import numpy as np
-
+from nnspec.evaluate.columns import sampled_rows
 from nnspec.features.primitives import Lowered, Scaled
 from nnspec.tables.table import Table
 
@@ -10,10 +9,7 @@ SETS = {"test": "test", "validate": "validation", "train": "training"}
 
 
 def sample(table: Table, most: int) -> Table:
-    """The same rows on every run."""
-    if table.rows <= most:
-        return table
-    return table.take(np.sort(np.random.default_rng(0).choice(table.rows, most, replace=False)))
+    return table if table.rows <= most else table.take(sampled_rows(table.rows, most))
 
 
 def scales_inputs(lowered: Lowered) -> bool:
