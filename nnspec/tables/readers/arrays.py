@@ -34,6 +34,8 @@ def unreadable(name: str, kind: str) -> Stored:
 
     def load() -> np.ndarray:
         fix = f"save numbers or text, as with {name} = double({name}) or {name} = cellstr({name})"
+        if re.match("(float )?(sparse|diagonal|permutation)", kind):  # in Octave's text format
+            fix = f"save it after {name} = full({name}), or with `save -v7`"
         raise error(f"{name} is a {kind}, which cannot be read as rows", fix=fix)
 
     return Stored(0, load, False)

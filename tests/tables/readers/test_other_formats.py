@@ -252,3 +252,8 @@ def test_a_pandas_index_is_never_the_last_column(table_from):
 def test_long_ids_keep_their_digits_in_a_nullable_column():
     table = from_python(pd.DataFrame({"id": pd.array([2**60 + 1, 2**60 + 2, None], "Int64")}))
     assert as_words(table.columns["id"]).words == (str(2**60 + 1), str(2**60 + 2))
+
+
+def test_a_diagonal_matrix_in_octaves_text_is_to_be_made_full(table_from):
+    with pytest.raises(SpecError, match=r"y = full\(y\)"):
+        table_from(OCTAVE_X + "# type: diagonal matrix\n# rows: 3\n# columns: 3\n1\n1\n1\n")
