@@ -78,7 +78,8 @@ def mlp(table, budget):
     columns = compose.make_column_transformer((words, table.words), remainder=numbers)
     inputs, outputs = columns.fit_transform(table.x).shape[1], 1 if table.is_quantity else table.y.nunique()
     kind = neural_network.MLPRegressor if table.is_quantity else neural_network.MLPClassifier
-    network = kind((max((budget - outputs) // (inputs + 1 + outputs), 1),), random_state=0)
+    width = max((budget - outputs) // (inputs + 1 + outputs), 1)
+    network = kind(hidden_layer_sizes=(width,), random_state=0)
     if table.is_quantity:
         network = compose.TransformedTargetRegressor(network, transformer=preprocessing.StandardScaler())
     return table.fit(pipeline.make_pipeline(columns, network))

@@ -126,7 +126,8 @@ def _weights(candidates: np.ndarray, targets: Targets) -> np.ndarray:
     constant = targets.constant
     distances = candidates - constant
     weights = _newton(distances, constant, targets)
-    kept = (weights >= _LEAST_WEIGHT * weights.sum()) & (weights > 0)
+    parts = weights * distances.std(axis=1).mean(axis=1)  # a candidate that hardly varies adds little
+    kept = (parts >= _LEAST_WEIGHT * parts.sum()) & (weights > 0)
     if not kept.any():
         return np.eye(len(weights))[np.argmin([targets.loss(constant + each) for each in distances])] / 100
     if weights[~kept].any():

@@ -103,7 +103,7 @@ def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
         firm = styles.FIRM if rows.split.rows < _DEEP_ROWS else styles.FIRM_AND_DEEP
         more.append(firm if left < _POOR else replace(styles.FIRM, patience=25))
     elif left < _SOME_NOISE and best.job.style and not rows.is_logged:
-        more.append(styles.LONG)
+        more.append(replace(styles.LONG, patience=20))
     if left > _POOR and len(rows.unbinned.owners) <= _FEW_CELLS:
         more.append(styles.LOCAL)
     if left > _LITTLE_NOISE or not is_quantity:
@@ -132,8 +132,8 @@ def _curves(contest: Contest, least: float) -> list[Candidate]:
     for width, epochs in ((8, 60), (12, 120)):
         plan = Plan(Training("lm", epochs=epochs), Hidden(width, 2, TANH), "auto")
         count, targets = plan.network(stated).weight_count, rows.split.rows * stated.sizes[-1]
-        is_affordable = targets * count**2 * epochs * len(rows.folding.sides) < _LM_WORK * 2
-        if count > min(_LM_WEIGHTS, targets * (1 if found else 2) / (2 if found else 1)) or not is_affordable:
+        is_affordable = targets * count**2 * epochs * len(rows.folding.sides) < _LM_WORK
+        if count > min(_LM_WEIGHTS, targets / 2 if found else 2 * targets) or not is_affordable:
             break
         if not (curve := contest.plans("curve", [plan], "Trying a smooth curve")):
             break
