@@ -115,8 +115,10 @@ def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
 
 def _line(contest: Contest) -> Candidate:
     rows = contest.rows
-    least = 0.0 if rows.targets.activation == "linear" else 0.01
-    penalties = (least,) if rows.split.rows > 100 * rows.network.sizes[0] else (least, 0.1, 1.0, 10.0, 100.0)
+    # Classes that a line can part would otherwise drive its weights up without end.
+    penalties = (0.0, 0.1, 1.0, 10.0, 100.0)[rows.targets.activation != "linear" :]
+    if rows.split.rows > 100 * rows.network.sizes[0]:
+        penalties = penalties[:1]
     work = min(rows.split.rows, 20_000) * len(rows.unbinned.owners) * (rows.targets.y.shape[1] + 8)
     training = Training("lbfgs", epochs=min(max(round(3e8 / work), 10), 60))
     line = contest.plans("linear", [Plan(training, penalty=each) for each in penalties], "Trying a line")
