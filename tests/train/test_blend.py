@@ -83,10 +83,11 @@ def test_a_view_folds_into_the_first_layer(bins):
 
 
 @slow
-@pytest.mark.parametrize("noise", [0, 1])
-def test_a_line_comes_back_as_a_line(noise):
+@pytest.mark.parametrize(("noise", "farthest"), [(0, 5), (1, 5), (0, 100)])
+def test_a_line_comes_back_as_a_line(noise, farthest):
     random = np.random.default_rng(0)
     x = random.uniform(-5, 5, (80, 1))
+    x[:3, 0] = farthest, -farthest, farthest / 2
     y = 2 * x + 1 + noise * random.normal(size=x.shape)
     run = trained(data_block(x, y) + "train")
     assert network_in(run).sizes == (1, 1)

@@ -55,14 +55,33 @@ def train_blend(session: Session, given: Split) -> Run:
     contest = Contest(session, Rows(given.dataset, bins_for(given), Folding.of(given)))
     contest, candidates, reasons = compete(contest)
     selection, budget = select(contest.rows, candidates), given.dataset.spec.recipe.budget or math.inf
+    if straight := _straight_line(contest, selection):
+        contest, selection = Contest(session, straight.rows), straight
     run = selection.run(contest, reasons)
     if numbers_in(run.model) <= budget:
         return run
     small, loss = within_budget(session, selection, run)
     line = Selection(candidates[:1], None, candidates[0].z, "nothing else within the budget did better")
     if numbers_in(line.model_of_fold(0)) <= budget and contest.rows.targets.loss(line.held_out_z) <= loss:
-        return line.run(contest, [*reasons, cost_of_budget(selection, line.held_out_z)])
+        return line.run(Contest(session, line.rows), [*reasons, cost_of_budget(selection, line.held_out_z)])
     return small
+
+
+def _straight_line(contest: Contest, selection: Selection) -> Selection | None:
+    """A long tail is clipped for the networks' sake, which bends the first line that was tried."""
+    rows, stated = contest.rows, contest.rows.plain.schema
+    inputs = tuple(
+        replace(own, center=fitted.center, scale=fitted.scale) if fitted.clip and not own.clip else own
+        for own, fitted in zip(stated.inputs, rows.split.pipeline.inputs, strict=True)
+    )
+    if inputs == stated.inputs or rows.targets.activation != "linear":
+        return None
+    unclipped = Rows(replace(rows.plain, schema=replace(stated, inputs=inputs)), {}, rows.folding)
+    line = _line(Contest(contest.session, unclipped))
+    # A few far rows can make any gap look like chance, so the loss itself must be as low.
+    if line.loss > rows.targets.loss(selection.z) * (1 if selection.weights is None else 1.01):
+        return None
+    return Selection([line], None, line.z, "nothing larger did clearly better on the held-out rows")
 
 
 def compete(contest: Contest) -> tuple[Contest, list[Candidate], list[str]]:
