@@ -43,6 +43,8 @@ SPARSE = Style(
     ramp_gain=1.5,
     patience=30,
 )
+# The same where the rows are too few for bins to pay.
+LEAN = replace(SPARSE, name="lean", bins=0, decay=1)
 # Fits a function with little noise closely.
 LONG = Style(
     "long",
