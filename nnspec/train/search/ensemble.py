@@ -130,7 +130,7 @@ def _further_styles(rows: Rows, left: float, best: Candidate) -> list[Style]:
     if left > _SOME_NOISE and rows.split.rows >= _SPARSE_ROWS:
         more.append(styles.SPARSE)
     has_spare_columns = rows.split.rows < _SPARSE_ROWS and len(rows.unbinned.owners) > _FEW_CELLS
-    if has_spare_columns and is_quantity and left > _LITTLE_NOISE and not rows.is_logged:
+    if has_spare_columns and is_quantity and left > SOLVED and not rows.is_logged:
         more.append(styles.LEAN)
     return more
 
