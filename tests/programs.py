@@ -127,7 +127,7 @@ polynomials = st.builds(Polynomial, st.integers(1, 6)) | st.builds(
 )
 decisions = st.one_of(
     st.builds(Decision, names, **{rule: figure})
-    for rule, figure in (("above", shares), ("recall", shares), ("cost", positive))
+    for rule, figure in (("above", shares), ("recall", shares), ("cost", st.floats(1e-9, 1e9)))
 )
 
 

@@ -39,7 +39,7 @@ COMMANDS = {
     "fmt": ("fmt", "Give specs one layout."),
     "lsp": ("lsp", "Serve an editor: errors, completion, help and formatting."),
 }
-_OF_SPECS = ("run", "train", "eval", "check", "gradcheck", "ir")  # whose arguments are all specs
+_QUICK = ("run", "eval", "check", "gradcheck", "ir")  # on a small spec, start-up is most of their time
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, collecting is a tenth of the time that imports take
 # Plain help starts faster than rich's, and leaves the square brackets in users' text alone.
 _SETTINGS: dict[str, Any] = {
@@ -102,7 +102,7 @@ def _nnspec(
 
 def _dispatch(words: list[str]) -> None:
     name, *rest = words or [""]
-    if name in _OF_SPECS and rest and not any(word.startswith("-") for word in rest):
+    if name in _QUICK and rest and not any(word.startswith("-") for word in rest):
         # With no options there is nothing to parse, and typer's parser loads pydantic, as slow as NumPy.
         _function_of(name)(specs=list(map(Path, rest)))
     else:

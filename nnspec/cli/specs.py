@@ -57,9 +57,7 @@ def files_read(spec: Spec, spec_file: Path) -> list[Path]:
 
 def has_random_weights(spec: Spec) -> bool:
     network = spec.network
-    return any(
-        isinstance(each, Random) for each in [layer.weights for layer in network.layers] or [network.start]
-    )
+    return any(isinstance(each, Random) for each in network.starts)
 
 
 def finished_model(spec: Spec, spec_file: Path) -> Model:

@@ -37,7 +37,7 @@ def settings_of(dataset: Dataset) -> Settings:
 
 
 def scale_of(spec: Spec, network: Network) -> Literal["auto", "standard", "none"]:
-    starts = [layer.weights for layer in network.layers] or [network.start]
+    starts = network.starts
     return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
 
 

@@ -65,7 +65,7 @@ def _written_rows(spec: Spec, rows: Rows) -> Table:
 
 def load_weights(spec: Spec, network: Network) -> Network:
     """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
-    starts = [layer.weights for layer in network.layers] or [network.start]
+    starts = network.starts
     paths = {start.path for start in starts if isinstance(start, WeightsFile)}
     if not paths:
         return network

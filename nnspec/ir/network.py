@@ -87,6 +87,11 @@ class Network:
         )
 
     @property
+    def starts(self) -> list[Weights]:
+        """Each layer's weights or, where there are no layers yet, those that all will start from."""
+        return [layer.weights for layer in self.layers] or [self.start]
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """Inputs first, once none is open."""
         sizes = (self.inputs, *(layer.size for layer in self.layers))

@@ -207,7 +207,7 @@ def _own_statements(network: Network) -> Iterator[str]:
     if network.layers:
         yield layers_statement(network)
     yield from _settings_statements(network)
-    if any(weights != Random() for weights in _starts(network)):
+    if any(weights != Random() for weights in network.starts):
         yield weights_statement(network)
 
 
@@ -238,14 +238,10 @@ def layers_statement(network: Network) -> str:
 
 
 def weights_statement(network: Network) -> str:
-    starts = _starts(network)
+    starts = network.starts
     if not isinstance(starts[0], Matrix) and all(weights == starts[0] for weights in starts):
         starts = starts[:1]
     return "weights " + " | ".join(_write_weights(weights, network) for weights in starts)
-
-
-def _starts(network: Network) -> list[Weights]:
-    return [layer.weights for layer in network.layers] or [network.start]
 
 
 def _write_weights(weights: Weights, network: Network) -> str:

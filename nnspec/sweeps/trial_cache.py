@@ -15,6 +15,7 @@ from nnspec.ir.writer import write
 from nnspec.kernels import cache as store
 from nnspec.limits import SWEEP_TRIALS
 from nnspec.sweeps.ranking import Trial
+from nnspec.tables.cells import tally
 from nnspec.tables.table import Table, Words
 
 _KEPT = SWEEP_TRIALS  # so that the largest sweep can resume; each is a few hundred bytes
@@ -30,6 +31,9 @@ class TrialCache:
         self._common.update(ascii((dataset.schema, dataset.spec.sources, dataset.seed)).encode())
         for table in (dataset.train, dataset.validate):
             self._common.update(b"none" if table is None else _table_digest(table))
+            for column in (*dataset.schema.inputs, *dataset.schema.outputs) if table else ():
+                if column.kind == "categories":  # numbers that are labels count as they are spelled
+                    self._common.update(ascii(tally(table, column)).encode())
 
     def key(self, candidate: Dataset) -> str:
         digest, spec = self._common.copy(), candidate.spec

@@ -28,6 +28,7 @@ def command(*arguments):
     return CliRunner().invoke(app, arguments)
 
 
+@pytest.mark.slow
 def test_the_example_draws_the_validation_curve():
     done = command("sweep", "sweeps/lambda.nn", "--report", "lambda.html", "--json")
     found = json.loads(done.stdout)

@@ -16,7 +16,7 @@ import nnspec
 from nnspec import DataWarning, SpecError
 from nnspec.sklearn import NNClassifier, NNRegressor, from_estimator
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
         "a repeated row, unlike a heavier one, also changes the scaling, the batches and the validation rows"

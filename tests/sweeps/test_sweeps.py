@@ -17,7 +17,7 @@ from nnspec.sweeps.ranking import ranked
 from nnspec.train import trials as training
 
 # ruff: noqa: F811
-pytestmark = pytest.mark.usefixtures("trials_folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("trials_folder")]
 
 X = np.random.default_rng(0).normal(size=(150, 3)) * [1, 50, 0.01]
 LABELS = np.where(X[:, 0] * X[:, 1] > 0, "same", "opposite")
