@@ -109,7 +109,7 @@ def members(options):
 
 def encodings(_):
     """An epoch's time is the difference between a long run and a short one, which leaves the encoding out."""
-    random, rows, epochs = np.random.default_rng(0), 16_384, (2, 22)
+    random, rows, epochs = np.random.default_rng(0), 16_384, (1, 41)
     table = {f"x{number}": random.normal(size=rows) for number in range(20)}
     table["y"] = sum(table.values()) + random.normal(size=rows)
 
@@ -129,7 +129,9 @@ def encodings(_):
     )
     for (kind, count), limit in product((("labels", 2_000), ("bins", 64)), sorted({1, threads.allowed()})):
         threads.set_limit(limit)
-        seconds = np.reshape(best_of_each(*trainings(kind, 8), *trainings(kind, count)), (2, 2))
+        seconds = np.reshape(
+            best_of_each(*trainings(kind, 8), *trainings(kind, count), rounds=5, budget=0.1), (2, 2)
+        )
         narrow, wide = (seconds[:, 1] - seconds[:, 0]) / (epochs[1] - epochs[0]) * 1e3
         row(f"{count:,} {kind}", limit, f"{narrow:.3g}", f"{wide:.3g}", f"{wide / narrow:.2f}")
     threads.set_limit(None)
