@@ -129,9 +129,7 @@ def encodings(_):
     )
     for (kind, count), limit in product((("labels", 2_000), ("bins", 64)), sorted({1, threads.allowed()})):
         threads.set_limit(limit)
-        seconds = np.reshape(
-            best_of_each(*trainings(kind, 8), *trainings(kind, count), rounds=5, budget=0.1), (2, 2)
-        )
+        seconds = np.reshape(best_of_each(*trainings(kind, 8), *trainings(kind, count), budget=0.1), (2, 2))
         narrow, wide = (seconds[:, 1] - seconds[:, 0]) / (epochs[1] - epochs[0]) * 1e3
         row(f"{count:,} {kind}", limit, f"{narrow:.3g}", f"{wide:.3g}", f"{wide / narrow:.2f}")
     threads.set_limit(None)
