@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nnspec.dataset import Dataset, describe, fit_pipeline, row_weights
+from nnspec.dataset import Dataset, describe, fit_pipeline, initial_model, row_weights
 from nnspec.diagnostics import SpecError
 from nnspec.evaluate.cost import cost
 from nnspec.evaluate.expectations import check_expectations, verdicts
@@ -13,17 +13,29 @@ from nnspec.evaluate.trust import Drift
 from nnspec.evaluate.truth_table import truth_table
 from nnspec.features.findings import Findings
 from nnspec.features.transforms import transform_of, transformed
-from nnspec.gradient_check.check import check_model
 from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
-from nnspec.run import Run
+from nnspec.run import Run, Watch
 from nnspec.tables.cells import numbers_of
 from nnspec.tables.table import Table
-from nnspec.train import Watch, starting_model, train
 
 # In multiply-adds: what scoring a row costs beside its products, and what may be spent after Ctrl-C.
 _ROW_WORK, _WORK_AFTER_INTERRUPTION = 20_000, 1_500_000_000
+
+
+def _train(dataset: Dataset, watch: Watch | None) -> Run:
+    from nnspec.train import train  # a spec that only states its weights starts faster without it
+
+    return train(dataset, watch)
+
+
+def _starting_model(dataset: Dataset) -> Model:
+    if not dataset.open_layers:
+        return initial_model(dataset, fit_pipeline(dataset))
+    from nnspec.train import starting_model
+
+    return starting_model(dataset)
 
 
 def run(
@@ -31,7 +43,7 @@ def run(
     training: bool,
     key: Sequence[Expectation] = (),
     watch: Watch | None = None,
-    trainer: Callable[[Dataset, Watch | None], Run] = train,
+    trainer: Callable[[Dataset, Watch | None], Run] = _train,
 ) -> Result:
     """`key` holds someone else's expectations, so one that does not fit this network merely fails."""
     return judged(dataset, lambda: evaluate(dataset, trainer(dataset, watch) if training else None), key)
@@ -42,7 +54,9 @@ def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expecta
     check_expectations(dataset)
     own, check = dataset.spec.expectations, None
     if any(isinstance(each, ExpectGradients) for each in (*own, *key)):
-        start = starting_model(dataset)
+        from nnspec.gradient_check import check_model
+
+        start = _starting_model(dataset)
         check = check_model(start, dataset)
         if not check.ok:
             stopped = Result(dataset, Predictor(start), gradient_check=check)
@@ -60,7 +74,7 @@ def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
     if run is None:
         require_threshold(dataset.spec)
         notes = fit_pipeline(dataset).notes if dataset.train else dataset.notes
-        return _scored(Result(dataset, Predictor(starting_model(dataset))), notes)
+        return _scored(Result(dataset, Predictor(_starting_model(dataset))), notes)
     result = Result(dataset, Predictor(run.model), run)
     try:
         return _scored(result, run.notes)

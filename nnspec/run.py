@@ -1,5 +1,6 @@
 """What training tells while it runs, and the one record that it gives back, whatever its options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,9 @@ class Progress:
     fraction: float  # of this stage, if it runs to its limit
     epoch: int
     cost: float
+
+
+Watch = Callable[[Progress], None]
 
 
 @dataclass(frozen=True, eq=False)

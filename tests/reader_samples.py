@@ -14,7 +14,7 @@ from scipy.io import savemat
 from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column
 from nnspec.tables.cells import cells_of
-from nnspec.tables.readers import read_arrays, read_table, stream_table, verbatim
+from nnspec.tables.readers.files import read_arrays, read_table, stream_table, verbatim
 from nnspec.tables.table import Words
 
 OCTAVE = """# Created by Octave 9.2.0

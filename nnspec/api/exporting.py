@@ -10,7 +10,8 @@ from nnspec.diagnostics import error
 from nnspec.exporters import exporting
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
-from nnspec.tables.readers import from_python, read_table
+from nnspec.tables.readers import from_python
+from nnspec.tables.readers.files import read_table
 
 
 def export(

@@ -19,7 +19,7 @@ from nnspec.features.findings import Findings
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
 from nnspec.predict import Predictor
-from nnspec.tables.readers import read_table
+from nnspec.tables.readers.files import read_table
 
 
 @with_reading

@@ -16,7 +16,7 @@ from nnspec.diagnostics import error
 from nnspec.exporters import exporting
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
-from nnspec.tables.readers import expand, read_table
+from nnspec.tables.readers.files import expand, read_table
 
 
 @with_reading

@@ -24,7 +24,7 @@ from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
 from nnspec.predict import Predictor
 from nnspec.saving import replacing
-from nnspec.tables.readers import expand, stream_table
+from nnspec.tables.readers.files import expand, stream_table
 from nnspec.tables.readers.joining import joined_notes
 from nnspec.tables.spelling import quoted
 from nnspec.tables.table import Table

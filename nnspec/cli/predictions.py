@@ -12,7 +12,7 @@ from nnspec.features.primitives import Argmax
 from nnspec.ir.spelling import write_name
 from nnspec.predict import Predictor
 from nnspec.tables.matching import align, find_columns
-from nnspec.tables.readers import verbatim
+from nnspec.tables.readers.files import verbatim
 from nnspec.tables.readers.names import distinct_names
 from nnspec.tables.spelling import name_listing
 from nnspec.tables.table import Table

@@ -10,7 +10,6 @@ from nnspec.ir.model import Model
 from nnspec.ir.network import Random, WeightsFile
 from nnspec.ir.sources import File, Reading
 from nnspec.ir.spec import Spec
-from nnspec.tables.readers.files import expand
 
 
 def with_files(spec: Spec, reading: Reading, **files: Path | None) -> Spec:
@@ -37,6 +36,8 @@ def _from(folder: Path, path: Path) -> str:
 
 def files_read(spec: Spec, spec_file: Path) -> list[Path]:
     """The spec, its data and its weights: what no command may overwrite."""
+    from nnspec.tables.readers.files import expand
+
     sources, network = spec.sources, spec.network
     named = (
         sources.data,

@@ -4,7 +4,7 @@ from nnspec.dataset.dataset import Dataset, row_weights
 from nnspec.dataset.describing import describe
 from nnspec.dataset.fitting import Fitted, fit_pipeline, settings_of, stated_pipeline
 from nnspec.dataset.loading import header_hints, load_rows, reading_for
-from nnspec.dataset.models import model_of, suited_to
+from nnspec.dataset.models import initial_model, model_of, suited_to
 from nnspec.dataset.preparing import prepare, with_candidate
 from nnspec.dataset.splits import folds, hold_out, rejoin
 
@@ -16,6 +16,7 @@ __all__ = [
     "folds",
     "header_hints",
     "hold_out",
+    "initial_model",
     "load_rows",
     "model_of",
     "prepare",

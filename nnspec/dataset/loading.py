@@ -13,7 +13,7 @@ from nnspec.ir.spec import Spec
 from nnspec.language.reading import inherit
 from nnspec.maths.activations import SIGMOID
 from nnspec.tables.matching import rename
-from nnspec.tables.readers import from_rows, read_arrays, read_table
+from nnspec.tables.readers import from_rows
 from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
 
@@ -23,6 +23,8 @@ def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
         return replace(generate(file, spec.recipe.seed), origin=f"data {file.shape}")
     if isinstance(file, Rows):
         return _written_rows(spec, file)
+    from nnspec.tables.readers.files import read_table
+
     try:
         table = read_table(spec.folder / file.path, reading_for(spec, file.reading), *header_hints(spec))
     except SpecError as fault:
@@ -69,6 +71,8 @@ def load_weights(spec: Spec, network: Network) -> Network:
     paths = {start.path for start in starts if isinstance(start, WeightsFile)}
     if not paths:
         return network
+    from nnspec.tables.readers.files import read_arrays
+
     try:
         files = {path: read_arrays(spec.folder / path) for path in paths}
         layers = list(network.layers) or _layers_in(*files.items())

@@ -1,10 +1,10 @@
-"""A spec whose weights are all written -> its model."""
+"""A spec or a data set -> its model, with no training."""
 
 from contextlib import suppress
 from dataclasses import replace
 
 from nnspec.dataset.dataset import Dataset
-from nnspec.dataset.fitting import fit_pipeline, sized
+from nnspec.dataset.fitting import Fitted, fit_pipeline, sized
 from nnspec.dataset.loading import load_weights
 from nnspec.dataset.outputs import typed_outputs, with_last_layer
 from nnspec.dataset.preparing import prepare
@@ -12,6 +12,8 @@ from nnspec.dataset.stated import stated_schema
 from nnspec.diagnostics import SpecError, error
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.columns import Column
+from nnspec.ir.initial_weights import initial_thetas
+from nnspec.ir.methods import default_precision
 from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Matrix
 from nnspec.ir.spec import Spec
@@ -36,6 +38,20 @@ def model_of(spec: Spec) -> Model:
     if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
         raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
     return Model(pipeline, tuple(members), spec.errors)
+
+
+def initial_model(dataset: Dataset, fitted: Fitted) -> Model:
+    """With the weights that are written, and the others as the seed draws them."""
+    spec, network = dataset.spec, fitted.network
+    network = replace(
+        network,
+        penalty=0.0 if network.penalty == "auto" else network.penalty or 0.0,
+        precision=network.precision
+        or default_precision(spec.recipe.train.method if spec.recipe.train else None),
+    )
+    members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
+    members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
+    return Model(fitted.pipeline, tuple(members), spec.errors)
 
 
 def suited_to(model: Model, table: Table) -> Model:

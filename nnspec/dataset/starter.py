@@ -26,7 +26,7 @@ from nnspec.ir.spec import Spec
 from nnspec.ir.writer import write
 from nnspec.tables.cells import cells_of, distinct_values, tally
 from nnspec.tables.matching import find_columns
-from nnspec.tables.readers import read_arrays
+from nnspec.tables.readers.files import read_arrays
 from nnspec.tables.table import Table, Words
 
 _TEST_SHARE = Share(0.2)

@@ -14,7 +14,7 @@ from nnspec.extras import require
 from nnspec.ir.expectations import Expectation
 from nnspec.ir.sources import File
 from nnspec.ir.spec import Spec
-from nnspec.tables.readers import expand
+from nnspec.tables.readers.files import expand
 from nnspec.train import Map, Progress, Watch, train
 from nnspec.train.jobs import Fit
 

@@ -159,7 +159,7 @@ def _columns_of(path: Path, reading: Reading) -> Sequence[str]:
 
 @lru_cache(maxsize=32)
 def _read_columns(path: Path, reading: Reading, changed: int) -> tuple[str, ...]:
-    from nnspec.tables.readers import stream_table
+    from nnspec.tables.readers.files import stream_table
 
     return tuple(next(stream_table(path, reading)).columns)
 

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnspec.dataset import Dataset
 from nnspec.evaluate.expectations import Verdict
 from nnspec.evaluate.scores import Scores
 from nnspec.evaluate.truth_table import TruthTable
-from nnspec.gradient_check.check import GradientCheck
 from nnspec.ir.model import Model
 from nnspec.predict import Predictor
 from nnspec.run import Run
+
+if TYPE_CHECKING:
+    from nnspec.gradient_check import GradientCheck
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Result:
     scores: Mapping[str, Scores] = field(default_factory=dict)  # of "train", "validate" and "test"
     cost: float | None = None  # on the training rows or, with none, the test rows
     truth_table: TruthTable | None = None
-    gradient_check: GradientCheck | None = None
+    gradient_check: "GradientCheck | None" = None
     verdicts: tuple[Verdict, ...] = ()
     drift: Mapping[str, str] = field(default_factory=dict)  # each column that has moved -> how
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.ir.network import unroll
-from nnspec.tables.readers import read_arrays
+from nnspec.tables.readers.files import read_arrays
 from nnspec.tables.readers.opening import opened
 from nnspec.tables.spelling import listing
 

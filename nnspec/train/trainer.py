@@ -8,12 +8,11 @@ from importlib import import_module
 import numpy as np
 
 from nnspec.curves import Curve
-from nnspec.dataset import Dataset, fit_pipeline
+from nnspec.dataset import Dataset, Fitted, fit_pipeline, initial_model
 from nnspec.diagnostics import plural
 from nnspec.evaluate.cost import cost
 from nnspec.ir.columns import Column
-from nnspec.ir.initial_weights import initial_thetas
-from nnspec.ir.methods import default_precision, with_defaults
+from nnspec.ir.methods import with_defaults
 from nnspec.ir.model import Member, Model
 from nnspec.ir.network import Zeros
 from nnspec.ir.recipe import Training
@@ -66,22 +65,11 @@ def starting_model(dataset: Dataset) -> Model:
 
     A bare `train` weighs several candidates. This is the first, in float64 unless the spec says otherwise.
     """
-    spec, training = dataset.spec, dataset.spec.recipe.train or Training()
-    if dataset.open_layers:
-        split = Split(dataset)
-        plan = named_plan(Task.of(split)) if training.method else first_choice(split)
-        pipeline, network = split.pipeline, replace(plan, penalty=None).network(split.network)
-    else:
-        fitted = fit_pipeline(dataset)
-        pipeline, network = fitted.pipeline, fitted.network
-    network = replace(
-        network,
-        penalty=0.0 if network.penalty == "auto" else network.penalty or 0.0,
-        precision=network.precision or default_precision(training.method),
-    )
-    members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
-    members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
-    return Model(pipeline, tuple(members), spec.errors)
+    if not dataset.open_layers:
+        return initial_model(dataset, fit_pipeline(dataset))
+    split, training = Split(dataset), dataset.spec.recipe.train or Training()
+    plan = named_plan(Task.of(split)) if training.method else first_choice(split)
+    return initial_model(dataset, Fitted(split.pipeline, replace(plan, penalty=None).network(split.network)))
 
 
 def _choose_and_train(session: Session, dataset: Dataset) -> Run:

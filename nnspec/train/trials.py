@@ -14,13 +14,12 @@ from nnspec.diagnostics import TrainingError
 from nnspec.ir.model import Member
 from nnspec.kernels.blend import Blend
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.run import Progress
+from nnspec.run import Progress, Watch
 from nnspec.train.fitting import fit
 from nnspec.train.jobs import Fit, Job, Sums
 from nnspec.train.plans import Plan
 from nnspec.train.splits import Split
 
-Watch = Callable[[Progress], None]
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 

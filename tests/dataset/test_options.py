@@ -9,7 +9,7 @@ from nnspec.dataset.splits import join
 from nnspec.diagnostics import SpecError
 from nnspec.features.encoder import Encoder
 from nnspec.features.findings import Findings
-from nnspec.tables.readers import read_table
+from nnspec.tables.readers.files import read_table
 
 COUNT = 60
 CELLS = {

@@ -19,7 +19,7 @@ from nnspec.evaluate.cost import objective
 from nnspec.ir.network import unroll
 from nnspec.kernels.objective import Objective
 from nnspec.predict import Predictor
-from nnspec.tables.readers import expand
+from nnspec.tables.readers.files import expand
 from nnspec.train import starting_model
 
 # ruff: noqa: F811

@@ -8,12 +8,12 @@ from clusters import trials_folder  # noqa: F401
 
 import nnspec
 from nnspec import driver
-from nnspec.dataset import loading
 from nnspec.distributed.sweeps import sweep
 from nnspec.features.input_encoder import InputEncoder
 from nnspec.kernels import threads
 from nnspec.sweeps import Trial, trial_cache
 from nnspec.sweeps.ranking import ranked
+from nnspec.tables.readers import files
 from nnspec.train import trials as training
 
 # ruff: noqa: F811
@@ -91,7 +91,7 @@ def test_seeds_share_their_folds(monkeypatch, train):
 
 def test_rows_are_read_once_encoded_once_a_fold_and_tested_once(specs, monkeypatch):
     reads, encodings = (
-        counted(monkeypatch, loading, "read_table"),
+        counted(monkeypatch, files, "read_table"),
         counted(monkeypatch, InputEncoder, "encode"),
     )
     scorings = counted(monkeypatch, driver, "score")

@@ -15,7 +15,8 @@ from reader_samples import workbook
 from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column
 from nnspec.tables.cells import code_among, codes_of, numbers_of, tally, with_format
-from nnspec.tables.readers import delimited, from_python, stream_table
+from nnspec.tables.readers import delimited, from_python
+from nnspec.tables.readers.files import stream_table
 from nnspec.tables.readers.joining import join, portable
 from nnspec.tables.table import Numbers
 

@@ -17,7 +17,6 @@ from nnspec.evaluate.result import Result
 from nnspec.evaluate.scores import Scores
 from nnspec.evaluate.trust import drift_lines
 from nnspec.evaluate.truth_table import unit_names
-from nnspec.explain.advice import advise
 from nnspec.explain.gate_names import name_gates
 from nnspec.explain.summary import figure, headlines, leads_with_recall, title_of
 from nnspec.ir.model import Model
@@ -52,7 +51,10 @@ def result_lines(result: Result) -> list[str]:
         lines += section("Truth table", truth_lines(truth, unit_names(result.model, result.source.spec)))
         lines += section("Gates", prose(name_gates(truth, result.model, result.source.spec)))
     lines += section("Drift", prose(drift_lines(result.drift)))
-    lines += section("Advice", prose(advise(result)))
+    if result.run:
+        from nnspec.explain.advice import advise
+
+        lines += section("Advice", prose(advise(result)))
     lines += section("Expectations", list(map(verdict_line, result.verdicts)))
     return lines[:-1]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import error
+from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.tables.readers.cell_text import (
     CLOCK,
     CODE,
@@ -214,4 +214,13 @@ def _notation(figures: dict[int, Figure], words: list[str], spelling: Spelling) 
 def _are_ratios(words: list[str]) -> bool:
     return all(
         word.startswith("1:") and "." not in word for word in words if word not in MISSING_AMONG_NUMBERS
+    )
+
+
+def ragged(count: int, width: int, span: Span) -> SpecError:
+    fix = "put quotes around a cell that holds the separator, or remove the extra cells"
+    if count < width:
+        fix = "add the cells that it lacks, empty if need be; `skip N` passes over lines above the table"
+    return error(
+        f"this row has {plural(count, 'cell')}, but the table has {plural(width, 'column')}", span, fix
     )

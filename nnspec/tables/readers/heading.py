@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from nnspec.diagnostics import Span, SpecError, error, plural
+from nnspec.diagnostics import Span, error, plural
 from nnspec.tables.readers.cell_text import PLAIN_NUMBER, Spelling, mark_shown
+from nnspec.tables.readers.columns import ragged
 from nnspec.tables.readers.head import Head, Row
 from nnspec.tables.readers.names import distinct_names, folded, input_names
 
@@ -37,15 +38,6 @@ class Heading:
         common = shown_marks.pop() if len(shown_marks) == 1 else None
         by_mark = {mark: replace(spelling, decimal=mark or common) for mark in (None, ".", ",")}
         return {position: by_mark[mark] for position, mark in marks.items()}
-
-
-def ragged(count: int, width: int, span: Span) -> SpecError:
-    fix = "put quotes around a cell that holds the separator, or remove the extra cells"
-    if count < width:
-        fix = "add the cells that it lacks, empty if need be; `skip N` passes over lines above the table"
-    return error(
-        f"this row has {plural(count, 'cell')}, but the table has {plural(width, 'column')}", span, fix
-    )
 
 
 def find_heading(

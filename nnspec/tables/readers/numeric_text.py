@@ -6,7 +6,7 @@ import numpy as np
 
 from nnspec.diagnostics import Span, error, plural
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.heading import ragged
+from nnspec.tables.readers.columns import ragged
 from nnspec.tables.readers.objects import paired, table_of
 from nnspec.tables.table import Table
 

@@ -9,8 +9,7 @@ import numpy as np
 from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.ir.sources import Rows
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import column_of_cells, column_of_seconds, column_of_values
-from nnspec.tables.readers.heading import ragged
+from nnspec.tables.readers.columns import column_of_cells, column_of_seconds, column_of_values, ragged
 from nnspec.tables.readers.names import UNNAMED_INDEX, distinct_names, input_names, output_names
 from nnspec.tables.table import Numbers, Table, Words
 

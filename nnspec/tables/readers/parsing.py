@@ -16,8 +16,8 @@ from nnspec.diagnostics import Span, error
 from nnspec.tables.readers import arrow
 from nnspec.tables.readers.blocks import Block, decoded, regular_text, unix_lines
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import column_of_values, column_of_words
-from nnspec.tables.readers.heading import Heading, ragged
+from nnspec.tables.readers.columns import column_of_values, column_of_words, ragged
+from nnspec.tables.readers.heading import Heading
 from nnspec.tables.readers.joining import blank_rows_note, repeated_header_note
 from nnspec.tables.table import Numbers, Table, Words
 

@@ -16,8 +16,7 @@ from nnspec.extras import require
 from nnspec.tables.memory import require_memory
 from nnspec.tables.readers.arrays import WIDEST
 from nnspec.tables.readers.cell_text import Spelling
-from nnspec.tables.readers.columns import as_words, column_of_cells, column_of_values
-from nnspec.tables.readers.heading import ragged
+from nnspec.tables.readers.columns import as_words, column_of_cells, column_of_values, ragged
 from nnspec.tables.readers.names import distinct_names
 from nnspec.tables.table import Numbers, Table, Words
 

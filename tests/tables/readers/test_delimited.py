@@ -11,7 +11,8 @@ from reader_samples import cells
 
 from nnspec.diagnostics import SpecError
 from nnspec.ir.sources import Reading
-from nnspec.tables.readers import delimited, expand, read_table, stream_table, verbatim
+from nnspec.tables.readers import delimited
+from nnspec.tables.readers.files import expand, read_table, stream_table, verbatim
 
 CLEAN = {"size": [1.5, 2.0, None], "kind": ["a b", "c", "c"], "y": [0, 1, 1]}
 BODY = "1.5,a b,0\n2,c,1\nNA,c,1\n"

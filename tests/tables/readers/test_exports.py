@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import delimited, read_table
+from nnspec.tables.readers import delimited
+from nnspec.tables.readers.files import read_table
 from nnspec.tables.table import Numbers
 
 

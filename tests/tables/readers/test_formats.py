@@ -18,7 +18,8 @@ from scipy.io import savemat
 from nnspec.diagnostics import SpecError
 from nnspec.ir.sources import Reading
 from nnspec.tables import memory
-from nnspec.tables.readers import parquet, read_arrays, read_table, stream_table, verbatim
+from nnspec.tables.readers import parquet
+from nnspec.tables.readers.files import read_arrays, read_table, stream_table, verbatim
 
 SAMPLES = samples()
 

@@ -10,7 +10,7 @@ import scipy.io
 from reader_samples import cells, workbook
 
 from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import stream_table
+from nnspec.tables.readers.files import stream_table
 
 CHANCE = np.random.default_rng(0)
 HEADER = ["region", "units", "sales"]
