@@ -9,10 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
 
 SWEEP = """data "rows.csv"; layers auto -> try(16, 64) relu -> auto; validate 3 folds
 train adam batch 128 epochs 10 rate try(0.003, 0.01)"""
@@ -33,6 +31,9 @@ COMMANDS = {
 
 def write_table(path, rows):
     """Sixteen quantities, some with blanks, three columns of labels and a date."""
+    import numpy as np
+    import pandas as pd
+
     random = np.random.default_rng(rows)
     x = random.normal(size=(rows, 16)).round(3)
     labels = {f"label{count}": random.integers(count, size=rows) for count in (3, 12, 300)}
@@ -67,7 +68,8 @@ def main():
     sizes = settings.rows, 10 * settings.rows
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            write_table(Path(folder, "rows.csv"), rows)
+            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
+                pool.submit(write_table, Path(folder, "rows.csv"), rows).result()
             # A new seed each time, so that no trial is kept from an earlier sweep.
             Path(folder, "sweep.nn").write_text(f"{SWEEP}\nseed {time.time_ns() % 10**9}")
             for name, row in cells.items():
