@@ -52,7 +52,8 @@ def nnspec_side():
     def encode(path):
         dataset = prepare(parse(f'data "{path.name}"', folder=path.parent))
         pipeline, network, _ = fit_pipeline(dataset)
-        return Encoder(pipeline, network.layers[-1]).cells(dataset.train, "float32")
+        # Training takes a column of categories as one cell, where pandas must spread it over its units.
+        return len(Encoder(pipeline, network.layers[-1]).cells(dataset.train, "float32")), network.inputs
 
     return encode
 
@@ -75,7 +76,7 @@ def pandas_side():
             (numbers, make_column_selector(dtype_include="number")),
             (words, make_column_selector(dtype_exclude="number")),
         )
-        return transformer.fit_transform(frame).astype(np.float32)
+        return transformer.fit_transform(frame).astype(np.float32).shape
 
     return encode
 
@@ -86,7 +87,7 @@ SIDES = {"nnspec": nnspec_side, "pandas": pandas_side}
 def measure(side, path):
     encode = SIDES[side]()
     started = time.perf_counter()
-    shape = encode(path).shape
+    shape = encode(path)
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {"seconds": seconds, "megabytes": peak / 1e6, "shape": shape}
