@@ -270,7 +270,8 @@ def test_heavy_packages_are_imported_only_when_needed(tmp_path):
     (tmp_path / "mixed.csv").write_text(TEXT + "\n")
     script = """
 import sys, pathlib, numpy
-from nnspec.tables.readers import *
+from nnspec.tables.readers import from_python, from_rows
+from nnspec.tables.readers.files import read_table, verbatim
 from nnspec.ir.sources import Rows
 from_python(numpy.eye(2), ["a", "b"]), from_rows(Rows(((1.0, "a"),), ((0.0,),)), "spec")
 read_table(pathlib.Path("numbers.txt"))
