@@ -31,8 +31,8 @@ class TrialCache:
         self._common.update(ascii((dataset.schema, dataset.spec.sources, dataset.seed)).encode())
         for table in (dataset.train, dataset.validate):
             self._common.update(b"none" if table is None else _table_digest(table))
-            for column in (*dataset.schema.inputs, *dataset.schema.outputs) if table else ():
-                if column.kind == "categories":  # numbers that are labels count as they are spelled
+            for column in (*dataset.schema.inputs, *dataset.schema.outputs):
+                if table and column.kind == "categories":  # numbers that are labels count as they are spelled
                     self._common.update(ascii(tally(table, column)).encode())
 
     def key(self, candidate: Dataset) -> str:
