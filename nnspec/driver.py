@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nnspec.dataset import Dataset, describe, fit_pipeline, initial_model, row_weights
+from nnspec.dataset import Dataset, Fitted, describe, fit_pipeline, initial_model, row_weights
 from nnspec.diagnostics import SpecError
 from nnspec.evaluate.cost import cost
 from nnspec.evaluate.expectations import check_expectations, verdicts
@@ -30,9 +30,9 @@ def _train(dataset: Dataset, watch: Watch | None) -> Run:
     return train(dataset, watch)
 
 
-def _starting_model(dataset: Dataset) -> Model:
+def _starting_model(dataset: Dataset, fitted: Fitted | None = None) -> Model:
     if not dataset.open_layers:
-        return initial_model(dataset, fit_pipeline(dataset))
+        return initial_model(dataset, fitted or fit_pipeline(dataset))
     from nnspec.train import starting_model
 
     return starting_model(dataset)
@@ -73,8 +73,9 @@ def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
     """Score the trained weights or, with no run, the weights as they are written."""
     if run is None:
         require_threshold(dataset.spec)
-        notes = fit_pipeline(dataset).notes if dataset.train else dataset.notes
-        return _scored(Result(dataset, Predictor(_starting_model(dataset))), notes)
+        fitted = fit_pipeline(dataset) if dataset.train else None
+        model = _starting_model(dataset, fitted)
+        return _scored(Result(dataset, Predictor(model)), (fitted or dataset).notes)
     result = Result(dataset, Predictor(run.model), run)
     try:
         return _scored(result, run.notes)

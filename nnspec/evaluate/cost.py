@@ -10,7 +10,6 @@ from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.blend import Blend
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
-from nnspec.maths.activations import LINEAR
 
 
 def objective(model: Model, examples: Examples, penalised: bool = True) -> Objective:
@@ -49,6 +48,4 @@ def _penalty(network: Network) -> float:
 
 
 def _without_activation(member: Member) -> Member:
-    *hidden, last = member.network.layers
-    layers = (*hidden, replace(last, activation=LINEAR))
-    return replace(member, network=replace(member.network, layers=layers))
+    return replace(member, network=member.network.without_last_activation())

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nnspec.maths.activations import Activation
+from nnspec.maths.activations import LINEAR, Activation
 from nnspec.maths.losses import Loss
 
 Precision = Literal["float32", "float64"]
@@ -126,6 +126,10 @@ class Network:
         thetas = [layer.weights.values for layer in self.layers if isinstance(layer.weights, Matrix)]
         assert len(thetas) == len(self.layers)
         return thetas
+
+    def without_last_activation(self) -> Network:
+        """Its outputs are this one's last z."""
+        return replace(self, layers=(*self.layers[:-1], replace(self.layers[-1], activation=LINEAR)))
 
     def with_thetas(self, thetas: Sequence[np.ndarray]) -> Network:
         precision = self.precision or "float64"

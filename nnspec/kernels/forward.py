@@ -188,7 +188,7 @@ def layer_values(
     for layer, theta in zip(network.layers, thetas, strict=True):
         alone = replace(network, inputs=inputs.shape[-1], layers=(layer,))
         if before_activation:
-            bare = replace(alone, layers=(replace(layer, activation=LINEAR),))
+            bare = alone.without_last_activation()
             values.append(Forward(bare, [theta]).outputs(inputs))
         inputs = Forward(alone, [theta]).outputs(inputs)
         if not before_activation:

@@ -11,7 +11,6 @@ from nnspec.ir.model import Member
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward
-from nnspec.maths.activations import LINEAR
 from nnspec.train.blending import best_of
 from nnspec.train.jobs import Fit, Job, Style
 from nnspec.train.plans import Plan
@@ -37,7 +36,7 @@ class Candidate:
 
 
 def last_z(network: Network, examples: Examples) -> np.ndarray:
-    bare = replace(network, layers=(*network.layers[:-1], replace(network.layers[-1], activation=LINEAR)))
+    bare = network.without_last_activation()
     return Forward(bare, bare.thetas, expansion=examples.expansion).outputs(examples.inputs)
 
 
