@@ -14,6 +14,7 @@ from nnspec.kernels.forward import Predictor
 from nnspec.kernels.job import Runner
 from nnspec.kernels.layout import Weights
 from nnspec.kernels.routines import callable_routine, routine
+from nnspec.kernels.tables import Terms
 
 ADAM_EPSILON = 1e-8
 
@@ -56,10 +57,12 @@ class Stepper:
         )
         runner.weights.write(theta)
         job, layout = runner.job, runner.layout
-        job.update = routine("updating.update", layout.precision, update.method, update.gains is not None)
+        self._terms = terms = Terms(update.method == "adam", bool(update.penalty or update.decay))
+        has_gains, has_sums = update.gains is not None, bool(layout.cells and layout.cells.runs)
+        job.update = routine("updating.update", layout.precision, Terms(*terms[:2], has_gains, has_sums))
         if runner.stamps:
-            job.catch_up = routine("cell_updates.catch_up", layout.precision, update.method)
-            job.update_lazily = routine("cell_updates.lazy", layout.precision, update.method)
+            job.catch_up = routine("cell_updates.catch_up", layout.precision, terms)
+            job.update_lazily = routine("cell_updates.lazy", layout.precision, terms)
         # A Gain in each row, in the order that the cells are stored.
         self._gains, self._columns = (
             np.zeros((layout.columns, 4)),
@@ -104,7 +107,7 @@ class Stepper:
         state = runner.weights.buffer, self._means, self._squares, runner.stamps
         saved = [buffer.memory.copy() for buffer in state]
         try:
-            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision, self._update.method)
+            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision, self._terms)
             for panel in runner.lazy_panels:
                 catch_up(ctypes.addressof(runner.job), ctypes.addressof(panel), self.step, 0, 0)
             return stored.copy()

@@ -4,7 +4,7 @@ Addresses are plain integers and strides are in bytes. A field named for a verb 
 """
 
 import ctypes
-from typing import TypeVar, get_type_hints
+from typing import NamedTuple, TypeVar, get_type_hints
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -116,6 +116,7 @@ class Plan(ctypes.Structure):
     list_entries: int
     multiply_sparse: int
     masks: int  # which numbers in each row of a product's A are not zero
+    packed: int  # and those numbers side by side, where A is transposed
     multiply: int
     dots: int
     transpose: int
@@ -256,10 +257,19 @@ class Rule(ctypes.Structure):
     kept: float  # of a weight, after its decay
 
 
+class Terms(NamedTuple):
+    """What an update is compiled with. Each term that is left out saves time."""
+
+    adam: bool
+    shrinks: bool  # by a penalty or a decay
+    gains: bool = False
+    running_sums: bool = False
+
+
 VALUE, ONE_HOT, RAMPS = range(3)
 # What a product does to its sums before it stores them. A gate multiplies by ReLU's slope.
 KEEP, RECTIFY, SCALE, GATE = range(4)
 SKIP_VECTORS, SKIP_DEPTH = 4, 24  # the least width and depth of a product that gains by skipping zeros
-MASK_ROWS = 256
+MASK_ROWS, SKIP_STEPS = 256, 64  # of A at a time: each row has a mask, with a bit for each step
 LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
 COUNTER_SPACING = 128  # neighbouring cache lines are fetched in pairs

@@ -10,7 +10,7 @@ from nnspec.kernels.cells import Cells
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.layout import Weights
 from nnspec.kernels.routines import routine
-from nnspec.kernels.tables import MASK_ROWS, SKIP_DEPTH, SKIP_VECTORS, LayerTable, Plan, Queue
+from nnspec.kernels.tables import MASK_ROWS, SKIP_DEPTH, SKIP_STEPS, SKIP_VECTORS, LayerTable, Plan, Queue
 
 # "inspect" trains too, but keeps z instead of writing g'(z) over it.
 Purpose = Literal["predict", "train", "inspect"]
@@ -55,6 +55,8 @@ class Workspace:
         )
         if layout.cells:
             self._place_lists(shared, layout.cells)
+        products = {each for layer in layers for each in (layer.multiply_inputs, layer.multiply_deltas)}
+        packs = purpose != "predict" and products != {self.dense}
         self.plans = (Plan * threads)(*[shared] * threads)
         line_bytes = layout.vectors[-1] * layout.lanes * shared.line_stride
         for plan in self.plans:
@@ -62,6 +64,7 @@ class Workspace:
             plan.lines, plan.targets = take(line_bytes).address, take(line_bytes).address
             plan.row_weights = take(plan.line_stride).address
             plan.queue, plan.masks = take(ctypes.sizeof(Queue)).address, take(8 * MASK_ROWS).address
+            plan.packed = take(MASK_ROWS * SKIP_STEPS * layout.item).address if packs else 0
 
     def _product(self, module: str) -> int:
         return routine(f"{module}.multiply", self.layout.precision, any(self.layout.has_zeros[1:]))

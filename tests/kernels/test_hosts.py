@@ -15,6 +15,7 @@ from nnspec.kernels.forward import Forward
 from nnspec.kernels.host import Host, host, llvm
 from nnspec.kernels.source import building
 from nnspec.kernels.stepper import Stepper, Update
+from nnspec.kernels.tables import Terms
 from nnspec.maths.activations import SOFTMAX, TANH
 from nnspec.maths.losses import CROSS_ENTROPY
 
@@ -70,7 +71,7 @@ ROUTINES = [
     ("moving.lay_out_targets", "float32"),
     ("activating.activate", "float32", TANH.formula, True, True),
     ("scoring.score", "float64", SOFTMAX, CROSS_ENTROPY),
-    ("updating.update", "float32", "adam", True),
+    ("updating.update", "float32", Terms(True, True, True, True)),
     ("cell_updates.by_cell",),
     ("rescaling.rescale", "float64", "float64", "float32"),
     ("passes.predict",),

@@ -15,7 +15,7 @@ from nnspec.kernels.source.passes import layer_at, plan_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
 from nnspec.kernels.source.updating import span_mover
 from nnspec.kernels.source.vectors import vectors_of
-from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule
+from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule, Terms
 
 panel_at, rule_at, gain_at = table_reader(Panel), table_reader(Rule), table_reader(Gain)
 
@@ -26,9 +26,7 @@ def _gain_of(job: Job, cell: int) -> float:
 
 
 def by_cell(host: Host) -> Callable[..., int]:
-    def routine(
-        job: Job, plan: Plan, panel: Panel, gradients: int, slices: int, rule: Rule, per_row: float
-    ) -> int:
+    def routine(job: Job, plan: Plan, panel: Panel, gradients: int, slices: int, rule: Rule) -> int:
         layer = layer_at(plan.layers, 0)
         stride, first_cell = layer.stride, panel.first_cell if panel.cells else panel.first
         for number in range(first_cell, first_cell + (panel.cells or panel.count)):
@@ -47,7 +45,7 @@ def by_cell(host: Host) -> Callable[..., int]:
                         last = own + task * job.gradient_stride + (count - 1) * stride
                         call(job.running_sums, last, -stride, count, layer.vectors)
                     slope += call_for_float(
-                        job.update, job, layer, 1 + first, count, own, slices, rule, per_row, summed, scales
+                        job.update, job, layer, 1 + first, count, own, slices, rule, summed, scales
                     )
             if job.gains:
                 gain = gain_at(job.gains, number)
@@ -79,24 +77,22 @@ def add_to_lags(job: Job, rule: Rule, step: int) -> None:
         lag.kept *= rule.kept
 
 
-def _row_mover(host: Host, precision: str, method: str) -> Callable[..., None]:
-    move_span, size = span_mover(host, precision, method, False), vectors_of(host, precision).size
+def _row_mover(host: Host, precision: str, terms: Terms) -> Callable[..., None]:
+    move_span, size = span_mover(host, precision, terms), vectors_of(host, precision).size
 
     @subroutine
-    def move_row(
-        job: Job, plan: Plan, row: int, gradients: int, rule: Rule, gain: float, per_row: float
-    ) -> None:
+    def move_row(job: Job, plan: Plan, row: int, gradients: int, rule: Rule, gain: float) -> None:
         layer = layer_at(plan.layers, 0)
         offset = (1 + row) * layer.stride
         places = plan.weights + offset, job.means + offset, job.squares + offset, gradients
-        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, rule.kept, per_row, 0.0
+        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, rule.kept, 0.0
         move_span(places, 0, layer.vectors * size, (1, 0), factors, 0)
 
     return move_row
 
 
-def catch_up(host: Host, precision: str, method: str) -> Callable[..., int]:
-    numbers, move_row = vectors_of(host, precision).numbers, _row_mover(host, precision, method)
+def catch_up(host: Host, precision: str, terms: Terms) -> Callable[..., int]:
+    numbers, move_row = vectors_of(host, precision).numbers, _row_mover(host, precision, terms)
 
     def routine(job: Job, panel: Panel, step: int, first: int, rows: int) -> int:
         """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
@@ -108,15 +104,15 @@ def catch_up(host: Host, precision: str, method: str) -> Callable[..., int]:
                 x = numbers(job.inputs + order[first + turn] * job.input_stride)[cell.column]
                 row = cell.first + (cell.width - 1 if x > cell.width - 1 else int(x) if x > 0 else 0)
             if 0 <= row - panel.first < panel.count and stamps[row] < step:
-                move_row(job, plan, row, plan.zeros, rule_at(job.lags, stamps[row] % LAZY_WINDOW), gain, 0.0)
+                move_row(job, plan, row, plan.zeros, rule_at(job.lags, stamps[row] % LAZY_WINDOW), gain)
                 stamps[row] = step
         return 0
 
     return routine
 
 
-def lazy(host: Host, precision: str, method: str) -> Callable[..., int]:
-    vectors, move_row = vectors_of(host, precision), _row_mover(host, precision, method)
+def lazy(host: Host, precision: str, terms: Terms) -> Callable[..., int]:
+    vectors, move_row = vectors_of(host, precision), _row_mover(host, precision, terms)
     numbers, load, store, splat = vectors.numbers, vectors.load, vectors.store, vectors.splat
     size = vectors.size
 
@@ -142,7 +138,7 @@ def lazy(host: Host, precision: str, method: str) -> Callable[..., int]:
         for row in range(batch):
             label = indices_at(plan.indices + row * plan.list_stride)[entry]
             if 0 <= label - panel.first < panel.count and stamps[label] < 0:
-                move_row(job, plan, label, gradients + row * stride, rule, gain, 1 / batch)
+                move_row(job, plan, label, gradients + row * stride, rule, gain)
                 stamps[label] = step + 1
         return 0
 

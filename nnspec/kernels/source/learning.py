@@ -35,8 +35,10 @@ def _mix(key: int, counter: int) -> int:
 @subroutine
 def _shuffle(job: Job, epoch: int) -> None:
     order, key = integers(job.order), _mix(~job.seed, epoch)
+    for row in range(job.rows):  # drawn first, since a load waits for the addresses of earlier stores
+        order[row] = int64((uint64(_mix(key, row)) >> uint64(32)) * uint64(row + 1) >> uint64(32))
     for row in range(job.rows):
-        other = int64((uint64(_mix(key, row)) >> uint64(32)) * uint64(row + 1) >> uint64(32))
+        other = order[row]
         order[row] = order[other]
         order[other] = row
 
@@ -61,7 +63,7 @@ def _add_gradient(
     `own` is where the gradients of this slice or thread start.
     """
     layer, (first, rows, at) = layer_at(plan.layers, panel.layer), block
-    stride, lanes, item, zeros = layer.stride, plan.lanes, plan.item, (plan.zeros, 0)
+    stride, lanes, item, start = layer.stride, plan.lanes, plan.item, plan.zeros if fresh else 0
     delta, target = (layer.delta + at * stride, stride), biases + stride
     if panel.with_biases:
         call(job.add_rows, biases, plan.zeros if fresh else biases, delta, rows, layer.vectors)
@@ -81,18 +83,18 @@ def _add_gradient(
         unit, sums = layer.first_by_unit * lanes, (own + layer.by_unit, layer.by_unit_stride)
         a, b = (delta[0] + unit * item, item, stride), (inputs, input_stride)
         shape = layer.units - unit, groups, rows
-        call(layer.multiply_deltas, plan, sums, a, b, zeros if fresh else sums, shape, KEEP, 0)
+        call(layer.multiply_deltas, plan, sums, a, b, start, shape, KEEP, 0)
         call(plan.transpose, target + unit * item, stride, sums, layer.vectors - layer.first_by_unit, groups)
     done = groups * lanes
     for row, count, columns in ((0, done, layer.first_by_unit), (done, panel.count - done, layer.vectors)):
         if count and columns:
             sums, a = (target + row * stride, stride), (inputs + row * item, item, input_stride)
             shape = count, columns, rows
-            call(layer.multiply_inputs, plan, sums, a, delta, zeros if fresh else sums, shape, KEEP, 0)
+            call(layer.multiply_inputs, plan, sums, a, delta, start, shape, KEEP, 0)
 
 
 @subroutine
-def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, losses: int) -> None:
+def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, losses: int, batch: int) -> None:
     """Leave each layer's a and delta in the working memory, and the rows' losses at `losses`."""
     first, rows, at = block
     a = _inputs_of(job, plan, 0, first, at)
@@ -111,7 +113,8 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
         a = forward(plan, layer, a, rows, at, dropping)
     groups, lines = (rows + plan.lanes - 1) // plan.lanes, (plan.lines, plan.line_stride)
     call(plan.transpose, lines, a, groups, last.vectors)
-    call(job.score, plan.lines, plan.targets, plan.row_weights, losses, last.units, plan.line_stride, groups)
+    places, per_row = (plan.lines, plan.targets, plan.row_weights, losses), 1.0 if job.totals else 1 / batch
+    call(job.score, places, last.units, plan.line_stride, groups, per_row)
     if job.update:
         call(plan.transpose, (last.delta + at * last.stride, last.stride), lines, last.vectors, groups)
         backward(plan, rows, at)
@@ -139,7 +142,7 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
         block = batch_start + row, rows, thread * plan.block if job.private_gradients else row
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
-        _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item)
+        _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item, batch)
         for number in range(job.slice_panel_count if job.update else 0):
             panel = panel_at(job.slice_panels, number)
             layer = layer_at(plan.layers, panel.layer)
@@ -170,11 +173,11 @@ def _run_panel(
         if job.slices > 1:
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
         _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True)
-    plainly = slices, rule, 1 / batch, 0, 1.0, 1.0
+    plainly = slices, rule, 0, 1.0, 1.0
     if panel.with_biases:
         call_for_float(job.update, job, layer, 0, 1, biases, plainly)
     if panel.cells or (panel.layer == 0 and job.gains):
-        call(job.update_cells, job, plan, panel, gradients, slices, rule, 1 / batch)
+        call(job.update_cells, job, plan, panel, gradients, slices, rule)
     else:
         call_for_float(job.update, job, layer, first, panel.count, gradients, plainly)
 

@@ -33,6 +33,12 @@ def will_write(plan: Plan, address: int, size: int) -> None:
     queue.write_place, queue.write_end = address, address + size
 
 
+@subroutine
+def is_idle(plan: Plan) -> bool:
+    queue = queue_at(plan.queue, 0)
+    return queue.left | queue.rows == 0
+
+
 def _field(builder: Any, queue: Any, name: str) -> Any:
     return pointer(builder, builder.add(queue, INTEGER(getattr(Queue, name).offset)), INTEGER)
 

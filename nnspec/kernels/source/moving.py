@@ -5,13 +5,14 @@ from typing import Any
 
 from numba import types
 
-from nnspec.kernels.host import Host
+from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, constants, joined
 from nnspec.kernels.source.memory import (
     INTEGER,
     array_reader,
     instruction,
     integers,
+    lesser,
     pointer,
 )
 from nnspec.kernels.source.vectors import Vectors, vectors_of
@@ -67,19 +68,21 @@ def _square_transposer(vectors: Vectors) -> Any:
 def transpose(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     transpose_square, lanes, size = _square_transposer(vectors), vectors.lanes, vectors.size
+    together = 2 * CACHE_LINE // size  # squares, so that whole lines of the target are written at once
 
     def routine(
         target: int, target_stride: int, source: int, source_stride: int, rows: int, columns: int
     ) -> int:
         """The source's rows and columns are counted in vectors."""
-        for row in range(rows):
+        for top in range(0, rows, together):
             for column in range(columns):
-                transpose_square(
-                    target + column * lanes * target_stride + row * size,
-                    target_stride,
-                    source + row * lanes * source_stride + column * size,
-                    source_stride,
-                )
+                for row in range(top, lesser(top + together, rows)):
+                    transpose_square(
+                        target + column * lanes * target_stride + row * size,
+                        target_stride,
+                        source + row * lanes * source_stride + column * size,
+                        source_stride,
+                    )
         return 0
 
     return routine

@@ -44,7 +44,7 @@ def forward(plan: Plan, layer: LayerTable, inputs: _Rows, rows: int, at: int, dr
         start, panels = (biases, 0), plan.sparse_panels
         if plan.values:
             values = plan.factors + at * plan.list_stride, plan.list_stride, plan.item
-            call(plan.multiply, plan, z, values, weights, start, (rows, whole, plan.values), KEEP, 0)
+            call(plan.multiply, plan, z, values, weights, biases, (rows, whole, plan.values), KEEP, 0)
             start = z
         for first in range(0, panels, _PANELS_AT_ONCE):
             end = lesser(first + _PANELS_AT_ONCE, panels)
@@ -53,7 +53,7 @@ def forward(plan: Plan, layer: LayerTable, inputs: _Rows, rows: int, at: int, dr
             start = z
     elif whole:
         a, shape = (inputs[0], inputs[1], plan.item), (rows, whole, layer.fan_in)
-        call(layer.multiply_inputs, plan, z, a, weights, (biases, 0), shape, finish, 0)
+        call(layer.multiply_inputs, plan, z, a, weights, biases, shape, finish, 0)
     if whole < layer.vectors:
         unit, across = whole * plan.lanes, whole * plan.lanes * plan.item
         own = plan.transposed + layer.transposed + unit * layer.transposed_stride, layer.transposed_stride
@@ -76,7 +76,7 @@ def backward(plan: Plan, rows: int, at: int) -> None:
             (below.delta + at * below.stride, below.stride),
             (above.delta + at * above.stride, above.stride, plan.item),
             (plan.transposed + above.transposed, above.transposed_stride),
-            (plan.zeros, 0),
+            plan.zeros,
             (rows, below.vectors, above.units),
             GATE if below.rectified else SCALE,
             below.slopes - below.delta,

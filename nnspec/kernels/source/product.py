@@ -2,9 +2,10 @@
 
     C = finish(start + A B)
 
-A is read a number at a time through two strides, so it may be transposed. B, C and start are read in
-vectors. Each number of C is summed in order of depth, so no tiling or thread count changes a bit of it.
-What a finish multiplies by lies `beside` bytes from C; if that is 0, C itself holds it.
+A is read a number at a time through two strides, so it may be transposed. B and C are read in vectors.
+`start` is one line for all rows, or 0 to add to C. Each number of C is summed in order of depth, so no tiling
+or thread count changes a bit of it. What a finish multiplies by lies `beside` bytes from C; if that is 0,
+C itself holds it.
 """
 
 from collections.abc import Callable
@@ -14,16 +15,54 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.lanes import INDEX, Lanes, constants, joined
-from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take
+from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take, is_idle
 from nnspec.kernels.source.memory import INTEGER, emit_prefetch, lesser
 from nnspec.kernels.source.strips import Strip, by_shape, finishes_of, rectified
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import RECTIFY, SCALE, Plan
 
 _DEPTH_BLOCK = 128  # so many rows of a strip of B stay in the first cache while the tiles pass
+_SHALLOW = 32  # up to this depth, a tile's start and end cost more than a small tile's extra loads
 _LONE_ROW_VECTORS = 8  # enough separate sums to hide the latency of a multiply-add
 _DOT_ROWS = 8
 _FETCH_BYTES = 20  # in each step of a tile: about what memory can deliver
+
+
+def _tiles(strip: Strip) -> None:
+    """`strips` side by side, each of `count` tiles. A tile that `fetches` also works through the queue."""
+    builder, height, width, shift = strip.builder, strip.height, strip.width, strip.shift
+    size = strip.vectors.size
+    # Seeing multiples of one stride, LLVM would chain the additions, and they would set the pace.
+    offsets = [0, *(strip.opaque(builder.mul(INTEGER(i), strip.a_row)) for i in range(1, height))]
+    per_step = builder.udiv(INTEGER(2**16), strip.depth) if strip.fetches else None  # 16 bits of fraction
+
+    def cells(corner: Any) -> list[Any]:
+        lines = [corner]
+        while len(lines) < height:
+            lines.append(strip.opaque(shift(lines[-1], 1, strip.c_stride)))
+        return [cell for line in lines for cell in strip.line(line)]
+
+    with cgutils.for_range(builder, strip.strips) as across, cgutils.for_range(builder, strip.count) as tile:
+        if strip.fetches:
+            emit_fetch_to_write(builder, strip.queue, 6)
+            coming, count = emit_take(builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES)))
+            pace = builder.lshr(builder.add(builder.mul(count, per_step), INTEGER(2**16 - 1)), INTEGER(16))
+        top = builder.mul(tile.index, INTEGER(height))
+        b, c, start = (shift(base, across.index, width * size) for base in (strip.b, strip.c, strip.start))
+        a, c = shift(strip.a, top, strip.a_row), shift(c, top, strip.c_stride)
+        sums = strip.started(start, lambda: cells(c))
+        with cgutils.for_range(builder, strip.depth) as step:
+            line, column = shift(b, step.index, strip.b_stride), shift(a, step.index, strip.a_step)
+            right = [strip.vector(cell) for cell in strip.line(line)]
+            if strip.fetches:
+                emit_prefetch(builder, shift(coming, step.index, pace))
+                if height * width >= 12:  # these have time to fetch the next strip too
+                    emit_prefetch(builder, shift(line, width * size + CACHE_LINE - size))
+            for i, offset in enumerate(offsets):
+                left = strip.number(shift(column, offset))
+                for value, total in zip(right, sums[i * width :], strict=False):
+                    strip.add_product(total, left, value)
+        strip.store_finished(sums, cells(c), finishes_of(strip.rectifies))
 
 
 def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
@@ -32,53 +71,15 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     usual, widest = (2, 3) if few_registers else (4, 4)
     # For each width of a strip, the height of its tallest tile, whose sums fill the registers.
     tallest = (0, 8, 6, 4, 1, 1, 1, 1, 1) if few_registers else (0, 8, 8, 8, 6, 1, 1, 1, 1)
-
-    def tiles(strip: Strip) -> None:
-        """`count` tiles, one below another. `per_step` is 1 over the depth, with 16 bits of fraction."""
-        builder, height, width, shift = strip.builder, strip.height, strip.width, strip.shift
-
-        def cells(base: Any, top: Any, stride: Any) -> list[Any]:
-            corner = shift(base, top, stride)
-            return [cell for i in range(height) for cell in strip.line(shift(corner, i, stride))]
-
-        # Seeing multiples of one stride, LLVM would chain the additions, and they would set the pace.
-        offsets = [0, *(strip.opaque(builder.mul(INTEGER(i), strip.a_row)) for i in range(1, height))]
-        fetches = height * width >= 8  # a smaller tile is rare, and soon over
-        with cgutils.for_range(builder, strip.count) as tile:
-            if fetches:
-                emit_fetch_to_write(builder, strip.queue, 6)
-                coming, count = emit_take(
-                    builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES))
-                )
-                pace = builder.add(builder.mul(count, strip.per_step), INTEGER(2**16 - 1))
-                pace = builder.lshr(pace, INTEGER(16))
-            top = builder.mul(tile.index, INTEGER(height))
-            sums = strip.held(cells(strip.start, top, strip.start_stride))
-            corner = shift(strip.a, top, strip.a_row)
-            with cgutils.for_range(builder, strip.depth) as step:
-                line = shift(strip.b, step.index, strip.b_stride)
-                column = shift(corner, step.index, strip.a_step)
-                right = [strip.vector(cell) for cell in strip.line(line)]
-                if fetches:
-                    emit_prefetch(builder, shift(coming, step.index, pace))
-                if height * width >= 12:  # these have time to fetch the next strip too
-                    emit_prefetch(builder, shift(line, width * size + CACHE_LINE - size))
-                for i, offset in enumerate(offsets):
-                    left = strip.number(shift(column, offset))
-                    for value, total in zip(right, sums[i * width :], strict=False):
-                        strip.add_product(total, left, value)
-            strip.store_finished(sums, cells(strip.c, top, strip.c_stride), finishes_of(rectifies))
-
     shapes = {
-        16 * width + height: (height, width)
+        256 * fetches + 16 * width + height: {"height": height, "width": width, "fetches": fetches}
         for width in range(1, _LONE_ROW_VECTORS + 1)
-        for height in (1, 2, 4, tallest[width])
-        if 0 < height <= tallest[width]
+        for height in range(1, tallest[width] + 1)
+        for fetches in (0, 1)
+        if (height == tallest[width] > 1 if fetches else height in (1, 2, 4, 8))
     }
-    parameters = (
-        "c c_stride a a_row a_step b b_stride start start_stride count depth per_step finish beside queue"
-    )
-    run_tiles = by_shape(vectors, parameters, shapes, tiles)
+    parameters = "c c_stride a a_row a_step b b_stride start count strips depth finish beside queue"
+    run_tiles = by_shape(vectors, parameters, shapes, _tiles, rectifies=rectifies)
 
     def routine(
         plan: Plan,
@@ -90,46 +91,48 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         b: int,
         b_stride: int,
         start: int,
-        start_stride: int,
         rows: int,
         columns: int,  # in vectors
         depth: int,
         finish: int,
         beside: int,
     ) -> int:
+        is_deep = depth > _SHALLOW
         while depth > 0:
             is_last = depth < 3 * _DEPTH_BLOCK // 2 or (finish == SCALE and beside == 0)
-            steps = depth if is_last else _DEPTH_BLOCK
-            left, across, per_step = columns, 0, 2**16 // steps
-            while left > 0:
+            steps, done = depth if is_last else _DEPTH_BLOCK, 0
+            while done < columns:
+                left, strips = columns - done, 1
                 if rows == 1 or (rows < 4 and left > 4):
                     width = lesser(left, _LONE_ROW_VECTORS)
                 elif left <= widest:
                     width = left
-                elif few_registers and left % 3 == 0 and columns <= 9:  # fewer passes over A
+                elif few_registers and is_deep and left % 3 == 0 and columns <= 9:  # fewer passes over A
                     width = 3
+                elif left == usual + 1:  # never leave a strip of one
+                    width = usual - 1
                 else:
-                    width = usual - 1 if left == usual + 1 else usual  # never leave a strip of one
-                row, height = 0, tallest[width]
+                    width, strips = usual, 1 if is_deep else left // usual - (left % usual == 1)
+                row, height, across = 0, tallest[width], done * size
+                fetches = is_deep and height > 1 and (width > 1 or not is_idle(plan))
                 while row < rows:
-                    if height == 6:  # 4 + 4 beats 6 + 2, whose short tile waits on its own sums
-                        count = rows // 6 - (rows % 6 == 2)
-                    else:
+                    if height != 6:
                         count = (rows - row) >> lesser(height >> 1, 3)  # a division by 1, 2, 4 or 8
+                    else:  # 4 + 4 beats 6 + 2, whose short tile waits on its own sums
+                        count = (rows // 6 - (rows % 6 == 2)) * fetches
                     if count > 0:
                         run_tiles(
-                            16 * width + height,
+                            256 * fetches + 16 * width + height,
                             (c + across + row * c_stride, c_stride),
                             (a + row * a_row, a_row, a_step),
                             (b + across, b_stride),
-                            (start + across + row * start_stride, start_stride),
-                            (count, steps, per_step, finish * is_last, beside, plan.queue),
+                            (start + across if start else 0, count, strips, steps),
+                            (finish * is_last, beside, plan.queue),
                         )
                         row += count * height
-                    height = 4 if height > 4 else height >> 1
-                left, across = left - width, across + width * size
-            start, start_stride = c, c_stride
-            a, b, depth = a + steps * a_step, b + steps * b_stride, depth - steps
+                    height, fetches = 4 if height > 4 else height >> 1, False
+                done += strips * width
+            a, b, start, depth = a + steps * a_step, b + steps * b_stride, 0, depth - steps
         return 0
 
     return routine
@@ -174,9 +177,7 @@ def dots(host: Host, precision: str) -> Callable[..., int]:
         for i, row in enumerate(rows):
             strip.write(shift(strip.c, row, strip.c_stride), builder.extract_element(value, INDEX(i)))
 
-    run_column = by_shape(
-        vectors, "c c_stride a a_row b bias last whole rest finish", {0: (_DOT_ROWS, 1)}, column
-    )
+    run_column = by_shape(vectors, "c c_stride a a_row b bias last whole rest finish", {0: {}}, column)
 
     def routine(
         c: int,

@@ -9,7 +9,7 @@ from typing import Any
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.activating import softmax_parts
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.vectors import Vectors, vectors_of
+from nnspec.kernels.source.vectors import Vectors, bundles_of, vectors_of
 from nnspec.maths.activations import Activation
 from nnspec.maths.derivative import derivative
 from nnspec.maths.losses import CROSS_ENTROPY, Loss, loss_and_delta
@@ -83,8 +83,7 @@ def _softmax_with(vectors: Vectors, loss: Loss) -> Callable[..., Any]:
     return score_group
 
 
-def score(host: Host, precision: str, activation: Activation, loss: Loss) -> Callable[..., int]:
-    vectors = vectors_of(host, precision)
+def _scorer(vectors: Vectors, activation: Activation, loss: Loss) -> Callable[..., int]:
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     pick = vectors.primitive("pick", 3)
     if activation.formula is not None:
@@ -94,12 +93,34 @@ def score(host: Host, precision: str, activation: Activation, loss: Loss) -> Cal
             _softmax_cross_entropy(vectors) if loss == CROSS_ENTROPY else _softmax_with(vectors, loss)
         )
 
-    def routine(z: int, y: int, weights: int, losses: int, units: int, stride: int, groups: int) -> int:
-        for group in range(groups):
-            at = group * size
+    @subroutine
+    def score_span(places: Any, at: int, end: int, units: int, stride: int, per_row: float) -> int:
+        """From byte `at` for as long as a whole vector fits. Returns where it got to."""
+        z, y, weights, losses = places
+        while at + size <= end:
             weight = load(weights + at)
-            total = score_group(z + at, y + at, weight, units, stride)
+            total = score_group(z + at, y + at, weight * splat(per_row), units, stride)
             store(losses + at, pick(weight, weight * total, splat(0)))  # spare lanes may hold anything
+            at += size
+        return at
+
+    return score_span
+
+
+def score(host: Host, precision: str, activation: Activation, loss: Loss) -> Callable[..., int]:
+    size = vectors_of(host, precision).size
+    score_vectors, score_bundles = (
+        _scorer(each(host, precision), activation, loss) for each in (vectors_of, bundles_of)
+    )
+
+    def routine(
+        z: int, y: int, weights: int, losses: int, units: int, stride: int, groups: int, per_row: float
+    ) -> int:
+        """Every delta is multiplied by `per_row`, so that gradients add up to a mean."""
+        places, end = (z, y, weights, losses), groups * size
+        score_vectors(
+            places, score_bundles(places, 0, end, units, stride, per_row), end, units, stride, per_row
+        )
         return 0
 
     return routine

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
-from nnspec.kernels.source.lanes import INDEX, constants
+from nnspec.kernels.source.lanes import INDEX, Lanes, constants
 from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
@@ -24,11 +24,10 @@ from nnspec.kernels.source.memory import (
     lesser,
 )
 from nnspec.kernels.source.strips import Strip, by_shape, finishes_of
-from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import MASK_ROWS, SKIP_DEPTH, SKIP_VECTORS, Plan
+from nnspec.kernels.source.vectors import vectors_of
+from nnspec.kernels.tables import MASK_ROWS, SKIP_DEPTH, SKIP_STEPS, SKIP_VECTORS, Plan
 
-_STEPS = 64  # of depth at a time: a bit for each in a row's mask
-_STRIP_BYTES = 384  # so that those rows of a strip of B stay in the first cache
+_STRIP_BYTES = 384  # so that a mask's rows of a strip of B stay in the first cache
 
 
 @instruction(types.int64, types.int64)
@@ -36,126 +35,111 @@ def _count_bits(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 
 
-def _nonzero(strip: Strip, place: Any) -> Any:
-    value = strip.vector(place)
-    return strip.builder.fcmp_unordered("!=", value.value, value.like(0).value)
+def _nonzero(value: Lanes) -> Any:
+    return value.builder.fcmp_unordered("!=", value.value, value.like(0).value)
 
 
-def _mask_writer(vectors: Vectors) -> Any:
-    """(whether A is transposed, ...): writes a mask for each row. Steps past a whole vector count as used."""
-    lanes, size = vectors.lanes, vectors.size
+def _masks_along_rows(strip: Strip) -> None:
+    """Steps past a whole vector count as used."""
+    builder, lanes, size = strip.builder, strip.vectors.lanes, strip.vectors.size
+    whole = builder.udiv(strip.steps, INTEGER(lanes))
+    with cgutils.for_range(builder, strip.rows) as row:
+        line, found = strip.shift(strip.a, row.index, strip.stride), cgutils.alloca_once(builder, INTEGER)
 
-    def along_rows(strip: Strip) -> None:
-        builder = strip.builder
-        whole = builder.udiv(strip.steps, INTEGER(lanes))
-        with cgutils.for_range(builder, strip.rows) as row:
-            mask, line = strip.shift(strip.masks, row.index, 8), strip.shift(strip.a, row.index, strip.stride)
+        def add_bits(index: Any) -> None:
+            used = builder.bitcast(_nonzero(strip.vector(strip.shift(line, index, size))), ir.IntType(lanes))
+            moved = builder.shl(builder.zext(used, INTEGER), builder.mul(index, INTEGER(lanes)))
+            builder.store(builder.or_(builder.load(found), moved), found)
 
-            def bits(index: Any) -> Any:
-                return builder.zext(
-                    builder.bitcast(_nonzero(strip, strip.shift(line, index, size)), ir.IntType(lanes)),
-                    INTEGER,
-                )
+        with builder.if_else(builder.icmp_signed("==", strip.steps, INTEGER(SKIP_STEPS))) as (full, short):
+            with full:
+                builder.store(INTEGER(0), found)
+                for index in range(SKIP_STEPS // lanes):
+                    add_bits(INTEGER(index))
+            with short:
+                ends = strip.steps, builder.mul(whole, INTEGER(lanes))
+                builder.store(builder.sub(*(builder.shl(INTEGER(1), end) for end in ends)), found)
+                with cgutils.for_range(builder, whole) as step:
+                    add_bits(step.index)
+        strip.write(strip.shift(strip.masks, row.index, 8), builder.load(found))
 
-            found = cgutils.alloca_once_value(builder, INTEGER(0))
-            with builder.if_else(builder.icmp_signed("==", strip.steps, INTEGER(_STEPS))) as (full, short):
-                with full:
-                    for index in range(_STEPS // lanes):
-                        builder.store(
-                            builder.or_(
-                                builder.load(found), builder.shl(bits(index), INTEGER(index * lanes))
-                            ),
-                            found,
-                        )
-                with short:
-                    ends = (
-                        builder.shl(INTEGER(1), end)
-                        for end in (strip.steps, builder.mul(whole, INTEGER(lanes)))
-                    )
-                    builder.store(builder.sub(*ends), found)
-                    with cgutils.for_range(builder, whole) as step:
-                        moved = builder.shl(bits(step.index), builder.mul(step.index, INTEGER(lanes)))
-                        builder.store(builder.or_(builder.load(found), moved), found)
-            strip.write(mask, builder.load(found))
 
-    def along_columns(strip: Strip) -> None:
-        builder, wide = strip.builder, ir.VectorType(INTEGER, lanes)
-        whole, half = builder.udiv(strip.rows, INTEGER(lanes)), INTEGER(_STEPS // 2)
-        middle = builder.select(builder.icmp_signed("<", strip.steps, half), strip.steps, half)
-        with cgutils.for_range(builder, whole) as group:
-            column, halves = strip.shift(strip.a, group.index, size), []
-            for begin, end in ((INTEGER(0), middle), (middle, strip.steps)):
-                none = constants(INDEX, [0] * lanes)
-                found, bit = (
-                    cgutils.alloca_once_value(builder, each) for each in (none, constants(INDEX, [1] * lanes))
-                )
-                with cgutils.for_range(builder, end, begin) as step:
-                    used = _nonzero(strip, strip.shift(column, step.index, strip.stride))
-                    builder.store(
-                        builder.or_(builder.load(found), builder.select(used, builder.load(bit), none)), found
-                    )
-                    builder.store(builder.add(builder.load(bit), builder.load(bit)), bit)
-                halves.append(builder.zext(builder.load(found), wide))
-            masks = builder.or_(halves[0], builder.shl(halves[1], constants(INTEGER, [_STEPS // 2] * lanes)))
-            strip.write(strip.shift(strip.masks, group.index, 8 * lanes), masks)
-        with cgutils.for_range(builder, strip.rows, builder.mul(whole, INTEGER(lanes))) as row:
-            every = builder.lshr(INTEGER(-1), builder.sub(INTEGER(_STEPS), strip.steps))
-            strip.write(strip.shift(strip.masks, row.index, 8), every)
+def _masks_along_columns(strip: Strip) -> None:
+    """Also copies each vector of rows to `packed`. In place, every step would lie on another page."""
+    builder, vectors, shift = strip.builder, strip.vectors, strip.shift
+    lanes, size, half = vectors.lanes, vectors.size, SKIP_STEPS // 2
+    middle = builder.select(builder.icmp_signed("<", strip.steps, INTEGER(half)), strip.steps, INTEGER(half))
+    none, wide = constants(INDEX, [0] * lanes), ir.VectorType(INTEGER, lanes)
+    with cgutils.for_range(
+        builder, builder.udiv(builder.add(strip.rows, INTEGER(lanes - 1)), INTEGER(lanes))
+    ) as group:
+        column, packed = (
+            shift(strip.a, group.index, size),
+            shift(strip.packed, group.index, SKIP_STEPS * size),
+        )
+        count, halves = (
+            builder.trunc(builder.sub(strip.rows, builder.mul(group.index, INTEGER(lanes))), INDEX),
+            [],
+        )
+        for begin, end in ((INTEGER(0), middle), (middle, strip.steps)):
+            found, bit = (
+                cgutils.alloca_once_value(builder, each) for each in (none, constants(INDEX, [1] * lanes))
+            )
+            with cgutils.for_range(builder, end, begin) as step:
+                place = builder.ptrtoint(shift(column, step.index, strip.stride), INTEGER)
+                value = Lanes(builder, vectors.emit_partial_load(builder, place, count))
+                strip.write(shift(packed, step.index, size), value.value)
+                used = builder.select(_nonzero(value), builder.load(bit), none)
+                builder.store(builder.or_(builder.load(found), used), found)
+                builder.store(builder.add(builder.load(bit), builder.load(bit)), bit)
+            halves.append(builder.zext(builder.load(found), wide))
+        masks = builder.or_(halves[0], builder.shl(halves[1], constants(INTEGER, [half] * lanes)))
+        strip.write(shift(strip.masks, group.index, 8 * lanes), masks)
 
-    def masks(strip: Strip) -> None:
-        (along_columns if strip.height > 1 else along_rows)(strip)
 
-    return by_shape(vectors, "masks a stride rows steps", {0: (1, 1), 1: (lanes, 1)}, masks)
+def _masks(strip: Strip) -> None:
+    (_masks_along_columns if strip.transposed else _masks_along_rows)(strip)
+
+
+def _rows(strip: Strip) -> None:
+    """Row i of A starts i * a_row bytes in, and `a_group` more for each vector of rows before it."""
+    builder, shift, lanes = strip.builder, strip.shift, strip.vectors.lanes
+    with cgutils.for_range(builder, strip.rows) as row:
+        emit_fetch_to_write(builder, strip.queue, 3)
+        queued = emit_take(builder, strip.queue, INTEGER(2 * CACHE_LINE))[0]
+        for offset in (0, CACHE_LINE):
+            emit_prefetch(builder, shift(queued, offset))
+        places = strip.line(shift(strip.c, row.index, strip.c_stride))
+        sums = strip.started(shift(strip.start, 0), lambda places=places: places)
+        left = cgutils.alloca_once_value(builder, strip.read(shift(strip.masks, row.index, 8), INTEGER))
+        group = builder.udiv(row.index, INTEGER(lanes))
+        numbers = shift(shift(strip.a, row.index, strip.a_row), group, strip.a_group)
+        body, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed("!=", builder.load(left), INTEGER(0)), body, done)
+        builder.position_at_end(body)
+        mask = builder.load(left)
+        step = call_llvm(builder, "llvm.cttz.i64", INTEGER, mask, ir.IntType(1)(1))
+        factor = strip.number(shift(numbers, step, strip.a_step))
+        for total, place in zip(
+            sums, strip.line(strip.opaque(shift(strip.b, step, strip.b_stride))), strict=True
+        ):
+            strip.add_product(total, factor, strip.vector(place))
+        builder.store(builder.and_(mask, builder.sub(mask, INTEGER(1))), left)
+        builder.cbranch(builder.icmp_signed("!=", builder.load(left), INTEGER(0)), body, done)
+        builder.position_at_end(done)
+        strip.store_finished(sums, places, finishes_of(strip.rectifies))
 
 
 def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
-    size, item, widest = (
-        vectors.size,
-        vectors.item,
-        max(2 * SKIP_VECTORS - 1, min(12, _STRIP_BYTES // vectors.size)),
+    size, item = vectors.size, vectors.item
+    widest = max(2 * SKIP_VECTORS - 1, min(12, _STRIP_BYTES // size))
+    parameters = "c c_stride a a_row a_group a_step b b_stride start rows masks finish beside queue"
+    shapes = {width: {"width": width} for width in range(SKIP_VECTORS, widest + 1)}
+    run_rows = by_shape(vectors, parameters, shapes, _rows, rectifies=rectifies)
+    write_masks = by_shape(
+        vectors, "masks packed a stride rows steps", {each: {"transposed": each} for each in (0, 1)}, _masks
     )
-
-    def rows_of(strip: Strip) -> None:
-        builder, shift = strip.builder, strip.shift
-        with cgutils.for_range(builder, strip.rows) as row:
-            emit_fetch_to_write(builder, strip.queue, 3)
-            queued = emit_take(builder, strip.queue, INTEGER(2 * CACHE_LINE))[0]
-            for offset in (0, CACHE_LINE):
-                emit_prefetch(builder, shift(queued, offset))
-            coming = shift(strip.coming, builder.and_(row.index, INTEGER(_STEPS - 1)), strip.b_stride)
-            for offset in range(0, strip.width * size, CACHE_LINE):
-                emit_prefetch(builder, shift(coming, offset))
-            sums = strip.held(strip.line(shift(strip.start, row.index, strip.start_stride)))
-            left = cgutils.alloca_once_value(builder, strip.read(shift(strip.masks, row.index, 8), INTEGER))
-            numbers, (body, done) = (
-                shift(strip.a, row.index, strip.a_row),
-                (builder.append_basic_block() for _ in range(2)),
-            )
-            builder.cbranch(builder.icmp_signed("!=", builder.load(left), INTEGER(0)), body, done)
-            builder.position_at_end(body)
-            mask = builder.load(left)
-            step = call_llvm(builder, "llvm.cttz.i64", INTEGER, mask, ir.IntType(1)(1))
-            factor, line = (
-                strip.number(shift(numbers, step, strip.a_step)),
-                strip.opaque(shift(strip.b, step, strip.b_stride)),
-            )
-            for total, place in zip(sums, strip.line(line), strict=True):
-                strip.add_product(total, factor, strip.vector(place))
-            builder.store(builder.and_(mask, builder.sub(mask, INTEGER(1))), left)
-            builder.cbranch(builder.icmp_signed("!=", builder.load(left), INTEGER(0)), body, done)
-            builder.position_at_end(done)
-            strip.store_finished(
-                sums, strip.line(shift(strip.c, row.index, strip.c_stride)), finishes_of(rectifies)
-            )
-
-    parameters = (
-        "c c_stride a a_row a_step b b_stride start start_stride rows masks coming finish beside queue"
-    )
-    run_rows = by_shape(
-        vectors, parameters, {width: (1, width) for width in range(SKIP_VECTORS, widest + 1)}, rows_of
-    )
-    write_masks = _mask_writer(vectors)
 
     def routine(
         plan: Plan,
@@ -167,7 +151,6 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         b: int,
         b_stride: int,
         start: int,
-        start_stride: int,
         rows: int,
         columns: int,
         depth: int,
@@ -178,49 +161,54 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         strips, transposed = (columns + widest - 1) // widest, int(a_step != item)
         while rows > 0:
             count, done = lesser(rows, MASK_ROWS), 0
-            sums = start, start_stride
             while done < depth and depth >= SKIP_DEPTH and columns >= SKIP_VECTORS:
-                steps, numbers, lines = lesser(depth - done, _STEPS), a + done * a_step, b + done * b_stride
-                write_masks(transposed, plan.masks, numbers, a_step if transposed else a_row, count, steps)
+                steps, numbers, lines = (
+                    lesser(depth - done, SKIP_STEPS),
+                    a + done * a_step,
+                    b + done * b_stride,
+                )
+                write_masks(
+                    transposed,
+                    plan.masks,
+                    plan.packed,
+                    numbers,
+                    a_step if transposed else a_row,
+                    count,
+                    steps,
+                )
                 used = 0
                 for row in range(count):
                     used += _count_bits(integers(plan.masks)[row])
                 # In the time of one multiply-add: a number costs a load more, and at least their latency.
                 cost = used * (columns + strips if columns > 6 else 7) + 4 * count * columns
-                if cost > count * steps * columns and count > 1 and (2 * steps > _STEPS or not done):
+                if cost > count * steps * columns and count > 1 and (2 * steps > SKIP_STEPS or not done):
                     break
-                done, first = done + steps, 0
+                own = (
+                    (plan.packed, item, (SKIP_STEPS - 1) * size, size)
+                    if transposed
+                    else (numbers, a_row, 0, item)
+                )
+                first = 0
                 for strip in range(strips):
-                    end = (strip + 1) * columns // strips
-                    coming = lines + end * size if end < columns else lines + _STEPS * b_stride
+                    end, across = (strip + 1) * columns // strips, first * size
                     run_rows(
                         end - first,
-                        (c + first * size, c_stride),
-                        (numbers, a_row, a_step),
-                        (lines + first * size, b_stride),
-                        (sums[0] + first * size, sums[1]),
-                        (count, plan.masks, coming, finish * (done == depth), beside, plan.queue),
+                        (c + across, c_stride),
+                        own,
+                        (lines + across, b_stride),
+                        (start + across if start and not done else 0, count, plan.masks),
+                        (finish * (done + steps == depth), beside, plan.queue),
                     )
                     first = end
-                sums = c, c_stride
+                done += steps
             if done < depth:
-                rest = (a + done * a_step, a_row, a_step), (b + done * b_stride, b_stride)
-                call(
-                    plan.multiply,
-                    plan,
-                    (c, c_stride),
-                    rest,
-                    sums,
-                    (count, columns, depth - done),
-                    finish,
-                    beside,
+                rest = (
+                    (a + done * a_step, a_row, a_step),
+                    (b + done * b_stride, b_stride),
+                    0 if done else start,
                 )
-            c, a, start, rows = (
-                c + count * c_stride,
-                a + count * a_row,
-                start + count * start_stride,
-                rows - count,
-            )
+                call(plan.multiply, plan, (c, c_stride), rest, (count, columns, depth - done), finish, beside)
+            c, a, rows = c + count * c_stride, a + count * a_row, rows - count
         return 0
 
     return routine

@@ -64,7 +64,9 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
                 strip.store_finished(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
 
     parameters = "c c_stride start start_stride b b_stride indices factors stride begin end rows finish queue"
-    run_strip = by_shape(vectors, parameters, {width: (1, width) for width in range(1, _WIDEST + 1)}, rows_of)
+    run_strip = by_shape(
+        vectors, parameters, {width: {"width": width} for width in range(1, _WIDEST + 1)}, rows_of
+    )
 
     def routine(
         plan: Plan,

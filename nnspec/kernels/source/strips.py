@@ -1,6 +1,7 @@
 """What the products share: a strip is a few vectors side by side, held in registers while they are summed."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,6 +25,7 @@ class Strip(SimpleNamespace):
 
     builder: Any
     vectors: Vectors
+    height: int = 1
     width: int
 
     def shift(self, base: Any, index: Any, stride: Any = 1) -> Any:
@@ -56,6 +58,17 @@ class Strip(SimpleNamespace):
     def held(self, places: Sequence[Any]) -> list[Any]:
         """Registers that start with the vectors at these places."""
         return [cgutils.alloca_once_value(self.builder, self.vector(place).value) for place in places]
+
+    def started(self, start: Any, places: Callable[[], list[Any]]) -> list[Any]:
+        """Registers for the sums at these places: each row starts as the line at `start`, or at 0 as it is."""
+        builder = self.builder
+        sums = [cgutils.alloca_once(builder, self.vectors.llvm_type) for _ in range(self.height * self.width)]
+        with builder.if_else(builder.icmp_unsigned("!=", self.start, INTEGER(0))) as (fresh, further):
+            for branch, sources in ((fresh, lambda: self.line(start)), (further, places)):
+                with branch:
+                    for total, value in zip(sums, cycle([self.vector(place).value for place in sources()])):
+                        builder.store(value, total)
+        return sums
 
     def add_product(self, total: Any, left: Lanes, right: Lanes) -> None:
         self.write(total, left.times_plus(right, self.vector(total)).value)
@@ -93,9 +106,9 @@ def rectified(z: Lanes) -> Lanes:
 
 
 def _gated(delta: Lanes, a: Lanes) -> Lanes:
-    """ReLU's slope is the same at a as at z, so z need not be kept."""
+    """ReLU's slope is 0 or 1, and the same at a as at z, so z need not be kept."""
     assert RELU.formula
-    return delta * evaluate(derivative(RELU.formula, "z"), z=a)
+    return evaluate(derivative(RELU.formula, "z"), z=a).where(">", 0, delta, 0)
 
 
 def finishes_of(rectifies: bool) -> tuple[int, ...]:
@@ -103,22 +116,26 @@ def finishes_of(rectifies: bool) -> tuple[int, ...]:
 
 
 def by_shape(
-    vectors: Vectors, parameters: str, shapes: dict[int, tuple[int, int]], emit: Callable[[Strip], None]
+    vectors: Vectors,
+    parameters: str,
+    shapes: dict[int, dict[str, int]],
+    emit: Callable[[Strip], None],
+    **settings: Any,
 ) -> Any:
-    """(key, *arguments): runs the code that `emit` writes for that key's height and width.
+    """(key, *arguments): runs the code that `emit` writes for that key's shape, such as its width.
 
     Each shape is a function: inlined together, they would compete for the address registers.
     """
     names = parameters.split()
 
-    def function_of(module: Any, height: int, width: int) -> Any:
+    def function_of(module: Any, shape: dict[str, int]) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [INTEGER] * len(names))
-        function = ir.Function(module, kind, f"{emit.__name__}_{height}x{width}")
+        function = ir.Function(module, kind, "_".join([emit.__name__, *map(str, shape.values())]))
         function.linkage = "internal"
         function.attributes.add("noinline")
         builder = ir.IRBuilder(function.append_basic_block())
         arguments = dict(zip(names, function.args, strict=True))
-        emit(Strip(builder=builder, vectors=vectors, height=height, width=width, **arguments))
+        emit(Strip(builder=builder, vectors=vectors, **settings, **shape, **arguments))
         builder.ret_void()
         return function
 
@@ -129,7 +146,7 @@ def by_shape(
         for option, shape in shapes.items():
             choice.add_case(option, block := builder.append_basic_block())
             builder.position_at_end(block)
-            builder.call(function_of(builder.module, *shape), arguments)
+            builder.call(function_of(builder.module, shape), arguments)
             builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()

@@ -11,7 +11,7 @@ from nnspec.kernels.source.lanes import Lanes, joined, split
 from nnspec.kernels.source.memory import call_llvm
 from nnspec.kernels.source.passes import plan_at
 from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import Job, LayerTable, Rule
+from nnspec.kernels.tables import Job, LayerTable, Rule, Terms
 
 
 def add_rows(host: Host, precision: str) -> Callable[..., int]:
@@ -96,7 +96,7 @@ def _slice_adder(vectors: Vectors) -> Callable[..., Any]:
 
 
 # `collect` and `update` take rows of a layer's weights from `first` on, where row 0 holds the biases.
-# `summed` rows are stored as running sums. `per_row` is 1 over the rows of the batch.
+# `summed` rows are stored as running sums.
 # `gain` multiplies the rate, and `growth` the weights.
 
 
@@ -112,7 +112,6 @@ def collect(host: Host, precision: str) -> Callable[..., float]:
         gradients: int,
         slices: int,
         rule: Rule,
-        per_row: float,
         summed: int,
         gain: float,
         growth: float,
@@ -127,7 +126,8 @@ def collect(host: Host, precision: str) -> Callable[..., float]:
     return routine
 
 
-def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callable[..., Any]:
+def _mover(host: Host, vectors: Vectors, terms: Terms) -> Callable[..., Any]:
+    adam, shrinks, has_gains, has_sums = terms
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     total, add_slices, over_root = vectors.total, _slice_adder(vectors), vectors.function(3, _over_root(host))
 
@@ -135,16 +135,15 @@ def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callabl
     def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> Any:
         """From byte `at` while a whole vector fits. Returns where it got to, and a gain's slope."""
         weights, means, squares, gradients = places
-        rate, epsilon, momentum, beta2, kept, per_row, penalty = factors
+        rate, epsilon, momentum, beta2, kept, penalty = factors
         slope = splat(0)
         while at + size <= end:
-            weight = load(weights + at)
-            gradient = add_slices(gradients + at, slicing[0], slicing[1]) * splat(per_row)
-            if earlier:
+            weight, gradient = load(weights + at), add_slices(gradients + at, slicing[0], slicing[1])
+            if has_sums and earlier:
                 store(gradients + at, weight)  # for the next row, which needs this sum as it was
                 if at >= earlier:
                     weight -= load(gradients + at - earlier)
-            if penalty:
+            if shrinks:
                 gradient += splat(penalty) * weight
             if has_gains:
                 slope += gradient * weight
@@ -154,8 +153,8 @@ def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callabl
                 square = splat(beta2) * load(squares + at) + gradient * gradient
                 store(squares + at, square)
                 direction = over_root(mean, square, splat(epsilon))
-            weight = splat(kept) * weight - splat(rate) * direction
-            if earlier and at >= earlier:
+            weight = (splat(kept) * weight if shrinks else weight) - splat(rate) * direction
+            if has_sums and earlier and at >= earlier:
                 weight += load(weights + at - earlier)
             store(weights + at, weight)
             at += size
@@ -164,11 +163,11 @@ def _mover(host: Host, vectors: Vectors, adam: bool, has_gains: bool) -> Callabl
     return move
 
 
-def span_mover(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
+def span_mover(host: Host, precision: str, terms: Terms) -> Callable[..., float]:
     """Adam's two running means are kept without their factors 1 - beta, which the rule makes up for."""
-    adam, vectors = {"sgd": False, "adam": True}[method], vectors_of(host, precision)
+    vectors = vectors_of(host, precision)
     move, move_pairs = (
-        _mover(host, each, adam, has_gains) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
+        _mover(host, each, terms) for each in (vectors, Vectors(precision, 2 * vectors.lanes))
     )
 
     @subroutine
@@ -179,9 +178,9 @@ def span_mover(host: Host, precision: str, method: str, has_gains: bool) -> Call
     return move_span
 
 
-def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable[..., float]:
-    """With `has_gains` it returns the sum of each weight times its gradient."""
-    move_span, size = span_mover(host, precision, method, has_gains), vectors_of(host, precision).size
+def update(host: Host, precision: str, terms: Terms) -> Callable[..., float]:
+    """With gains it returns the sum of each weight times its gradient."""
+    move_span, size = span_mover(host, precision, terms), vectors_of(host, precision).size
 
     def routine(
         job: Job,
@@ -191,7 +190,6 @@ def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable
         gradients: int,
         slices: int,
         rule: Rule,
-        per_row: float,
         summed: int,
         gain: float,
         growth: float,
@@ -202,7 +200,7 @@ def update(host: Host, precision: str, method: str, has_gains: bool) -> Callable
         offset = layer.offset + first * stride
         places = plan_at(job.plans, 0).weights + offset, job.means + offset, job.squares + offset, gradients
         kept, penalty = (rule.kept * growth, job.penalty) if first else (1.0, 0.0)
-        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, kept, per_row, penalty
+        factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, kept, penalty
         slicing, earlier = (slices, job.gradient_stride), stride if summed else 0
         if width == stride and not summed:
             width, rows = rows * width, 1
