@@ -72,6 +72,17 @@ def _has_many_zeros(inputs: np.ndarray) -> bool:
     return bool(3 * np.count_nonzero(sample) < 2 * sample.size)
 
 
+def _halves_inputs(layout: Layout, batch: int) -> bool:
+    """Whether each half of the inputs is multiplied apart, so that its weights never leave one core.
+
+    It pays where the first layer has most of the weights, and they outweigh its z for a whole batch.
+    This decides the order of the sums, so it must not depend on the number of threads.
+    """
+    first_layer = layout.sizes[0] * layout.strides[1]
+    is_large = batch * layout.row_work >= 2 * _THREAD_STEP_WORK and 2 * first_layer > layout.weight_bytes
+    return is_large and not layout.cells and layout.sizes[0] >= max(2 * batch, _LEAST_PANEL_ROWS)
+
+
 def _private_slices(layout: Layout, batch: int) -> int:
     """How many slices sum a gradient of their own, or 0 if the batch is too small to repay adding those up.
 
@@ -150,7 +161,8 @@ class Runner:
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
         most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
         self.team_size = team_size = max(1, min(threads.allowed(), most))
-        private = _private_slices(layout, batch) if purpose == "train" else 0
+        halves = batch < rows and _halves_inputs(layout, batch)
+        private = _private_slices(layout, batch) if purpose == "train" and not halves else 0
         block = min(layout.block, round_up(batch, layout.lanes))
         self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
@@ -182,6 +194,10 @@ class Runner:
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
+        if halves:
+            unit = CACHE_LINE // layout.item
+            self.job.half = round_up(layout.columns, 2 * unit) // 2
+            self.job.half_shares = -(-team_size // 2)
         self._divide_weights(lazy and batch < rows)
         self._place_gradients(block)
         self._prepare_inputs()
@@ -238,7 +254,7 @@ class Runner:
                 self.workspace.reserve_inputs()
         elif job.batch < job.rows:
             job.order, job.gather = self.arena.take(8 * job.rows).address, routine("moving.gather", precision)
-            self.workspace.reserve_inputs()
+            self.workspace.reserve_inputs(job.half)
 
     def run(self, first_step: int, steps: int) -> None:
         """If this is interrupted, `steps_done` whole steps have been applied."""

@@ -92,6 +92,9 @@ class Plan(ctypes.Structure):
     x: int  # the block's inputs, where they are not read in place
     x_stride: int
     zeros: int
+    first_half: int  # in a job that halves the inputs, what each half adds to the first layer's z
+    second_half: int
+    join: int
     # The last layer with rows in the lanes: a line per unit, so softmax needs no sums across lanes.
     lines: int
     targets: int
@@ -206,6 +209,8 @@ class Job(ctypes.Structure):
     batch: int
     slices: int
     private_gradients: int  # each slice sums its own gradient; else panels read the whole batch's deltas
+    half: int  # 0, or the inputs in the first half; see `_halves_inputs`
+    half_shares: int  # of the rows, for each half
     panels: int
     panel_count: int
     slice_panels: int  # the same rows in as few panels as can be, for a slice's own gradient

@@ -45,7 +45,6 @@ class Workspace:
             layers=ctypes.addressof(self.layers),
             weights=weights.buffer.address,
             block=block,
-            x_stride=layout.strides[0],
             zeros=take(max(layout.strides)).address,
             line_stride=layout.stride(block),
             row_bytes=layout.columns * layout.item * far_inputs,
@@ -122,11 +121,15 @@ class Workspace:
         plan.list_entries = routine("sparse.list_cells", layout.precision)
         plan.multiply_sparse = routine("sparse.multiply", layout.precision, False)
 
-    def reserve_inputs(self) -> None:
-        """For inputs that cannot be read in place."""
-        address = self.arena.take(self.rows * self.layout.strides[0]).address
+    def reserve_inputs(self, half: int = 0) -> None:
+        """For inputs that cannot be read in place. With `half`, the later columns get rows of their own."""
+        layout, take = self.layout, self.arena.take
+        stride = layout.stride(half or layout.columns)
+        x = take(self.rows * stride * (2 if half else 1)).address
+        halves = [take(self.rows * layout.strides[1]).address if half else 0 for _ in range(2)]
         for plan in self.plans:
-            plan.x = address
+            plan.x, plan.x_stride, plan.first_half, plan.second_half = x, stride, *halves
+            plan.join = routine("moving.join", layout.precision) if half else 0
 
     def signal(self, name: str, index: int, rows: int) -> np.ndarray:
         """A view of a layer's "z", "a" or "delta"."""

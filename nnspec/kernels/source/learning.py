@@ -14,12 +14,20 @@ from nnspec.kernels.source.building import subroutine
 from nnspec.kernels.source.cell_updates import add_to_lags, panel_at, rule_at
 from nnspec.kernels.source.lookahead import look_ahead, will_write
 from nnspec.kernels.source.memory import call, call_for_float, doubles, integers, lesser
-from nnspec.kernels.source.passes import backward, forward, layer_at, plan_at, transpose_weights
+from nnspec.kernels.source.passes import (
+    backward,
+    forward,
+    layer_at,
+    plan_at,
+    transpose_part,
+    transpose_weights,
+    weigh,
+)
 from nnspec.kernels.source.sparse import cell_at, runs_of
 from nnspec.kernels.source.team import claim, denormal_switch, finish
 from nnspec.kernels.tables import KEEP, LAZY_WINDOW, Job, Panel, Plan, Rule, Team
 
-_START, _CATCH_UP, _SLICES, _PANELS = range(4)
+_START, _CATCH_UP, _HALVES, _SLICES, _PANELS = range(5)
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
 
 
@@ -44,14 +52,17 @@ def _shuffle(job: Job, epoch: int) -> None:
 
 
 @subroutine
-def _inputs_of(job: Job, plan: Plan, index: int, first: int, at: int) -> tuple[int, int]:
-    """Where layer `index` finds the inputs of the epoch's row `first`, and their stride."""
+def _inputs_of(job: Job, plan: Plan, index: int, block: _Block, column: int) -> tuple[int, int]:
+    """Where layer `index` finds the block's inputs from this column on, and their stride."""
+    (first, _, at), across = block, column * plan.item
     if index > 0:
         below = layer_at(plan.layers, index - 1)
-        return below.a + at * below.stride, below.stride
+        return below.a + at * below.stride + across, below.stride
+    if 0 < job.half <= column:  # side by side, each core would fetch ahead into the other's half
+        at, across = at + job.batch, across - job.half * plan.item
     if plan.x:
-        return plan.x + at * plan.x_stride, plan.x_stride
-    return job.inputs + first * job.input_stride, job.input_stride
+        return plan.x + at * plan.x_stride + across, plan.x_stride
+    return job.inputs + first * job.input_stride + across, job.input_stride
 
 
 @subroutine
@@ -62,7 +73,7 @@ def _add_gradient(
 
     `own` is where the gradients of this slice or thread start.
     """
-    layer, (first, rows, at) = layer_at(plan.layers, panel.layer), block
+    layer, (_, rows, at) = layer_at(plan.layers, panel.layer), block
     stride, lanes, item, start = layer.stride, plan.lanes, plan.item, plan.zeros if fresh else 0
     delta, target = (layer.delta + at * stride, stride), biases + stride
     if panel.with_biases:
@@ -73,10 +84,9 @@ def _add_gradient(
         origin, panels = (target - panel.first * stride, stride), (panel.number, panel.number + 1)
         call(job.scatter, plan, (0, 0), delta, origin, at, rows, layer.vectors, panels, KEEP)
         return
-    inputs, input_stride = _inputs_of(job, plan, panel.layer, first, at)
+    inputs, input_stride = _inputs_of(job, plan, panel.layer, block, panel.first)
     if panel.layer == 0 and plan.cells:
-        inputs, input_stride = plan.factors + at * plan.list_stride, plan.list_stride
-    inputs += panel.first * item
+        inputs, input_stride = plan.factors + at * plan.list_stride + panel.first * item, plan.list_stride
     # Only whole vectors of inputs are summed by unit, since the last may end with the caller's array.
     groups = panel.count // lanes if layer.first_by_unit < layer.vectors else 0
     if groups:
@@ -94,17 +104,54 @@ def _add_gradient(
 
 
 @subroutine
+def _gather(job: Job, plan: Plan, block: _Block, coming: int, part: tuple[int, int]) -> None:
+    """Copy some columns of the block's shuffled rows, and queue the same of the rows from `coming` on."""
+    first, rows, _ = block
+    call(job.gather, job, first, rows, _inputs_of(job, plan, 0, block, part[0]), part)
+    inputs, ahead = job.inputs + part[0] * plan.item, (coming, lesser(rows, job.rows - coming))
+    look_ahead(plan, inputs, job.input_stride, part[1] * plan.item, job.order, ahead)
+
+
+@subroutine
+def _share_of(plan: Plan, batch: int, shares: int, number: int) -> tuple[int, int]:
+    """The first row and the end of one of so many shares of the batch, each of whole vectors of rows."""
+    groups = (batch + plan.lanes - 1) // plan.lanes
+    shares = lesser(shares, groups)
+    return number * groups // shares * plan.lanes, lesser((number + 1) * groups // shares * plan.lanes, batch)
+
+
+@subroutine
+def _run_half(job: Job, thread: int, batch_start: int, batch: int, task: int) -> None:
+    """What one half of the inputs adds to the first layer's z, for a share of the rows."""
+    plan, is_second = plan_at(job.plans, thread), task >= job.half_shares
+    layer = layer_at(plan.layers, 0)
+    part = (job.half, layer.fan_in - job.half) if is_second else (0, job.half)
+    begin, end = _share_of(plan, batch, job.half_shares, task % job.half_shares)
+    transpose_part(plan, layer, layer.whole, part)
+    for row in range(begin, end, plan.block):
+        rows = lesser(plan.block, end - row)
+        coming = batch_start + (row + rows if row + rows < end else batch + begin)
+        block = batch_start + row, rows, row
+        _gather(job, plan, block, coming, part)
+        z = (plan.second_half if is_second else plan.first_half) + row * layer.stride
+        weigh(plan, layer, z, _inputs_of(job, plan, 0, block, part[0]), rows, part, KEEP)
+
+
+@subroutine
 def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, losses: int, batch: int) -> None:
     """Leave each layer's a and delta in the working memory, and the rows' losses at `losses`."""
     first, rows, at = block
-    a = _inputs_of(job, plan, 0, first, at)
-    if job.order:
-        call(job.gather, job, first, rows, a, job.columns)
-    elif job.rescale:
+    a = _inputs_of(job, plan, 0, block, 0)
+    if job.order and not plan.second_half:
+        _gather(job, plan, block, coming, (0, job.columns))
+    elif not job.order:
+        look_ahead(
+            plan, job.inputs, job.input_stride, plan.row_bytes, 0, (coming, lesser(rows, job.rows - coming))
+        )
+    if job.rescale:
         raw = job.inputs + first * job.input_stride, job.input_stride
         if call(job.rescale, job.scaling, raw, a if plan.x else (0, 0), rows):
             job.unusual = 1
-    look_ahead(plan, job.inputs, job.input_stride, job.order, coming, lesser(rows, job.rows - coming))
     last = layer_at(plan.layers, plan.depth - 1)
     call(job.lay_out_targets, job, plan, first, rows, last.units)
     for index in range(plan.depth):
@@ -123,13 +170,8 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
 @subroutine
 def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, batch: int, task: int) -> None:
     plan = plan_at(job.plans, thread)
-    groups = (batch + plan.lanes - 1) // plan.lanes
-    slices = lesser(job.slices, groups)
-    if task >= slices:
-        return
-    begin = task * groups // slices * plan.lanes
-    end = lesser((task + 1) * groups // slices * plan.lanes, batch)
-    own, is_shared = job.gradients + task * job.gradient_stride, 1 < slices <= team.threads
+    begin, end = _share_of(plan, batch, job.slices, task)
+    own, is_shared = job.gradients + task * job.gradient_stride, 1 < job.slices <= team.threads
     if is_shared and job.private_gradients:
         last = layer_at(plan.layers, plan.depth - 1)
         will_write(plan, own, last.offset + (1 + last.fan_in) * last.stride)
@@ -170,7 +212,7 @@ def _run_panel(
         gradients = biases + first * stride
     else:
         slices, biases, gradients = 1, own, own + stride
-        if job.slices > 1:
+        if job.slices > 1 and not (panel.layer == 0 and job.half):
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
         _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True)
     plainly = slices, rule, 0, 1.0, 1.0
@@ -199,6 +241,15 @@ def _weight_squares(job: Job) -> float:
 
 
 @subroutine
+def _tasks_in(job: Job, phase: int) -> int:
+    if phase == _PANELS or (phase == _CATCH_UP and job.stamps):
+        return job.panel_count + 1
+    if phase == _HALVES:
+        return 2 * job.half_shares
+    return job.slices if phase == _SLICES else int(phase == _START)
+
+
+@subroutine
 def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     """`due` counts the tasks of all earlier phases. Returns it as it stands for the next step."""
     per_epoch, overall = (job.rows + job.batch - 1) // job.batch, team.first_step + step
@@ -208,9 +259,9 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     needs_start = batch_start == 0 and (job.order != 0 or job.penalty != 0)
     rule = rule_at(job.schedule, step)
     for phase in range(_START if needs_start else _CATCH_UP, _PANELS + 1):
-        if phase == _CATCH_UP and not job.stamps:
+        tasks = _tasks_in(job, phase)
+        if not tasks:
             continue
-        tasks = 1 if phase == _START else job.slices if phase == _SLICES else job.panel_count + 1
         before, due, taken, steals = due, due + tasks, 0, False
         while True:
             task = claim(team, thread, before, tasks, taken, steals)
@@ -231,6 +282,8 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                     everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0
                     rows = 0 if everything else batch
                     call(job.catch_up, job, panel_at(job.panels, task), overall, batch_start, rows)
+            elif phase == _HALVES:
+                _run_half(job, thread, batch_start, batch, task)
             elif phase == _SLICES:
                 if taken == 1:
                     transpose_weights(plan_at(job.plans, thread), job.update != 0)

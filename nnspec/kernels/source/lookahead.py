@@ -18,11 +18,12 @@ queue_at = table_reader(Queue)
 
 
 @subroutine
-def look_ahead(plan: Plan, inputs: int, stride: int, order: int, first: int, rows: int) -> None:
-    """Queue the rows from `first` on, taken through `order` unless that is 0."""
+def look_ahead(plan: Plan, inputs: int, stride: int, size: int, order: int, block: tuple[int, int]) -> None:
+    """Queue `size` bytes each of a block's rows, taken through `order` unless that is 0."""
+    first, rows = block
     if plan.row_bytes and rows > 0:
         queue = queue_at(plan.queue, 0)
-        queue.inputs, queue.stride, queue.span = inputs, stride, plan.row_bytes + CACHE_LINE - 1
+        queue.inputs, queue.stride, queue.span = inputs, stride, size + CACHE_LINE - 1
         queue.place, queue.left = inputs + first * stride, 0 if order else rows * stride
         queue.order, queue.rows = order + 8 * first, rows if order else 0
 

@@ -15,8 +15,9 @@ from nnspec.kernels.source.memory import (
     lesser,
     pointer,
 )
+from nnspec.kernels.source.strips import rectified
 from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import Job, Plan
+from nnspec.kernels.tables import RECTIFY, Job, Plan
 
 labels_at = array_reader("int32")
 
@@ -91,11 +92,13 @@ def transpose(host: Host, precision: str) -> Callable[..., int]:
 def gather(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     load, store, load_some = vectors.load, vectors.store, vectors.partial_loader(precision)
-    lanes, size = vectors.lanes, vectors.size
+    lanes, size, item = vectors.lanes, vectors.size, vectors.item
 
-    def routine(job: Job, first: int, rows: int, target: int, target_stride: int, columns: int) -> int:
-        """Copy the shuffled rows from `first` on."""
-        order, inputs, stride = integers(job.order), job.inputs, job.input_stride
+    def routine(
+        job: Job, first: int, rows: int, target: int, target_stride: int, column: int, columns: int
+    ) -> int:
+        """Copy some columns of the shuffled rows from `first` on."""
+        order, inputs, stride = integers(job.order), job.inputs + column * item, job.input_stride
         whole, rest = columns // lanes, columns % lanes
         for row in range(first, first + rows):
             source = inputs + order[row] * stride
@@ -147,6 +150,20 @@ def lay_out_targets(host: Host, precision: str) -> Callable[..., int]:
                 source = order[first + row] if shuffled else first + row
                 for unit in range(units):
                     wanted[unit * line + row] = given[source * units + unit] * kept + spread
+        return 0
+
+    return routine
+
+
+def join(host: Host, precision: str) -> Callable[..., int]:
+    vectors = vectors_of(host, precision)
+    load, store, size, rectify = vectors.load, vectors.store, vectors.size, vectors.function(1, rectified)
+
+    def routine(z: int, first: int, second: int, length: int, finish: int) -> int:
+        """Add up what the two halves of the inputs gave."""
+        for at in range(0, length, size):
+            total = load(first + at) + load(second + at)
+            store(z + at, rectify(total) if finish == RECTIFY else total)
         return 0
 
     return routine

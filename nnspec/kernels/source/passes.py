@@ -15,6 +15,7 @@ layer_at = table_reader(LayerTable)
 plan_at = table_reader(Plan)
 
 _Rows = tuple[int, int]  # an address and a stride
+_Part = tuple[int, int]  # of a layer's inputs: the first, and how many
 _Dropping = tuple[float, int, int]  # the share of units, a key, and the number of the block's first unit
 
 _NO_DROPOUT = 0.0, 0, 0
@@ -22,15 +23,59 @@ _PANELS_AT_ONCE = 4  # their weights stay in the second cache while the rows pas
 
 
 @subroutine
+def transpose_part(plan: Plan, layer: LayerTable, vector: int, part: _Part) -> None:
+    """The weights from these inputs into the units from this vector of them on."""
+    (first, count), lanes, stride = part, plan.lanes, layer.transposed_stride
+    if vector < layer.vectors:
+        target = plan.transposed + layer.transposed + vector * lanes * stride + first * plan.item
+        weights = plan.weights + layer.offset + (1 + first) * layer.stride + vector * lanes * plan.item
+        squares = (count + lanes - 1) // lanes, layer.vectors - vector
+        call(plan.transpose, target, stride, weights, layer.stride, squares)
+
+
+@subroutine
 def transpose_weights(plan: Plan, for_backward: bool) -> None:
-    for index in range(plan.depth):
-        layer, lanes = layer_at(plan.layers, index), plan.lanes
-        first = 0 if for_backward and index else layer.whole
-        if first < layer.vectors:
-            stride = layer.transposed_stride
-            target = plan.transposed + layer.transposed + first * lanes * stride, stride
-            weights = plan.weights + layer.offset + layer.stride + first * lanes * plan.item, layer.stride
-            call(plan.transpose, target, weights, (layer.fan_in + lanes - 1) // lanes, layer.vectors - first)
+    for index in range(1 if plan.second_half else 0, plan.depth):
+        layer = layer_at(plan.layers, index)
+        transpose_part(plan, layer, 0 if for_backward and index else layer.whole, (0, layer.fan_in))
+
+
+@subroutine
+def weigh(plan: Plan, layer: LayerTable, z: int, inputs: _Rows, rows: int, part: _Part, finish: int) -> None:
+    """What a part of the inputs, which starts at `inputs`, adds to z. The biases go with the first input."""
+    (first, count), stride, whole = part, layer.stride, layer.whole
+    weights = plan.weights + layer.offset
+    biases = plan.zeros if first else weights
+    if whole:
+        b = weights + (1 + first) * stride, stride
+        call(
+            layer.multiply_inputs,
+            plan,
+            z,
+            stride,
+            inputs,
+            plan.item,
+            b,
+            biases,
+            (rows, whole, count),
+            finish,
+            0,
+        )
+    if whole < layer.vectors:
+        unit, across = whole * plan.lanes, whole * plan.lanes * plan.item
+        own = plan.transposed + layer.transposed + unit * layer.transposed_stride + first * plan.item
+        shape = rows, layer.units - unit, count
+        call(
+            plan.dots,
+            z + across,
+            stride,
+            inputs,
+            own,
+            layer.transposed_stride,
+            biases + across,
+            shape,
+            finish,
+        )
 
 
 @subroutine
@@ -39,7 +84,9 @@ def forward(plan: Plan, layer: LayerTable, inputs: _Rows, rows: int, at: int, dr
     stride, whole, finish = layer.stride, layer.whole, RECTIFY if layer.rectified else KEEP
     biases, offset = plan.weights + layer.offset, at * stride
     z, weights = (layer.z + offset, stride), (biases + stride, stride)
-    if plan.cells and layer.offset == 0:
+    if layer.offset == 0 and plan.second_half:
+        call(plan.join, z[0], plan.first_half + offset, plan.second_half + offset, rows * stride, finish)
+    elif layer.offset == 0 and plan.cells:
         call(plan.list_entries, plan, inputs, rows, at)
         start, panels = (biases, 0), plan.sparse_panels
         if plan.values:
@@ -51,14 +98,8 @@ def forward(plan: Plan, layer: LayerTable, inputs: _Rows, rows: int, at: int, dr
             sizes = at, rows, whole, first, end
             call(plan.multiply_sparse, plan, z, start, weights, sizes, finish * (end == panels))
             start = z
-    elif whole:
-        a, shape = (inputs[0], inputs[1], plan.item), (rows, whole, layer.fan_in)
-        call(layer.multiply_inputs, plan, z, a, weights, biases, shape, finish, 0)
-    if whole < layer.vectors:
-        unit, across = whole * plan.lanes, whole * plan.lanes * plan.item
-        own = plan.transposed + layer.transposed + unit * layer.transposed_stride, layer.transposed_stride
-        shape = rows, layer.units - unit, layer.fan_in
-        call(plan.dots, (z[0] + across, stride), inputs, own, biases + across, shape, finish)
+    else:
+        weigh(plan, layer, z[0], inputs, rows, (0, layer.fan_in), finish)
     if layer.activate:
         count = rows * stride // (plan.lanes * plan.item)
         call(layer.activate, z[0], layer.a + offset, layer.slopes + offset, 1, 0, count, dropping)
@@ -99,7 +140,8 @@ def predict(host: Host) -> Callable[..., int]:
                 unusual |= call(job.rescale, job.scaling, x, plan.x, plan.x_stride, rows)
                 x = plan.x, plan.x_stride
             coming = first + rows
-            look_ahead(plan, job.inputs, job.input_stride, 0, coming, lesser(rows, job.rows - coming))
+            ahead = coming, lesser(rows, job.rows - coming)
+            look_ahead(plan, job.inputs, job.input_stride, plan.row_bytes, 0, ahead)
             for number in range(job.members):
                 member, a = plan_at(job.plans, number), x
                 for index in range(member.depth):
