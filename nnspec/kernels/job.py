@@ -83,12 +83,14 @@ def _halves_inputs(layout: Layout, batch: int) -> bool:
     return is_large and not layout.cells and layout.sizes[0] >= max(2 * batch, _LEAST_PANEL_ROWS)
 
 
-def _private_slices(layout: Layout, batch: int) -> int:
+def _private_slices(layout: Layout, batch: int, lazy_rows: int) -> int:
     """How many slices sum a gradient of their own, or 0 if the batch is too small to repay adding those up.
 
     This decides the order of the sums, so it must not depend on the number of threads.
     """
-    least_rows = max(_LEAST_SLICE_ROWS, 2 * layout.weight_bytes // layout.row_bytes)
+    least_rows = max(
+        _LEAST_SLICE_ROWS, 2 * (layout.weight_bytes - lazy_rows * layout.strides[1]) // layout.row_bytes
+    )
     if batch < 2 * least_rows or batch * layout.row_work < 2 * _THREAD_STEP_WORK:
         return 0
     least_rows = max(least_rows, 4 * _LEAST_SLICE_ROWS, 16 * _THREAD_STEP_WORK // layout.row_work)
@@ -162,12 +164,19 @@ class Runner:
         most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
         self.team_size = team_size = max(1, min(threads.allowed(), most))
         halves = batch < rows and _halves_inputs(layout, batch)
-        private = _private_slices(layout, batch) if purpose == "train" and not halves else 0
+        lazy_labels = 2 * batch if lazy and batch < rows else math.inf
+        lazy_rows = (
+            sum(panel.count for panel in _panels(layout, 1, 1, _PANEL_BYTES, lazy_labels) if panel.lazy)
+            if layout.cells
+            else 0
+        )
+        private = _private_slices(layout, batch, lazy_rows) if purpose == "train" and not halves else 0
         block = min(layout.block, round_up(batch, layout.lanes))
         self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
         far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
-        working_rows = team_size * block if private else batch
+        keeps_batch = not private or lazy_rows > 0
+        working_rows = batch if keeps_batch else team_size * block
         self.workspace = Workspace(self.weights, purpose, working_rows, block, team_size, far, dropout > 0)
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
         self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
@@ -186,6 +195,7 @@ class Runner:
             batch=batch,
             slices=private or team_size,
             private_gradients=private > 0,
+            keeps_batch=keeps_batch,
             dropout=dropout,
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
@@ -198,17 +208,19 @@ class Runner:
             unit = CACHE_LINE // layout.item
             self.job.half = round_up(layout.columns, 2 * unit) // 2
             self.job.half_shares = -(-team_size // 2)
-        self._divide_weights(lazy and batch < rows)
+        self._divide_weights(lazy_labels)
         self._place_gradients(block)
         self._prepare_inputs()
 
-    def _divide_weights(self, lazy: bool) -> None:
+    def _divide_weights(self, lazy_labels: float) -> None:
         job, layout, take = self.job, self.layout, self.arena.take
         if job.private_gradients:
-            panels = _panels(layout, self.team_size, 2, _PANEL_BYTES)
-            slice_panels = _panels(layout, 1, 1, layout.weight_bytes)
+            panels = _panels(layout, self.team_size, 2, _PANEL_BYTES, lazy_labels)
+            slice_panels = [
+                each for each in _panels(layout, 1, 1, layout.weight_bytes, lazy_labels) if not each.lazy
+            ]
         else:  # a panel reads its own inputs, which should start on a cache line
-            unit, lazy_labels = CACHE_LINE // layout.item, 2 * job.batch if lazy else math.inf
+            unit = CACHE_LINE // layout.item
             panels, slice_panels = _panels(layout, self.team_size, unit, _PANEL_BYTES, lazy_labels), []
         self._panels, self._slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
         job.panels, job.panel_count = ctypes.addressof(self._panels), len(panels)
@@ -217,13 +229,18 @@ class Runner:
         self.stamps = take(8 * layout.sizes[0]) if self.lazy_panels else None
         if self.stamps:
             job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
+            job.after_lazy = max(1 + each.first + each.count for each in self.lazy_panels) * layout.strides[1]
+            for plan in self.workspace.plans:
+                plan.labels, plan.label_gradients = (
+                    take(job.batch * size).address for size in (16, layout.strides[1])
+                )
 
     def _place_gradients(self, block: int) -> None:
         """Each slice has room for a whole gradient, or else each thread for a panel's."""
         job, layout, space = self.job, self.layout, self.workspace
         counts = [0] * len(space.layers)  # the most rows in a panel of each layer
         for panel in self._panels:
-            counts[panel.layer] = max(counts[panel.layer], job.batch if panel.lazy else panel.count)
+            counts[panel.layer] = max(counts[panel.layer], 0 if panel.lazy else panel.count)
         size = max((1 + count) * stride for count, stride in zip(counts, layout.strides[1:], strict=True))
         size = round_up(layout.weight_bytes if job.private_gradients else size, CACHE_LINE)
         for index, (layer, count) in enumerate(zip(space.layers, counts, strict=True)):

@@ -16,7 +16,7 @@ _ARGUMENTS = {
     "passes.predict": 1,
     "passes.jacobian": 5,
     "learning.learn": 3,
-    "cell_updates.catch_up": 5,
+    "cell_updates.catch_up": 6,
     "sparse.running_sums": 4,
     "rescaling.rescale": 6,
     "rescaling.ranges": 7,

@@ -84,6 +84,7 @@ class Stepper:
         frozen = runner.weights.views[0].size if layout.cells and 1 in update.frozen_layers else 0
         self._frozen_start = np.array(theta[:frozen], layout.precision)
         self.steps_per_epoch = -(-job.rows // job.batch)
+        self.step_work = runner.step_work  # in bytes of weights times rows
         self.step = 0
         self._weight_squares = 0.0
 
@@ -109,7 +110,9 @@ class Stepper:
         try:
             catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision, self._terms)
             for panel in runner.lazy_panels:
-                catch_up(ctypes.addressof(runner.job), ctypes.addressof(panel), self.step, 0, 0)
+                catch_up(
+                    ctypes.addressof(runner.job), runner.job.plans, ctypes.addressof(panel), self.step, 0, 0
+                )
             return stored.copy()
         finally:
             for buffer, copy in zip(state, saved, strict=True):

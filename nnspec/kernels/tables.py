@@ -118,6 +118,8 @@ class Plan(ctypes.Structure):
     sparse_panels: int
     list_entries: int
     multiply_sparse: int
+    labels: int  # room for a batch's rows in a lazy panel, and for their gradients
+    label_gradients: int
     masks: int  # which numbers in each row of a product's A are not zero
     packed: int  # and those numbers side by side, where A is transposed
     multiply: int
@@ -211,6 +213,7 @@ class Job(ctypes.Structure):
     private_gradients: int  # each slice sums its own gradient; else panels read the whole batch's deltas
     half: int  # 0, or the inputs in the first half; see `_halves_inputs`
     half_shares: int  # of the rows, for each half
+    keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
     panels: int
     panel_count: int
     slice_panels: int  # the same rows in as few panels as can be, for a slice's own gradient
@@ -227,6 +230,7 @@ class Job(ctypes.Structure):
     gains: int  # one for each cell, or 0
     gain_rate: float
     stamps: int  # for each row of a lazy panel, the first step that it has not had; 0 if no panel is lazy
+    after_lazy: int  # bytes of weights up to the end of the last lazy panel
     lags: int  # for each step of the window, the one update that stands for all since then
     # The results.
     losses: int  # float64, one a step: the sum over its rows

@@ -19,8 +19,8 @@ from nnspec.train.stopping import Monitor
 
 Report = Callable[[float, int, float], None]  # takes the share done, the epoch and the cost
 
-_WORK_PER_CALL = 10**9  # weights times rows: about a tenth of a second
-_WORK_PER_STEP = 4000  # what even the smallest step costs, in the same unit
+_WORK_PER_CALL = 8 * 10**9  # bytes of weights times rows: about a tenth of a second
+_WORK_PER_ROW, _WORK_PER_STEP = 1000, 50_000  # what even the smallest cost, in the same unit
 
 
 def fit(job: Job, report: Report | None = None) -> Fit:
@@ -101,9 +101,7 @@ def _fit_in_steps(job: Job, theta: np.ndarray, seed: int, report: Report | None)
     update = update_of(job, seed)
     stepper, monitor = Stepper(network, job.examples, theta, update), Monitor(job)
     per_epoch = stepper.steps_per_epoch
-    per_call = max(
-        1, _WORK_PER_CALL // (len(theta) * (update.batch + 16) + 100 * update.batch + _WORK_PER_STEP)
-    )
+    per_call = max(1, _WORK_PER_CALL // (stepper.step_work + _WORK_PER_ROW * update.batch + _WORK_PER_STEP))
     last_batch = rows - (per_epoch - 1) * update.batch
 
     def advance(steps: int) -> np.ndarray:

@@ -8,14 +8,24 @@ Adam's epsilon, for which it takes a weighted mean over the steps.
 
 from collections.abc import Callable
 
-from nnspec.kernels.host import Host
+from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.memory import call, call_for_float, integers, square_root, table_reader
-from nnspec.kernels.source.passes import layer_at, plan_at
+from nnspec.kernels.source.memory import (
+    call,
+    call_for_float,
+    fetch,
+    fetch_to_write,
+    integers,
+    square_root,
+    table_reader,
+)
+from nnspec.kernels.source.passes import layer_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
 from nnspec.kernels.source.updating import span_mover
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule, Terms
+
+_AHEAD = 6  # labels between fetching a row and using it: they come in no order, and from a far cache
 
 panel_at, rule_at, gain_at = table_reader(Panel), table_reader(Rule), table_reader(Gain)
 
@@ -60,6 +70,12 @@ def by_cell(host: Host) -> Callable[..., int]:
 
 
 @subroutine
+def _holds(panel: Panel, row: int) -> int:
+    """With no branch, since either answer is as likely."""
+    return int((row >= panel.first) & (row < panel.first + panel.count))
+
+
+@subroutine
 def add_to_lags(job: Job, rule: Rule, step: int) -> None:
     newest = rule_at(job.lags, step % LAZY_WINDOW)
     newest.rate, newest.epsilon, newest.momentum, newest.beta2, newest.kept = 0.0, 0.0, 1.0, 1.0, 1.0
@@ -94,16 +110,24 @@ def _row_mover(host: Host, precision: str, terms: Terms) -> Callable[..., None]:
 def catch_up(host: Host, precision: str, terms: Terms) -> Callable[..., int]:
     numbers, move_row = vectors_of(host, precision).numbers, _row_mover(host, precision, terms)
 
-    def routine(job: Job, panel: Panel, step: int, first: int, rows: int) -> int:
+    def routine(job: Job, plan: Plan, panel: Panel, step: int, first: int, rows: int) -> int:
         """Give the steps before `step` to the labels of the epoch's rows from `first`; to all, if no rows."""
-        plan, stamps, order = plan_at(job.plans, 0), integers(job.stamps), integers(job.order)
-        cell, gain = cell_at(plan.cells, panel.first_cell), _gain_of(job, panel.first_cell)
-        for turn in range(rows or panel.count):
-            row = panel.first + turn
-            if rows:
-                x = numbers(job.inputs + order[first + turn] * job.input_stride)[cell.column]
-                row = cell.first + (cell.width - 1 if x > cell.width - 1 else int(x) if x > 0 else 0)
-            if 0 <= row - panel.first < panel.count and stamps[row] < step:
+        stamps, order, labels = integers(job.stamps), integers(job.order), integers(plan.labels)
+        cell, stride = cell_at(plan.cells, panel.first_cell), layer_at(plan.layers, 0).stride
+        gain, count = _gain_of(job, panel.first_cell), 0 if rows else panel.count
+        for turn in range(first, first + rows):
+            x = numbers(job.inputs + order[turn] * job.input_stride)[cell.column]
+            labels[count] = cell.first + (cell.width - 1 if x > cell.width - 1 else int(x) if x > 0 else 0)
+            count += _holds(panel, labels[count])
+        for turn in range(count):
+            if rows and turn + _AHEAD < count:
+                offset = (1 + labels[turn + _AHEAD]) * stride
+                for line in range(offset, offset + stride, CACHE_LINE):
+                    fetch_to_write(plan.weights + line)
+                    fetch_to_write(job.means + line)
+                    fetch_to_write(job.squares + line)
+            row = labels[turn] if rows else panel.first + turn
+            if stamps[row] < step:
                 move_row(job, plan, row, plan.zeros, rule_at(job.lags, stamps[row] % LAZY_WINDOW), gain)
                 stamps[row] = step
         return 0
@@ -116,30 +140,31 @@ def lazy(host: Host, precision: str, terms: Terms) -> Callable[..., int]:
     numbers, load, store, splat = vectors.numbers, vectors.load, vectors.store, vectors.splat
     size = vectors.size
 
-    def routine(job: Job, plan: Plan, panel: Panel, gradients: int, rule: Rule, step: int, batch: int) -> int:
-        """A label's gradient is summed in the place of the first row that has it, which its stamp names."""
+    def routine(job: Job, plan: Plan, panel: Panel, rule: Rule, step: int, batch: int) -> int:
+        """While a label's gradient is summed, its stamp says where."""
         layer, stamps = layer_at(plan.layers, 0), integers(job.stamps)
-        entry, stride, gain = (
-            indices_at(plan.bounds)[panel.number],
-            layer.stride,
-            _gain_of(job, panel.first_cell),
-        )
+        labels, rows = integers(plan.labels), integers(plan.labels + 8 * batch)
+        entry, stride, count = indices_at(plan.bounds)[panel.number], layer.stride, 0
         for row in range(batch):
-            label = indices_at(plan.indices + row * plan.list_stride)[entry]
-            if 0 <= label - panel.first < panel.count:
-                factor = splat(numbers(plan.factors + row * plan.list_stride)[entry])
-                is_new = stamps[label] >= 0
-                if is_new:
-                    stamps[label] = ~row
-                total, delta = gradients + ~stamps[label] * stride, layer.delta + row * stride
-                start = plan.zeros if is_new else total
-                for at in range(0, layer.vectors * size, size):
-                    store(total + at, factor * load(delta + at) + load(start + at))
-        for row in range(batch):
-            label = indices_at(plan.indices + row * plan.list_stride)[entry]
-            if 0 <= label - panel.first < panel.count and stamps[label] < 0:
-                move_row(job, plan, label, gradients + row * stride, rule, gain)
-                stamps[label] = step + 1
+            rows[count], labels[count] = row, indices_at(plan.indices + row * plan.list_stride)[entry]
+            count += _holds(panel, labels[count])
+        for turn in range(count):
+            if turn + _AHEAD < count:
+                for line in range(0, stride, CACHE_LINE):
+                    fetch(layer.delta + rows[turn + _AHEAD] * stride + line)
+            label, row = labels[turn], rows[turn]
+            factor, is_new = splat(numbers(plan.factors + row * plan.list_stride)[entry]), stamps[label] >= 0
+            if is_new:
+                stamps[label] = ~turn
+            total, delta = plan.label_gradients + ~stamps[label] * stride, layer.delta + row * stride
+            start = plan.zeros if is_new else total
+            for at in range(0, layer.vectors * size, size):
+                store(total + at, factor * load(delta + at) + load(start + at))
+        gain = _gain_of(job, panel.first_cell)
+        for turn in range(count):
+            if stamps[labels[turn]] < 0:
+                move_row(job, plan, labels[turn], plan.label_gradients + turn * stride, rule, gain)
+                stamps[labels[turn]] = step + 1
         return 0
 
     return routine

@@ -174,14 +174,14 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
     own, is_shared = job.gradients + task * job.gradient_stride, 1 < job.slices <= team.threads
     if is_shared and job.private_gradients:
         last = layer_at(plan.layers, plan.depth - 1)
-        will_write(plan, own, last.offset + (1 + last.fan_in) * last.stride)
+        will_write(plan, own + job.after_lazy, last.offset + (1 + last.fan_in) * last.stride - job.after_lazy)
     row = begin
     while row < end:
         if integers(team.stop)[0]:
             team.abandoned = 1
             return
         rows = lesser(plan.block, end - row)
-        block = batch_start + row, rows, thread * plan.block if job.private_gradients else row
+        block = batch_start + row, rows, row if job.keeps_batch else thread * plan.block
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item, batch)
@@ -202,7 +202,7 @@ def _run_panel(
 ) -> None:
     plan, own = plan_at(job.plans, thread), job.gradients + thread * job.gradient_stride
     if panel.lazy:
-        call(job.update_lazily, job, plan, panel, own, rule, step, batch)
+        call(job.update_lazily, job, plan, panel, rule, step, batch)
         return
     layer = layer_at(plan.layers, panel.layer)
     stride, first = layer.stride, 1 + panel.first
@@ -281,7 +281,15 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                     # Adam's epsilon changes quickly at first, so its mean must span few steps.
                     everything = overall % LAZY_WINDOW == 0 or overall & (overall - 1) == 0
                     rows = 0 if everything else batch
-                    call(job.catch_up, job, panel_at(job.panels, task), overall, batch_start, rows)
+                    call(
+                        job.catch_up,
+                        job,
+                        plan_at(job.plans, thread),
+                        panel_at(job.panels, task),
+                        overall,
+                        batch_start,
+                        rows,
+                    )
             elif phase == _HALVES:
                 _run_half(job, thread, batch_start, batch, task)
             elif phase == _SLICES:

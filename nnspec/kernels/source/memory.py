@@ -148,3 +148,11 @@ def emit_prefetch(builder: Any, place: Any, for_writing: bool = False) -> None:
         second_cache,
         data,
     )
+
+
+fetch = instruction(types.void, types.int64)(
+    lambda builder, at: emit_prefetch(builder, pointer(builder, at, INTEGER))
+)
+fetch_to_write = instruction(types.void, types.int64)(
+    lambda builder, at: emit_prefetch(builder, pointer(builder, at, INTEGER), True)
+)
