@@ -105,7 +105,7 @@ def _private_slices(layout: Layout, batch: int, lazy_rows: int) -> int:
 
 
 def _panels(
-    layout: Layout, team_size: int, unit: int, panel_bytes: int, lazy_labels: float = math.inf
+    layout: Layout, team_size: int, unit: int, panel_bytes: int, lazy_labels: float, halves: bool = False
 ) -> list[Panel]:
     """Each thread's share holds an equal part of every layer, in multiples of `unit` rows."""
     shares: list[list[Panel]] = [[] for _ in range(team_size)]
@@ -122,6 +122,7 @@ def _panels(
                     shares[number * team_size // len(cells.panels)].append(panel)
         units = -(-fan_in // unit)
         each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
+        each += halves and index == 0 and each * team_size % 2  # so that no panel lies in both halves
         ends = [
             min(-(-part * units // (each * team_size)) * unit, fan_in) for part in range(each * team_size + 1)
         ]
@@ -221,7 +222,10 @@ class Runner:
             ]
         else:  # a panel reads its own inputs, which should start on a cache line
             unit = CACHE_LINE // layout.item
-            panels, slice_panels = _panels(layout, self.team_size, unit, _PANEL_BYTES, lazy_labels), []
+            panels, slice_panels = (
+                _panels(layout, self.team_size, unit, _PANEL_BYTES, lazy_labels, job.half > 0),
+                [],
+            )
         self._panels, self._slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
         job.panels, job.panel_count = ctypes.addressof(self._panels), len(panels)
         job.slice_panels, job.slice_panel_count = ctypes.addressof(self._slice_panels), len(slice_panels)
