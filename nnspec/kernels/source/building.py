@@ -12,12 +12,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, compiler, registry, typed_passes, untyped_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
-from numba.extending import intrinsic
 
 from nnspec.kernels.host import Host, llvm
+from nnspec.kernels.source.contexts import builtin, target
 from nnspec.kernels.source.memory import record_type
 
 _SCALARS = {int: types.int64, float: types.float64, None: types.void}
@@ -27,14 +27,14 @@ class _Library(codegen.JITCodeLibrary):
     """Only collects the code that numba writes."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(registry.cpu_target.target_context.codegen(), name)
+        super().__init__(target().codegen(), name)
         self.texts: list[str] = []
 
     def add_ir_module(self, module: Any) -> None:
         self.texts.append(str(module))
 
     def add_linking_library(self, library: Any) -> None:
-        self.texts += library.texts if isinstance(library, _Library) else [library.get_llvm_str()]
+        self.texts += library.texts
 
 
 class _Compiler(compiler.CompilerBase):
@@ -60,17 +60,16 @@ class _Compiler(compiler.CompilerBase):
 @cache
 def _lowered(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any = None) -> Any:
     flags: Any = compiler.Flags()
-    target = registry.cpu_target
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"  # keeps exceptions out of integer division
-    contexts = target.typing_context, target.target_context
+    contexts = target().typing_context, target()
     return compiler.compile_extra(
         *contexts, function, arguments, result, flags, {}, _Library(function.__name__), _Compiler
     )
 
 
 def _emit_call(builder: Any, lowered: Any, arguments: Any) -> Any:
-    context, signature = registry.cpu_target.target_context, lowered.signature
+    context, signature = target(), lowered.signature
     callee = context.declare_function(builder.module, lowered.fndesc)
     return context.call_conv.call_function(builder, callee, signature.return_type, signature.args, arguments)[
         1
@@ -80,16 +79,12 @@ def _emit_call(builder: Any, lowered: Any, arguments: Any) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """Marks a function that routines call."""
 
-    def type_call(_: Any, *arguments: Any) -> Any:
-        lowered = _lowered(function, tuple(map(types.unliteral, arguments)))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lowered = _lowered(function, signature.args)
+        context.add_linking_libs([lowered.library])
+        return _emit_call(builder, lowered, values)
 
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            context.add_linking_libs([lowered.library])
-            return _emit_call(builder, lowered, cgutils.unpack_tuple(builder, packed[0]))
-
-        return lowered.signature.return_type(types.StarArgTuple.from_types(lowered.signature.args)), generate
-
-    return intrinsic(type_call)
+    return builtin(lambda *arguments: _lowered(function, arguments).signature.return_type, generate)
 
 
 def _module(function: Callable[..., Any], entry: str) -> Any:
@@ -98,7 +93,7 @@ def _module(function: Callable[..., Any], entry: str) -> Any:
     annotations = [parameter.annotation for parameter in declared.parameters.values()]
     arguments = tuple(_SCALARS.get(annotation) or record_type(annotation) for annotation in annotations)
     result = _SCALARS[declared.return_annotation]
-    lowered, context = _lowered(function, arguments, result), registry.cpu_target.target_context
+    lowered, context = _lowered(function, arguments, result), target()
     kind = ir.FunctionType(
         context.get_value_type(result), [context.get_value_type(each) for each in arguments]
     )

@@ -10,27 +10,24 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from nnspec.kernels.source.contexts import builtin
 
 _Table = TypeVar("_Table", bound=ctypes.Structure)
 INTEGER = ir.IntType(64)
 
 
 def variadic(result: Any, generate: Callable[..., Any]) -> Any:
-    """A function for routines, whose arguments reach `generate` as one tuple."""
-
-    def type_call(_: Any, *arguments: Any) -> Any:
-        return result(types.StarArgTuple.from_types(tuple(map(types.unliteral, arguments)))), generate
-
-    return intrinsic(type_call)
+    """A function for routines that takes any arguments."""
+    return builtin(lambda *_: result, generate)
 
 
 def instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make `emit(builder, *arguments)`, which writes LLVM code, callable from a routine with these types."""
 
     def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            given = zip(cgutils.unpack_tuple(builder, packed[0]), signature.args[0], parameters, strict=True)
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = zip(values, signature.args, parameters, strict=True)
             value = emit(builder, *(context.cast(builder, *argument) for argument in given))
             return context.get_dummy_value() if result is types.void else value
 
@@ -83,15 +80,17 @@ doubles = array_reader("float64")
 integers = array_reader("int64")
 
 
-def flattened(builder: Any, value: Any) -> list[Any]:
-    if not isinstance(value.type, ir.Aggregate):
-        return [value]
-    return [leaf for item in cgutils.unpack_tuple(builder, value) for leaf in flattened(builder, item)]
+def flattened(builder: Any, values: Any) -> list[Any]:
+    leaves = []
+    for value in values:
+        is_tuple = isinstance(value.type, ir.Aggregate)
+        leaves += flattened(builder, cgutils.unpack_tuple(builder, value)) if is_tuple else [value]
+    return leaves
 
 
 def _caller(result: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        address, *arguments = flattened(builder, packed[0])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, *arguments = flattened(builder, values)
         kind = ir.FunctionType(context.get_value_type(result), [argument.type for argument in arguments])
         return builder.call(pointer(builder, address, kind), arguments)
 

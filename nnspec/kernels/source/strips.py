@@ -139,8 +139,8 @@ def by_shape(
         builder.ret_void()
         return function
 
-    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        key, *arguments = flattened(builder, packed[0])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        key, *arguments = flattened(builder, values)
         done = builder.append_basic_block()
         choice = builder.switch(key, done)
         for option, shape in shapes.items():

@@ -173,7 +173,8 @@ def span_mover(host: Host, precision: str, terms: Terms) -> Callable[..., float]
     @subroutine
     def move_span(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> float:
         at, slope = move_pairs(places, at, end, slicing, factors, earlier)
-        return slope + move(places, at, end, slicing, factors, earlier)[1] if at < end else slope
+        _, rest = move(places, at, end, slicing, factors, earlier) if at < end else (at, 0.0)
+        return slope + rest
 
     return move_span
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import models, register_model
 
 from nnspec.kernels.host import ITEM_BYTES, Host
+from nnspec.kernels.source.contexts import define
 from nnspec.kernels.source.elementary import PRIMITIVES, evaluate
 from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast, constants, split, suffix, vector_type
 from nnspec.kernels.source.memory import array_reader, call_llvm, instruction, pointer
@@ -29,15 +30,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _define_operator(name: str, instruction_name: str) -> None:
-    def result_type(_: Any) -> Any:
-        return lambda a, b: a if isinstance(a, Vector) and a == b else None
+    def result_of(a: Any, b: Any) -> Any:
+        return a if isinstance(a, Vector) and a == b else None
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         return getattr(builder, instruction_name)(*operands, flags=["contract"])  # lets a * b + c fuse
 
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
-        type_callable(function)(result_type)
-        lower_builtin(function, Vector, Vector)(emit)
+        define(function, result_of, emit, Vector, Vector)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
