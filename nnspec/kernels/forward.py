@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy import ndarray  # looking it up in np would be 3% of a row's time
 
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of, round_up
@@ -54,17 +55,14 @@ class _Context:
         self.job.plans = ctypes.addressof(self.plans)
         self.run = callable_routine("passes.predict")
         # Copying one row through buffers at known addresses is quicker than asking NumPy for two addresses.
-        self.row = np.empty((1, layout.columns), given)
-        self.result = np.empty((1, layout.sizes[-1]), layout.precision)
-        self.row_job = Prediction.from_buffer_copy(self.job)
-        _aim(self.row_job, self.row, self.result)
+        row, result = np.empty((1, layout.columns), given), np.empty((1, layout.sizes[-1]), layout.precision)
+        self.given, self.row_job = given, Prediction.from_buffer_copy(self.job)
+        _aim(self.row_job, row, result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
         is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
-        self.run_row = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(
-            routine("passes.predict")
-        )
-        self.run_row.argtypes = None  # type: ignore[assignment]
-        self.row_job_address = ctypes.byref(self.row_job)
+        run = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
+        run.argtypes = None  # type: ignore[assignment]
+        self.for_one_row = row, run, ctypes.byref(self.row_job), result.copy
 
 
 def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
@@ -107,15 +105,16 @@ class Predictor:
 
     def usual_outputs(self, inputs: object) -> np.ndarray | None:
         """None unless these are rows of numbers with no unusual cell. The quickest way for one row."""
-        if type(inputs) is not np.ndarray:
+        if type(inputs) is not ndarray:
             return None
         if inputs.shape == self._one_row and (idle := self._idle.get(inputs.dtype)):
             try:
                 context = idle.pop()
             except IndexError:  # another thread took it
                 return self.usual_outputs(inputs)
-            context.row[...] = inputs
-            outputs = None if context.run_row(context.row_job_address) else context.result.copy()
+            row, run, job, copy_result = context.for_one_row
+            row[...] = inputs
+            outputs = None if run(job) else copy_result()
             idle.append(context)
             return outputs
         if inputs.shape[1:] != self._one_row[1:] or inputs.dtype.kind not in "fiu":
@@ -139,7 +138,7 @@ class Predictor:
 
         def predict(chunk: slice) -> int:
             context = self._context(inputs.dtype)
-            rows = readable(inputs[chunk], context.row.dtype.name)
+            rows = readable(inputs[chunk], context.given)
             _aim(context.job, rows, outputs[chunk])
             unusual = context.run(ctypes.addressof(context.job))
             self._idle[inputs.dtype].append(context)

@@ -82,7 +82,8 @@ class Layout:
         """Rows to take at once: few enough to stay in cache, and enough to repay reading the weights."""
         if self.weight_bytes > _CACHED_BYTES:
             return 4 * _BLOCK_UNIT
-        return _BLOCK_UNIT * min(3, max(1, _CACHED_BYTES // (_BLOCK_UNIT * self.row_bytes)))
+        held = self.row_bytes + 2 * self.strides[0]  # the inputs as given too, and the next block's
+        return _BLOCK_UNIT * min(3, max(1, _CACHED_BYTES // (_BLOCK_UNIT * held)))
 
     def views(self, buffer: Buffer) -> list[np.ndarray]:
         """Each layer's Theta transposed, within a buffer shaped like the weights."""

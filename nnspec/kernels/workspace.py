@@ -49,7 +49,7 @@ class Workspace:
             line_stride=layout.stride(block),
             row_bytes=layout.columns * layout.item * far_inputs,
             multiply=self.dense,
-            dots=routine("product.dots", precision) if has_leftovers else 0,
+            dots=routine("dots.multiply", precision) if has_leftovers else 0,
             transpose=routine("moving.transpose", precision),
         )
         if layout.cells:

@@ -61,7 +61,7 @@ def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, mo
 
 ROUTINES = [
     ("product.multiply", "float32", True),
-    ("product.dots", "float32"),
+    ("dots.multiply", "float32"),
     ("skipping.multiply", "float32", True),
     ("sparse.multiply", "float32", False),
     ("sparse.list_cells", "float32"),

@@ -35,6 +35,23 @@ def softmax_parts(vectors: Vectors) -> Callable[..., Any]:
     return exponentiate
 
 
+def _sharer(vectors: Vectors) -> Callable[..., int]:
+    load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
+    exponentiate = softmax_parts(vectors)
+
+    @subroutine
+    def share_out(z: int, a: int, at: int, end: int, units: int, stride: int) -> int:
+        """Softmax, from byte `at` for as long as a whole vector fits. Returns where it got to."""
+        while at + size <= end:
+            share = splat(1) / exponentiate(z + at, a + at, units, stride)[1]
+            for place in range(a + at, a + at + units * stride, stride):
+                store(place, load(place) * share)
+            at += size
+        return at
+
+    return share_out
+
+
 def _applier(vectors: Vectors, formula: Formula, with_slope: bool, drops: bool) -> Callable[..., int]:
     load, store, splat, size, item = vectors.load, vectors.store, vectors.splat, vectors.size, vectors.item
     g, slope = vectors.formula(formula, "z"), vectors.formula(derivative(formula, "z"), "z")
@@ -66,10 +83,10 @@ def activate(
     With `drops`, a share of the units is silenced. `first` counts those that `key` has already drawn for.
     """
     vectors = vectors_of(host, precision)
-    load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
+    size = vectors.size
 
     if formula is None:
-        exponentiate = softmax_parts(vectors)
+        share_out, share_out_bundles = (_sharer(each) for each in (vectors, bundles_of(host, precision)))
 
         def softmax(
             z: int,
@@ -82,11 +99,8 @@ def activate(
             key: int,
             first: int,
         ) -> int:
-            for group in range(count):
-                powers = a + group * size
-                share = splat(1) / exponentiate(z + group * size, powers, lines, stride)[1]
-                for unit in range(lines):
-                    store(powers + unit * stride, load(powers + unit * stride) * share)
+            end = count * size
+            share_out(z, a, share_out_bundles(z, a, 0, end, lines, stride), end, lines, stride)
             return 0
 
         return softmax

@@ -14,17 +14,15 @@ from typing import Any
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
-from nnspec.kernels.source.lanes import INDEX, Lanes, constants, joined
 from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take, is_idle
 from nnspec.kernels.source.memory import INTEGER, emit_prefetch, lesser
-from nnspec.kernels.source.strips import Strip, by_shape, finishes_of, rectified
+from nnspec.kernels.source.strips import Strip, by_shape, finishes_of
 from nnspec.kernels.source.vectors import vectors_of
-from nnspec.kernels.tables import RECTIFY, SCALE, Plan
+from nnspec.kernels.tables import SCALE, Plan
 
 _DEPTH_BLOCK = 128  # so many rows of a strip of B stay in the first cache while the tiles pass
 _SHALLOW = 32  # up to this depth, a tile's start and end cost more than a small tile's extra loads
 _LONE_ROW_VECTORS = 8  # enough separate sums to hide the latency of a multiply-add
-_DOT_ROWS = 8
 _FETCH_BYTES = 20  # in each step of a tile: about what memory can deliver
 
 
@@ -50,14 +48,18 @@ def _tiles(strip: Strip) -> None:
         top = builder.mul(tile.index, INTEGER(height))
         b, c, start = (shift(base, across.index, width * size) for base in (strip.b, strip.c, strip.start))
         a, c = shift(strip.a, top, strip.a_row), shift(c, top, strip.c_stride)
+        if strip.fetches:  # the last tile fetches the next strip of B, and the others what follows in A
+            is_last = builder.icmp_signed("==", builder.add(tile.index, INTEGER(1)), strip.count)
+            ahead = builder.select(is_last, shift(b, width * size + CACHE_LINE - size), shift(a, CACHE_LINE))
+            ahead_step = builder.select(is_last, strip.b_stride, strip.a_step)
         sums = strip.started(start, lambda: cells(c))
         with cgutils.for_range(builder, strip.depth) as step:
             line, column = shift(b, step.index, strip.b_stride), shift(a, step.index, strip.a_step)
             right = [strip.vector(cell) for cell in strip.line(line)]
             if strip.fetches:
                 emit_prefetch(builder, shift(coming, step.index, pace))
-                if height * width >= 12:  # these have time to fetch the next strip too
-                    emit_prefetch(builder, shift(line, width * size + CACHE_LINE - size))
+                if height * width >= 12:  # a smaller one has no time for it
+                    emit_prefetch(builder, shift(ahead, step.index, ahead_step))
             for i, offset in enumerate(offsets):
                 left = strip.number(shift(column, offset))
                 for value, total in zip(right, sums[i * width :], strict=False):
@@ -133,77 +135,6 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
                     height, fetches = 4 if height > 4 else height >> 1, False
                 done += strips * width
             a, b, start, depth = a + steps * a_step, b + steps * b_stride, 0, depth - steps
-        return 0
-
-    return routine
-
-
-def dots(host: Host, precision: str) -> Callable[..., int]:
-    """For the few units after a layer's last full vector: the lanes run along the depth instead."""
-    vectors = vectors_of(host, precision)
-    store, splat, lanes, size, item = vectors.store, vectors.splat, vectors.lanes, vectors.size, vectors.item
-
-    def column(strip: Strip) -> None:
-        """Rows past `last` repeat it."""
-        builder, shift = strip.builder, strip.shift
-        rows = [
-            builder.select(builder.icmp_signed("<", INTEGER(i), strip.last), INTEGER(i), strip.last)
-            for i in range(_DOT_ROWS)
-        ]
-        lines = [strip.opaque(shift(strip.a, row, strip.a_row)) for row in rows]
-        sums = [cgutils.alloca_once(builder, vectors.llvm_type, zfill=True) for _ in rows]
-        with cgutils.for_range(builder, strip.whole) as step:
-            weights = strip.vector(shift(strip.b, step.index, size))
-            for line, total in zip(lines, sums, strict=True):
-                strip.add_product(total, strip.vector(shift(line, step.index, size)), weights)
-        with builder.if_then(builder.icmp_signed(">", strip.rest, INTEGER(0))):
-            weights, count = strip.vector(shift(strip.b, strip.whole, size)), builder.trunc(strip.rest, INDEX)
-            for line, total in zip(lines, sums, strict=True):
-                some = vectors.emit_partial_load(
-                    builder, builder.ptrtoint(shift(line, strip.whole, size), INTEGER), count
-                )
-                strip.add_product(total, Lanes(builder, some), weights)
-        value = joined(builder, [strip.vector(total).value for total in sums])
-        while (count := value.type.count) > _DOT_ROWS:
-            halves = (constants(INDEX, range(side, count, 2)) for side in (0, 1))
-            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
-        bias = builder.shuffle_vector(
-            *[strip.number(shift(strip.bias, 0)).value] * 2, constants(INDEX, [0] * _DOT_ROWS)
-        )
-        z = Lanes(builder, builder.fadd(value, bias))
-        value = builder.select(
-            builder.icmp_signed("==", strip.finish, INTEGER(RECTIFY)), rectified(z).value, z.value
-        )
-        for i, row in enumerate(rows):
-            strip.write(shift(strip.c, row, strip.c_stride), builder.extract_element(value, INDEX(i)))
-
-    run_column = by_shape(vectors, "c c_stride a a_row b bias last whole rest finish", {0: {}}, column)
-
-    def routine(
-        c: int,
-        c_stride: int,
-        a: int,
-        a_row: int,
-        b: int,
-        b_stride: int,
-        biases: int,
-        rows: int,
-        units: int,
-        depth: int,
-        finish: int,
-    ) -> int:
-        """B has a row for each unit."""
-        for row in range(rows):  # the spare lanes would otherwise be activated again and again
-            store(c + row * c_stride, splat(0))
-        for row in range(0, rows, _DOT_ROWS):
-            for unit in range(units):
-                run_column(
-                    0,
-                    (c + row * c_stride + unit * item, c_stride),
-                    (a + row * a_row, a_row),
-                    (b + unit * b_stride, biases + unit * item),
-                    (lesser(rows - row, _DOT_ROWS) - 1, depth // lanes, depth % lanes, finish),
-                )
         return 0
 
     return routine

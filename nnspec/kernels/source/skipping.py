@@ -77,17 +77,13 @@ def _masks_along_columns(strip: Strip) -> None:
             shift(strip.a, group.index, size),
             shift(strip.packed, group.index, SKIP_STEPS * size),
         )
-        count, halves = (
-            builder.trunc(builder.sub(strip.rows, builder.mul(group.index, INTEGER(lanes))), INDEX),
-            [],
-        )
+        count, halves = builder.sub(strip.rows, builder.mul(group.index, INTEGER(lanes))), []
         for begin, end in ((INTEGER(0), middle), (middle, strip.steps)):
             found, bit = (
                 cgutils.alloca_once_value(builder, each) for each in (none, constants(INDEX, [1] * lanes))
             )
             with cgutils.for_range(builder, end, begin) as step:
-                place = builder.ptrtoint(shift(column, step.index, strip.stride), INTEGER)
-                value = Lanes(builder, vectors.emit_partial_load(builder, place, count))
+                value = strip.first_numbers(shift(column, step.index, strip.stride), count)
                 strip.write(shift(packed, step.index, size), value.value)
                 used = builder.select(_nonzero(value), builder.load(bit), none)
                 builder.store(builder.or_(builder.load(found), used), found)

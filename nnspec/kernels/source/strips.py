@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.source.elementary import evaluate
-from nnspec.kernels.source.lanes import Lanes, broadcast
+from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast
 from nnspec.kernels.source.memory import INTEGER, flattened, variadic
 from nnspec.kernels.source.vectors import Vectors
 from nnspec.kernels.tables import GATE, RECTIFY, SCALE
@@ -45,6 +45,11 @@ class Strip(SimpleNamespace):
 
     def vector(self, place: Any) -> Lanes:
         return Lanes(self.builder, self.read(place, self.vectors.llvm_type))
+
+    def first_numbers(self, place: Any, count: Any) -> Lanes:
+        """Zeros follow them, and no memory past them is touched."""
+        address, count = self.builder.ptrtoint(place, INTEGER), self.builder.trunc(count, INDEX)
+        return Lanes(self.builder, self.vectors.emit_partial_load(self.builder, address, count))
 
     def number(self, place: Any) -> Lanes:
         """In every lane."""
@@ -130,7 +135,10 @@ def by_shape(
 
     def function_of(module: Any, shape: dict[str, int]) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [INTEGER] * len(names))
-        function = ir.Function(module, kind, "_".join([emit.__name__, *map(str, shape.values())]))
+        name = "_".join([emit.__name__, *map(str, shape.values())])
+        if name in module.globals:
+            return module.globals[name]
+        function = ir.Function(module, kind, name)
         function.linkage = "internal"
         function.attributes.add("noinline")
         builder = ir.IRBuilder(function.append_basic_block())
