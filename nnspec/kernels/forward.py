@@ -54,20 +54,19 @@ class _Context:
         self.plans = (Plan * len(members))(*(each.plans[0] for each in self.workspaces))
         self.job.plans = ctypes.addressof(self.plans)
         self.run = callable_routine("passes.predict")
-        # Copying one row through buffers at known addresses is quicker than asking NumPy for two addresses.
+        # Copying one row in and out is quicker than asking NumPy for two addresses.
         row, result = np.empty((1, layout.columns), given), np.empty((1, layout.sizes[-1]), layout.precision)
-        self.given, self.row_job = given, Prediction.from_buffer_copy(self.job)
+        self.row_job = Prediction.from_buffer_copy(self.job)
         _aim(self.row_job, row, result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
         is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
         run = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
         run.argtypes = None  # type: ignore[assignment]
-        self.for_one_row = row, run, ctypes.byref(self.row_job), result.copy
+        self.for_one_row = run, ctypes.byref(self.row_job), result.copy
 
 
 def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
-    job.inputs, job.input_stride, job.rows = address_of(inputs), inputs.strides[0], len(inputs)
-    job.outputs = address_of(outputs)
+    job.input_stride, job.rows, job.outputs = inputs.strides[0], len(inputs), address_of(outputs)
 
 
 class Predictor:
@@ -112,13 +111,14 @@ class Predictor:
                 context = idle.pop()
             except IndexError:  # another thread took it
                 return self.usual_outputs(inputs)
-            row, run, job, copy_result = context.for_one_row
-            row[...] = inputs
-            outputs = None if run(job) else copy_result()
+            run, job, copy_result = context.for_one_row
+            outputs = None if run(job, inputs.tobytes()) else copy_result()
             idle.append(context)
             return outputs
         if inputs.shape[1:] != self._one_row[1:] or inputs.dtype.kind not in "fiu":
             return None
+        if len(inputs) == 1 and inputs.dtype != (given := self._given(inputs.dtype)):
+            return self.usual_outputs(readable(inputs, given))
         outputs, unusual = self._predict(inputs)
         return None if unusual else outputs
 
@@ -134,27 +134,31 @@ class Predictor:
             raise ValueError(
                 f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}"
             )
-        outputs = np.empty((len(inputs), layout.sizes[-1]), layout.precision)
+        outputs, given = (
+            np.empty((len(inputs), layout.sizes[-1]), layout.precision),
+            self._given(inputs.dtype),
+        )
 
         def predict(chunk: slice) -> int:
-            context = self._context(inputs.dtype)
-            rows = readable(inputs[chunk], context.given)
+            context, rows = self._context(given), readable(inputs[chunk], given)
             _aim(context.job, rows, outputs[chunk])
-            unusual = context.run(ctypes.addressof(context.job))
-            self._idle[inputs.dtype].append(context)
+            unusual = context.run(ctypes.addressof(context.job), address_of(rows))
+            self._idle[rows.dtype].append(context)
             return unusual
 
         chunk_work = min(max(len(inputs) * self._row_work // 16, _THREAD_WORK), _MOST_CHUNK_WORK)
         chunks = row_chunks(len(inputs), round_up(chunk_work // self._row_work + 1, layout.block))
         return outputs, any(parallel_map(predict, chunks))
 
-    def _context(self, dtype: np.dtype) -> _Context:
+    def _given(self, dtype: np.dtype) -> str:
+        """The precision in which the kernels read numbers of this type."""
+        narrowest = reading_precision(dtype)
+        return narrowest if self._rescale else self._layout.precision
+
+    def _context(self, given: str) -> _Context:
         try:
-            return self._idle[dtype].pop()
-        except (KeyError, IndexError):
-            given = reading_precision(dtype)
-            self._idle.setdefault(dtype, [])
-            given = given if self._rescale else self._layout.precision
+            return self._idle.setdefault(np.dtype(given), []).pop()
+        except IndexError:
             return _Context(self._members, self._shares, self._rescale, given, self._activates)
 
 

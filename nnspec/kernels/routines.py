@@ -13,7 +13,7 @@ from nnspec.kernels.host import host, llvm
 
 # The routines that Python calls -> how many arguments each takes.
 _ARGUMENTS = {
-    "passes.predict": 1,
+    "passes.predict": 2,
     "passes.jacobian": 5,
     "learning.learn": 3,
     "cell_updates.catch_up": 6,

@@ -162,7 +162,6 @@ class Prediction(ctypes.Structure):
     members: int
     shares: int  # float64
     total: int  # the members' last z, blended
-    inputs: int
     input_stride: int
     outputs: int
     rows: int

@@ -67,7 +67,7 @@ def _inputs_of(job: Job, plan: Plan, index: int, block: _Block, column: int) -> 
 
 @subroutine
 def _add_gradient(
-    job: Job, plan: Plan, panel: Panel, own: int, biases: int, block: _Block, fresh: bool
+    job: Job, plan: Plan, panel: Panel, own: int, biases: int, block: _Block, fresh: bool, is_last: bool
 ) -> None:
     """Sum delta(l+1) [1; a(l)]' over the block's rows, into the row at `biases` and the panel's after it.
 
@@ -94,7 +94,15 @@ def _add_gradient(
         a, b = (delta[0] + unit * item, item, stride), (inputs, input_stride)
         shape = layer.units - unit, groups, rows
         call(layer.multiply_deltas, plan, sums, a, b, start, shape, KEEP, 0)
-        call(plan.transpose, target + unit * item, stride, sums, layer.vectors - layer.first_by_unit, groups)
+        if is_last:
+            call(
+                plan.transpose,
+                target + unit * item,
+                stride,
+                sums,
+                layer.vectors - layer.first_by_unit,
+                groups,
+            )
     done = groups * lanes
     for row, count, columns in ((0, done, layer.first_by_unit), (done, panel.count - done, layer.vectors)):
         if count and columns:
@@ -192,7 +200,7 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
             if is_shared and row + rows == end:  # no thread reads the weights again before their update
                 size = panel.count * layer.stride // team.threads
                 will_write(plan, plan.weights + offset + thread * size, size)
-            _add_gradient(job, plan, panel, own, own + offset, block, row == begin)
+            _add_gradient(job, plan, panel, own, own + offset, block, row == begin, row + rows == end)
         row += rows
 
 
@@ -214,7 +222,7 @@ def _run_panel(
         slices, biases, gradients = 1, own, own + stride
         if job.slices > 1 and not (panel.layer == 0 and job.half):
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
-        _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True)
+        _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True, True)
     plainly = slices, rule, 0, 1.0, 1.0
     if panel.with_biases:
         call_for_float(job.update, job, layer, 0, 1, biases, plainly)

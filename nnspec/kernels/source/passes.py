@@ -125,7 +125,7 @@ def backward(plan: Plan, rows: int, at: int) -> None:
 
 
 def predict(host: Host) -> Callable[..., int]:
-    def routine(job: Prediction) -> int:
+    def routine(job: Prediction, inputs: int) -> int:
         """Returns whether any input was missing or out of bounds."""
         plan = plan_at(job.plans, 0)
         last = layer_at(plan.layers, plan.depth - 1)
@@ -135,13 +135,13 @@ def predict(host: Host) -> Callable[..., int]:
         job.is_ready, unusual, first = 1, 0, 0
         while first < job.rows:
             rows = lesser(plan.block, job.rows - first)
-            x = job.inputs + first * job.input_stride, job.input_stride
+            x = inputs + first * job.input_stride, job.input_stride
             if job.rescale and (not job.only_checks or call(job.rescale, job.scaling, x, 0, 0, rows)):
                 unusual |= call(job.rescale, job.scaling, x, plan.x, plan.x_stride, rows)
                 x = plan.x, plan.x_stride
             coming = first + rows
             ahead = coming, lesser(rows, job.rows - coming)
-            look_ahead(plan, job.inputs, job.input_stride, plan.row_bytes, 0, ahead)
+            look_ahead(plan, inputs, job.input_stride, plan.row_bytes, 0, ahead)
             for number in range(job.members):
                 member, a = plan_at(job.plans, number), x
                 for index in range(member.depth):

@@ -101,7 +101,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     ) -> int:
         is_deep = depth > _SHALLOW
         while depth > 0:
-            is_last = depth < 3 * _DEPTH_BLOCK // 2 or (finish == SCALE and beside == 0)
+            is_last = depth < 3 * _DEPTH_BLOCK // 2 or rows == 1 or (finish == SCALE and beside == 0)
             steps, done = depth if is_last else _DEPTH_BLOCK, 0
             while done < columns:
                 left, strips = columns - done, 1
