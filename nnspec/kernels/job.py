@@ -17,7 +17,7 @@ from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.layout import Layout, Weights
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, ONE_HOT, Job, Panel, Rule, Team
+from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, ONE_HOT, SKIP_VECTORS, Job, Panel, Rule, Team
 from nnspec.kernels.workspace import Purpose, Workspace
 
 # Work is counted in bytes of weights times rows.
@@ -250,8 +250,10 @@ class Runner:
         for index, (layer, count) in enumerate(zip(space.layers, counts, strict=True)):
             # Summing by unit changes no bit. It skips delta's zeros, or the leftover units' empty lanes.
             skips = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
-            if block >= _LEAST_ROWS_BY_UNIT and (skips or layer.whole < layer.vectors):
-                layer.first_by_unit, layer.by_unit = 0 if skips else layer.whole, size
+            is_half_empty = 0 < layer.units % layout.lanes <= layout.lanes // 2 <= layer.fan_in // 4
+            has_few = layer.whole < layer.vectors or (is_half_empty and layer.vectors < SKIP_VECTORS)
+            if block >= _LEAST_ROWS_BY_UNIT and (skips or has_few):
+                layer.first_by_unit, layer.by_unit = 0 if skips else layer.vectors - 1, size
                 layer.by_unit_stride = layout.stride(layer.fan_in if job.private_gradients else count)
                 size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
         job.gradient_stride = round_up(size, CACHE_LINE) + 3 * CACHE_LINE

@@ -78,6 +78,7 @@ class Stepper:
         self._means, self._squares = (runner.arena.take(layout.weight_bytes) for _ in range(2))
         job.means, job.squares = self._means.address, self._squares.address
         job.penalty, job.frozen_biases = update.penalty / job.rows, update.frozen_biases
+        job.plain_biases = not (terms.shrinks or update.frozen_biases)
         for number, layer in enumerate(runner.workspace.layers, 1):
             layer.frozen = number in update.frozen_layers
         # Running sums give their weights back only to within rounding, which frozen weights must not show.

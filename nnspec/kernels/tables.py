@@ -226,6 +226,7 @@ class Job(ctypes.Structure):
     penalty: float  # lambda / m
     dropout: float
     frozen_biases: int
+    plain_biases: int  # they move by the same rule as the weights
     gains: int  # one for each cell, or 0
     gain_rate: float
     stamps: int  # for each row of a lazy panel, the first step that it has not had; 0 if no panel is lazy

@@ -92,7 +92,8 @@ def _add_gradient(
     if groups:
         unit, sums = layer.first_by_unit * lanes, (own + layer.by_unit, layer.by_unit_stride)
         a, b = (delta[0] + unit * item, item, stride), (inputs, input_stride)
-        shape = layer.units - unit, groups, rows
+        units = layer.units - unit
+        shape = units + (units == 3), groups, rows  # with a spare lane, three units make one tile and not two
         call(layer.multiply_deltas, plan, sums, a, b, start, shape, KEEP, 0)
         if is_last:
             call(
@@ -224,9 +225,13 @@ def _run_panel(
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
         _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True, True)
     plainly = slices, rule, 0, 1.0, 1.0
+    by_cell = panel.cells != 0 or (panel.layer == 0 and job.gains != 0)
+    if panel.with_biases and job.plain_biases and not by_cell:
+        call_for_float(job.update, job, layer, 0, 1 + panel.count, biases, plainly)
+        return
     if panel.with_biases:
         call_for_float(job.update, job, layer, 0, 1, biases, plainly)
-    if panel.cells or (panel.layer == 0 and job.gains):
+    if by_cell:
         call(job.update_cells, job, plan, panel, gradients, slices, rule)
     else:
         call_for_float(job.update, job, layer, first, panel.count, gradients, plainly)
