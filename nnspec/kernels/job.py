@@ -163,7 +163,7 @@ class Runner:
         batch, take = min(batch, rows), self.arena.take
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
         most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
-        self.team_size = team_size = max(1, min(threads.allowed(), most))
+        self.team_size = team_size = max(1, min(threads.worth_planning_for(), most))
         halves = batch < rows and _halves_inputs(layout, batch)
         lazy_labels = 2 * batch if lazy and batch < rows else math.inf
         lazy_rows = (
@@ -194,8 +194,7 @@ class Runner:
             columns=layout.columns,
             seed=seed % 2**63,
             batch=batch,
-            slices=private or team_size,
-            private_gradients=private > 0,
+            private_gradients=private,
             keeps_batch=keeps_batch,
             dropout=dropout,
             steps_done=ctypes.addressof(self.steps_done),
@@ -208,7 +207,6 @@ class Runner:
         if halves:
             unit = CACHE_LINE // layout.item
             self.job.half = round_up(layout.columns, 2 * unit) // 2
-            self.job.half_shares = -(-team_size // 2)
         self._divide_weights(lazy_labels)
         self._place_gradients(block)
         self._prepare_inputs()
@@ -257,7 +255,9 @@ class Runner:
                 layer.by_unit_stride = layout.stride(layer.fan_in if job.private_gradients else count)
                 size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
         job.gradient_stride = round_up(size, CACHE_LINE) + 3 * CACHE_LINE
-        job.gradients = self.arena.take(job.slices * job.gradient_stride).address
+        job.gradients = self.arena.take(
+            (job.private_gradients or self.team_size) * job.gradient_stride
+        ).address
 
     def _prepare_inputs(self) -> None:
         job, precision, rescale = self.job, self.layout.precision, self.examples.rescale

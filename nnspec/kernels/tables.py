@@ -208,10 +208,9 @@ class Job(ctypes.Structure):
     seed: int
     # The work.
     batch: int
-    slices: int
-    private_gradients: int  # each slice sums its own gradient; else panels read the whole batch's deltas
+    # How many slices sum a gradient of their own. If 0, each thread has a slice, and panels read all deltas.
+    private_gradients: int
     half: int  # 0, or the inputs in the first half; see `_halves_inputs`
-    half_shares: int  # of the rows, for each half
     keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
     panels: int
     panel_count: int

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 class _Scope(threading.local):
     """What the current thread was given by whoever handed it its work."""
 
-    share: int | None = None
+    mapping: "_Map | None" = None
     stop = ctypes.c_int64()  # never set: work outside a map is stopped by KeyboardInterrupt itself
 
 
@@ -67,12 +67,17 @@ def set_limit(threads: int | None) -> None:
 
 
 def allowed() -> int:
-    if _scope.share is not None:
-        return _scope.share
+    if _scope.mapping:
+        return _scope.mapping.share
     # joblib and Dask set this variable in their workers, so that together they do not crowd the cores.
     inherited = os.environ.get("OMP_NUM_THREADS", "")
     wanted = _limit or (int(inherited) if inherited.isdecimal() else 0)
     return min(wanted, cores()) if wanted > 0 else cores()
+
+
+def worth_planning_for() -> int:
+    """A map's last items are lent the threads of those that have finished. Planning for more costs memory."""
+    return min(_scope.mapping.threads, 2 * allowed()) if _scope.mapping else allowed()
 
 
 def stop_flag() -> ctypes.c_int64:
@@ -90,9 +95,11 @@ def _serve(requests: SimpleQueue[Callable[[], Any]]) -> None:
 
 def enlist(tasks: list[Callable[[], Any]]) -> None:
     """Offer tasks to the helpers. One may start late or never, so the caller must not depend on it."""
-    if _shared.helpers < len(tasks):
+    # Within a map, helpers are running its items, and the thread that began it may only be waiting.
+    wanted = max(len(tasks), _scope.mapping.helpers if tasks and _scope.mapping else 0)
+    if _shared.helpers < wanted:
         with _shared.lock, suppress(RuntimeError):  # no more threads can be started
-            while _shared.helpers < len(tasks):
+            while _shared.helpers < wanted:
                 threading.Thread(target=_serve, args=(_shared.requests,), name="nnspec", daemon=True).start()
                 _shared.helpers += 1
     for task in tasks[: _shared.helpers]:
@@ -100,18 +107,25 @@ def enlist(tasks: list[Callable[[], Any]]) -> None:
 
 
 class _Map:
-    def __init__(self, function: Callable[[Any], Any], items: list[Any], share: int) -> None:
-        self.function, self.share = function, share
+    def __init__(self, function: Callable[[Any], Any], items: list[Any], threads: int) -> None:
+        self.function, self.threads = function, threads
+        self.helpers: int = _scope.mapping.helpers if _scope.mapping else threads
+        self.unfinished = set(range(len(items)))
         self.results: list[Any] = [None] * len(items)
         self.waiting = list(enumerate(items))[::-1]
         self.failures: dict[int, BaseException] = {}
-        self.stop = ctypes.c_int64() if _scope.share is None else _scope.stop
+        self.stop = ctypes.c_int64() if _scope.mapping is None else _scope.stop
         self.helping = 0
         self.changed = threading.Condition(threading.Lock())
 
+    @property
+    def share(self) -> int:
+        """The threads that each running item may use."""
+        return max(self.threads // (len(self.unfinished) or 1), 1)
+
     def work(self) -> None:
-        outer = _scope.share, _scope.stop
-        _scope.share, _scope.stop = self.share, self.stop
+        outer = _scope.mapping, _scope.stop
+        _scope.mapping, _scope.stop = self, self.stop
         try:
             while not self.failures:
                 try:
@@ -122,8 +136,9 @@ class _Map:
                     self.results[index] = self.function(item)
                 except BaseException as failure:
                     self.fail(index, failure)
+                self.unfinished.discard(index)
         finally:
-            _scope.share, _scope.stop = outer
+            _scope.mapping, _scope.stop = outer
 
     def fail(self, index: int, failure: BaseException) -> None:
         self.failures[index] = failure
@@ -163,9 +178,8 @@ def parallel_map(function: Callable[[_Item], _Result], items: Iterable[_Item]) -
     threads = allowed() if len(items) > 1 else 1
     if threads == 1:
         return [function(item) for item in items]
-    workers = min(threads, len(items))
-    mapping = _Map(function, items, threads // workers)
-    enlist([mapping.help] * (workers - 1))
+    mapping = _Map(function, items, threads)
+    enlist([mapping.help] * (min(threads, len(items)) - 1))
     return mapping.finish(take_part=True)
 
 

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -55,12 +56,30 @@ def test_a_helper_that_never_starts_delays_nothing(monkeypatch):
 
 
 def test_a_map_keeps_order_shares_threads_and_raises_the_first_failure():
-    assert threads.parallel_map(lambda item: (item, threads.allowed()), range(50)) == [
-        (n, 1) for n in range(50)
-    ]
+    results = threads.parallel_map(lambda item: (item, threads.allowed()), range(50))
+    assert [item for item, _ in results] == list(range(50))
+    assert sum(share for _, share in results) <= 51  # only the last to finish may have had both threads
     with pytest.raises(KeyError, match="3"):
         threads.parallel_map(lambda item: {0: 0, 1: 1, 2: 2}[item], range(50))
     assert threads.allowed() == 2
+
+
+@pytest.mark.parametrize("slow_item", [0, 1])
+def test_a_maps_last_item_gets_a_helper_from_those_that_have_finished(slow_item):
+    both_began, helped = threading.Barrier(2), threading.Event()
+
+    def work(item):
+        planned = threads.allowed(), threads.worth_planning_for()
+        both_began.wait(30)
+        if item == slow_item:
+            deadline = time.monotonic() + 30
+            while threads.allowed() == 1 and time.monotonic() < deadline:
+                time.sleep(0.001)
+            threads.enlist([helped.set])
+            assert threads.allowed() == 2 and helped.wait(30)
+        return planned
+
+    assert threads.parallel_map(work, range(2)) == [(1, 2), (1, 2)]
 
 
 @pytest.mark.slow

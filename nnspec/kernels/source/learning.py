@@ -130,12 +130,13 @@ def _share_of(plan: Plan, batch: int, shares: int, number: int) -> tuple[int, in
 
 
 @subroutine
-def _run_half(job: Job, thread: int, batch_start: int, batch: int, task: int) -> None:
+def _run_half(job: Job, team: Team, thread: int, batch_start: int, batch: int, task: int) -> None:
     """What one half of the inputs adds to the first layer's z, for a share of the rows."""
-    plan, is_second = plan_at(job.plans, thread), task >= job.half_shares
+    shares = _tasks_in(job, team, _HALVES) // 2
+    plan, is_second = plan_at(job.plans, thread), task >= shares
     layer = layer_at(plan.layers, 0)
     part = (job.half, layer.fan_in - job.half) if is_second else (0, job.half)
-    begin, end = _share_of(plan, batch, job.half_shares, task % job.half_shares)
+    begin, end = _share_of(plan, batch, shares, task % shares)
     transpose_part(plan, layer, layer.whole, part)
     for row in range(begin, end, plan.block):
         rows = lesser(plan.block, end - row)
@@ -179,9 +180,9 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
 @subroutine
 def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, batch: int, task: int) -> None:
     plan = plan_at(job.plans, thread)
-    begin, end = _share_of(plan, batch, job.slices, task)
-    own, is_shared = job.gradients + task * job.gradient_stride, 1 < job.slices <= team.threads
-    if is_shared and job.private_gradients:
+    begin, end = _share_of(plan, batch, _tasks_in(job, team, _SLICES), task)
+    own, is_shared = job.gradients + task * job.gradient_stride, 1 < job.private_gradients <= team.threads
+    if is_shared:
         last = layer_at(plan.layers, plan.depth - 1)
         will_write(plan, own + job.after_lazy, last.offset + (1 + last.fan_in) * last.stride - job.after_lazy)
     row = begin
@@ -207,7 +208,7 @@ def _run_slice(job: Job, team: Team, thread: int, step: int, batch_start: int, b
 
 @subroutine
 def _run_panel(
-    job: Job, panel: Panel, thread: int, rule: Rule, step: int, batch_start: int, batch: int
+    job: Job, team: Team, panel: Panel, thread: int, rule: Rule, step: int, batch_start: int, batch: int
 ) -> None:
     plan, own = plan_at(job.plans, thread), job.gradients + thread * job.gradient_stride
     if panel.lazy:
@@ -216,12 +217,12 @@ def _run_panel(
     layer = layer_at(plan.layers, panel.layer)
     stride, first = layer.stride, 1 + panel.first
     if job.private_gradients:
-        slices = lesser(job.slices, (batch + plan.lanes - 1) // plan.lanes)
+        slices = lesser(job.private_gradients, (batch + plan.lanes - 1) // plan.lanes)
         biases = job.gradients + layer.offset
         gradients = biases + first * stride
     else:
         slices, biases, gradients = 1, own, own + stride
-        if job.slices > 1 and not (panel.layer == 0 and job.half):
+        if team.threads > 1 and not (panel.layer == 0 and job.half):
             will_write(plan, plan.weights + layer.offset + first * stride, panel.count * stride)
         _add_gradient(job, plan, panel, own, own, (batch_start, batch, 0), True, True)
     plainly = slices, rule, 0, 1.0, 1.0
@@ -254,12 +255,12 @@ def _weight_squares(job: Job) -> float:
 
 
 @subroutine
-def _tasks_in(job: Job, phase: int) -> int:
+def _tasks_in(job: Job, team: Team, phase: int) -> int:
     if phase == _PANELS or (phase == _CATCH_UP and job.stamps):
         return job.panel_count + 1
     if phase == _HALVES:
-        return 2 * job.half_shares
-    return job.slices if phase == _SLICES else int(phase == _START)
+        return team.threads + team.threads % 2 if job.half else 0
+    return (job.private_gradients or team.threads) if phase == _SLICES else int(phase == _START)
 
 
 @subroutine
@@ -272,7 +273,7 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
     needs_start = batch_start == 0 and (job.order != 0 or job.penalty != 0)
     rule = rule_at(job.schedule, step)
     for phase in range(_START if needs_start else _CATCH_UP, _PANELS + 1):
-        tasks = _tasks_in(job, phase)
+        tasks = _tasks_in(job, team, phase)
         if not tasks:
             continue
         before, due, taken, steals = due, due + tasks, 0, False
@@ -304,7 +305,7 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                         rows,
                     )
             elif phase == _HALVES:
-                _run_half(job, thread, batch_start, batch, task)
+                _run_half(job, team, thread, batch_start, batch, task)
             elif phase == _SLICES:
                 if taken == 1:
                     transpose_weights(plan_at(job.plans, thread), job.update != 0)
@@ -315,7 +316,7 @@ def _run_step(job: Job, team: Team, thread: int, step: int, due: int) -> int:
                     add_to_lags(job, rule, overall)
                 integers(job.steps_done)[0] = step + 1
             elif job.update:
-                _run_panel(job, panel_at(job.panels, task), thread, rule, overall, batch_start, batch)
+                _run_panel(job, team, panel_at(job.panels, task), thread, rule, overall, batch_start, batch)
         if team.abandoned:
             break
     return due
