@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import PurePath
 
 import numpy as np
@@ -203,6 +204,19 @@ def _what_a_step_is(dataset: Dataset, start: Model, rows: int) -> Iterator[str]:
         yield "It is worked in float64, while the spec computes in float32."
 
 
+class _Remembering:
+    """Each step asks for the same sums several times, and each is a pass over all the rows."""
+
+    def __init__(self, source: Backprop) -> None:
+        self._sums = lru_cache(2)(lambda theta: source.sums(np.frombuffer(theta)))
+
+    def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._sums(theta.astype(np.float64).tobytes())
+
+    def loss(self, theta: np.ndarray) -> float:
+        return self.sums(theta)[0]
+
+
 def _steps(
     network: Network,
     recipe: Recipe,
@@ -218,7 +232,11 @@ def _steps(
     assert network.penalty != "auto"
     frozen = recipe.frozen_layers, recipe.frozen_biases or not network.biases
     objective = Objective(
-        Backprop(network, examples), len(examples), network.shapes, network.penalty or 0.0, *frozen
+        _Remembering(Backprop(network, examples)),
+        len(examples),
+        network.shapes,
+        network.penalty or 0.0,
+        *frozen,
     )
     weight = None if examples.weights is None else float(examples.weights[index])
     theta = unroll(network.thetas)

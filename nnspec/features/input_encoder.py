@@ -15,7 +15,8 @@ from nnspec.ir.columns import Column
 from nnspec.ir.network import Precision
 from nnspec.ir.spelling import write_name
 from nnspec.kernels.expansion import CellKind, Expansion
-from nnspec.kernels.rescale import Rescale, column_ranges
+from nnspec.kernels.rescale import Rescale, column_ranges, row_chunks
+from nnspec.kernels.threads import parallel_map
 from nnspec.tables.cells import (
     LARGEST,
     MISSING,
@@ -120,14 +121,15 @@ class InputEncoder:
         readings = [_read(table, column, findings) for column in self._columns]
         encoded = np.empty((table.rows, len(self._primitives)), precision)
         size = max(_CHUNK_CELLS // len(self._primitives), 1024)
-        buffer = np.empty((min(size, table.rows), len(self._primitives)))
-        for start in range(0, table.rows, size):
-            rows = slice(start, min(start + size, table.rows))
-            chunk = buffer[: rows.stop - start]
+
+        def assemble(rows: slice) -> None:
+            chunk = np.empty(encoded[rows].shape)
             for place, primitive in enumerate(self._primitives):
                 chunk[:, place] = _value(primitive, readings, rows)
             if self.rescale.apply(chunk, precision, out=encoded[rows])[1] and not self.is_plain:
-                self._refuse_too_large(table, chunk, start)
+                self._refuse_too_large(table, chunk, rows.start)
+
+        parallel_map(assemble, row_chunks(table.rows, size))
         return encoded
 
     def _refuse_too_large(self, table: Table, chunk: np.ndarray, start: int) -> None:
