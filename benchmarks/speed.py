@@ -4,6 +4,7 @@ Every ratio comes from this one run. Use a quiet machine.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -220,20 +221,31 @@ def prediction(options):
 
 
 def start(_):
+    # Installed packages, the peer too, have their bytecode compiled.
+    compileall.compile_dir(Path(nnspec.__file__).parent, quiet=1)
+
     def run(*command, cache=None):
         with tempfile.TemporaryDirectory() as empty:
             environment = os.environ | {"NNSPEC_CACHE": cache or empty}
             subprocess.run(command, env=environment, check=True, capture_output=True)
 
-    heading("`nnspec run xnor.nn`, the whole process: ms", "Cache", "Peer", "nnspec", "Peer's", "Ratio")
-    xnor = Path(sys.executable).with_name("nnspec"), "run", Path(__file__).parent.parent / "specs" / "xnor.nn"
-    theirs, peer = (
-        best_seconds(partial(run, sys.executable, "-c", peers.XOR_SCRIPT)),
+    heading("`nnspec run`, the whole process: ms", "Run", "Peer", "nnspec", "Peer's", "Ratio")
+    program = Path(sys.executable).with_name("nnspec"), "run"
+    xnor = *program, Path(__file__).parent.parent / "specs" / "xnor.nn"
+    peer, theirs = (
         "A scikit-learn XOR script",
+        best_seconds(partial(run, sys.executable, "-c", peers.XOR_SCRIPT)),
     )
     with tempfile.TemporaryDirectory() as kept:
-        compare("Warm", peer, best_seconds(partial(run, *xnor, cache=kept)), theirs)
-    compare("Empty", peer, best_seconds(partial(run, *xnor), rounds=2), theirs)
+        widths, spec = count(3), Path(kept, "xor.nn")
+
+        def new_shape():
+            spec.write_text(f"layers 2 -> {next(widths)} -> 1; data truth x1 XOR x2; train lbfgs")
+            run(*program, spec, cache=kept)
+
+        compare("`xnor.nn`", peer, best_seconds(partial(run, *xnor, cache=kept)), theirs)
+        compare("Training XOR on a shape never run before", peer, best_seconds(new_shape), theirs)
+    compare("`xnor.nn` with an empty cache", peer, best_seconds(partial(run, *xnor), rounds=2), theirs)
 
 
 PARTS = {

@@ -1,7 +1,6 @@
-"""A network and its rows -> a checked job for the learning routine, divided among threads."""
+"""A network and its rows -> a checked job for the learning routine, and the threads that run it."""
 
 import ctypes
-import math
 import sys
 import time
 from collections.abc import Sequence
@@ -11,28 +10,22 @@ import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels import threads
-from nnspec.kernels.arena import Arena, address_of, round_up
+from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
+from nnspec.kernels.division import Division
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.layout import Layout, Weights
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, ONE_HOT, SKIP_VECTORS, Job, Panel, Rule, Team
+from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, SKIP_VECTORS, Job, Panel, Rule, Team
 from nnspec.kernels.workspace import Purpose, Workspace
 
 # Work is counted in bytes of weights times rows.
-_THREAD_STEP_WORK = 200_000  # a thread's least share of a step, to repay two waits for the others
-_THREAD_CALL_WORK = 8_000_000  # and of a call, to repay waking it
+_THREAD_CALL_WORK = 8_000_000  # a thread's least share of a call, to repay waking it
 _TRIAL_WORK = 30_000_000  # about a millisecond
 _LONG_STEP_WORK = 4_000_000_000  # about a tenth of a second
-_LEAST_SLICE_ROWS = 32
 _LEAST_ROWS_BY_UNIT = 24
-_MOST_SLICES = 64
-_MOST_GRADIENT_BYTES = 256 * 2**20
-_MOST_TRANSPOSED_BYTES = 2**30  # each thread has a copy
-_LEAST_PANEL_ROWS = 96
 _NEAR_BYTES = 256 * 1024
-_PANEL_BYTES = 96 * 1024
 
 
 def checked(examples: Examples, layout: Layout) -> Examples:
@@ -72,65 +65,6 @@ def _has_many_zeros(inputs: np.ndarray) -> bool:
     return bool(3 * np.count_nonzero(sample) < 2 * sample.size)
 
 
-def _halves_inputs(layout: Layout, batch: int) -> bool:
-    """Whether each half of the inputs is multiplied apart, so that its weights never leave one core.
-
-    It pays where the first layer has most of the weights, and they outweigh its z for a whole batch.
-    This decides the order of the sums, so it must not depend on the number of threads.
-    """
-    first_layer = layout.sizes[0] * layout.strides[1]
-    is_large = batch * layout.row_work >= 2 * _THREAD_STEP_WORK and 2 * first_layer > layout.weight_bytes
-    return is_large and not layout.cells and layout.sizes[0] >= max(2 * batch, _LEAST_PANEL_ROWS)
-
-
-def _private_slices(layout: Layout, batch: int, lazy_rows: int) -> int:
-    """How many slices sum a gradient of their own, or 0 if the batch is too small to repay adding those up.
-
-    This decides the order of the sums, so it must not depend on the number of threads.
-    """
-    least_rows = max(
-        _LEAST_SLICE_ROWS, 2 * (layout.weight_bytes - lazy_rows * layout.strides[1]) // layout.row_bytes
-    )
-    if batch < 2 * least_rows or batch * layout.row_work < 2 * _THREAD_STEP_WORK:
-        return 0
-    least_rows = max(least_rows, 4 * _LEAST_SLICE_ROWS, 16 * _THREAD_STEP_WORK // layout.row_work)
-    slices = 2
-    while (
-        slices < _MOST_SLICES
-        and 2 * slices * least_rows * 2 <= batch
-        and 2 * slices * layout.weight_bytes <= _MOST_GRADIENT_BYTES
-    ):
-        slices *= 2
-    return slices
-
-
-def _panels(
-    layout: Layout, team_size: int, unit: int, panel_bytes: int, lazy_labels: float, halves: bool = False
-) -> list[Panel]:
-    """Each thread's share holds an equal part of every layer, in multiples of `unit` rows."""
-    shares: list[list[Panel]] = [[] for _ in range(team_size)]
-    for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
-        if (cells := layout.cells) and index == 0:
-            fan_in = cells.values
-            for number, (first, count, cell, cell_count) in enumerate(cells.panels):
-                if cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels:
-                    for thread, share in enumerate(shares):
-                        begin, end = thread * count // team_size, (thread + 1) * count // team_size
-                        share.append(Panel(0, first + begin, end - begin, False, number, cell, 1, True))
-                else:
-                    panel = Panel(0, first, count, False, number, cell, cell_count)
-                    shares[number * team_size // len(cells.panels)].append(panel)
-        units = -(-fan_in // unit)
-        each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
-        each += halves and index == 0 and each * team_size % 2  # so that no panel lies in both halves
-        ends = [
-            min(-(-part * units // (each * team_size)) * unit, fan_in) for part in range(each * team_size + 1)
-        ]
-        for part in range(each * team_size):
-            shares[part // each].append(Panel(index, ends[part], ends[part + 1] - ends[part], part == 0))
-    return [panel for share in shares for panel in share]
-
-
 @cache
 def _pause() -> int:
     if sys.platform == "win32":
@@ -161,24 +95,25 @@ class Runner:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
         precision, rows, self.arena = layout.precision, len(examples), Arena()
         batch, take = min(batch, rows), self.arena.take
-        self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
-        most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
-        self.team_size = team_size = max(1, min(threads.worth_planning_for(), most))
-        halves = batch < rows and _halves_inputs(layout, batch)
-        lazy_labels = 2 * batch if lazy and batch < rows else math.inf
-        lazy_rows = (
-            sum(panel.count for panel in _panels(layout, 1, 1, _PANEL_BYTES, lazy_labels) if panel.lazy)
-            if layout.cells
-            else 0
+        division = Division(
+            layout, batch, threads.worth_planning_for(), batch < rows, lazy, purpose != "train"
         )
-        private = _private_slices(layout, batch, lazy_rows) if purpose == "train" and not halves else 0
+        self.step_work, self.team_size, self.lazy_panels = (
+            division.step_work,
+            division.team_size,
+            division.lazy_panels,
+        )
+        self._panels, self._slice_panels = (
+            (Panel * len(each))(*each) for each in (division.panels, division.slice_panels)
+        )
         block = min(layout.block, round_up(batch, layout.lanes))
         self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
         far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
-        keeps_batch = not private or lazy_rows > 0
-        working_rows = batch if keeps_batch else team_size * block
-        self.workspace = Workspace(self.weights, purpose, working_rows, block, team_size, far, dropout > 0)
+        working_rows = batch if division.keeps_batch else self.team_size * block
+        self.workspace = Workspace(
+            self.weights, purpose, working_rows, block, self.team_size, far, dropout > 0
+        )
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
         self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
         self.job = Job(
@@ -194,8 +129,13 @@ class Runner:
             columns=layout.columns,
             seed=seed % 2**63,
             batch=batch,
-            private_gradients=private,
-            keeps_batch=keeps_batch,
+            private_slices=division.private_slices,
+            keeps_batch=division.keeps_batch,
+            half=division.half,
+            panels=ctypes.addressof(self._panels),
+            panel_count=len(self._panels),
+            slice_panels=ctypes.addressof(self._slice_panels),
+            slice_panel_count=len(self._slice_panels),
             dropout=dropout,
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
@@ -204,38 +144,22 @@ class Runner:
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
-        if halves:
-            unit = CACHE_LINE // layout.item
-            self.job.half = round_up(layout.columns, 2 * unit) // 2
-        self._divide_weights(lazy_labels)
+        self.stamps = self._place_lazy_state() if self.lazy_panels else None
         self._place_gradients(block)
         self._prepare_inputs()
 
-    def _divide_weights(self, lazy_labels: float) -> None:
-        job, layout, take = self.job, self.layout, self.arena.take
-        if job.private_gradients:
-            panels = _panels(layout, self.team_size, 2, _PANEL_BYTES, lazy_labels)
-            slice_panels = [
-                each for each in _panels(layout, 1, 1, layout.weight_bytes, lazy_labels) if not each.lazy
-            ]
-        else:  # a panel reads its own inputs, which should start on a cache line
-            unit = CACHE_LINE // layout.item
-            panels, slice_panels = (
-                _panels(layout, self.team_size, unit, _PANEL_BYTES, lazy_labels, job.half > 0),
-                [],
+    def _place_lazy_state(self) -> Buffer:
+        """Returns the stamps."""
+        job, stride, take = self.job, self.layout.strides[1], self.arena.take
+        stamps = take(8 * self.layout.sizes[0])
+        job.stamps, job.lags = stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
+        job.after_lazy = max(1 + panel.first + panel.count for panel in self.lazy_panels) * stride
+        for plan in self.workspace.plans:
+            plan.labels, plan.label_gradients = (
+                take(2 * 8 * job.batch).address,
+                take(job.batch * stride).address,
             )
-        self._panels, self._slice_panels = ((Panel * len(each))(*each) for each in (panels, slice_panels))
-        job.panels, job.panel_count = ctypes.addressof(self._panels), len(panels)
-        job.slice_panels, job.slice_panel_count = ctypes.addressof(self._slice_panels), len(slice_panels)
-        self.lazy_panels = [panel for panel in panels if panel.lazy]
-        self.stamps = take(8 * layout.sizes[0]) if self.lazy_panels else None
-        if self.stamps:
-            job.stamps, job.lags = self.stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
-            job.after_lazy = max(1 + each.first + each.count for each in self.lazy_panels) * layout.strides[1]
-            for plan in self.workspace.plans:
-                plan.labels, plan.label_gradients = (
-                    take(job.batch * size).address for size in (16, layout.strides[1])
-                )
+        return stamps
 
     def _place_gradients(self, block: int) -> None:
         """Each slice has room for a whole gradient, or else each thread for a panel's."""
@@ -244,7 +168,7 @@ class Runner:
         for panel in self._panels:
             counts[panel.layer] = max(counts[panel.layer], 0 if panel.lazy else panel.count)
         size = max((1 + count) * stride for count, stride in zip(counts, layout.strides[1:], strict=True))
-        size = round_up(layout.weight_bytes if job.private_gradients else size, CACHE_LINE)
+        size = round_up(layout.weight_bytes if job.private_slices else size, CACHE_LINE)
         for index, (layer, count) in enumerate(zip(space.layers, counts, strict=True)):
             # Summing by unit changes no bit. It skips delta's zeros, or the leftover units' empty lanes.
             skips = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
@@ -252,12 +176,10 @@ class Runner:
             has_few = layer.whole < layer.vectors or (is_half_empty and layer.vectors < SKIP_VECTORS)
             if block >= _LEAST_ROWS_BY_UNIT and (skips or has_few):
                 layer.first_by_unit, layer.by_unit = 0 if skips else layer.vectors - 1, size
-                layer.by_unit_stride = layout.stride(layer.fan_in if job.private_gradients else count)
+                layer.by_unit_stride = layout.stride(layer.fan_in if job.private_slices else count)
                 size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
         job.gradient_stride = round_up(size, CACHE_LINE) + 3 * CACHE_LINE
-        job.gradients = self.arena.take(
-            (job.private_gradients or self.team_size) * job.gradient_stride
-        ).address
+        job.gradients = self.arena.take((job.private_slices or self.team_size) * job.gradient_stride).address
 
     def _prepare_inputs(self) -> None:
         job, precision, rescale = self.job, self.layout.precision, self.examples.rescale

@@ -118,7 +118,7 @@ class Plan(ctypes.Structure):
     sparse_panels: int
     list_entries: int
     multiply_sparse: int
-    labels: int  # room for a batch's rows in a lazy panel, and for their gradients
+    labels: int  # room for a lazy panel's labels in a batch, then for the rows that have them
     label_gradients: int
     masks: int  # which numbers in each row of a product's A are not zero
     packed: int  # and those numbers side by side, where A is transposed
@@ -209,8 +209,8 @@ class Job(ctypes.Structure):
     # The work.
     batch: int
     # How many slices sum a gradient of their own. If 0, each thread has a slice, and panels read all deltas.
-    private_gradients: int
-    half: int  # 0, or the inputs in the first half; see `_halves_inputs`
+    private_slices: int
+    half: int  # the inputs in the first half, if each half is multiplied apart; else 0
     keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
     panels: int
     panel_count: int

@@ -44,6 +44,18 @@ def test_a_row_gets_the_same_bits_alone_as_among_others(seed, precision):
 
 
 @pytest.mark.parametrize("precision", TOLERANCE)
+@pytest.mark.parametrize("seed", range(16))
+def test_a_rows_loss_and_deltas_have_the_same_bits_alone_as_among_others(seed, precision):
+    network, thetas, _ = random_case(seed, precision)
+    examples = random_examples(network, 70, np.random.default_rng(seed))
+    among, alone = (
+        signals(network, unroll(thetas), rows) for rows in (examples, examples.take(slice(9, 10)))
+    )
+    for many, one in zip([among.losses, *among.delta], [alone.losses, *alone.delta], strict=True):
+        assert np.array_equal(many[9], one[0])
+
+
+@pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("z", [40, 1000, -40, -1000])
 @pytest.mark.parametrize("y", [0, 1])
 def test_a_saturated_sigmoid_has_a_finite_cost_that_agrees_with_its_gradient(z, y, precision):

@@ -66,6 +66,13 @@ def test_a_cache_that_cannot_be_written_changes_no_result(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("first", ["", "own(3)"])
+def test_a_programs_own_use_of_numba_neither_helps_nor_harms(first, tmp_path):
+    own = "import numba, numpy\nown = numba.njit(lambda n: int(numpy.arange(n).sum()))"
+    assert run(tmp_path, script=f"{own}\n{first}{SCRIPT}print(own(5))") == f"{COMPILED}10\n"
+
+
+@pytest.mark.slow
 def test_editing_a_helper_makes_stored_code_stale(tmp_path):
     shutil.copytree(
         Path(nnspec.__file__).parent, tmp_path / "nnspec", ignore=shutil.ignore_patterns("__pycache__")

@@ -70,6 +70,17 @@ def test_steps_match_those_on_the_units(update, tolerance):
     np.testing.assert_allclose(steppers[0].theta, steppers[1].theta, atol=tolerance)
 
 
+def test_lazy_labels_beside_slices_with_their_own_gradients_match_the_units():
+    network, thetas, examples = case([40, 40], 1000)
+    update = Update("sgd", 256, 0.9, decay=0.3)
+    sparse, dense = (
+        Stepper(network, rows, unroll(thetas), update) for rows in (examples, examples.expanded())
+    )
+    assert sparse._runner.lazy_panels and sparse._runner.job.private_slices
+    np.testing.assert_allclose(*(each.advance(np.full(70, 0.01)) for each in (sparse, dense)), rtol=1e-12)
+    np.testing.assert_allclose(sparse.theta, dense.theta, atol=1e-12)
+
+
 @pytest.mark.parametrize("hidden", [[], [19, 9]])
 def test_gains_and_pivots_match_plain_numpy(hidden):
     network, thetas, examples = case(hidden, 40)
@@ -123,8 +134,9 @@ def test_gains_need_no_expansion_and_snapshots_can_be_averaged():
     np.testing.assert_allclose(stepper.last_z(mean, examples.inputs), z, atol=1e-12)
 
 
-def test_neither_threads_nor_looking_at_the_weights_change_a_bit(monkeypatch):
-    network, thetas, examples = case([200, 100], 900, "float32")
+@pytest.mark.parametrize(("hidden", "batch"), [([200, 100], 64), ([40, 40], 256)])
+def test_neither_threads_nor_looking_at_the_weights_change_a_bit(hidden, batch, monkeypatch):
+    network, thetas, examples = case(hidden, 900, "float32")
     monkeypatch.setattr(threads, "cores", lambda: 8)
     results = set()
     for count, cuts in ((1, [100]), (2, [100]), (5, [1, 63, 20, 16])):
@@ -135,7 +147,7 @@ def test_neither_threads_nor_looking_at_the_weights_change_a_bit(monkeypatch):
             unroll(thetas),
             Update(
                 "adam",
-                64,
+                batch,
                 0.9,
                 decay=0.1,
                 dropout=0.1,

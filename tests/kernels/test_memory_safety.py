@@ -92,6 +92,18 @@ def test_cells_and_skipped_zeros_stay_inside_their_buffers(hidden, guard):
         assert np.isfinite(stepper.theta).all()
 
 
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("sizes", [[401, 25, 3], [209, 65, 3], [1001, 9]])
+def test_halved_inputs_stay_inside_their_buffers(sizes, precision, guard):
+    random = np.random.default_rng(0)
+    network = network_of(sizes, [*["relu"] * (len(sizes) - 2), "linear"], precision=precision)
+    plain = random_examples(network, 131, random)
+    examples = Examples(guard(plain.inputs), guard(plain.targets))
+    stepper = Stepper(network, examples, unroll(random_thetas(network, random)), Update("adam", 65, 0.9))
+    assert stepper._runner.job.half
+    assert np.isfinite(stepper.advance(np.full(4, 1e-4))).all()
+
+
 def unaligned(array):
     copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
     copy[...] = array

@@ -50,9 +50,13 @@ def plain_steps(network, examples, theta, update, rates):
 
 @pytest.mark.parametrize(("sizes", "rows"), [([3, 5, 2], 7), ([70, 33, 50, 9], 40), ([5, 20, 17, 3], 3000)])
 @pytest.mark.parametrize(("method", "momentum"), [("sgd", 0), ("sgd", 0.9), ("adam", 0.9)])
-def test_steps_match_plain_numpy(sizes, rows, method, momentum):
+@pytest.mark.parametrize("shrinks", [False, True])
+def test_steps_match_plain_numpy(sizes, rows, method, momentum, shrinks):
     network, examples, theta = case(sizes, rows)
-    update, rates = Update(method, rows, momentum, penalty=0.7, decay=0.1), np.linspace(0.05, 0.01, 6)
+    update, rates = (
+        Update(method, rows, momentum, penalty=0.7 * shrinks, decay=0.1 * shrinks),
+        np.linspace(0.05, 0.01, 6),
+    )
     stepper = Stepper(network, examples, theta, update)
     costs = stepper.advance(rates)
     expected_theta, expected_costs = plain_steps(network, examples, theta, update, rates)
@@ -69,6 +73,18 @@ def test_an_epoch_takes_every_row_once_in_a_new_order(batch):
     total = Backprop(network, examples).loss(theta)
     assert (first @ sizes, second @ sizes) == pytest.approx((total, total), rel=1e-12)
     assert not np.allclose(first, second)
+
+
+@pytest.mark.parametrize("filled", [0.2, 1])
+@pytest.mark.parametrize("sizes", [[401, 25, 10], [200, 64, 3], [777, 10], [97, 130, 9, 2]])
+def test_batches_with_halved_inputs_add_up_to_numpys_gradient(sizes, filled):
+    network, examples, theta = case(sizes, 96, hidden="relu")
+    examples.inputs[np.random.default_rng(0).random(examples.inputs.shape) >= filled] = 0
+    stepper = Stepper(network, examples, theta, Update("sgd", 32, momentum=1))
+    assert stepper._runner.job.half
+    stepper.advance(np.array([0, 0, 1 / 3]))  # only the last step moves, by the mean of all three gradients
+    expected, _ = plain_steps(network, examples, theta, Update("sgd", 96), [1])
+    np.testing.assert_allclose(stepper.theta, expected, atol=1e-12)
 
 
 def test_a_shuffled_batch_pairs_each_row_with_its_own_target():
@@ -93,7 +109,12 @@ def test_frozen_weights_stay():
 
 @pytest.mark.parametrize(
     ("sizes", "rows", "batch"),
-    [([300, 200, 150, 10], 200, 24), ([16, 64, 64, 26], 1500, 128), ([4, 32, 16, 4], 30_001, 30_001)],
+    [
+        ([300, 200, 150, 10], 200, 24),
+        ([401, 25, 10], 700, 128),
+        ([16, 64, 64, 26], 1500, 128),
+        ([4, 32, 16, 4], 30_001, 30_001),
+    ],
 )
 @pytest.mark.parametrize(("hidden", "dropout"), [("tanh", 0.1), ("relu", 0.1), ("relu", 0)])
 @pytest.mark.slow

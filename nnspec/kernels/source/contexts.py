@@ -1,7 +1,7 @@
 """numba's typing and lowering, knowing only what routines use: numbers, tuples, ranges and tables.
 
-Its usual contexts load all of its NumPy support and SciPy's BLAS, and compile a function for something as small
-as `int(x)`. That would be a third of a first run.
+Its usual contexts load all of its NumPy support and SciPy's BLAS, and compile a function for something as
+small as `int(x)`. That would be a third of a first run.
 """
 
 import operator

@@ -106,7 +106,7 @@ def _rows(strip: Strip) -> None:
         for offset in (0, CACHE_LINE):
             emit_prefetch(builder, shift(queued, offset))
         places = strip.line(shift(strip.c, row.index, strip.c_stride))
-        sums = strip.started(shift(strip.start, 0), lambda places=places: places)
+        sums = strip.started(shift(strip.start, 0), places.copy)
         left = cgutils.alloca_once_value(builder, strip.read(shift(strip.masks, row.index, 8), INTEGER))
         group = builder.udiv(row.index, INTEGER(lanes))
         numbers = shift(shift(strip.a, row.index, strip.a_row), group, strip.a_group)

@@ -65,7 +65,7 @@ class Strip(SimpleNamespace):
         return [cgutils.alloca_once_value(self.builder, self.vector(place).value) for place in places]
 
     def started(self, start: Any, places: Callable[[], list[Any]]) -> list[Any]:
-        """Registers for the sums at these places: each row starts as the line at `start`, or at 0 as it is."""
+        """Registers for the sums. Each row starts as the line at `start`, if there is one, or as it is."""
         builder = self.builder
         sums = [cgutils.alloca_once(builder, self.vectors.llvm_type) for _ in range(self.height * self.width)]
         with builder.if_else(builder.icmp_unsigned("!=", self.start, INTEGER(0))) as (fresh, further):
