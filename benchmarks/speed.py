@@ -13,7 +13,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -237,7 +237,7 @@ def start(_):
         best_seconds(partial(run, sys.executable, "-c", peers.XOR_SCRIPT)),
     )
     with tempfile.TemporaryDirectory() as kept:
-        widths, spec = count(3), Path(kept, "xor.nn")
+        widths, spec = iter(range(3, 1000)), Path(kept, "xor.nn")
 
         def new_shape():
             spec.write_text(f"layers 2 -> {next(widths)} -> 1; data truth x1 XOR x2; train lbfgs")
