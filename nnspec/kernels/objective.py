@@ -31,7 +31,8 @@ class Objective:
         frozen_biases: bool = False,
     ) -> None:
         self.source, self.rows, self.penalty = source, rows, penalty
-        self.penalised = np.ones(sum(units * columns for units, columns in shapes))  # 0 on the biases
+        self.layer_sizes = [units * columns for units, columns in shapes]
+        self.penalised = np.ones(sum(self.layer_sizes))  # 0 on the biases
         for part in roll(self.penalised, shapes):
             part[:, 0] = 0
         self.free = self.penalised.copy() if frozen_biases else np.ones_like(self.penalised)

@@ -28,18 +28,21 @@ def rescale(host: Host, given: str, working: str, precision: str) -> Callable[..
     ) -> int:
         """Returns whether any cell was missing or out of bounds. With no target, that is all it does."""
         columns, clips, end = scaling.columns, scaling.softness != 0, target + rows * target_stride
+        centers, factors, fills, lows, highs = (
+            scaling.center,
+            scaling.factor,
+            scaling.fill,
+            scaling.low,
+            scaling.high,
+        )
         vector_count, usual = (columns + lanes - 1) // lanes, splat(1)
         for top in range(0, rows, _ROWS_AT_ONCE):
             for turn in range(vector_count):
                 # The last vector goes first: what it spills into the next row is then overwritten.
                 vector = turn - 1 if turn else vector_count - 1
                 at, count = vector * size, columns - vector * lanes
-                center, factor, fill = (
-                    load(scaling.center + at),
-                    load(scaling.factor + at),
-                    load(scaling.fill + at),
-                )
-                low, high = load(scaling.low + at), load(scaling.high + at)
+                center, factor, fill = load(centers + at), load(factors + at), load(fills + at)
+                low, high = load(lows + at), load(highs + at)
                 cell = source + top * source_stride + vector * read_size
                 place = target + top * target_stride + vector * write_size
                 if not target:

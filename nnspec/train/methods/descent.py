@@ -7,7 +7,8 @@ longer than most fits.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from nnspec.train.methods.line_search import Point, search_line
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 
-_MEMORY = 10  # steps that lbfgs remembers
+_LEAST_MEMORY, _MOST_MEMORY = 10, 30  # steps that lbfgs remembers
+_MEMORY_NUMBERS = 150_000  # in all those steps; reading more would cost as much as it saves
+_SCALE_RANGE = 1e3  # of a layer's scale, on either side of the whole network's
 _STALL_EPOCHS = 5
 _FLAT_GRADIENT = 1e-9
 
@@ -81,7 +84,7 @@ def _conjugate_gradients(objective: Objective, theta: np.ndarray, precision: Pre
 def _lbfgs(objective: Objective, theta: np.ndarray, precision: Precision) -> Epochs:
     here = Point(theta, *objective.cost_and_gradient(theta))
     stall = Stall(here.gradient, precision)
-    memory = _Memory(len(theta))
+    memory = _Memory(objective.layer_sizes)
     while not stall.reached(here.cost, here.gradient):
         if memory.count:
             there = search_line(objective, here, memory.direction(here.gradient), 1.0, 0.9, stall.rounding)
@@ -90,7 +93,7 @@ def _lbfgs(objective: Objective, theta: np.ndarray, precision: Precision) -> Epo
         if there is None:
             if not memory.count:
                 return
-            memory = _Memory(len(theta))
+            memory = _Memory(objective.layer_sizes)
             continue
         memory.add(there.theta - here.theta, there.gradient - here.gradient)
         here = there
@@ -104,38 +107,47 @@ def _first_step(gradient: np.ndarray) -> float:
 class _Memory:
     """The latest steps s and gradient changes y, in the compact form of Byrd, Nocedal and Schnabel.
 
-    That form takes a few matrix products where the two-loop recursion takes 40 calls of NumPy.
+    That form takes a few matrix products where the two-loop recursion takes a hundred calls of NumPy.
+    Layers differ widely in curvature, so the first guess at the inverse Hessian has a scale for each.
     """
 
-    def __init__(self, weights: int) -> None:
-        self.count = 0
-        self._pairs = np.empty((2 * _MEMORY, weights))  # a ring of s, y, s, y, ...
-        self._yy = np.zeros((_MEMORY, _MEMORY))
-        self._sy = np.zeros(_MEMORY)
-        self._inverse = np.zeros((_MEMORY, _MEMORY))  # of R: s[i].y[j] where pair i is no newer than pair j
-        self._scale = 1.0
+    def __init__(self, layer_sizes: Sequence[int]) -> None:
+        self.count, self._sizes, weights = 0, np.array(layer_sizes), sum(layer_sizes)
+        self._layers = [slice(*ends) for ends in pairwise(accumulate(layer_sizes, initial=0))]
+        self._most = most = min(max(_MEMORY_NUMBERS // weights, _LEAST_MEMORY), _MOST_MEMORY)
+        self._s, self._y = np.empty((2, most, weights))  # rings
+        self._yy = np.zeros((most, most, len(layer_sizes)))  # each layer's part
+        self._sy = np.zeros(most)
+        self._inverse = np.zeros((most, most))  # of R: s[i].y[j] where pair i is no newer than pair j
+        self._scales = np.ones(len(layer_sizes))
 
     def add(self, s: np.ndarray, y: np.ndarray) -> None:
         sy, yy = s @ y, y @ y
         if not (sy > 0 and yy > 0):
             return
-        slot = self.count % _MEMORY
+        slot = self.count % self._most
         self.count += 1
-        used = min(self.count, _MEMORY)
-        self._pairs[2 * slot], self._pairs[2 * slot + 1] = s, y
-        products = self._pairs[: 2 * used] @ y
-        self._yy[slot, :used] = self._yy[:used, slot] = products[1::2]
+        used = min(self.count, self._most)
+        self._s[slot], self._y[slot] = s, y
+        products = np.array([self._y[:used, layer] @ y[layer] for layer in self._layers]).T
+        self._yy[slot, :used] = self._yy[:used, slot] = products
         inverse = self._inverse[:used, :used]
         inverse[slot] = inverse[:, slot] = 0
-        inverse[:, slot] = inverse @ products[::2] / -sy
-        inverse[slot, slot], self._sy[slot], self._scale = 1 / sy, sy, sy / yy
+        inverse[:, slot] = inverse @ (self._s[:used] @ y) / -sy
+        inverse[slot, slot], self._sy[slot] = 1 / sy, sy
+        self._scales = _scales(np.array([s[layer] @ s[layer] for layer in self._layers]), products[slot], sy)
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
-        used = min(self.count, _MEMORY)
-        pairs, inverse = self._pairs[: 2 * used], self._inverse[:used, :used]
-        products = pairs @ gradient
-        solved = inverse @ products[::2]
-        bent = self._sy[:used] * solved + self._scale * (self._yy[:used, :used] @ solved - products[1::2])
-        shares = np.empty(2 * used)
-        shares[::2], shares[1::2] = -(bent @ inverse), self._scale * solved
-        return shares @ pairs - self._scale * gradient
+        used = min(self.count, self._most)
+        s, y, inverse = self._s[:used], self._y[:used], self._inverse[:used, :used]
+        scales, solved = self._scales.repeat(self._sizes), inverse @ (s @ gradient)
+        scaled = scales * gradient
+        bent = self._sy[:used] * solved + (self._yy[:used, :used] @ self._scales) @ solved - y @ scaled
+        return scales * (solved @ y) - (bent @ inverse) @ s - scaled
+
+
+def _scales(ss: np.ndarray, yy: np.ndarray, sy: float) -> np.ndarray:
+    """In proportion to each layer's |s| / |y|. For one layer, this is the usual s.y / y.y."""
+    ratios = np.sqrt(ss / ss.sum() / (yy / yy.sum() + 1e-300))
+    ratios = np.minimum(np.maximum(ratios, 1 / _SCALE_RANGE), _SCALE_RANGE)
+    return ratios * (sy / (ratios @ yy))
