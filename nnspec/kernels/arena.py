@@ -8,6 +8,8 @@ from nnspec.kernels.host import CACHE_LINE
 
 _CHUNK_BYTES = 1 << 16
 _PAGE = 4096
+# Between what two threads write. A core fetches ahead of itself, and would take the other's memory from it.
+APART = 2 * _PAGE + 3 * CACHE_LINE
 
 
 def round_up(count: int, multiple: int) -> int:

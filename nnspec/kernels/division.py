@@ -5,6 +5,8 @@ are cut to suit the threads. Work is counted in bytes of weights times rows.
 """
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 
 from nnspec.kernels.arena import round_up
 from nnspec.kernels.host import CACHE_LINE
@@ -35,11 +37,13 @@ class Division:
         self.half = (
             round_up(layout.columns, 2 * line) // 2 if is_large and shuffled and self._halves_pay() else 0
         )
-        whole = self._panels(1, 1, layout.weight_bytes) if is_large and not (self.half or inspected) else []
-        self.private_slices = self._slices(sum(panel.count for panel in whole if panel.lazy)) if whole else 0
+        whole = list(self._whole_panels())
+        lazy_rows = sum(panel.count for panel in whole if panel.lazy)
+        self.private_slices = self._slices(lazy_rows) if is_large and not (self.half or inspected) else 0
         self.slice_panels = [panel for panel in whole if self.private_slices and not panel.lazy]
-        # A panel that reads its own inputs should start on a cache line.
-        self.panels = self._panels(self.team_size, 2 if self.private_slices else line, _PANEL_BYTES)
+        self.shares = self._shares(whole)
+        longest, nothing = max(map(len, self.shares)), Panel()  # threads take equally many tasks
+        self.panels = [panel for share in self.shares for panel in share + [nothing] * (longest - len(share))]
         self.lazy_panels = [panel for panel in self.panels if panel.lazy]
         self.keeps_batch = bool(self.lazy_panels) or not self.private_slices
 
@@ -66,29 +70,72 @@ class Division:
             slices *= 2
         return slices
 
-    def _panels(self, team_size: int, unit: int, panel_bytes: int) -> list[Panel]:
-        """Each thread's share holds an equal part of every layer, in multiples of `unit` rows."""
-        layout = self._layout
-        shares: list[list[Panel]] = [[] for _ in range(team_size)]
-        for index, (fan_in, stride) in enumerate(zip(layout.sizes, layout.strides[1:], strict=False)):
-            if (cells := layout.cells) and index == 0:
-                fan_in = cells.values
-                for number, (first, count, cell, cell_count) in enumerate(cells.panels):
-                    if cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= self._lazy_labels:
-                        for thread, share in enumerate(shares):
-                            begin, end = thread * count // team_size, (thread + 1) * count // team_size
-                            share.append(Panel(0, first + begin, end - begin, False, number, cell, 1, True))
-                    else:
-                        panel = Panel(0, first, count, False, number, cell, cell_count)
-                        shares[number * team_size // len(cells.panels)].append(panel)
-            units = -(-fan_in // unit)
-            each = -(-fan_in // (team_size * max(_LEAST_PANEL_ROWS, panel_bytes // stride))) or 1
-            if self.half and index == 0:  # no panel may lie in both halves
-                each += each * team_size % 2
-            ends = [
-                min(-(-part * units // (each * team_size)) * unit, fan_in)
-                for part in range(each * team_size + 1)
-            ]
-            for part in range(each * team_size):
-                shares[part // each].append(Panel(index, ends[part], ends[part + 1] - ends[part], part == 0))
-        return [panel for share in shares for panel in share]
+    def _whole_panels(self) -> Iterator[Panel]:
+        """As few as can be, in the order of the weights."""
+        cells = self._layout.cells
+        yield Panel(0, 0, cells.values if cells else self._layout.sizes[0], True)
+        for number, (first, count, cell, cell_count) in enumerate(cells.panels if cells else ()):
+            is_lazy = (
+                cells and cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= self._lazy_labels
+            )
+            yield Panel(0, first, count, False, number, cell, cell_count, bool(is_lazy))
+        for index, fan_in in enumerate(self._layout.sizes[1:-1], 1):
+            yield Panel(index, 0, fan_in, True)
+
+    def _shares(self, whole: list[Panel]) -> list[list[Panel]]:
+        """Each thread's panels. They lie together, since cores fetch ahead into their neighbours' memory."""
+        size, shares = self.team_size, [list[Panel]() for _ in range(self.team_size)]
+        if self.half:  # the threads that multiply a half also update it
+            first, *whole = whole
+            parts = 2 * size if size % 2 else size
+            for part, piece in enumerate(
+                self._cut(first, [self.half * 2 * end / parts for end in range(1, parts)])
+            ):
+                shares[part * size // parts] += self._small(piece)
+        for panel in filter(lambda panel: panel.lazy, whole):
+            for share, piece in zip(
+                shares, self._cut(panel, [panel.count * end / size for end in range(1, size)]), strict=True
+            ):
+                share.append(piece)
+        whole = [panel for panel in whole if not panel.lazy]
+        costs = list(map(self._cost, whole))
+        done, each = 0.0, sum(costs) / size
+        for panel, cost in zip(whole, costs, strict=True):
+            if panel.cells:
+                shares[int((done + cost / 2) / each)].append(panel)
+            else:
+                ends = [(each * end - done) / cost * (panel.count + 1) for end in range(1, size)]
+                for share, piece in zip(shares, self._cut(panel, ends), strict=True):
+                    share += self._small(piece)
+            done += cost
+        return shares
+
+    def _cost(self, panel: Panel) -> float:
+        layout, rows = self._layout, panel.count + 1.0
+        if panel.cells:  # it is cleared and summed, and each of its entries is scattered
+            rows = 1.5 * rows if self.private_slices else 16 * rows / (self._batch + 10) + 4 * panel.cells
+        elif (
+            not self.private_slices and layout.has_zeros[panel.layer] and layout.vectors[panel.layer + 1] > 6
+        ):
+            rows *= 0.8
+        return rows * layout.strides[panel.layer + 1]
+
+    def _cut(self, panel: Panel, ends: list[float]) -> list[Panel]:
+        """Near these of its rows, so that each piece's inputs start on a cache line. Some may be empty."""
+        line, count, pieces = CACHE_LINE // self._layout.item, panel.count, []
+        cuts = [count if end > count - line / 2 else max(round(end / line), 0) * line for end in ends]
+        has_biases = panel.with_biases
+        for begin, end in pairwise([0, *cuts, count]):
+            piece = Panel.from_buffer_copy(panel)
+            piece.first, piece.count = panel.first + begin, end - begin
+            piece.with_biases = has_biases and (end > begin or not count)
+            has_biases = has_biases and not piece.with_biases
+            pieces.append(piece)
+        return pieces
+
+    def _small(self, panel: Panel) -> list[Panel]:
+        """Pieces whose gradients stay in the cache, and that an idle thread can take."""
+        most = max(_LEAST_PANEL_ROWS, _PANEL_BYTES // self._layout.strides[panel.layer + 1])
+        parts = -(-panel.count // most)
+        pieces = self._cut(panel, [panel.count * end / parts for end in range(1, parts)])
+        return [piece for piece in pieces if piece.count or piece.with_biases]

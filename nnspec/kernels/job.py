@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels import threads
-from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
+from nnspec.kernels.arena import APART, Arena, Buffer, address_of, round_up
 from nnspec.kernels.division import Division
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.host import CACHE_LINE
@@ -110,7 +110,11 @@ class Runner:
         self.weights = Weights(layout)
         # Short rows in order are fetched well enough by the processor itself.
         far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
-        working_rows = batch if division.keeps_batch else self.team_size * block
+        gap = round_up(APART // min(layout.strides), layout.lanes) if division.private_slices else 0
+        if division.keeps_batch:
+            working_rows = batch + division.private_slices * gap
+        else:
+            working_rows = self.team_size * (block + gap)
         self.workspace = Workspace(
             self.weights, purpose, working_rows, block, self.team_size, far, dropout > 0
         )
@@ -131,6 +135,7 @@ class Runner:
             batch=batch,
             private_slices=division.private_slices,
             keeps_batch=division.keeps_batch,
+            gap=gap,
             half=division.half,
             panels=ctypes.addressof(self._panels),
             panel_count=len(self._panels),
@@ -146,6 +151,7 @@ class Runner:
         )
         self.stamps = self._place_lazy_state() if self.lazy_panels else None
         self._place_gradients(block)
+        self._mark_owners(division.shares)
         self._prepare_inputs()
 
     def _place_lazy_state(self) -> Buffer:
@@ -160,6 +166,17 @@ class Runner:
                 take(job.batch * stride).address,
             )
         return stamps
+
+    def _mark_owners(self, shares: list[list[Panel]]) -> None:
+        layout = self.layout
+
+        def offset(panel: Panel, row: int) -> int:
+            return layout.offsets[panel.layer] + (1 + panel.first + row) * layout.strides[panel.layer + 1]
+
+        for plan, share in zip(self.workspace.plans, shares, strict=True):
+            if own := [panel for panel in share if not panel.lazy]:
+                plan.first_owned = max(offset(own[0], 0), self.job.after_lazy)
+                plan.owned = offset(own[-1], own[-1].count) - plan.first_owned
 
     def _place_gradients(self, block: int) -> None:
         """Each slice has room for a whole gradient, or else each thread for a panel's."""
@@ -178,7 +195,7 @@ class Runner:
                 layer.first_by_unit, layer.by_unit = 0 if skips else layer.vectors - 1, size
                 layer.by_unit_stride = layout.stride(layer.fan_in if job.private_slices else count)
                 size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
-        job.gradient_stride = round_up(size, CACHE_LINE) + 3 * CACHE_LINE
+        job.gradient_stride = round_up(size, CACHE_LINE) + APART
         job.gradients = self.arena.take((job.private_slices or self.team_size) * job.gradient_stride).address
 
     def _prepare_inputs(self) -> None:

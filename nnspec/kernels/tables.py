@@ -88,6 +88,8 @@ class Plan(ctypes.Structure):
     # The same with a row for each unit, to carry delta backwards and for the leftover units' dot products.
     # Each thread makes its own, which takes less time than fetching them from another core.
     transposed: int
+    first_owned: int  # the bytes of weights that this thread most likely updates
+    owned: int
     block: int  # rows that pass through all layers together
     x: int  # the block's inputs, where they are not read in place
     x_stride: int
@@ -212,6 +214,7 @@ class Job(ctypes.Structure):
     private_slices: int
     half: int  # the inputs in the first half, if each half is multiplied apart; else 0
     keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
+    gap: int  # unused rows there after each private slice, or each thread's block
     panels: int
     panel_count: int
     slice_panels: int  # the same rows in as few panels as can be, for a slice's own gradient

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnspec.kernels.arena import Arena, Buffer, address_of, round_up
+from nnspec.kernels.arena import APART, Arena, Buffer, address_of, round_up
 from nnspec.kernels.cells import Cells
 from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.layout import Weights
@@ -59,11 +59,13 @@ class Workspace:
         self.plans = (Plan * threads)(*[shared] * threads)
         line_bytes = layout.vectors[-1] * layout.lanes * shared.line_stride
         for plan in self.plans:
+            take(APART * (threads > 1))
             plan.transposed = take(self._transposed_bytes).address
             plan.lines, plan.targets = take(line_bytes).address, take(line_bytes).address
             plan.row_weights = take(plan.line_stride).address
             plan.queue, plan.masks = take(ctypes.sizeof(Queue)).address, take(8 * MASK_ROWS).address
             plan.packed = take(MASK_ROWS * SKIP_STEPS * layout.item).address if packs else 0
+        take(APART * (threads > 1))
 
     def _product(self, module: str) -> int:
         return routine(f"{module}.multiply", self.layout.precision, any(self.layout.has_zeros[1:]))

@@ -21,6 +21,7 @@ from nnspec.kernels.source.memory import (
 )
 from nnspec.kernels.source.passes import layer_at
 from nnspec.kernels.source.sparse import cell_at, indices_at, runs_of
+from nnspec.kernels.source.team import share_of
 from nnspec.kernels.source.updating import span_mover
 from nnspec.kernels.source.vectors import vectors_of
 from nnspec.kernels.tables import LAZY_WINDOW, RAMPS, Gain, Job, Panel, Plan, Rule, Terms
@@ -145,9 +146,12 @@ def lazy(host: Host, precision: str, terms: Terms) -> Callable[..., int]:
         layer, stamps = layer_at(plan.layers, 0), integers(job.stamps)
         labels, rows = integers(plan.labels), integers(plan.labels + 8 * batch)
         entry, stride, count = indices_at(plan.bounds)[panel.number], layer.stride, 0
-        for row in range(batch):
-            rows[count], labels[count] = row, indices_at(plan.indices + row * plan.list_stride)[entry]
-            count += _holds(panel, labels[count])
+        slices = job.private_slices or 1
+        for number in range(slices):
+            begin, end = share_of(plan, batch, slices, number)
+            for row in range(begin + number * job.gap, end + number * job.gap):
+                rows[count], labels[count] = row, indices_at(plan.indices + row * plan.list_stride)[entry]
+                count += _holds(panel, labels[count])
         for turn in range(count):
             if turn + _AHEAD < count:
                 for line in range(0, stride, CACHE_LINE):

@@ -14,6 +14,7 @@ from nnspec.kernels.source.passes import (
     transpose_part,
     weigh,
 )
+from nnspec.kernels.source.team import share_of
 from nnspec.kernels.tables import KEEP, Job, Panel, Plan, Rule, Team
 
 _Block = tuple[int, int, int]  # its first row in the epoch, its rows, and its first row in the working memory
@@ -93,21 +94,13 @@ def _gather(job: Job, plan: Plan, block: _Block, coming: int, part: tuple[int, i
 
 
 @subroutine
-def _share_of(plan: Plan, batch: int, shares: int, number: int) -> tuple[int, int]:
-    """The first row and the end of one of so many shares of the batch, each of whole vectors of rows."""
-    groups = (batch + plan.lanes - 1) // plan.lanes
-    shares = lesser(shares, groups)
-    return number * groups // shares * plan.lanes, lesser((number + 1) * groups // shares * plan.lanes, batch)
-
-
-@subroutine
 def run_half(job: Job, thread: int, batch_start: int, batch: int, task: int, tasks: int) -> None:
     """What one half of the inputs adds to the first layer's z, for a share of the rows."""
     shares = tasks // 2
     plan, is_second = plan_at(job.plans, thread), task >= shares
     layer = layer_at(plan.layers, 0)
     part = (job.half, layer.fan_in - job.half) if is_second else (0, job.half)
-    begin, end = _share_of(plan, batch, shares, task % shares)
+    begin, end = share_of(plan, batch, shares, task % shares)
     transpose_part(plan, layer, layer.whole, part)
     for row in range(begin, end, plan.block):
         rows = lesser(plan.block, end - row)
@@ -152,7 +145,7 @@ def run_slice(
     job: Job, team: Team, thread: int, step: int, batch_start: int, batch: int, task: int, tasks: int
 ) -> None:
     plan = plan_at(job.plans, thread)
-    begin, end = _share_of(plan, batch, tasks, task)
+    begin, end = share_of(plan, batch, tasks, task)
     own, is_shared = job.gradients + task * job.gradient_stride, 1 < job.private_slices <= team.threads
     if is_shared:
         last = layer_at(plan.layers, plan.depth - 1)
@@ -163,17 +156,20 @@ def run_slice(
             team.abandoned = 1
             return
         rows = lesser(plan.block, end - row)
-        block = batch_start + row, rows, row if job.keeps_batch else thread * plan.block
+        block = (
+            batch_start + row,
+            rows,
+            row + task * job.gap if job.keeps_batch else thread * (plan.block + job.gap),
+        )
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
         _pass_block(job, plan, step, block, coming, job.row_losses + row * plan.item, batch)
+        if is_shared and row + rows == end:  # no thread reads the weights again before their update
+            will_write(plan, plan.weights + plan.first_owned, plan.owned)
         for number in range(job.slice_panel_count if job.update else 0):
             panel = panel_at(job.slice_panels, number)
             layer = layer_at(plan.layers, panel.layer)
             offset = layer.offset + panel.first * layer.stride
-            if is_shared and row + rows == end:  # no thread reads the weights again before their update
-                size = panel.count * layer.stride // team.threads
-                will_write(plan, plan.weights + offset + thread * size, size)
             _add_gradient(job, plan, panel, own, own + offset, block, row == begin, row + rows == end)
         row += rows
 
@@ -183,6 +179,8 @@ def run_panel(
     job: Job, team: Team, panel: Panel, thread: int, rule: Rule, step: int, batch_start: int, batch: int
 ) -> None:
     plan, own = plan_at(job.plans, thread), job.gradients + thread * job.gradient_stride
+    if not (panel.count or panel.with_biases):
+        return
     if panel.lazy:
         call(job.update_lazily, job, plan, panel, rule, step, batch)
         return

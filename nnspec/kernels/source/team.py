@@ -20,11 +20,20 @@ from nnspec.kernels.source.memory import (
     compare_and_swap,
     greater,
     instruction,
+    lesser,
 )
-from nnspec.kernels.tables import COUNTER_SPACING, Team
+from nnspec.kernels.tables import COUNTER_SPACING, Plan, Team
 
 _SPINS_BEFORE_STEALING = 2_000  # a look at another's counter costs both threads a miss of the cache
 _PATIENT_SPINS = 20_000  # some microseconds; a longer wait means that the other thread has lost its core
+
+
+@subroutine
+def share_of(plan: Plan, batch: int, shares: int, number: int) -> tuple[int, int]:
+    """The first row and the end of one of so many shares of the batch, each of whole vectors of rows."""
+    groups = (batch + plan.lanes - 1) // plan.lanes
+    shares = lesser(shares, groups)
+    return number * groups // shares * plan.lanes, lesser((number + 1) * groups // shares * plan.lanes, batch)
 
 
 @subroutine
