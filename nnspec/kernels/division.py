@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from nnspec.kernels.arena import round_up
-from nnspec.kernels.host import CACHE_LINE
 from nnspec.kernels.layout import Layout
 from nnspec.kernels.tables import ONE_HOT, Panel
 
@@ -33,9 +32,11 @@ class Division:
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
         most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
         self.team_size = max(1, min(threads, most))
-        line, is_large = CACHE_LINE // layout.item, batch * layout.row_work >= 2 * _THREAD_STEP_WORK
+        is_large = batch * layout.row_work >= 2 * _THREAD_STEP_WORK
         self.half = (
-            round_up(layout.columns, 2 * line) // 2 if is_large and shuffled and self._halves_pay() else 0
+            round_up(layout.columns, 2 * layout.lanes) // 2
+            if is_large and shuffled and self._halves_pay()
+            else 0
         )
         whole = list(self._whole_panels())
         lazy_rows = sum(panel.count for panel in whole if panel.lazy)
@@ -113,7 +114,7 @@ class Division:
     def _cost(self, panel: Panel) -> float:
         layout, rows = self._layout, panel.count + 1.0
         if panel.cells:  # it is cleared and summed, and each of its entries is scattered
-            rows = 1.5 * rows if self.private_slices else 16 * rows / (self._batch + 10) + 4 * panel.cells
+            rows = 1.5 * rows if self.private_slices else 27 * rows / (self._batch + 10) + 8 * panel.cells
         elif (
             not self.private_slices and layout.has_zeros[panel.layer] and layout.vectors[panel.layer + 1] > 6
         ):
@@ -121,9 +122,9 @@ class Division:
         return rows * layout.strides[panel.layer + 1]
 
     def _cut(self, panel: Panel, ends: list[float]) -> list[Panel]:
-        """Near these of its rows, so that each piece's inputs start on a cache line. Some may be empty."""
-        line, count, pieces = CACHE_LINE // self._layout.item, panel.count, []
-        cuts = [count if end > count - line / 2 else max(round(end / line), 0) * line for end in ends]
+        """Near these of its rows, between whole vectors of inputs. Some may be empty."""
+        lanes, count, pieces = self._layout.lanes, panel.count, []
+        cuts = [count if end > count - lanes / 2 else max(round(end / lanes), 0) * lanes for end in ends]
         has_biases = panel.with_biases
         for begin, end in pairwise([0, *cuts, count]):
             piece = Panel.from_buffer_copy(panel)
