@@ -28,17 +28,15 @@ class Division:
         self, layout: Layout, batch: int, threads: int, shuffled: bool, lazy: bool, inspected: bool
     ) -> None:
         self._layout, self._batch = layout, batch
-        self._lazy_labels = 2 * batch if lazy and shuffled and layout.cells else math.inf
         self.step_work = batch * layout.row_work + 4 * layout.weight_bytes  # an update costs about four rows
         most = min(self.step_work // _THREAD_STEP_WORK, _MOST_TRANSPOSED_BYTES // layout.weight_bytes)
         self.team_size = max(1, min(threads, most))
         is_large = batch * layout.row_work >= 2 * _THREAD_STEP_WORK
-        self.half = (
-            round_up(layout.columns, 2 * layout.lanes) // 2
-            if is_large and shuffled and self._halves_pay()
-            else 0
-        )
-        whole = list(self._whole_panels())
+        halves = is_large and shuffled and self._halves_pay()
+        self.half = round_up(layout.columns, 2 * layout.lanes) // 2 if halves else 0
+        # Lazy panels need the whole batch in memory. One that outweighs all the labels gains nothing by them.
+        is_lazy = lazy and shuffled and not (is_large and self._slices(0))
+        whole = list(self._whole_panels(2 * batch if is_lazy else math.inf))
         lazy_rows = sum(panel.count for panel in whole if panel.lazy)
         self.private_slices = self._slices(lazy_rows) if is_large and not (self.half or inspected) else 0
         self.slice_panels = [panel for panel in whole if self.private_slices and not panel.lazy]
@@ -71,14 +69,12 @@ class Division:
             slices *= 2
         return slices
 
-    def _whole_panels(self) -> Iterator[Panel]:
+    def _whole_panels(self, lazy_labels: float) -> Iterator[Panel]:
         """As few as can be, in the order of the weights."""
         cells = self._layout.cells
         yield Panel(0, 0, cells.values if cells else self._layout.sizes[0], True)
         for number, (first, count, cell, cell_count) in enumerate(cells.panels if cells else ()):
-            is_lazy = (
-                cells and cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= self._lazy_labels
-            )
+            is_lazy = cells and cell_count == 1 and cells.table[cell].kind == ONE_HOT and count >= lazy_labels
             yield Panel(0, first, count, False, number, cell, cell_count, bool(is_lazy))
         for index, fan_in in enumerate(self._layout.sizes[1:-1], 1):
             yield Panel(index, 0, fan_in, True)
@@ -89,14 +85,12 @@ class Division:
         if self.half:  # the threads that multiply a half also update it
             first, *whole = whole
             parts = 2 * size if size % 2 else size
-            for part, piece in enumerate(
-                self._cut(first, [self.half * 2 * end / parts for end in range(1, parts)])
-            ):
+            ends = [self.half * 2 * end / parts for end in range(1, parts)]
+            for part, piece in enumerate(self._cut(first, ends)):
                 shares[part * size // parts] += self._small(piece)
         for panel in filter(lambda panel: panel.lazy, whole):
-            for share, piece in zip(
-                shares, self._cut(panel, [panel.count * end / size for end in range(1, size)]), strict=True
-            ):
+            ends = [panel.count * end / size for end in range(1, size)]
+            for share, piece in zip(shares, self._cut(panel, ends), strict=True):
                 share.append(piece)
         whole = [panel for panel in whole if not panel.lazy]
         costs = list(map(self._cost, whole))
@@ -112,12 +106,14 @@ class Division:
         return shares
 
     def _cost(self, panel: Panel) -> float:
+        """Of its update, and of its gradient unless the slices have summed that."""
         layout, rows = self._layout, panel.count + 1.0
-        if panel.cells:  # it is cleared and summed, and each of its entries is scattered
-            rows = 1.5 * rows if self.private_slices else 27 * rows / (self._batch + 10) + 8 * panel.cells
-        elif (
-            not self.private_slices and layout.has_zeros[panel.layer] and layout.vectors[panel.layer + 1] > 6
-        ):
+        skips_zeros = layout.has_zeros[panel.layer] and layout.vectors[panel.layer + 1] > 6
+        if self.private_slices:
+            rows *= 1.5 if panel.cells else 1  # ramps are running sums
+        elif panel.cells:  # in rows of a product over the batch: clearing and updating, then scattering
+            rows = 27 * rows / (self._batch + 10) + 8 * panel.cells
+        elif skips_zeros:
             rows *= 0.8
         return rows * layout.strides[panel.layer + 1]
 

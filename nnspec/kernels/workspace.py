@@ -45,7 +45,7 @@ class Workspace:
             layers=ctypes.addressof(self.layers),
             weights=weights.buffer.address,
             block=block,
-            zeros=take(max(layout.strides)).address,
+            zeros=take(max(layout.strides) + CACHE_LINE).address,  # dot products read biases eight at a time
             line_stride=layout.stride(block),
             row_bytes=layout.columns * layout.item * far_inputs,
             multiply=self.dense,

@@ -81,11 +81,12 @@ def test_lazy_labels_beside_slices_with_their_own_gradients_match_the_units():
     np.testing.assert_allclose(sparse.theta, dense.theta, atol=1e-12)
 
 
+@pytest.mark.parametrize(("penalty", "decay"), [(0.5, 0.1), (0, 0)])
 @pytest.mark.parametrize("hidden", [[], [19, 9]])
-def test_gains_and_pivots_match_plain_numpy(hidden):
+def test_gains_and_pivots_match_plain_numpy(hidden, penalty, decay):
     network, thetas, examples = case(hidden, 40)
     widths, pivots, gains = MIXED.widths, [0, 4, 0, 1, 0, 0, 0, 0], np.linspace(0.5, 2, 8)
-    update = Update("adam", 40, 0.9, 0.99, penalty=0.5, decay=0.1, gains=gains, gain_rate=5, pivots=pivots)
+    update = Update("adam", 40, 0.9, 0.99, penalty, decay, gains=gains, gain_rate=5, pivots=pivots)
     stepper = Stepper(network, examples, unroll(thetas), update)
     costs = stepper.advance(np.full(12, 0.01))
 
@@ -101,14 +102,14 @@ def test_gains_and_pivots_match_plain_numpy(hidden):
 
     for time, seen in enumerate(costs, 1):
         cost, gradients = reference.cost_and_gradient(
-            thetas, names(network), "cross_entropy", units, examples.dense_targets(3), 0.5
+            thetas, names(network), "cross_entropy", units, examples.dense_targets(3), penalty
         )
         assert seen == pytest.approx(cost, rel=1e-9)
         change = -5 * adam("gains", np.bincount(cell, (gradients[0] * thetas[0])[:, 1:].sum(axis=0)), time)
         for layer, theta in enumerate(thetas):
             step = adam(layer, gradients[layer], time)
             theta[:, 0] -= step[:, 0]
-            theta[:, 1:] *= 0.999 * (1 if layer else growth[cell])
+            theta[:, 1:] *= (1 - 0.01 * decay) * (1 if layer else growth[cell])
             theta[:, 1:] -= step[:, 1:] * (1 if layer else gains[cell])
         growth = 1 + change + change**2 / 2
         gains = gains * growth
@@ -161,6 +162,12 @@ def test_neither_threads_nor_looking_at_the_weights_change_a_bit(hidden, batch, 
             theta = stepper.theta
         results.add(theta.tobytes())
     assert len(results) == 1
+
+
+def test_a_huge_batch_of_many_labels_is_not_held_whole(monkeypatch):
+    monkeypatch.setattr(threads, "_limit", 1)
+    network, thetas, examples = case([16, 400], 4001, "float32", Expansion(("one_hot",), (9000,)))
+    assert Stepper(network, examples, unroll(thetas), Update("adam", 4000, 0.9))._runner.workspace.rows < 4000
 
 
 def test_frozen_ramps_come_back_exactly():

@@ -93,7 +93,7 @@ def test_cells_and_skipped_zeros_stay_inside_their_buffers(hidden, guard):
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
-@pytest.mark.parametrize("sizes", [[401, 25, 3], [209, 65, 3], [1001, 9]])
+@pytest.mark.parametrize("sizes", [[401, 25, 3], [209, 65, 3], [1001, 9], [401, 401, 2]])
 def test_halved_inputs_stay_inside_their_buffers(sizes, precision, guard):
     random = np.random.default_rng(0)
     network = network_of(sizes, [*["relu"] * (len(sizes) - 2), "linear"], precision=precision)

@@ -153,7 +153,7 @@ def _mover(host: Host, vectors: Vectors, terms: Terms) -> Callable[..., Any]:
                 square = splat(beta2) * load(squares + at) + gradient * gradient
                 store(squares + at, square)
                 direction = over_root(mean, square, splat(epsilon))
-            weight = (splat(kept) * weight if shrinks else weight) - splat(rate) * direction
+            weight = (splat(kept) * weight if shrinks or has_gains else weight) - splat(rate) * direction
             if has_sums and earlier and at >= earlier:
                 weight += load(weights + at - earlier)
             store(weights + at, weight)
