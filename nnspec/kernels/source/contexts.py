@@ -95,9 +95,10 @@ def builtin(result_of: Callable[..., Any], generate: Callable[..., Any]) -> Any:
     return function
 
 
+def _to_integer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.cast(builder, *values, *signature.args, signature.return_type)
+
+
 _declare(operator.getitem, lambda items, _: items.dtype if isinstance(items, types.UniTuple) else None)
-define(
-    int,
-    lambda _: types.int64,
-    lambda context, builder, signature, values: context.cast(builder, *values, *signature.args, types.int64),
-)
+for _kind in (types.Boolean, types.Number):  # narrower than the `int` of older versions of numba
+    define(int, lambda _: types.int64, _to_integer, _kind)
