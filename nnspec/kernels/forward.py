@@ -134,10 +134,8 @@ class Predictor:
             raise ValueError(
                 f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}"
             )
-        outputs, given = (
-            np.empty((len(inputs), layout.sizes[-1]), layout.precision),
-            self._given(inputs.dtype),
-        )
+        outputs = np.empty((len(inputs), layout.sizes[-1]), layout.precision)
+        given = self._given(inputs.dtype)
 
         def predict(chunk: slice) -> int:
             context, rows = self._context(given), readable(inputs[chunk], given)

@@ -98,11 +98,8 @@ class Runner:
         division = Division(
             layout, batch, threads.worth_planning_for(), batch < rows, lazy, purpose != "train"
         )
-        self.step_work, self.team_size, self.lazy_panels = (
-            division.step_work,
-            division.team_size,
-            division.lazy_panels,
-        )
+        self.step_work, self.team_size = division.step_work, division.team_size
+        self.lazy_panels = division.lazy_panels
         self._panels, self._slice_panels = (
             (Panel * len(each))(*each) for each in (division.panels, division.slice_panels)
         )
@@ -161,10 +158,8 @@ class Runner:
         job.stamps, job.lags = stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
         job.after_lazy = max(1 + panel.first + panel.count for panel in self.lazy_panels) * stride
         for plan in self.workspace.plans:
-            plan.labels, plan.label_gradients = (
-                take(2 * 8 * job.batch).address,
-                take(job.batch * stride).address,
-            )
+            plan.labels = take(2 * 8 * job.batch).address
+            plan.label_gradients = take(job.batch * stride).address
         return stamps
 
     def _mark_owners(self, shares: list[list[Panel]]) -> None:
