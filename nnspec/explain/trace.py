@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import PurePath
 
 import numpy as np
@@ -204,19 +203,6 @@ def _what_a_step_is(dataset: Dataset, start: Model, rows: int) -> Iterator[str]:
         yield "It is worked in float64, while the spec computes in float32."
 
 
-class _Remembering:
-    """Each step asks for the same sums several times, and each is a pass over all the rows."""
-
-    def __init__(self, source: Backprop) -> None:
-        self._sums = lru_cache(2)(lambda theta: source.sums(np.frombuffer(theta)))
-
-    def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._sums(theta.astype(np.float64).tobytes())
-
-    def loss(self, theta: np.ndarray) -> float:
-        return self.sums(theta)[0]
-
-
 def _steps(
     network: Network,
     recipe: Recipe,
@@ -232,30 +218,29 @@ def _steps(
     assert network.penalty != "auto"
     frozen = recipe.frozen_layers, recipe.frozen_biases or not network.biases
     objective = Objective(
-        _Remembering(Backprop(network, examples)),
-        len(examples),
-        network.shapes,
-        network.penalty or 0.0,
-        *frozen,
+        Backprop(network, examples), len(examples), network.shapes, network.penalty or 0.0, *frozen
     )
     weight = None if examples.weights is None else float(examples.weights[index])
     theta = unroll(network.thetas)
     velocity = np.zeros_like(theta)
     costs = [["after step", Maths("J")]]
     decay = (training.decay or 0.0) * objective.penalised * objective.free
-    gradient = objective.cost_and_gradient(theta)[1]
+    sums = objective.source.sums(theta)
+    gradient = objective.of_sums(theta, *sums)[1]
     for step in range(1, steps + 1):
         rate = float(rates(training, step - 1, 1, training.epochs or steps)[0])
         moving = (training.momentum or 0.0) * velocity + gradient
         after = theta - rate * (moving + decay * theta)
-        cost, gradient = objective.cost_and_gradient(after)
+        sums_after = objective.source.sums(after)
+        cost, gradient = objective.of_sums(after, *sums_after)
         if step in (1, steps) or steps <= _STEPS_IN_FULL:
             if len(costs) > 1:
                 yield from (Heading(f"Steps 2 to {steps - 1:,}", 1), Grid(costs))
             now = network.with_thetas(roll(theta, network.shapes))
             example = WorkedExample(now, examples.take(slice(index, index + 1)).expanded(), notation)
             yield Heading(f"Step {step:,}", 1)
-            worked, move = WorkedStep(example, objective, weight), Move(training, rate, velocity, after, cost)
+            worked = WorkedStep(example, objective, weight, *sums)
+            move = Move(training, rate, velocity, after, cost)
             if matrix:
                 yield from WorkedMatrices(now, examples, index, notation).blocks(worked, move)
             else:
@@ -268,4 +253,4 @@ def _steps(
                 f"The cost is no longer finite after step {step:,}, so the trace ends. Try a smaller rate."
             )
             return
-        theta, velocity = after, moving
+        theta, velocity, sums = after, moving, sums_after

@@ -23,14 +23,21 @@ class Move(NamedTuple):
 
 
 class WorkedStep:
-    def __init__(self, example: WorkedExample, objective: Objective, weight: float | None) -> None:
-        """`weight` is the example's own, where rows are weighed."""
+    def __init__(
+        self,
+        example: WorkedExample,
+        objective: Objective,
+        weight: float | None,
+        loss_sum: float,
+        sums: np.ndarray,
+    ) -> None:
+        """`weight` is the example's own, where rows are weighed. The sums are over all the rows."""
         self.example, self.objective, self.notation = example, objective, example.notation
         self.theta, self.shapes = unroll(example.thetas), example.network.shapes
         self.weight, self.rows = [] if weight is None else [weight], objective.rows
-        self.loss_sum, sums = objective.source.sums(self.theta)
+        self.loss_sum = loss_sum
         unfrozen = Objective(objective.source, self.rows, self.shapes, objective.penalty)
-        self.cost, gradient = unfrozen.cost_and_gradient(self.theta)
+        self.cost, gradient = unfrozen.of_sums(self.theta, loss_sum, sums)
         self.squares = float((self.theta**2 * objective.penalised).sum())
         self.sums, self.gradient = roll(sums, self.shapes), roll(gradient, self.shapes)
 

@@ -55,18 +55,14 @@ class _Context:
         self.job.plans = ctypes.addressof(self.plans)
         self.run = callable_routine("passes.predict")
         # Copying one row in and out is quicker than asking NumPy for two addresses.
-        row, result = np.empty((1, layout.columns), given), np.empty((1, layout.sizes[-1]), layout.precision)
+        result = np.empty((1, layout.sizes[-1]), layout.precision)
         self.row_job = Prediction.from_buffer_copy(self.job)
-        _aim(self.row_job, row, result)
+        self.row_job.rows, self.row_job.outputs = 1, address_of(result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
         is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
         run = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
         run.argtypes = None  # type: ignore[assignment]
         self.for_one_row = run, ctypes.byref(self.row_job), result.copy
-
-
-def _aim(job: Prediction, inputs: np.ndarray, outputs: np.ndarray) -> None:
-    job.input_stride, job.rows, job.outputs = inputs.strides[0], len(inputs), address_of(outputs)
 
 
 class Predictor:
@@ -139,8 +135,9 @@ class Predictor:
 
         def predict(chunk: slice) -> int:
             context, rows = self._context(given), readable(inputs[chunk], given)
-            _aim(context.job, rows, outputs[chunk])
-            unusual = context.run(ctypes.addressof(context.job), address_of(rows))
+            job = context.job
+            job.input_stride, job.rows, job.outputs = rows.strides[0], len(rows), address_of(outputs[chunk])
+            unusual = context.run(ctypes.addressof(job), address_of(rows))
             self._idle[rows.dtype].append(context)
             return unusual
 

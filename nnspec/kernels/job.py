@@ -131,7 +131,6 @@ class Runner:
             seed=seed % 2**63,
             batch=batch,
             private_slices=division.private_slices,
-            keeps_batch=division.keeps_batch,
             gap=gap,
             half=division.half,
             panels=ctypes.addressof(self._panels),

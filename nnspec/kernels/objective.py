@@ -44,7 +44,10 @@ class Objective:
         return (self.source.loss(theta) + self._penalty_sum(theta)) / self.rows
 
     def cost_and_gradient(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = self.source.sums(theta)
+        return self.of_sums(theta, *self.source.sums(theta))
+
+    def of_sums(self, theta: np.ndarray, loss: float, gradient: np.ndarray) -> tuple[float, np.ndarray]:
+        """The same, from what the source has already given for this theta."""
         if self.penalty:
             gradient = gradient + self.penalty * self.penalised * theta
         return (loss + self._penalty_sum(theta)) / self.rows, gradient * self._gradient_scale

@@ -59,7 +59,8 @@ class Stepper:
         job, layout = runner.job, runner.layout
         self._terms = terms = Terms(update.method == "adam", bool(update.penalty or update.decay))
         has_gains, has_sums = update.gains is not None, bool(layout.cells and layout.cells.runs)
-        job.update = routine("updating.update", layout.precision, Terms(*terms[:2], has_gains, has_sums))
+        all_terms = terms._replace(gains=has_gains, running_sums=has_sums)  # a lazy row has neither
+        job.update = routine("updating.update", layout.precision, all_terms)
         if runner.stamps:
             job.catch_up = routine("cell_updates.catch_up", layout.precision, terms)
             job.update_lazily = routine("cell_updates.lazy", layout.precision, terms)

@@ -103,7 +103,7 @@ class Plan(ctypes.Structure):
     row_weights: int
     line_stride: int
     queue: int  # of rows to fetch ahead
-    row_bytes: int  # to fetch for each; 0 where the rows are in cache anyway
+    far_inputs: int  # 0 where the rows are in cache anyway
     # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
     # The cells that are plain values come first, in the lists and in the weights, and take the dense product.
     cells: int
@@ -213,8 +213,7 @@ class Job(ctypes.Structure):
     # How many slices sum a gradient of their own. If 0, each thread has a slice, and panels read all deltas.
     private_slices: int
     half: int  # the inputs in the first half, if each half is multiplied apart; else 0
-    keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
-    gap: int  # unused rows there after each private slice, or each thread's block
+    gap: int  # unused rows of working memory after each private slice, or each thread's block
     panels: int
     panel_count: int
     slice_panels: int  # the same rows in as few panels as can be, for a slice's own gradient

@@ -24,7 +24,6 @@ class _Scope(threading.local):
     """What the current thread was given by whoever handed it its work."""
 
     mapping: "_Map | None" = None
-    stop = ctypes.c_int64()  # never set: work outside a map is stopped by KeyboardInterrupt itself
 
 
 class _Shared:
@@ -37,6 +36,7 @@ class _Shared:
 
 
 _scope, _shared = _Scope(), _Shared()
+_NEVER = ctypes.c_int64()  # work outside a map is stopped by KeyboardInterrupt itself
 _limit: int | None = None
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.__init__)  # type: ignore[misc]  # helpers do not survive a fork
@@ -81,11 +81,11 @@ def worth_planning_for() -> int:
 
 
 def stop_flag() -> ctypes.c_int64:
-    return _scope.stop
+    return _scope.mapping.stop if _scope.mapping else _NEVER
 
 
 def stop_requested() -> bool:
-    return bool(_scope.stop.value)
+    return bool(stop_flag().value)
 
 
 def _serve(requests: SimpleQueue[Callable[[], Any]]) -> None:
@@ -114,7 +114,7 @@ class _Map:
         self.results: list[Any] = [None] * len(items)
         self.waiting = list(enumerate(items))[::-1]
         self.failures: dict[int, BaseException] = {}
-        self.stop = ctypes.c_int64() if _scope.mapping is None else _scope.stop
+        self.stop: ctypes.c_int64 = _scope.mapping.stop if _scope.mapping else ctypes.c_int64()
         self.helping = 0
         self.changed = threading.Condition(threading.Lock())
 
@@ -124,8 +124,7 @@ class _Map:
         return max(self.threads // (len(self.unfinished) or 1), 1)
 
     def work(self) -> None:
-        outer = _scope.mapping, _scope.stop
-        _scope.mapping, _scope.stop = self, self.stop
+        outer, _scope.mapping = _scope.mapping, self
         try:
             while not self.failures:
                 try:
@@ -138,7 +137,7 @@ class _Map:
                     self.fail(index, failure)
                 self.unfinished.discard(index)
         finally:
-            _scope.mapping, _scope.stop = outer
+            _scope.mapping = outer
 
     def fail(self, index: int, failure: BaseException) -> None:
         self.failures[index] = failure

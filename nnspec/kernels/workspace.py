@@ -45,9 +45,9 @@ class Workspace:
             layers=ctypes.addressof(self.layers),
             weights=weights.buffer.address,
             block=block,
-            zeros=take(max(layout.strides) + CACHE_LINE).address,  # dot products read biases eight at a time
+            zeros=take(max(layout.strides)).address,
             line_stride=layout.stride(block),
-            row_bytes=layout.columns * layout.item * far_inputs,
+            far_inputs=far_inputs,
             multiply=self.dense,
             dots=routine("dots.multiply", precision) if has_leftovers else 0,
             transpose=routine("moving.transpose", precision),

@@ -23,7 +23,7 @@ from nnspec.features.encoder import Encoder
 from nnspec.gradient_check import check_model
 from nnspec.ir.expectations import ExpectGradients
 from nnspec.ir.model import Member, Model
-from nnspec.ir.network import Network
+from nnspec.ir.network import Network, unroll
 from nnspec.ir.writer import expect_statement
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.blend import Blend
@@ -151,7 +151,7 @@ class Scene:
             penalty = 0.0 if network.penalty == "auto" else network.penalty or 0.0
             objective = Objective(Backprop(network, examples), table.rows, network.shapes, penalty)
             weight = None if examples.weights is None else float(examples.weights[row - 1])
-            step = WorkedStep(example, objective, weight)
+            step = WorkedStep(example, objective, weight, *objective.source.sums(unroll(example.thetas)))
             stages.append(_stage("Cost", "cost", last, *example.losses(), *step.mean_cost()))
             stages += [
                 _stage(f"Back to layer {layer + 1}", "backward", layer, *example.backward_layer(layer))

@@ -32,6 +32,16 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
     return builder.fadd(*split(builder, vectors[0], _LINES)) if lanes > _LINES else joined(builder, vectors)
 
 
+def _biases(strip: Strip, first: Any, numbers: list[Any]) -> Any:
+    """One for each line: its own where the lines are units, and else the same for all."""
+    builder, kind = strip.builder, strip.vectors.llvm_type.element
+    biases = broadcast(builder, strip.read(first, kind), _LINES)
+    for i, number in enumerate(numbers if strip.lines_are_units else ()):
+        own = strip.read(strip.shift(first, number, strip.vectors.item), kind)
+        biases = builder.insert_element(biases, own, INDEX(i))
+    return biases
+
+
 def _dots(strip: Strip) -> None:
     """Some lines of A, of which those past `last` repeat it, times each of `count` lines of B."""
     builder, shift, vectors = strip.builder, strip.shift, strip.vectors
@@ -55,23 +65,22 @@ def _dots(strip: Strip) -> None:
         with builder.if_then(builder.icmp_signed(">", rest, INTEGER(0))):
             add_step(whole, lambda place: strip.first_numbers(place, rest))
         value = _totals(builder, [strip.vector(total).value for total in sums])
-        biases = strip.read(shift(strip.biases, other.index, vectors.item), value.type)
-        one_bias = broadcast(builder, builder.extract_element(biases, INDEX(0)), _LINES)
-        lines_are_units = builder.icmp_signed("==", strip.c_stride, INTEGER(vectors.item))
-        z = Lanes(builder, builder.fadd(value, builder.select(lines_are_units, biases, one_bias)))
+        biases = shift(strip.biases, other.index, vectors.item)
+        z = Lanes(builder, builder.fadd(value, _biases(strip, biases, numbers)))
         rectifies = builder.icmp_signed("==", strip.finish, INTEGER(RECTIFY))
         value, c = (
             builder.select(rectifies, rectified(z).value, z.value),
             shift(strip.c, other.index, vectors.item),
         )
-        for i in reversed(range(_LINES)):  # the last line's own value is written after its repeats
-            strip.write(shift(c, numbers[i], strip.c_stride), builder.extract_element(value, INDEX(i)))
+        for i, number in enumerate(numbers):
+            strip.write(shift(c, number, strip.c_stride), builder.extract_element(value, INDEX(i)))
 
 
 def multiply(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     store, splat, item = vectors.store, vectors.splat, vectors.item
-    run = by_shape(vectors, "c c_stride a a_stride last b b_stride count biases depth finish", {0: {}}, _dots)
+    shapes = {each: {"lines_are_units": each} for each in (0, 1)}
+    run = by_shape(vectors, "c c_stride a a_stride last b b_stride count biases depth finish", shapes, _dots)
 
     def routine(
         c: int,
@@ -90,7 +99,7 @@ def multiply(host: Host, precision: str) -> Callable[..., int]:
         for row in range(rows):  # the spare lanes would otherwise be activated again and again
             store(c + row * c_stride, splat(0))
         if rows == 1 and units <= _LINES:  # a lone row changes places with the units
-            run(0, (c, item), (b, b_stride, units - 1), (a, 0, 1), biases, depth, finish)
+            run(1, (c, item), (b, b_stride, units - 1), (a, 0, 1), biases, depth, finish)
             return 0
         for row in range(0, rows, _LINES):
             lines = a + row * a_row, a_row, lesser(rows - row, _LINES) - 1

@@ -21,7 +21,7 @@ queue_at = table_reader(Queue)
 def look_ahead(plan: Plan, inputs: int, stride: int, size: int, order: int, block: tuple[int, int]) -> None:
     """Queue `size` bytes each of a block's rows, taken through `order` unless that is 0."""
     first, rows = block
-    if plan.row_bytes and rows > 0:
+    if plan.far_inputs and rows > 0:
         queue = queue_at(plan.queue, 0)
         queue.inputs, queue.stride, queue.span = inputs, stride, size + CACHE_LINE - 1
         queue.place, queue.left = inputs + first * stride, 0 if order else rows * stride

@@ -141,7 +141,7 @@ def predict(host: Host) -> Callable[..., int]:
                 x = plan.x, plan.x_stride
             coming = first + rows
             ahead = coming, lesser(rows, job.rows - coming)
-            look_ahead(plan, inputs, job.input_stride, plan.row_bytes, 0, ahead)
+            look_ahead(plan, inputs, job.input_stride, job.input_stride, 0, ahead)
             for number in range(job.members):
                 member, a = plan_at(job.plans, number), x
                 for index in range(member.depth):

@@ -120,7 +120,7 @@ def _pass_block(job: Job, plan: Plan, step: int, block: _Block, coming: int, los
         _gather(job, plan, block, coming, (0, job.columns))
     elif not job.order:
         ahead = coming, lesser(rows, job.rows - coming)
-        look_ahead(plan, job.inputs, job.input_stride, plan.row_bytes, 0, ahead)
+        look_ahead(plan, job.inputs, job.input_stride, job.input_stride, 0, ahead)
     if job.rescale:
         raw = job.inputs + first * job.input_stride, job.input_stride
         if call(job.rescale, job.scaling, raw, a if plan.x else (0, 0), rows):
@@ -150,7 +150,7 @@ def run_slice(
     if is_shared:
         last = layer_at(plan.layers, plan.depth - 1)
         will_write(plan, own + job.after_lazy, last.offset + (1 + last.fan_in) * last.stride - job.after_lazy)
-    row = begin
+    keeps_batch, row = job.stamps != 0 or job.private_slices == 0, begin
     while row < end:
         if integers(team.stop)[0]:
             team.abandoned = 1
@@ -159,7 +159,7 @@ def run_slice(
         block = (
             batch_start + row,
             rows,
-            row + task * job.gap if job.keeps_batch else thread * (plan.block + job.gap),
+            row + task * job.gap if keeps_batch else thread * (plan.block + job.gap),
         )
         # After its slice's last block, a thread most likely takes the same slice of the next batch.
         coming = batch_start + (row + rows if row + rows < end else batch + begin)
