@@ -20,11 +20,11 @@ import pandas as pd
 from sklearn import metrics
 
 from nnspec.dataset import prepare
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.spelling import write_name, write_text
 from nnspec.language import parse
-from nnspec.predict import Predictor
-from nnspec.train import train
 from nnspec.train.size import numbers_in
+from nnspec.train.trainer import train
 
 
 class Table:

@@ -18,17 +18,18 @@ from distributed import LocalCluster
 
 import nnspec
 from nnspec.dataset import prepare
-from nnspec.distributed.running import connect
-from nnspec.distributed.shards_learning import learn_from_shards
-from nnspec.distributed.shards_sums import ShardSums
+from nnspec.interop.dask.running import connect
+from nnspec.interop.dask.shards_learning import learn_from_shards
+from nnspec.interop.dask.shards_sums import ShardSums
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
-from nnspec.tables.readers import from_python
-from nnspec.train import Split, starting_model
+from nnspec.tables.formats.objects import from_python
 from nnspec.train.fitting import fit
 from nnspec.train.plans import Plan
+from nnspec.train.splits import Split
+from nnspec.train.trainer import starting_model
 
 WORKERS, INPUTS, HIDDEN = 100, 50, 64
 LAYERS = f"layers {INPUTS} -> {HIDDEN} tanh -> 1"

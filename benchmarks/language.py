@@ -15,10 +15,9 @@ from lsprotocol import types
 from measuring import best_seconds, peak_megabytes
 from pygls.lsp.client import LanguageClient
 
-from nnspec.ir.columns import Column
-from nnspec.ir.model import Member, Model
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Matrix, Network
-from nnspec.ir.schema import Pipeline
 from nnspec.ir.writer import write_model
 from nnspec.language import load
 from nnspec.maths.activations import SIGMOID
@@ -35,7 +34,7 @@ def model_of(sizes, members):
         return Member(Network(sizes[0], layers, precision="float32"), 1 / members)
 
     inputs = tuple(Column(f"x{n}", "quantity") for n in range(sizes[0]))
-    return Model(Pipeline(inputs, (Column("y", "quantity"),)), tuple(member() for _ in range(members)))
+    return ModelIR(Pipeline(inputs, (Column("y", "quantity"),)), tuple(member() for _ in range(members)))
 
 
 def models(path):

@@ -22,8 +22,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nnspec.distributed.sweeps import sweep
-from nnspec.kernels import cache, threads
+from nnspec.api.sweep import sweep
+from nnspec.kernels import threads
+from nnspec.support import cache
 
 SIZES, RATES, PENALTIES, FOLDS = (16, 32, 64, 128), (0.001, 0.003, 0.01), (0.01, 1), 5
 

@@ -3,14 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nnspec.diagnostics import DataWarning, SpecError, TrainingError
-from nnspec.version import VERSION as __version__
+from nnspec.support.diagnostics import DataWarning, SpecError, TrainingError
+from nnspec.support.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from nnspec.api.exporting import export
-    from nnspec.api.model import Model
+    from nnspec.api.model import Model, export
     from nnspec.api.spec import Spec, gradcheck, load, parse
-    from nnspec.distributed.sweeps import sweep
+    from nnspec.api.sweep import sweep
 
 __all__ = [
     "DataWarning",
@@ -33,8 +32,8 @@ _HOMES = {
     "gradcheck": "api.spec",
     "load": "api.spec",
     "parse": "api.spec",
-    "export": "api.exporting",
-    "sweep": "distributed.sweeps",
+    "export": "api.model",
+    "sweep": "api.sweep",
 }
 
 

@@ -12,8 +12,7 @@ import pandas as pd
 import pytest
 
 import nnspec
-from nnspec.api.exporting import export
-from nnspec.api.model import Model
+from nnspec.api.model import Model, export
 from nnspec.ir.model import Member
 from nnspec.maths.activations import ACTIVATIONS
 

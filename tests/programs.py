@@ -20,7 +20,7 @@ from nnspec.ir.expectations import (
 from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
 from nnspec.ir.sources import SHAPES, File, Folds, Generated, Reading, Rows, Share, Sources, Weighing
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES, Tape
 from nnspec.maths.losses import Loss
@@ -206,11 +206,11 @@ expectations = st.one_of(
     st.builds(ExpectLayers, tuples(st.integers(1, 99), 3, 3), tuples(optional(st.just("tanh")), 2, 2)),
     st.just(ExpectGradients()),
 )
-models = st.builds(Spec, networks(trained=True), columns(), trained=st.just(True))
+models = st.builds(SpecIR, networks(trained=True), columns(), trained=st.just(True))
 
 
 @st.composite
 def recipes_with_data(draw):
     network = draw(networks(trained=False))
     recipe = draw(recipes(len(network.layers)))
-    return Spec(network, draw(columns()), draw(sources()), recipe, draw(tuples(expectations)))
+    return SpecIR(network, draw(columns()), draw(sources()), recipe, draw(tuples(expectations)))

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.io import savemat
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column
-from nnspec.tables.cells import cells_of
-from nnspec.tables.readers.files import read_arrays, read_table, stream_table, verbatim
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.cells.values import cells_of
+from nnspec.tables.formats.files import read_arrays, read_table, stream_table, verbatim
 from nnspec.tables.table import Words
 
 OCTAVE = """# Created by Octave 9.2.0

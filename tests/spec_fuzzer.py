@@ -14,12 +14,12 @@ from pathlib import Path
 
 from lark import Lark, UnexpectedInput
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.writer import write
 from nnspec.language import candidates, parse
 from nnspec.language.formatter import format_spec
 from nnspec.language.highlighting import highlights
 from nnspec.language.syntax import read_any
+from nnspec.support.diagnostics import SpecError
 
 ROOT = Path(__file__).resolve().parent.parent
 # Valid specs count several times, since their mutants get furthest.

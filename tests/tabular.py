@@ -3,12 +3,12 @@
 import numpy as np
 
 from nnspec.dataset import fit_pipeline, model_of, prepare
-from nnspec.evaluate.scores import score
 from nnspec.features.encoder import Encoder
-from nnspec.ir.model import Member, Model
+from nnspec.inference.scores import score
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.writer import write_model
 from nnspec.language import parse
-from nnspec.tables.readers import from_python
+from nnspec.tables.formats.objects import from_python
 
 
 def csv_text(**columns):
@@ -41,7 +41,7 @@ def saved(dataset, folder="."):
     """The spec of a model with the fitted pipeline, written and read back."""
     pipeline, network, _ = fit_pipeline(dataset)
     network = network.with_thetas([np.ones(shape) for shape in network.shapes])
-    return parse(write_model(Model(pipeline, (Member(network),))), folder=folder)
+    return parse(write_model(ModelIR(pipeline, (Member(network),))), folder=folder)
 
 
 def saved_encoder(dataset):

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import nnspec
-from nnspec.evaluate.truth_table import hidden_values
+from nnspec.inference.truth_table import hidden_values
 from nnspec.ir.network import unroll
 
 COURSE_GRADIENT = """

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnspec.dataset import prepare
-from nnspec.evaluate.scores import score
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import score
 from nnspec.language import parse
-from nnspec.predict import Predictor
-from nnspec.train import starting_model, train
+from nnspec.train.trainer import starting_model, train
 
 
 def data_block(inputs, outputs):

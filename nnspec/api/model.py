@@ -12,26 +12,29 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.dataset import prepare, suited_to
-from nnspec.diagnostics import DataWarning, error, plural
-from nnspec.evaluate.cost import cost, objective
-from nnspec.evaluate.intervals import Intervals
-from nnspec.evaluate.scores import score
-from nnspec.evaluate.trust import FEWEST_ROWS, Drift, centred_cells, drift_lines, is_lopsided, row_flags
-from nnspec.evaluate.truth_table import truth_table
-from nnspec.explain.diagram import draw
-from nnspec.explain.importance import contributions, importance
+from nnspec.dataset import header_hints, prepare, suited_to
 from nnspec.features.findings import Findings
-from nnspec.ir import model as ir
+from nnspec.inference.cost import cost, objective
+from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_cells, drift_lines, is_lopsided, row_flags
+from nnspec.inference.importance import contributions, importance
+from nnspec.inference.intervals import Intervals
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import score
+from nnspec.inference.truth_table import truth_table
+from nnspec.interop import model_files
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, roll, unroll
+from nnspec.ir.sources import Reading
 from nnspec.ir.writer import layers_statement, spec_of, write_model
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
-from nnspec.predict import Predictor
-from nnspec.saving import refuse_to_replace_unless, replacing
-from nnspec.tables.readers import from_python
-from nnspec.tables.readers.objects import table_of
+from nnspec.report.diagram import draw
+from nnspec.support.diagnostics import DataWarning, error
+from nnspec.support.saving import refuse_to_replace_unless, replacing
+from nnspec.support.wording import plural
+from nnspec.tables.formats.files import read_table
+from nnspec.tables.formats.objects import from_python, table_of
 from nnspec.tables.table import Table
 
 _Figure = TypeVar("_Figure")
@@ -41,7 +44,7 @@ _MODEL_START = re.compile(rb"(?:\xef\xbb\xbf|\s|#.*+)*+format[ \t]+\d", re.IGNOR
 class Model:
     """X is an array, a list of rows, or a pandas, polars or Arrow table. Threads may share a model."""
 
-    def __init__(self, model: ir.Model, comments: Sequence[str] = ()) -> None:
+    def __init__(self, model: ModelIR, comments: Sequence[str] = ()) -> None:
         """`comments` head the saved file."""
         self.model, self.comments = model, tuple(comments)
 
@@ -62,7 +65,7 @@ class Model:
         return Predictor(self.model)
 
     @property
-    def members(self) -> tuple[ir.Member, ...]:
+    def members(self) -> tuple[Member, ...]:
         """The networks that the model blends, each with its `weights` and its `share`."""
         return self.model.members
 
@@ -230,3 +233,23 @@ def refuse_unless_model(path: Path) -> None:
 def _warn(lines: list[str], stacklevel: int) -> None:
     if lines:
         warnings.warn("; ".join(lines), DataWarning, stacklevel=stacklevel)
+
+
+def export(
+    model: Model,
+    path: str | PathLike[str],
+    self_test: bool = False,
+    prefix: str | None = None,
+    precision: str | None = None,
+    data: Any = None,
+) -> list[str]:
+    """Returns notes for the user. `data`, rows or a file of them, measures a float32 or int16 header."""
+    if not isinstance(model, Model):
+        fix = "give `spec.train()`, `nnspec.load(path).model()`, or a fitted estimator's `model_`"
+        raise error(f"only a Model can be exported, not a {type(model).__name__}", fix=fix)
+    rows = None
+    if isinstance(data, str | PathLike):
+        rows = read_table(Path(data), Reading(), *header_hints(spec_of(model.model)))
+    elif data is not None:
+        rows = from_python(data)
+    return model_files.export(model.model, path, self_test, prefix, precision, rows)

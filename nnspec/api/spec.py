@@ -12,16 +12,16 @@ from typing import Any
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.dataset import Dataset, model_of, prepare
-from nnspec.diagnostics import error
-from nnspec.driver import run
-from nnspec.evaluate.result import Result
-from nnspec.gradient_check.check import GradientCheck, check_function, check_model
-from nnspec.ir import spec as ir
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import write
-from nnspec.run import Progress
-from nnspec.saving import replacing
-from nnspec.tables.readers import from_python
-from nnspec.train import starting_model, train
+from nnspec.results.driver import run
+from nnspec.results.gradient_check import GradientCheck, check_function, check_model
+from nnspec.results.result import Result
+from nnspec.support.diagnostics import error
+from nnspec.support.saving import replacing
+from nnspec.tables.formats.objects import from_python
+from nnspec.train.run import Progress
+from nnspec.train.trainer import starting_model, train
 
 gradcheck = check_function
 
@@ -30,7 +30,7 @@ gradcheck = check_function
 class Spec:
     """Where X and y are given, they take the place of the spec's `data`. A table may hold its own outputs."""
 
-    spec: ir.Spec
+    spec: SpecIR
 
     def __repr__(self) -> str:
         return f"<nnspec.Spec: {self.spec.place()}>"
@@ -75,7 +75,7 @@ class Spec:
 
 
 def write_report(path: str | PathLike[str], dataset: Dataset, text: str) -> None:
-    from nnspec.explain.report import checked_suffix, render  # slow to import
+    from nnspec.report.page import checked_suffix, render  # slow to import
 
     file = Path(path)
     checked_suffix(file.suffix)

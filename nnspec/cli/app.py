@@ -15,8 +15,8 @@ from typer.core import TyperCommand, TyperGroup
 
 from nnspec.cli.failures import attempt
 from nnspec.cli.options import Threads
-from nnspec.saving import discard_drafts
-from nnspec.version import VERSION
+from nnspec.support.saving import discard_drafts
+from nnspec.support.version import VERSION
 
 # A command -> its module in this package, which has a function of the same name, and its summary.
 COMMANDS = {

@@ -12,7 +12,7 @@ import typer
 
 from nnspec.cli.failures import ENDINGS, FINE, INTERRUPTED, Failure
 from nnspec.cli.rendering.terminal import say, styled
-from nnspec.diagnostics import error
+from nnspec.support.diagnostics import error
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xls", ".xlsx", ".mat", ".npz")
 _Found = TypeVar("_Found")

@@ -6,7 +6,7 @@ from pathlib import Path
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Specs, Threads
-from nnspec.diagnostics import plural
+from nnspec.support.wording import plural
 
 
 def check(specs: Specs, as_json: Json = False, threads: Threads = None) -> None:

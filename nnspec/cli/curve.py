@@ -17,13 +17,12 @@ from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.progress import progress_bar
 from nnspec.cli.rendering.terminal import can_show, prose, room, section, table
 from nnspec.cli.specs import files_read, with_files
+from nnspec.course.learning_curve import CurvePoint, curve_picture, learning_curve, reading_of
 from nnspec.dataset import prepare
-from nnspec.diagnostics import Span, error
-from nnspec.explain.canvas import matplotlib
-from nnspec.explain.learning_curve import CurvePoint, curve_picture, reading_of
 from nnspec.ir.sources import Reading
-from nnspec.saving import replacing
-from nnspec.train.learning_curve import learning_curve
+from nnspec.report.canvas import matplotlib
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.saving import replacing
 
 _HEIGHT, _WIDTH = 12, 60
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec import driver, language
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.options import Json, Scored, Specs, Threads
 from nnspec.cli.reading import with_reading
@@ -11,8 +11,9 @@ from nnspec.cli.rendering.results import answer_of
 from nnspec.cli.rendering.terminal import warn
 from nnspec.cli.specs import has_random_weights, with_files
 from nnspec.dataset import prepare
-from nnspec.diagnostics import error
 from nnspec.ir.sources import Reading
+from nnspec.results import driver
+from nnspec.support.diagnostics import error
 
 
 @with_reading

@@ -13,13 +13,14 @@ from nnspec.cli.rendering.explanations import contribution_lines, importance_lin
 from nnspec.cli.rendering.terminal import warn
 from nnspec.cli.specs import finished_model
 from nnspec.dataset import header_hints, reading_for
-from nnspec.diagnostics import Span, error, plural
-from nnspec.explain.importance import contributions, importance
 from nnspec.features.findings import Findings
+from nnspec.inference.importance import contributions, importance
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
-from nnspec.predict import Predictor
-from nnspec.tables.readers.files import read_table
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.wording import plural
+from nnspec.tables.formats.files import read_table
 
 
 @with_reading

@@ -12,11 +12,11 @@ from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import prose, say, styled
 from nnspec.cli.specs import files_read, finished_model
 from nnspec.dataset import header_hints, reading_for
-from nnspec.diagnostics import error
-from nnspec.exporters import exporting
+from nnspec.interop import model_files
 from nnspec.ir.sources import Reading
 from nnspec.ir.writer import spec_of
-from nnspec.tables.readers.files import expand, read_table
+from nnspec.support.diagnostics import error
+from nnspec.tables.formats.files import expand, read_table
 
 
 @with_reading
@@ -56,5 +56,5 @@ def export(
     check_other_output(output, [*files_read(spec, spec_file), *(expand(data) if data else ())])
     model = finished_model(spec, spec_file)
     rows = read_table(data, reading_for(spec, reading), *header_hints(spec_of(model))) if data else None
-    notes = exporting.export(model, output, self_test, prefix, precision, rows)
+    notes = model_files.export(model, output, self_test, prefix, precision, rows)
     say(styled(f"Wrote {output}", bold=True), *prose(notes))

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from nnspec.cli.rendering.terminal import joined, styled, tell, warn
-from nnspec.diagnostics import Diagnostic, Span, SpecError, TrainingError
+from nnspec.support.diagnostics import Diagnostic, Span, SpecError, TrainingError
 
 FINE, FAILED, REFUSED = 0, 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as shells report SIGINT and SIGPIPE

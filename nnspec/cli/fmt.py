@@ -11,7 +11,7 @@ from nnspec.cli.options import Json, Specs, Threads
 from nnspec.cli.rendering.terminal import document
 from nnspec.language import read_spec
 from nnspec.language.formatter import format_spec
-from nnspec.saving import replacing
+from nnspec.support.saving import replacing
 
 
 def fmt(

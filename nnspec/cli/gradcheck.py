@@ -15,14 +15,15 @@ from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.results import mark
 from nnspec.cli.rendering.terminal import joined, prose, section, styled, table
 from nnspec.cli.specs import with_files
+from nnspec.course.diagnosis.diagnose import diagnose
 from nnspec.dataset import prepare
-from nnspec.diagnostics import error, plural
-from nnspec.explain.diagnosis import diagnose
-from nnspec.gradient_check.check import EPSILON, GradientCheck, check_model
-from nnspec.ir.model import Model
+from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.ir.sources import Reading
-from nnspec.train import starting_model
+from nnspec.results.gradient_check import EPSILON, GradientCheck, check_model
+from nnspec.support.diagnostics import error
+from nnspec.support.wording import plural
+from nnspec.train.trainer import starting_model
 
 _MOST_SHOWN, _WORST_SHOWN = 40, 10
 
@@ -71,14 +72,14 @@ def gradcheck(
     each_spec(specs, check_one, as_json)
 
 
-def _answer(model: Model, ok: bool, lines: list[str], found: dict[str, Any]) -> Answer:
+def _answer(model: ModelIR, ok: bool, lines: list[str], found: dict[str, Any]) -> Answer:
     layers = list(model.members[0].network.sizes)
     return Answer(
         lambda: lines, lambda: {"ok": ok, "layers": layers, "gradcheck": found}, FINE if ok else FAILED
     )
 
 
-def _check_lines(check: GradientCheck, model: Model, has_rows: bool) -> list[str]:
+def _check_lines(check: GradientCheck, model: ModelIR, has_rows: bool) -> list[str]:
     network = model.members[check.member].network
     gaps = np.abs(check.numeric - check.analytic)
     shown, title = np.arange(check.checked), "Gradient"

@@ -9,7 +9,7 @@ from nnspec.api.model import Model
 from nnspec.cli.model_files import check_model_path, model_path
 from nnspec.cli.options import Threads
 from nnspec.cli.rendering.terminal import say, styled
-from nnspec.importers import importing
+from nnspec.interop import model_files
 from nnspec.ir.writer import layers_statement
 
 
@@ -35,6 +35,6 @@ def import_model(
     if output is None and path.exists():  # it is likely to be the model that FILE was exported from
         path = model_path(path)
     check_model_path(path, [file])
-    model = importing.import_model(file)
+    model = model_files.import_model(file)
     Model(model, [f"Imported from {file.name}"]).save(path)
     say(*(layers_statement(each.network) for each in model.members), styled(f"Saved {path}", bold=True))

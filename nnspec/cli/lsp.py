@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nnspec.cli.options import Threads
-from nnspec.extras import require
+from nnspec.support.diagnostics import require
 
 
 def lsp(

@@ -15,17 +15,18 @@ from typing import Any, NoReturn
 
 import typer
 
-from nnspec import driver, language
+from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand, or_failure
 from nnspec.cli.failures import FAILED, FINE, Failure
 from nnspec.cli.rendering.results import mark, result_lines, status_of, verdict_line
 from nnspec.cli.rendering.terminal import joined, say, section, shortened, styled, table
 from nnspec.cli.running import run_spec
-from nnspec.diagnostics import SpecError, TrainingError, error
-from nnspec.evaluate.expectations import Verdict
-from nnspec.evaluate.marking import Key, RuleBroken
+from nnspec.course.marking.marks import Key, RuleBroken
 from nnspec.ir.expectations import ExpectGradients
 from nnspec.ir.writer import expect_statement
+from nnspec.results import driver
+from nnspec.results.expectations import Verdict
+from nnspec.support.diagnostics import SpecError, TrainingError, error
 
 # Forking spares each marking the imports, but is safe on Linux alone.
 _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from nnspec.api.model import Model, refuse_unless_model
 from nnspec.cli.output_files import check_output
-from nnspec.diagnostics import plural
-from nnspec.evaluate.result import Result
-from nnspec.explain.summary import figure, title_of
 from nnspec.ir.sources import File, Rows
 from nnspec.ir.writer import recipe_statements, sources_statements
+from nnspec.report.summary import figure, title_of
+from nnspec.results.result import Result
+from nnspec.support.wording import plural
 
 _SUFFIX = ".trained.nn"
 

@@ -12,9 +12,9 @@ from nnspec.cli.output_files import check_output
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import joined, say, styled
 from nnspec.dataset.starter import starter_text
-from nnspec.diagnostics import Span, error
 from nnspec.ir.sources import File, Reading
-from nnspec.saving import replacing
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.saving import replacing
 
 
 @with_reading

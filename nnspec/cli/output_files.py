@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from nnspec.diagnostics import Span, error
-from nnspec.saving import refuse_to_overwrite
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.saving import refuse_to_overwrite
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

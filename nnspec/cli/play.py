@@ -11,8 +11,8 @@ import typer
 
 from nnspec.cli.options import Threads
 from nnspec.cli.rendering.terminal import say, tell
-from nnspec.extras import require
-from nnspec.play.folder import Folder
+from nnspec.course.play.folder import Folder
+from nnspec.support.diagnostics import require
 
 
 def play(
@@ -33,7 +33,7 @@ def play(
       nnspec play xnor.nn --port 8000 --no-browser
     """
     require("aiohttp", "play", "the live page")
-    from nnspec.play.server import Server
+    from nnspec.course.play.server import Server
 
     folder, name = Folder(Path.cwd().resolve()), ""
     if spec:

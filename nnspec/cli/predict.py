@@ -16,17 +16,18 @@ from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import is_terminal, say, tell, warn
 from nnspec.cli.specs import files_read, finished_model
 from nnspec.dataset import header_hints, reading_for
-from nnspec.diagnostics import Span, error, plural
-from nnspec.evaluate.intervals import Intervals
-from nnspec.evaluate.trust import Drift, drift_lines
 from nnspec.features.primitives import Quantity
+from nnspec.inference.drift import Drift, drift_lines
+from nnspec.inference.intervals import Intervals
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.sources import Reading
+from nnspec.ir.spelling import quoted
 from nnspec.ir.writer import spec_of
-from nnspec.predict import Predictor
-from nnspec.saving import replacing
-from nnspec.tables.readers.files import expand, stream_table
-from nnspec.tables.readers.joining import joined_notes
-from nnspec.tables.spelling import quoted
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.saving import replacing
+from nnspec.support.wording import plural
+from nnspec.tables.formats.files import expand, stream_table
+from nnspec.tables.formats.joining import joined_notes
 from nnspec.tables.table import Table
 
 _STREAM = Path("-")

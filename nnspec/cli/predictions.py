@@ -4,17 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nnspec.cli.rendering import csv_text
-from nnspec.diagnostics import Span, error, nearest
-from nnspec.evaluate.intervals import Intervals
-from nnspec.evaluate.trust import Drift, row_flags
 from nnspec.features.findings import Findings
 from nnspec.features.primitives import Argmax
-from nnspec.ir.spelling import write_name
-from nnspec.predict import Predictor
+from nnspec.inference.drift import Drift, row_flags
+from nnspec.inference.intervals import Intervals
+from nnspec.inference.predictor import Predictor
+from nnspec.ir.spelling import name_listing, write_name
+from nnspec.support.diagnostics import Span, error, nearest
+from nnspec.tables.formats.files import verbatim
 from nnspec.tables.matching import align, find_columns
-from nnspec.tables.readers.files import verbatim
-from nnspec.tables.readers.names import distinct_names
-from nnspec.tables.spelling import name_listing
+from nnspec.tables.names import distinct_names
 from nnspec.tables.table import Table
 
 # Rows x units at a time, since a workbook or an array comes as one batch however large it is.

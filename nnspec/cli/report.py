@@ -13,9 +13,9 @@ from nnspec.cli.rendering.results import status_of, verdict_line
 from nnspec.cli.rendering.terminal import say, styled
 from nnspec.cli.running import run_spec
 from nnspec.cli.specs import files_read, with_files
-from nnspec.explain.report import checked_suffix, render
 from nnspec.ir.sources import Reading
-from nnspec.saving import replacing
+from nnspec.report.page import checked_suffix, render
+from nnspec.support.saving import replacing
 
 
 @with_reading

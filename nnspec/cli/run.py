@@ -12,7 +12,7 @@ from nnspec.cli.rendering.results import answer_of
 from nnspec.cli.rendering.terminal import warn
 from nnspec.cli.running import run_spec
 from nnspec.cli.specs import has_random_weights
-from nnspec.evaluate.result import Result
+from nnspec.results.result import Result
 
 
 def run(

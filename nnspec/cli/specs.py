@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from nnspec.dataset import model_of, reading_for
-from nnspec.diagnostics import SpecError, error
-from nnspec.evaluate.scores import require_threshold
-from nnspec.ir.model import Model
+from nnspec.inference.scores import require_threshold
+from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Random, WeightsFile
 from nnspec.ir.sources import File, Reading
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
+from nnspec.support.diagnostics import SpecError, error
 
 
-def with_files(spec: Spec, reading: Reading, **files: Path | None) -> Spec:
+def with_files(spec: SpecIR, reading: Reading, **files: Path | None) -> SpecIR:
     """With these files as its `data` or `test`. They are relative to the working folder, not the spec's."""
     given = {keyword: path for keyword, path in files.items() if path is not None}
     if not given:
@@ -34,9 +34,9 @@ def _from(folder: Path, path: Path) -> str:
     return str(path if folder == Path() else path.absolute())
 
 
-def files_read(spec: Spec, spec_file: Path) -> list[Path]:
+def files_read(spec: SpecIR, spec_file: Path) -> list[Path]:
     """The spec, its data and its weights: what no command may overwrite."""
-    from nnspec.tables.readers.files import expand
+    from nnspec.tables.formats.files import expand
 
     sources, network = spec.sources, spec.network
     named = (
@@ -56,12 +56,12 @@ def files_read(spec: Spec, spec_file: Path) -> list[Path]:
     return paths
 
 
-def has_random_weights(spec: Spec) -> bool:
+def has_random_weights(spec: SpecIR) -> bool:
     network = spec.network
     return any(isinstance(each, Random) for each in network.starts)
 
 
-def finished_model(spec: Spec, spec_file: Path) -> Model:
+def finished_model(spec: SpecIR, spec_file: Path) -> ModelIR:
     """For commands that use weights and learn none."""
     if has_random_weights(spec):
         raise error(

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from nnspec import language
+from nnspec.api.sweep import workers_at
 from nnspec.cli.batch import Answer, each_spec, expand
 from nnspec.cli.model_files import check_model_path, model_path, save_model
 from nnspec.cli.options import Data, Json, OneSpec, Scheduler, Threads
@@ -18,12 +19,11 @@ from nnspec.cli.rendering.results import result_lines, status_of
 from nnspec.cli.rendering.tables import figure, title_of
 from nnspec.cli.rendering.terminal import prose, section, styled, table, tell
 from nnspec.cli.specs import files_read, with_files
-from nnspec.diagnostics import Span, error, plural
-from nnspec.distributed.sweeps import workers_at
-from nnspec.extras import require
 from nnspec.ir.sources import Reading
-from nnspec.saving import replacing
-from nnspec.sweeps import Sweep, Trial, run_sweep
+from nnspec.results.sweeps import Sweep, Trial, run_sweep
+from nnspec.support.diagnostics import Span, error, require
+from nnspec.support.saving import replacing
+from nnspec.support.wording import plural
 
 _MOST_RANKED, _MOST_FAILED = 30, 8
 _OTHERS_ENDINGS = (".nn", ".mat", ".npz")  # any candidate may read such a file
@@ -90,7 +90,7 @@ def sweep(
         if csv:
             saved["csv"] = _write(csv, _csv_bytes(done))
         if report:
-            from nnspec.explain.report import render
+            from nnspec.report.page import render
 
             saved["report"] = _write(
                 report, render(done.result, text, spec.name, report.suffix, done.curves())

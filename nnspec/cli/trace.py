@@ -11,11 +11,11 @@ from nnspec.cli.options import Data, OneSpec, Threads
 from nnspec.cli.reading import with_reading
 from nnspec.cli.rendering.terminal import document, say
 from nnspec.cli.specs import with_files
+from nnspec.course.trace import tracing
 from nnspec.dataset import prepare
-from nnspec.diagnostics import error
-from nnspec.explain import trace as tracing
 from nnspec.ir.sources import Reading
-from nnspec.train import starting_model
+from nnspec.support.diagnostics import error
+from nnspec.train.trainer import starting_model
 
 Format = StrEnum("Format", list(tracing.FORMATS))  # type: ignore[misc]
 

@@ -15,10 +15,10 @@ from nnspec.cli.rendering.results import answer_of
 from nnspec.cli.rendering.terminal import styled
 from nnspec.cli.running import run_spec
 from nnspec.cli.specs import files_read, with_files
-from nnspec.diagnostics import error
 from nnspec.ir.recipe import Training
 from nnspec.ir.sources import Reading
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
+from nnspec.support.diagnostics import error
 
 
 @with_reading
@@ -73,7 +73,7 @@ def train(
     each_spec(specs, train_one, as_json)
 
 
-def _trainable(spec: Spec) -> Spec:
+def _trainable(spec: SpecIR) -> SpecIR:
     if spec.sources.data is None:
         fix = "give --data FILE" + ("" if spec.trained else ', or add `data "file.csv"`')
         raise error("there are no rows to train on", spec.place(), fix)

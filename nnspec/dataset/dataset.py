@@ -4,15 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnspec.diagnostics import Span, error
 from nnspec.features.targets import read_targets
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import Column, Pipeline, Schema
 from nnspec.ir.network import Network, WeightsFile
-from nnspec.ir.schema import Pipeline, Schema
 from nnspec.ir.sources import File, Folds, Share
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import numbers_of, refuse_infinite
+from nnspec.support.diagnostics import Span, error
+from nnspec.tables.cells.values import numbers_of, refuse_infinite
 from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table
 
@@ -21,7 +20,7 @@ from nnspec.tables.table import Table
 class Dataset:
     """The tables use the schema's names, and hold only rows that have targets."""
 
-    spec: Spec  # as it was written
+    spec: SpecIR  # as it was written
     schema: Schema
     network: Network  # the spec's, with its weights files loaded, and its last layer and loss decided
     train: Table | None
@@ -54,7 +53,7 @@ class Dataset:
         return self.order is not None or (isinstance(test, Share) and test.last)
 
 
-def may_have_been_seen(spec: Spec, source: File | Share | Folds | None) -> bool:
+def may_have_been_seen(spec: SpecIR, source: File | Share | Folds | None) -> bool:
     """A trained model may have been trained on any random share of a file."""
     if not spec.trained or not isinstance(source, Share | Folds):
         return False

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 
-from nnspec.diagnostics import plural
 from nnspec.features.primitives import ONE_HOT
-from nnspec.ir.columns import Column
-from nnspec.ir.schema import Pipeline
+from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.spelling import write_name
-from nnspec.tables.spelling import listing
+from nnspec.support.wording import listing, plural
 
 _NAMES_SHOWN = 12
 

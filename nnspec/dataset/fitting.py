@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from nnspec import limits
 from nnspec.dataset.dataset import Dataset
-from nnspec.diagnostics import SpecError, error, plural
 from nnspec.features.encoding import Settings
 from nnspec.features.pipeline import input_width, learn, lower_outputs
 from nnspec.features.targets import refuse_out_of_reach
+from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Matrix, Network, Random
-from nnspec.ir.schema import Pipeline
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.maths.losses import CROSS_ENTROPY
-from nnspec.tables.spelling import listing
+from nnspec.support import limits
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.wording import listing, plural
 
 
 class Fitted(NamedTuple):
@@ -36,7 +36,7 @@ def settings_of(dataset: Dataset) -> Settings:
     return Settings(scale, dataset.open_layers or len(layers) > 1, layers[-1].activation)
 
 
-def scale_of(spec: Spec, network: Network) -> Literal["auto", "standard", "none"]:
+def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:
     starts = network.starts
     return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
 
@@ -61,7 +61,7 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
     return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.notes, *notes))
 
 
-def _require_categories(spec: Spec, pipeline: Pipeline) -> None:
+def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
     for column in pipeline.inputs:
         if column.kind == "categories" and column.categories is None:
             cause = f"there are no training rows to learn the categories of {write_name(column.name)} from"
@@ -75,7 +75,7 @@ def stated_width(network: Network) -> int | None:
     return first.values.shape[1] - 1 if isinstance(first, Matrix) else network.inputs
 
 
-def sized(spec: Spec, network: Network, pipeline: Pipeline) -> Network:
+def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
     """With an input for each of the pipeline's units."""
     try:
         width = input_width(pipeline)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnspec.ir.sources import Generated
-from nnspec.tables.readers import from_python
+from nnspec.tables.formats.objects import from_python
 from nnspec.tables.table import Table
 
 if TYPE_CHECKING:

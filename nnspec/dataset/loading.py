@@ -4,26 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec import limits
 from nnspec.dataset.generated import generate
-from nnspec.diagnostics import SpecError, error, plural
 from nnspec.ir.network import Layer, Matrix, Network, WeightsFile
 from nnspec.ir.sources import File, Generated, Reading, Rows
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.language.reading import inherit
 from nnspec.maths.activations import SIGMOID
+from nnspec.support import limits
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.wording import listing, plural
+from nnspec.tables.formats.objects import from_rows
 from nnspec.tables.matching import rename
-from nnspec.tables.readers import from_rows
-from nnspec.tables.spelling import listing
 from nnspec.tables.table import Table
 
 
-def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
+def load_rows(spec: SpecIR, file: File | Rows | Generated) -> Table:
     if isinstance(file, Generated):
         return replace(generate(file, spec.recipe.seed), origin=f"data {file.shape}")
     if isinstance(file, Rows):
         return _written_rows(spec, file)
-    from nnspec.tables.readers.files import read_table
+    from nnspec.tables.formats.files import read_table
 
     try:
         table = read_table(spec.folder / file.path, reading_for(spec, file.reading), *header_hints(spec))
@@ -36,7 +36,7 @@ def load_rows(spec: Spec, file: File | Rows | Generated) -> Table:
     return table
 
 
-def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+def header_hints(spec: SpecIR) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
     """The `header` and `known` that a reader takes. A model's header is only its training file's layout."""
     columns = spec.columns
     described = tuple(column.name for column in columns.described)
@@ -50,13 +50,13 @@ def header_hints(spec: Spec) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
     return None if is_layout else columns.header, known
 
 
-def reading_for(spec: Spec, reading: Reading) -> Reading:
+def reading_for(spec: SpecIR, reading: Reading) -> Reading:
     """Another file inherits the options of `data`."""
     data = spec.sources.data
     return inherit(reading, data.reading) if isinstance(data, File) else reading
 
 
-def _written_rows(spec: Spec, rows: Rows) -> Table:
+def _written_rows(spec: SpecIR, rows: Rows) -> Table:
     """Rows in a spec hold the inputs in the order that it names them."""
     table = from_rows(rows, str(spec.place("data") or "data"))
     inputs = [name for name in spec.columns.inputs if isinstance(name, str)]
@@ -65,13 +65,13 @@ def _written_rows(spec: Spec, rows: Rows) -> Table:
     return rename(table, dict(zip(table.columns, inputs, strict=False)))
 
 
-def load_weights(spec: Spec, network: Network) -> Network:
+def load_weights(spec: SpecIR, network: Network) -> Network:
     """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
     starts = network.starts
     paths = {start.path for start in starts if isinstance(start, WeightsFile)}
     if not paths:
         return network
-    from nnspec.tables.readers.files import read_arrays
+    from nnspec.tables.formats.files import read_arrays
 
     try:
         files = {path: read_arrays(spec.folder / path) for path in paths}

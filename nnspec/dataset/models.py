@@ -5,23 +5,22 @@ from dataclasses import replace
 
 from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.fitting import Fitted, fit_pipeline, sized
+from nnspec.dataset.infer.outputs import typed_outputs, with_last_layer
 from nnspec.dataset.loading import load_weights
-from nnspec.dataset.outputs import typed_outputs, with_last_layer
 from nnspec.dataset.preparing import prepare
 from nnspec.dataset.stated import stated_schema
-from nnspec.diagnostics import SpecError, error
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.columns import Column
-from nnspec.ir.initial_weights import initial_thetas
-from nnspec.ir.methods import default_precision
-from nnspec.ir.model import Member, Model
-from nnspec.ir.network import Matrix
-from nnspec.ir.spec import Spec
+from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.network import Matrix, initial_thetas
+from nnspec.ir.recipe import default_precision
+from nnspec.ir.spec import SpecIR
+from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.matching import align, made_up
 from nnspec.tables.table import Table
 
 
-def model_of(spec: Spec) -> Model:
+def model_of(spec: SpecIR) -> ModelIR:
     """Of a saved model, or of a spec whose weights are all written. The latter may learn from `data`."""
     if spec.trained:
         loaded = replace(spec, network=load_weights(spec, spec.network))
@@ -37,10 +36,10 @@ def model_of(spec: Spec) -> Model:
         members.append(Member(sized(spec, network, pipeline), member.share))
     if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
         raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
-    return Model(pipeline, tuple(members), spec.errors)
+    return ModelIR(pipeline, tuple(members), spec.errors)
 
 
-def initial_model(dataset: Dataset, fitted: Fitted) -> Model:
+def initial_model(dataset: Dataset, fitted: Fitted) -> ModelIR:
     """With the weights that are written, and the others as the seed draws them."""
     spec, network = dataset.spec, fitted.network
     network = replace(
@@ -51,10 +50,10 @@ def initial_model(dataset: Dataset, fitted: Fitted) -> Model:
     )
     members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
     members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
-    return Model(fitted.pipeline, tuple(members), spec.errors)
+    return ModelIR(fitted.pipeline, tuple(members), spec.errors)
 
 
-def suited_to(model: Model, table: Table) -> Model:
+def suited_to(model: ModelIR, table: Table) -> ModelIR:
     """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
     pipeline = model.pipeline
     has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
@@ -66,5 +65,5 @@ def suited_to(model: Model, table: Table) -> Model:
         )
         return model
     marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
-    outputs, _ = typed_outputs(Spec(model.members[0].network), with_targets(table, marked), marked)
+    outputs, _ = typed_outputs(SpecIR(model.members[0].network), with_targets(table, marked), marked)
     return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))

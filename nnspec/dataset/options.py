@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Literal
 
-from nnspec.diagnostics import SpecError, error
 from nnspec.features import check_clauses
 from nnspec.features.encodings.categories import fill_label
 from nnspec.ir.columns import Column, unused_options
-from nnspec.ir.spec import Spec
-from nnspec.ir.spelling import write_name
-from nnspec.tables.spelling import quoted
+from nnspec.ir.spec import SpecIR
+from nnspec.ir.spelling import quoted, write_name
+from nnspec.support.diagnostics import SpecError, error
 
 Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 
@@ -17,7 +16,7 @@ _SCALING = ("center", "scale", "clip", "range")
 _NUMBER_FORMAT = ("decimal", "grouping", "unit", "dates")
 
 
-def check_options(spec: Spec, stated: Column, use: Use, typed: Column | None = None) -> None:
+def check_options(spec: SpecIR, stated: Column, use: Use, typed: Column | None = None) -> None:
     """`typed` is an input or an output with its kind."""
     try:
         if typed is None:

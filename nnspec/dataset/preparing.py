@@ -6,23 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen
-from nnspec.dataset.inputs import typed_inputs
-from nnspec.dataset.kinds import FEW_VALUES, is_text
+from nnspec.dataset.infer.inputs import typed_inputs
+from nnspec.dataset.infer.kinds import FEW_VALUES, is_text
+from nnspec.dataset.infer.outputs import last_layer, typed_outputs
+from nnspec.dataset.infer.split_roles import (
+    check_groups_apart,
+    with_index,
+    with_split_roles,
+    with_stated_roles,
+)
 from nnspec.dataset.loading import load_rows, load_weights
 from nnspec.dataset.options import Use, check_options
-from nnspec.dataset.outputs import last_layer, typed_outputs
 from nnspec.dataset.roles import Roles, assign_roles, name_columns
-from nnspec.dataset.split_roles import check_groups_apart, with_index, with_split_roles, with_stated_roles
 from nnspec.dataset.splits import hold_out, rows_of, sides_of
 from nnspec.dataset.stated import stated_schema
-from nnspec.diagnostics import plural
 from nnspec.features.targets import read_targets, with_targets
-from nnspec.ir.columns import Column, Reference
-from nnspec.ir.schema import Schema
+from nnspec.ir.columns import Column, Reference, Schema
 from nnspec.ir.sources import File, Share
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.maths.activations import LINEAR, SOFTMAX
-from nnspec.tables.cells import cells_of, distinct_values, numbers_of, refuse_infinite
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import cells_of, distinct_values, numbers_of, refuse_infinite
 from nnspec.tables.matching import align
 from nnspec.tables.table import Table, Words
 
@@ -32,7 +36,7 @@ _SEEN_BEFORE = (
 )
 
 
-def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) -> Dataset:
+def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) -> Dataset:
     """A given table takes the place of the spec's `data` or `test`."""
     sources, network = spec.sources, load_weights(spec, spec.network)
     loaded = spec if network is spec.network else replace(spec, network=network)
@@ -65,7 +69,7 @@ def prepare(spec: Spec, data: Table | None = None, test: Table | None = None) ->
     return dataset
 
 
-def with_candidate(dataset: Dataset, spec: Spec) -> Dataset:
+def with_candidate(dataset: Dataset, spec: SpecIR) -> Dataset:
     """The same rows, columns and splits under another spec. Raises SpecError if its network does not suit."""
     assert dataset.train is not None
     loaded = replace(spec, network=load_weights(spec, spec.network))
@@ -74,7 +78,7 @@ def with_candidate(dataset: Dataset, spec: Spec) -> Dataset:
     return replace(dataset, spec=spec, network=network, seed=seed)
 
 
-def _typed(spec: Spec, table: Table, share: Share | None, notes: list[str]) -> Dataset:
+def _typed(spec: SpecIR, table: Table, share: Share | None, notes: list[str]) -> Dataset:
     """The test rows are taken out first, so that they decide no column's kind."""
     table = name_columns(spec, table)
     layout = tuple(table.columns)
@@ -113,7 +117,7 @@ def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column],
 
 
 def _check_column_lines(
-    spec: Spec, roles: Roles, inputs: Sequence[Column], outputs: Sequence[Column]
+    spec: SpecIR, roles: Roles, inputs: Sequence[Column], outputs: Sequence[Column]
 ) -> None:
     if not roles.stated:
         return
@@ -130,7 +134,7 @@ def _check_column_lines(
         check_options(spec, stated, *uses.get(name, ("unused", None)))
 
 
-def _may_be_classes(spec: Spec, table: Table, column: Column) -> bool:
+def _may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
     """Whether to stratify by this output, before its kind is known."""
     last = last_layer(spec.network)
     cells = cells_of(table, column)

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from nnspec.diagnostics import Span, error, nearest, plural
 from nnspec.features import ENCODINGS
 from nnspec.ir.columns import Column, Reference
 from nnspec.ir.sources import File
-from nnspec.ir.spec import Spec
-from nnspec.ir.spelling import write_name
+from nnspec.ir.spec import SpecIR
+from nnspec.ir.spelling import name_listing, write_name
+from nnspec.support.diagnostics import Span, error, nearest
+from nnspec.support.wording import plural
 from nnspec.tables.matching import find_columns, rename
-from nnspec.tables.readers.names import input_names
-from nnspec.tables.spelling import name_listing
+from nnspec.tables.names import input_names
 from nnspec.tables.table import Table
 
 NO_COLUMN = "none"  # `group by none` and `order by none` turn the defaults off
@@ -31,7 +31,7 @@ class Roles:
     subjects: tuple[str, ...] = ()  # inputs that turned out to be the ids of subjects
 
 
-def name_columns(spec: Spec, table: Table) -> Table:
+def name_columns(spec: SpecIR, table: Table) -> Table:
     """Where the table has no names of its own, the spec's `header`, `inputs` and `outputs` give them."""
     columns, names = spec.columns, list(table.columns)
     if not table.named and columns.header and len(columns.header) == len(names):
@@ -54,7 +54,7 @@ def _are_new(references: tuple[Reference, ...], table: Table) -> bool:
     return len(names) == len(references) > len(find_columns(names, table))
 
 
-def assign_roles(spec: Spec, table: Table) -> Roles:
+def assign_roles(spec: SpecIR, table: Table) -> Roles:
     columns, stated = spec.columns, _stated_columns(spec, table)
     data = spec.sources.data
     missing = data.reading.missing if isinstance(data, File) else ()
@@ -98,7 +98,7 @@ def assign_roles(spec: Spec, table: Table) -> Roles:
     )
 
 
-def split_role_names(spec: Spec, table: Table) -> tuple[str | None, str | None, str | None]:
+def split_role_names(spec: SpecIR, table: Table) -> tuple[str | None, str | None, str | None]:
     """The table's names for the columns of `weigh by`, `group by` and `order by`."""
 
     def name_of(keyword: str, reference: Reference | None) -> str | None:
@@ -134,7 +134,7 @@ def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column
     return replace(column, name=name, kind=kind, missing=missing, categories=column.categories or None)
 
 
-def _last_columns(spec: Spec, table: Table, free: list[str]) -> list[str]:
+def _last_columns(spec: SpecIR, table: Table, free: list[str]) -> list[str]:
     """The last; or one per output unit, where `layers` accounts for every column so."""
     # A separator at the end of each line makes a column with neither a name nor cells.
     while (
@@ -154,7 +154,7 @@ def _last_columns(spec: Spec, table: Table, free: list[str]) -> list[str]:
     return free[-1:]
 
 
-def _stated_columns(spec: Spec, table: Table) -> dict[str, Column]:
+def _stated_columns(spec: SpecIR, table: Table) -> dict[str, Column]:
     stated: dict[str, Column] = {}
     for column in spec.columns.described:
         (name,) = _look_up(spec, table, f"column {column.name}", (column.name,))
@@ -165,7 +165,7 @@ def _stated_columns(spec: Spec, table: Table) -> dict[str, Column]:
     return stated
 
 
-def _look_up(spec: Spec, table: Table, keyword: str, references: tuple[Reference, ...]) -> list[str]:
+def _look_up(spec: SpecIR, table: Table, keyword: str, references: tuple[Reference, ...]) -> list[str]:
     if not references:
         return []
     found = find_columns((name for name in references if isinstance(name, str)), table)
@@ -188,7 +188,7 @@ def _by_position(table: Table, reference: Reference, place: Span | None) -> str:
     raise error(f"{table.origin} has no column {write_name(reference)}", place, fix)
 
 
-def _refuse_two_roles(spec: Spec, roles: dict[str, list[str]]) -> None:
+def _refuse_two_roles(spec: SpecIR, roles: dict[str, list[str]]) -> None:
     seen: dict[str, str] = {}
     for keyword, names in roles.items():
         for name in names:

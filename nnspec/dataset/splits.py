@@ -8,18 +8,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from nnspec.dataset.copies import find_copies
 from nnspec.dataset.dataset import Dataset
-from nnspec.dataset.evidence import label_codes
-from nnspec.dataset.time_order import times_of
-from nnspec.diagnostics import SpecError, error, plural
+from nnspec.dataset.infer.copies import find_copies
+from nnspec.dataset.infer.evidence import label_codes
+from nnspec.dataset.infer.time_order import times_of
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
 from nnspec.ir.sources import Folds, Share
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import cells_of, labels_of, tally
-from nnspec.tables.readers import joining
-from nnspec.tables.spelling import Key, key_of
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.spelling import Key, key_of
+from nnspec.tables.cells.values import cells_of, labels_of, tally
+from nnspec.tables.formats import joining
 from nnspec.tables.table import Numbers, Table, Words
 
 _Sides = tuple[np.ndarray, np.ndarray]  # masks of the rows that are kept, and of those that are held out

@@ -9,24 +9,25 @@ import numpy as np
 
 from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.describing import describe
-from nnspec.dataset.evidence import label_codes
 from nnspec.dataset.fitting import Fitted, fit_pipeline
-from nnspec.dataset.ids import find_subjects, is_row_id
-from nnspec.dataset.kinds import FEW_VALUES, are_codes, is_text
+from nnspec.dataset.infer.evidence import label_codes
+from nnspec.dataset.infer.ids import find_subjects, is_row_id
+from nnspec.dataset.infer.kinds import FEW_VALUES, are_codes, is_text
+from nnspec.dataset.infer.names import hint_of
+from nnspec.dataset.infer.time_order import time_columns
 from nnspec.dataset.loading import load_rows
-from nnspec.dataset.names import hint_of
 from nnspec.dataset.preparing import prepare
 from nnspec.dataset.roles import assign_roles, name_columns
-from nnspec.dataset.time_order import time_columns
-from nnspec.diagnostics import SpecError, error, plural
 from nnspec.ir.columns import Column, Columns, Reference
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.ir.sources import File, Share, Sources
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import write
-from nnspec.tables.cells import cells_of, distinct_values, tally
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import cells_of, distinct_values, tally
+from nnspec.tables.formats.files import read_arrays
 from nnspec.tables.matching import find_columns
-from nnspec.tables.readers.files import read_arrays
 from nnspec.tables.table import Table, Words
 
 _TEST_SHARE = Share(0.2)
@@ -42,7 +43,7 @@ _CLASS_NAME = re.compile(
 def starter_text(file: File, folder: Path, outputs: Sequence[str] = ()) -> str:
     """`folder` is where the spec will be. `outputs` are names or positions; with none, they are guessed."""
     sources = _with_arrays(file, folder)
-    base = Spec(sources=sources, recipe=Recipe(Training()), folder=folder)
+    base = SpecIR(sources=sources, recipe=Recipe(Training()), folder=folder)
     assert sources.data
     table = load_rows(replace(base, columns=Columns(outputs=tuple(outputs))), sources.data)
     if not table.rows:
@@ -67,21 +68,21 @@ def _reference(table: Table, name: Reference) -> Reference:
     return name if table.named else list(table.columns).index(str(name)) + 1
 
 
-def _date_column(spec: Spec, table: Table) -> Reference | None:
+def _date_column(spec: SpecIR, table: Table) -> Reference | None:
     for _, column in time_columns(table, assign_roles(spec, table).inputs):
         if len(tally(table, column)) >= _LEAST_DATES:
             return _reference(table, column.name)
     return None
 
 
-def _doubtful_subject(spec: Spec, table: Table) -> Reference | None:
+def _doubtful_subject(spec: SpecIR, table: Table) -> Reference | None:
     """Where `train` would ask, the starter takes the answer that cannot flatter."""
     roles = assign_roles(spec, table)
     subjects = find_subjects(table, roles.inputs, roles.unused, roles.outputs)
     return _reference(table, subjects[0].column.name) if subjects and subjects[0].is_doubtful else None
 
 
-def _with_group(dataset: Dataset, table: Table) -> Spec:
+def _with_group(dataset: Dataset, table: Table) -> SpecIR:
     """A column that stays an input is left to the default, since `group by` would take it out."""
     spec, group = dataset.spec, dataset.group
     if (
@@ -107,7 +108,7 @@ def _guess(table: Table) -> tuple[Reference, ...]:
     if table.named and 1 < len(numbered) < len(names) and numbered == names[-len(numbered) :]:
         return tuple(numbered)
     named_so = [name for name in reversed(names) if name.lower() in _OUTPUT_NAMES]
-    (last,) = assign_roles(Spec(), table).outputs if not named_so else (Column(named_so[0]),)
+    (last,) = assign_roles(SpecIR(), table).outputs if not named_so else (Column(named_so[0]),)
     order = [str(last.name), names[0], *reversed(names)]
     return (_reference(table, next((name for name in order if not _is_unlikely(table, name)), order[0])),)
 
@@ -138,7 +139,7 @@ def _with_arrays(file: File, folder: Path) -> Sources:
     return Sources(data=train or file, test=test)
 
 
-def _with_kinds(spec: Spec, table: Table) -> Spec:
+def _with_kinds(spec: SpecIR, table: Table) -> SpecIR:
     """With a `column` line for each output of a few whole numbers, which could be either kind."""
     table, described = name_columns(spec, table), []
     outputs = assign_roles(spec, table).outputs
@@ -155,7 +156,7 @@ def _with_kinds(spec: Spec, table: Table) -> Spec:
     return replace(spec, columns=replace(spec.columns, described=tuple(described)))
 
 
-def _text(spec: Spec, table: Table, fitted: Fitted, guessed: bool) -> str:
+def _text(spec: SpecIR, table: Table, fitted: Fitted, guessed: bool) -> str:
     columns, sources = spec.columns, spec.sources
     roles = describe(fitted.pipeline, (note for note in fitted.notes if note.startswith("left out")))
     size = f"{plural(table.rows, 'row')} and {plural(len(table.columns), 'column')}"
@@ -163,28 +164,28 @@ def _text(spec: Spec, table: Table, fitted: Fitted, guessed: bool) -> str:
     parts = [
         (
             [f"{size}, read as:", *(f"  {line}" for line in roles)],
-            Spec(sources=Sources(sources.data)),
+            SpecIR(sources=Sources(sources.data)),
         ),
         (
             [f"{to_predict} The other columns are inputs, unless `ignore` names them."],
-            Spec(columns=Columns(outputs=columns.outputs)),
+            SpecIR(columns=Columns(outputs=columns.outputs)),
         ),
         (
             ["Whole numbers can be `categories`, in no order, or a `quantity`. Change this if it is wrong."],
-            Spec(columns=Columns(described=columns.described)),
+            SpecIR(columns=Columns(described=columns.described)),
         ),
         (
             ["All the rows of one of these stay on one side of each split."],
-            Spec(sources=Sources(group=sources.group)),
+            SpecIR(sources=Sources(group=sources.group)),
         ),
         (
             ["Held-out rows are later than the rows that predict them."],
-            Spec(sources=Sources(order=sources.order)),
+            SpecIR(sources=Sources(order=sources.order)),
         ),
-        (["Rows that are only scored, never trained on."], Spec(sources=Sources(test=sources.test))),
+        (["Rows that are only scored, never trained on."], SpecIR(sources=Sources(test=sources.test))),
         (
             ["nnspec picks the network and how to train it, and prints its choices."],
-            Spec(recipe=spec.recipe),
+            SpecIR(recipe=spec.recipe),
         ),
     ]
-    return "\n".join(write(part, comments) for comments, part in parts if part != Spec())
+    return "\n".join(write(part, comments) for comments, part in parts if part != SpecIR())

@@ -5,23 +5,23 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from nnspec.dataset.fitting import stated_width
-from nnspec.dataset.inputs import as_quantity
+from nnspec.dataset.infer.inputs import as_quantity
+from nnspec.dataset.infer.outputs import last_layer, output_units, with_last_layer
 from nnspec.dataset.options import Use, check_options
-from nnspec.dataset.outputs import last_layer, output_units, with_last_layer
 from nnspec.dataset.roles import as_named
-from nnspec.diagnostics import error, plural
 from nnspec.features.primitives import BINARY, ONE_HOT
-from nnspec.ir.columns import Column, Reference
+from nnspec.ir.columns import Column, Reference, Schema
 from nnspec.ir.expectations import ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, Network
-from nnspec.ir.schema import Schema
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
-from nnspec.tables.readers.names import folded
+from nnspec.support.diagnostics import error
+from nnspec.support.wording import plural
+from nnspec.tables.names import folded
 
 
-def stated_schema(spec: Spec) -> tuple[Schema, Network]:
+def stated_schema(spec: SpecIR) -> tuple[Schema, Network]:
     """The spec's weights files must have been loaded."""
     columns, network = spec.columns, spec.network
     last, width = last_layer(network), stated_width(network)
@@ -51,7 +51,7 @@ def stated_schema(spec: Spec) -> tuple[Schema, Network]:
     return schema, with_last_layer(network, last.size, activation)
 
 
-def _check_column_lines(spec: Spec, schema: Schema) -> None:
+def _check_column_lines(spec: SpecIR, schema: Schema) -> None:
     uses: dict[str, tuple[Use, Column | None]] = {
         folded(str(each.name)): ("input", each) for each in schema.inputs
     }
@@ -60,14 +60,14 @@ def _check_column_lines(spec: Spec, schema: Schema) -> None:
         check_options(spec, stated, *uses.get(folded(str(stated.name)), ("unused", None)))
 
 
-def _input_count(spec: Spec, width: int | None) -> int:
+def _input_count(spec: SpecIR, width: int | None) -> int:
     """Under `polynomial`, the fewest inputs that have so many products."""
     degree = spec.columns.polynomial.degree if spec.columns.polynomial else 1
     counts = range(1, (width or 0) + 1)
     return counts[bisect_left(counts, width or 0, key=lambda count: math.comb(count + degree, degree) - 1)]
 
 
-def _described(spec: Spec, names: list[str]) -> list[Column]:
+def _described(spec: SpecIR, names: list[str]) -> list[Column]:
     described = spec.columns.described
     if spec.trained and [column.name for column in described] == names and all(c.kind for c in described):
         return list(described)
@@ -77,7 +77,7 @@ def _described(spec: Spec, names: list[str]) -> list[Column]:
     return [as_named(each, name) if each else Column(name) for each, name in zip(found, names, strict=True)]
 
 
-def _picks_a_class(spec: Spec, units: int, activation: Activation) -> bool:
+def _picks_a_class(spec: SpecIR, units: int, activation: Activation) -> bool:
     """Three or more sigmoid units are one class each, unless they are gates or are tested one by one."""
     if activation != SIGMOID or units < 3:
         return activation == SOFTMAX
@@ -99,7 +99,7 @@ def _output(column: Column, labels: tuple[str, ...] | None) -> Column:
     return replace(column, kind="categories", categories=labels)
 
 
-def _check_size(spec: Spec, outputs: list[Column], size: int) -> None:
+def _check_size(spec: SpecIR, outputs: list[Column], size: int) -> None:
     needed = output_units(outputs, two_for_two=size == 2)
     if needed != size:
         names = ", ".join(write_name(column.name) for column in outputs)

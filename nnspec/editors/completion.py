@@ -15,8 +15,7 @@ from nnspec.language.syntax import Syntax, read_any
 from nnspec.language.tokens import Fault, Token
 from nnspec.maths.activations import ACTIVATIONS
 from nnspec.maths.formula import PRIMITIVES
-from nnspec.maths.gates import GATES
-from nnspec.maths.logic import OPERATORS
+from nnspec.maths.logic import GATES, OPERATORS
 
 ColumnsOf = Callable[[File], Sequence[str]]
 _CURSOR = "\0"  # no terminal takes it, so the parser stops there

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from nnspec import language
-from nnspec.diagnostics import SpecError, plural
 from nnspec.ir.network import Matrix, Network
 from nnspec.ir.spelling import write_formula, write_matrix
 from nnspec.language.grammar import first_words
@@ -13,7 +12,9 @@ from nnspec.language.statements import STATEMENTS, innermost
 from nnspec.language.syntax import read_any
 from nnspec.language.tokens import Token
 from nnspec.maths.activations import ACTIVATIONS
-from nnspec.maths.gates import GATES, gate_weights
+from nnspec.maths.logic import GATES, gate_weights
+from nnspec.support.diagnostics import SpecError
+from nnspec.support.wording import plural
 
 _MOST_WEIGHTS = 40  # shown for one unit
 

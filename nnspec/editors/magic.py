@@ -11,11 +11,11 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.api.spec import Spec
-from nnspec.diagnostics import SpecError, TrainingError
-from nnspec.evaluate.result import Result
-from nnspec.explain.diagram import draw
-from nnspec.explain.summary import figure, title_of
 from nnspec.ir.writer import expect_statement
+from nnspec.report.diagram import draw
+from nnspec.report.summary import figure, title_of
+from nnspec.results.result import Result
+from nnspec.support.diagnostics import SpecError, TrainingError
 
 _Table = list[list[str]]  # its heading first
 

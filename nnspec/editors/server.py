@@ -13,14 +13,14 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from nnspec import language
-from nnspec.diagnostics import Diagnostic, SpecError
 from nnspec.editors.completion import completions
 from nnspec.editors.hover import hover
 from nnspec.ir.sources import Reading
 from nnspec.language.formatter import format_spec
 from nnspec.language.highlighting import highlights
 from nnspec.language.tokens import Locator, shown
-from nnspec.version import VERSION
+from nnspec.support.diagnostics import Diagnostic, SpecError
+from nnspec.support.version import VERSION
 
 _TOKEN_TYPES = {
     "keyword": "keyword",
@@ -159,7 +159,7 @@ def _columns_of(path: Path, reading: Reading) -> Sequence[str]:
 
 @lru_cache(maxsize=32)
 def _read_columns(path: Path, reading: Reading, changed: int) -> tuple[str, ...]:
-    from nnspec.tables.readers.files import stream_table
+    from nnspec.tables.formats.files import stream_table
 
     return tuple(next(stream_table(path, reading)).columns)
 

@@ -9,21 +9,21 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.diagnostics import SpecError
 from nnspec.features.findings import Findings
 from nnspec.features.input_encoder import Flag, InputEncoder
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import BINARY, Argmax, OutputPrimitive, Quantity, Threshold
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.features.transforms import apply_formula, transformed
+from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Layer, Precision
-from nnspec.ir.schema import Pipeline
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.rescale import Rescale
-from nnspec.tables.cells import changes_numbers
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.values import changes_numbers
 from nnspec.tables.matching import align, made_up
-from nnspec.tables.spelling import typed_labels
 from nnspec.tables.table import Table
 
 

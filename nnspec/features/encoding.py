@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from nnspec.diagnostics import error
 from nnspec.ir.columns import Column, EncodingClause, Kind
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import Term
+from nnspec.support.diagnostics import error
 
 if TYPE_CHECKING:
     from nnspec.features.findings import Findings

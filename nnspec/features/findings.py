@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nnspec.diagnostics import plural
-from nnspec.ir.spelling import write_name
-from nnspec.tables.spelling import listing, quoted
+from nnspec.ir.spelling import quoted, write_name
+from nnspec.support.wording import listing, plural
 
 _VALUES_KEPT = 20  # per column, so that memory is bounded
 _COLUMNS_SHOWN = 4

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nnspec.diagnostics import Span, SpecError, error, plural
 from nnspec.features.encodings.categories import ABSENT, fill_label
 from nnspec.features.findings import Far, Findings
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
@@ -17,7 +16,11 @@ from nnspec.ir.spelling import write_name
 from nnspec.kernels.expansion import CellKind, Expansion
 from nnspec.kernels.rescale import Rescale, column_ranges, row_chunks
 from nnspec.kernels.threads import parallel_map
-from nnspec.tables.cells import (
+from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.support.memory import TOO_LARGE_FIX, require_memory
+from nnspec.support.wording import plural
+from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.values import (
     LARGEST,
     MISSING,
     UNSEEN,
@@ -27,8 +30,6 @@ from nnspec.tables.cells import (
     refuse_infinite,
     too_large,
 )
-from nnspec.tables.memory import TOO_LARGE_FIX, require_memory
-from nnspec.tables.spelling import spell
 from nnspec.tables.table import Table
 
 LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add

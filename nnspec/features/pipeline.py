@@ -7,7 +7,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from nnspec.diagnostics import error
 from nnspec.features import polynomial
 from nnspec.features.encoding import ENCODINGS, Chunk, Remarks, Settings
 from nnspec.features.findings import Findings
@@ -22,11 +21,13 @@ from nnspec.features.primitives import (
 )
 from nnspec.features.summaries import merge_each
 from nnspec.features.transforms import restoring_formula
-from nnspec.ir.columns import Column, Decision
+from nnspec.ir.columns import Column, Decision, Pipeline
 from nnspec.ir.network import Layer
-from nnspec.ir.schema import Pipeline
+from nnspec.ir.spelling import quoted
 from nnspec.maths.activations import Activation
-from nnspec.tables.spelling import key_of, listing, quoted
+from nnspec.support.diagnostics import error
+from nnspec.support.wording import listing
+from nnspec.tables.cells.spelling import key_of
 from nnspec.tables.table import Table
 
 Summary = dict[str, Any]  # by the encoding's keyword

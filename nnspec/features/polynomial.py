@@ -13,8 +13,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from nnspec import limits
-from nnspec.diagnostics import error
 from nnspec.features.encoding import Chunk, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.features.summaries import Moments
@@ -22,7 +20,9 @@ from nnspec.features.transforms import apply_formula, transformed_term
 from nnspec.ir.columns import Column, Polynomial
 from nnspec.ir.spelling import write_name
 from nnspec.maths.formula import Tape
-from nnspec.tables.cells import numbers_of
+from nnspec.support import limits
+from nnspec.support.diagnostics import error
+from nnspec.tables.cells.values import numbers_of
 
 
 def summarise(chunk: Chunk, inputs: Sequence[Column], polynomial: Polynomial) -> list[Moments]:

@@ -7,7 +7,7 @@ Then each input primitive gives its units, in order. Its `columns` are indices i
 
 from typing import NamedTuple
 
-from nnspec.ir.schema import Pipeline
+from nnspec.ir.columns import Pipeline
 from nnspec.maths.formula import Formula
 
 # The categories of an output column that is one class of several: its unit stands for a 1 in it.
@@ -143,3 +143,8 @@ class Lowered(NamedTuple):
             else:
                 names.append(each.name)
         return names
+
+
+def scales_inputs(lowered: Lowered) -> bool:
+    numbers = (each for each in lowered.inputs if isinstance(each, Scaled))
+    return any((each.center, each.scale, each.clip) != (0, 1, None) for each in numbers)

@@ -12,7 +12,7 @@ import numpy as np
 from nnspec.features.encoding import Chunk
 from nnspec.ir.columns import Column
 from nnspec.kernels.rescale import column_ranges, reading_precision
-from nnspec.tables.cells import LARGEST, numbers_of, plain_matrix, refuse_infinite
+from nnspec.tables.cells.values import LARGEST, numbers_of, plain_matrix, refuse_infinite
 
 
 class Moments(NamedTuple):

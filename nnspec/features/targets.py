@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnspec.diagnostics import Span, error
 from nnspec.features.primitives import ONE_HOT
 from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column
-from nnspec.ir.spelling import write_name
+from nnspec.ir.spelling import name_listing, write_name
 from nnspec.maths.activations import Activation
-from nnspec.tables.cells import cells_of, labels_of, numbers_of, refuse_infinite
-from nnspec.tables.spelling import name_listing, spell
+from nnspec.support.diagnostics import Span, error
+from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.values import cells_of, labels_of, numbers_of, refuse_infinite
 from nnspec.tables.table import Table
 
 

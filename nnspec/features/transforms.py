@@ -5,13 +5,12 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from nnspec.diagnostics import error
 from nnspec.features.encoding import ENCODINGS
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.spelling import write_name
-from nnspec.maths.formula import Formula, Term, formula_of
-from nnspec.maths.numeric import evaluate
-from nnspec.tables.spelling import spell
+from nnspec.maths.formula import Formula, Term, evaluate, formula_of
+from nnspec.support.diagnostics import error
+from nnspec.tables.cells.spelling import spell
 from nnspec.tables.table import Table
 
 

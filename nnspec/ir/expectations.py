@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nnspec.diagnostics import Span
 from nnspec.ir.sources import Cell
+from nnspec.support.diagnostics import Span
 
 SETS = ("train", "validate", "test")
 CLASS_MEASURES = ("accuracy", "log_loss", "auc", "precision", "recall", "f1", "average_precision")

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnspec.ir.columns import Cell
+from nnspec.ir.columns import Cell, Pipeline
 from nnspec.ir.network import Layer, Network, Precision
-from nnspec.ir.schema import Pipeline
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelIR:
     """h = g(the sum of each member's share times its last z). The shares add up to 1.
 
     Members differ in their hidden layers alone: the inputs, the last layer's size and activation, the loss

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nnspec.diagnostics import Span
 from nnspec.ir.columns import Columns
 from nnspec.ir.expectations import Expectation
 from nnspec.ir.model import Errors, Member
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe
 from nnspec.ir.sources import Sources
+from nnspec.support.diagnostics import Span
 
 
 @dataclass(frozen=True)
-class Spec:
+class SpecIR:
     network: Network = field(default_factory=Network)
     columns: Columns = field(default_factory=Columns)
     sources: Sources = field(default_factory=Sources)

@@ -13,6 +13,7 @@ from nnspec.ir.network import Precision
 from nnspec.ir.sources import Cell
 from nnspec.maths.formula import Formula, Step
 from nnspec.maths.logic import OPERATORS
+from nnspec.support.wording import listing
 
 LINE_WIDTH = 100
 # Words that mean something else in a place where a name may stand.
@@ -117,3 +118,13 @@ def _pieces(step: Step, formula: Formula) -> tuple[int, list[_Piece]]:
     for operand in operands:
         pieces += [(operand, _SUM), ", "]
     return _OPERAND, [*pieces[:-1], ")"]
+
+
+def name_listing(names: Iterable[str | int], most: int = 6) -> str:
+    """The same for columns, as a spec writes their names."""
+    return listing(list(map(write_name, names)), most)
+
+
+def quoted(text: str) -> str:
+    """As a spec writes text, cut short if it is long."""
+    return write_text(text if len(text) <= 60 else text[:57] + "...")

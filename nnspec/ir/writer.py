@@ -16,11 +16,11 @@ from nnspec.ir.expectations import (
     ExpectTruth,
     Figure,
 )
-from nnspec.ir.model import Errors, Model
+from nnspec.ir.model import Errors, ModelIR
 from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
 from nnspec.ir.sources import File, Folds, Generated, Reading, Rows, Share, Sources
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import (
     write_cell,
     write_digits,
@@ -33,10 +33,10 @@ from nnspec.ir.spelling import (
     write_text,
 )
 from nnspec.maths.losses import Loss
-from nnspec.version import MODEL_FORMAT
+from nnspec.support.version import MODEL_FORMAT
 
 
-def write(spec: Spec, comments: Sequence[str] = ()) -> str:
+def write(spec: SpecIR, comments: Sequence[str] = ()) -> str:
     """The whole file. `comments` may hold any text."""
     remarks = [_comment(line) for comment in comments for line in comment.splitlines() or [""]]
     statements = [
@@ -53,7 +53,7 @@ def write(spec: Spec, comments: Sequence[str] = ()) -> str:
     return "\n".join([*remarks, *(statements or ["seed 0"]), ""])  # an empty spec would be refused
 
 
-def spec_of(model: Model) -> Spec:
+def spec_of(model: ModelIR) -> SpecIR:
     pipeline = model.pipeline
     columns = Columns(
         inputs=pipeline.input_names,
@@ -64,10 +64,10 @@ def spec_of(model: Model) -> Spec:
         decision=pipeline.decision,
     )
     members = model.members if len(model.members) > 1 else ()
-    return Spec(model.members[0].network, columns, members=members, errors=model.errors, trained=True)
+    return SpecIR(model.members[0].network, columns, members=members, errors=model.errors, trained=True)
 
 
-def write_model(model: Model, comments: Sequence[str] = ()) -> str:
+def write_model(model: ModelIR, comments: Sequence[str] = ()) -> str:
     return write(spec_of(model), comments)
 
 
@@ -172,7 +172,7 @@ def column_statement(column: Column) -> str:
     return " ".join(words)
 
 
-def _networks_statements(spec: Spec) -> Iterator[str]:
+def _networks_statements(spec: SpecIR) -> Iterator[str]:
     networks = [member.network for member in spec.members] or [spec.network]
     yield from dict.fromkeys(line for each in networks for line in activation_statements(each))
     if spec.members:

@@ -2,14 +2,17 @@
 
 import ctypes
 import gc
+import hashlib
 import os
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from nnspec.kernels import cache as disk
 from nnspec.kernels.host import host, llvm
+from nnspec.support import cache as disk
 
 # The routines that Python calls -> how many arguments each takes.
 _ARGUMENTS = {
@@ -48,7 +51,7 @@ def _callable_at(address: int, arguments: int) -> Callable[..., int]:
 
 
 def _obtain(name: str, settings: tuple[Hashable, ...]) -> int:
-    key = disk.key_of(repr((name, settings, host())))
+    key = key_of(repr((name, settings, host())))
     entry = f"nnspec_{key}"
     if (code := disk.read(key)) is None:
         code = _compile(name, settings, entry)
@@ -78,3 +81,21 @@ def _load(entry: str, code: bytes) -> int:
     _engine().add_object_file(llvm().ObjectFileRef.from_data(code))
     _engine().finalize_object()
     return _engine().get_function_address(entry)
+
+
+@cache
+def _toolchain() -> bytes:
+    """A digest of all the code that decides what a kernel compiles to."""
+    package = Path(__file__).parent
+    files = [package / "host.py", package / "tables.py", *sorted((package / "source").glob("*.py"))]
+    files += sorted((package.parent / "maths").glob("*.py"))
+    # Reading the version files spares a warm start the import of numba.
+    for library in ("numba", "llvmlite"):
+        found = find_spec(library)
+        assert found and found.origin
+        files += Path(found.origin).parent.glob("_version.py")
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
+
+
+def key_of(description: str) -> str:
+    return hashlib.sha256(_toolchain() + description.encode()).hexdigest()[:40]

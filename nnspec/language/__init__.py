@@ -4,19 +4,19 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from nnspec.diagnostics import Diagnostic, Span, error
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.language.grid import TOO_LARGE, Grid, Setting, SweepNeeded
 from nnspec.language.matrices import take_matrices
 from nnspec.language.reading import parse_reading
-from nnspec.limits import SPEC_BYTES
+from nnspec.support.diagnostics import Diagnostic, Span, error
+from nnspec.support.limits import SPEC_BYTES
 
 __all__ = ["Grid", "Setting", "SweepNeeded", "candidates", "load", "parse", "parse_reading", "read_spec"]
 _UNNAMED = "<spec>"
 _SMALL_BYTES = 2**16
 
 
-def parse(text: str, name: str = _UNNAMED, folder: Path = Path()) -> Spec:
+def parse(text: str, name: str = _UNNAMED, folder: Path = Path()) -> SpecIR:
     """`name` is the file in messages, and `folder` is what the spec's paths are relative to."""
     grid = Grid(text, name, folder)
     if not grid.settings:
@@ -34,14 +34,14 @@ def candidates(text: str, name: str = _UNNAMED, folder: Path = Path()) -> Grid:
     return grid
 
 
-def load(path: str | PathLike[str]) -> Spec:
+def load(path: str | PathLike[str]) -> SpecIR:
     with suppress(OSError, ValueError):  # reading it whole then finds the fault, if there is one
         if spec := _streamed(Path(path), str(path)):
             return spec
     return parse(read_spec(path), str(path), Path(path).parent)
 
 
-def _streamed(path: Path, name: str) -> Spec | None:
+def _streamed(path: Path, name: str) -> SpecIR | None:
     """A large model that is laid out as nnspec writes it, in little more memory than its weights take."""
     if not (path.is_file() and _SMALL_BYTES < path.stat().st_size <= SPEC_BYTES):
         return None

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nnspec.diagnostics import Span, nearest
 from nnspec.ir.columns import Column, Columns
 from nnspec.ir.model import Member
 from nnspec.ir.network import Matrix, Network
 from nnspec.ir.recipe import Recipe
 from nnspec.ir.sources import File, Sources
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.language.booleans import expand_logic, expand_truth
 from nnspec.language.draft import Draft
 from nnspec.language.formats import format_of, migrated
@@ -23,10 +22,11 @@ from nnspec.language.rules import RULES
 from nnspec.language.statements import STATEMENTS, example_fix
 from nnspec.language.syntax import Statement, Syntax
 from nnspec.language.tokens import MOST_FAULTS, Fault, Faults, Locator
-from nnspec.limits import WEIGHTS
+from nnspec.support.diagnostics import Span, nearest
+from nnspec.support.limits import WEIGHTS
 
 
-def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, folder: Path) -> Spec:
+def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, folder: Path) -> SpecIR:
     """`statements` are those of `syntax`, with one candidate in the place of each `try`. Raises Faults."""
     draft, faults = Draft(matrices=syntax.matrices), []
     failed: set[str | None] = set()  # the keywords of the statements with faults
@@ -135,7 +135,7 @@ _NOT_READ_BY_RULES = {
 }
 
 
-def _spec_of(draft: Draft, locator: Locator, folder: Path) -> Spec:
+def _spec_of(draft: Draft, locator: Locator, folder: Path) -> SpecIR:
     def span(statement: Statement) -> Span:
         return locator.span(statement.keyword.start, statement.tokens[-1].end)
 
@@ -150,7 +150,7 @@ def _spec_of(draft: Draft, locator: Locator, folder: Path) -> Spec:
     if members:  # the first stands for them all in messages
         first = draft.members[0].draft
         draft.layers, draft.statements = first.layers, draft.statements | first.statements
-    return Spec(
+    return SpecIR(
         members[0].network if members else Network(**draft.network),
         Columns(**draft.columns, described=described),
         Sources(**sources),

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnspec.diagnostics import plural
 from nnspec.ir.columns import Cell, Decision, EncodingClause, Polynomial
 from nnspec.ir.sources import File, Folds, Generated, Rows, Share, Weighing
 from nnspec.language.draft import Draft
@@ -29,7 +28,8 @@ from nnspec.language.values import (
     text_of,
     whole_of,
 )
-from nnspec.limits import GENERATED_ROWS, POLYNOMIAL_DEGREE, POLYNOMIAL_TERMS
+from nnspec.support.limits import GENERATED_ROWS, POLYNOMIAL_DEGREE, POLYNOMIAL_TERMS
+from nnspec.support.wording import plural
 
 _PROBABILITY = Range(lambda value: 0 <= value <= 1, "from 0 to 1", percent=True)
 _MISS_COST = Range(lambda value: 1e-9 <= value <= 1e9, "from 1e-9 to 1e9")

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from nnspec.ir.columns import unused_options
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.language.syntax import Syntax
 from nnspec.language.tokens import Fault
 from nnspec.language.values import whole_of
-from nnspec.version import MODEL_FORMAT, VERSION
+from nnspec.support.version import MODEL_FORMAT, VERSION
 
 
 def format_of(syntax: Syntax) -> int | None:
@@ -51,7 +51,7 @@ def keep_names_as_written(syntax: Syntax) -> None:
             token.plain, token.word = token.text, token.text.lower()
 
 
-def migrated(spec: Spec, number: int | None) -> Spec:
+def migrated(spec: SpecIR, number: int | None) -> SpecIR:
     """Format 1 kept options that did nothing, and are now errors. Its cell formats stay unknown."""
     if number != 1:
         return spec

@@ -13,8 +13,7 @@ from nnspec.language.syntax import Statement
 from nnspec.language.tokens import COMMENT, Token, plain_spelling
 from nnspec.maths.activations import ACTIVATIONS
 from nnspec.maths.formula import PRIMITIVES
-from nnspec.maths.gates import GATES
-from nnspec.maths.logic import OPERATORS
+from nnspec.maths.logic import GATES, OPERATORS
 
 _INDENT = "  "
 _LINE_END = re.compile(r"\r\n?|\n")

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from nnspec.diagnostics import plural
 from nnspec.ir.spelling import write_formula, write_name
 from nnspec.language.draft import NamedFormula
 from nnspec.language.grammar import Node
 from nnspec.language.syntax import TOO_LONG, Statement
 from nnspec.language.tokens import Fault, Token, unknown
 from nnspec.language.values import number_of
-from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, TRUTH_TABLE_INPUTS
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import PRIMITIVES, Formula, Tape, Term
 from nnspec.maths.logic import NEGATED, Operator
+from nnspec.support.limits import EXPRESSION_DEPTH, FORMULA_PARTS, TRUTH_TABLE_INPUTS
+from nnspec.support.wording import plural
 
 _SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow", "**": "pow"}
 _UNLISTED = {*_SIGNS.values(), "neg"}  # people write these as signs

@@ -14,8 +14,8 @@ from pathlib import Path
 from pkgutil import get_data
 from typing import Any, NamedTuple
 
-from nnspec.kernels import cache as stored
 from nnspec.language.tokens import Token
+from nnspec.support import cache as stored
 
 Matcher = Callable[[str, int], re.Match[str] | None]
 END = "$END"

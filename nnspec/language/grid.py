@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import Span, SpecError, error
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.language.checker import check
 from nnspec.language.formats import check_envelope, keep_names_as_written
 from nnspec.language.grammar import Node
@@ -18,7 +17,8 @@ from nnspec.language.matrices import check_number_count
 from nnspec.language.statements import REPEATABLE, STATEMENTS, innermost
 from nnspec.language.syntax import Statement, Syntax, read_syntax
 from nnspec.language.tokens import Fault, Faults, Locator, Token
-from nnspec.limits import SPEC_BYTES, SWEPT_VALUES
+from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.support.limits import SPEC_BYTES, SWEPT_VALUES
 
 TOO_LARGE = f"a spec may be at most {SPEC_BYTES // 2**20} MB"
 
@@ -62,7 +62,7 @@ class Grid:
         """A candidate's value of each setting."""
         return tuple(each.values[at] for each, at in zip(self.settings, self._choices(index), strict=True))
 
-    def spec(self, index: int) -> Spec:
+    def spec(self, index: int) -> SpecIR:
         choices = iter(self._choices(index))
         statements, locator = self.syntax.statements, Locator(self.syntax.text, self._name)
         if self.settings:

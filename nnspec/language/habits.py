@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnspec.diagnostics import Edit
 from nnspec.language.grammar import first_words
 from nnspec.language.statements import STATEMENTS
 from nnspec.language.syntax import Broken, Statement, Syntax
 from nnspec.language.tokens import COMMENT, Fault, Token, plain_spelling, shown
 from nnspec.maths.activations import ACTIVATIONS
+from nnspec.support.diagnostics import Edit
 
 _LONGEST = 5_000  # characters of a statement that are looked at
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"

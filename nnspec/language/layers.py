@@ -5,15 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from nnspec.diagnostics import plural
 from nnspec.ir.network import Layer, Matrix, Random, Weights, Zeros
 from nnspec.ir.sources import Rows
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenWeights
 from nnspec.language.matrices import TOO_MANY_WEIGHTS
 from nnspec.language.tokens import Fault, Token, unknown
-from nnspec.limits import WEIGHTS
 from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
-from nnspec.maths.gates import GATES, gate_weights
+from nnspec.maths.logic import GATES, gate_weights
+from nnspec.support.limits import WEIGHTS
+from nnspec.support.wording import plural
 
 
 def weight_count(sizes: Sequence[int | None]) -> int:

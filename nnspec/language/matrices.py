@@ -7,10 +7,10 @@ from typing import TextIO
 
 import numpy as np
 
-from nnspec.diagnostics import plural
 from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, plain_spelling
 from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX
-from nnspec.limits import WEIGHTS
+from nnspec.support.limits import WEIGHTS
+from nnspec.support.wording import plural
 
 TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
 _STRETCH = 2**20
@@ -88,7 +88,7 @@ def _numbers(rows: list[str]) -> np.ndarray:
     """Arrow is three times as quick as NumPy, but takes more time and memory to load than most models do."""
     if not (compute := sys.modules.get("pyarrow.compute")):
         return np.loadtxt(rows, comments=None, ndmin=2)
-    from nnspec.tables.readers.arrow import from_strings, to_numpy
+    from nnspec.tables.formats.arrow import from_strings, to_numpy
 
     cells = compute.ascii_split_whitespace(from_strings(rows))
     if np.ptp(to_numpy(cells.value_lengths())):

@@ -1,6 +1,5 @@
 """The statements that describe the network -> the draft. Each takes what follows its keyword."""
 
-from nnspec.diagnostics import plural
 from nnspec.ir.model import Errors, Factor
 from nnspec.ir.network import Random, WeightsFile, Zeros
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenMember, WrittenWeights
@@ -19,10 +18,11 @@ from nnspec.language.values import (
     text_of,
     whole_of,
 )
-from nnspec.limits import MEMBERS, WEIGHTS
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES
-from nnspec.maths.gates import GATES
+from nnspec.maths.logic import GATES
+from nnspec.support.limits import MEMBERS, WEIGHTS
+from nnspec.support.wording import plural
 
 
 def layers(draft: Draft, *tokens: Token) -> None:

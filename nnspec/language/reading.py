@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nnspec.diagnostics import Diagnostic, SpecError
 from nnspec.ir.sources import Reading
 from nnspec.ir.spelling import write_text
 from nnspec.language.grammar import Node
 from nnspec.language.tokens import Fault, Token
 from nnspec.language.values import distinct, options_of, text_of, whole_of
+from nnspec.support.diagnostics import Diagnostic, SpecError
 
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

@@ -6,25 +6,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from nnspec.diagnostics import SpecError, plural
 from nnspec.ir.columns import Column, Reference, unused_options
 from nnspec.ir.expectations import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, WeightsFile
 from nnspec.ir.sources import Rows
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
 from nnspec.language.layers import weight_count
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Fault, Token, shown, unknown
-from nnspec.limits import LM_WEIGHTS, MEMBERS, POLYNOMIAL_TERMS, WEIGHTS
 from nnspec.maths.activations import SIGMOID, SOFTMAX, STEP, Activation
 from nnspec.maths.derivative import derivative
 from nnspec.maths.losses import CROSS_ENTROPY
+from nnspec.support.diagnostics import SpecError
+from nnspec.support.limits import LM_WEIGHTS, MEMBERS, POLYNOMIAL_TERMS, WEIGHTS
+from nnspec.support.wording import plural
 
 
-def _loss_suits_output(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _loss_suits_output(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     network = spec.network
     output = network.layers[-1].activation if network.layers else None
     if network.loss == CROSS_ENTROPY and output not in (None, SIGMOID, SOFTMAX):
@@ -33,7 +34,7 @@ def _loss_suits_output(spec: Spec, draft: Draft) -> Iterator[Fault]:
         yield Fault(cause, draft.token("loss", "cross_entropy"), fix)
 
 
-def _method_suits_cost(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _method_suits_cost(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     network, recipe = spec.network, spec.recipe
     method = recipe.train.method if recipe.train else None
     if recipe.dropout and method in ("cg", "lbfgs", "lm"):
@@ -52,7 +53,7 @@ def _method_suits_cost(spec: Spec, draft: Draft) -> Iterator[Fault]:
         yield Fault(cause, draft.token("train", "lm"), "train with `lbfgs` or `adam`")
 
 
-def _frozen_layers_exist(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _frozen_layers_exist(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     count = len(spec.network.layers)
     if not count and isinstance(spec.network.start, WeightsFile):
         return  # the file gives the layers
@@ -64,7 +65,7 @@ def _frozen_layers_exist(spec: Spec, draft: Draft) -> Iterator[Fault]:
         yield Fault("every layer is frozen, so nothing can learn", draft.token("freeze"), "leave one free")
 
 
-def _gradients_flow(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _gradients_flow(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     checked = any(isinstance(each, ExpectGradients) for each in spec.expectations)
     if not (spec.recipe.train or checked):
         return
@@ -83,7 +84,7 @@ def _is_flat(activation: Activation) -> bool:
     return derivative(activation.formula, "z").steps[-1].value == 0
 
 
-def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _one_role_each(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     columns = spec.columns
     roles: dict[Reference, str] = {}
     lists = {"inputs": columns.inputs, "outputs": columns.outputs, "ignore": columns.ignored}
@@ -96,7 +97,7 @@ def _one_role_each(spec: Spec, draft: Draft) -> Iterator[Fault]:
                 return
 
 
-def _options_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _options_suit_columns(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """As far as the spec tells their kinds and roles. The data tells the rest."""
     columns, learns = spec.columns, not spec.network.has_weights
     inputs, outputs = set(columns.inputs), set(columns.outputs)
@@ -128,7 +129,7 @@ def _clause_faults(column: Column, role: Literal["input", "output"] | None, draf
             yield Fault(found.cause, draft.options[column.name, clause.keyword], found.fix)
 
 
-def _sizes_are_within_limits(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _sizes_are_within_limits(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """Those that no one statement shows."""
     network, recipe, columns = spec.network, spec.recipe, spec.columns
     members = recipe.train.average or 1 if recipe.train else 1
@@ -154,7 +155,7 @@ def _sizes_are_within_limits(spec: Spec, draft: Draft) -> Iterator[Fault]:
             yield Fault(cause, draft.token("polynomial"), "lower the degree, or use fewer inputs")
 
 
-def _settings_have_an_effect(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _settings_have_an_effect(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     if spec.recipe.frozen_biases and not spec.network.biases:
         yield Fault("there are no biases to freeze", draft.token("freeze", "biases"), "remove it")
     for errors in spec.errors:
@@ -167,7 +168,7 @@ def _settings_have_an_effect(spec: Spec, draft: Draft) -> Iterator[Fault]:
             yield Fault(cause, draft.token("errors"), "name an output, or remove it")
 
 
-def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _sizes_suit_columns(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """A column of categories may take several units, so only some differences are faults yet."""
     network, columns, data = spec.network, spec.columns, spec.sources.data
     if not draft.layers or spec.trained or columns.polynomial:
@@ -194,7 +195,7 @@ def _sizes_suit_columns(spec: Spec, draft: Draft) -> Iterator[Fault]:
                 yield Fault(cause, token, f"write {count} or `auto` here")
 
 
-def _takes_whole_rows(spec: Spec) -> bool:
+def _takes_whole_rows(spec: SpecIR) -> bool:
     """Whether the arrow in inline rows alone says which cells are inputs and outputs."""
     columns, weigh = spec.columns, spec.sources.weigh
     by_position = any(isinstance(name, int) for name in (*columns.inputs, *columns.outputs))
@@ -202,7 +203,7 @@ def _takes_whole_rows(spec: Spec) -> bool:
     return not (by_position or by_column or columns.ignored or columns.header)
 
 
-def _names_suit_rows(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _names_suit_rows(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     data, columns = spec.sources.data, spec.columns
     if not isinstance(data, Rows) or not _takes_whole_rows(spec):
         return
@@ -216,7 +217,7 @@ def _names_suit_rows(spec: Spec, draft: Draft) -> Iterator[Fault]:
             yield Fault(cause, place, f"name each {side} of a row once")
 
 
-def _expectations_suit_network(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _expectations_suit_network(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     for expectation, statement in draft.expectations:
         if isinstance(expectation, ExpectRow):
             yield from _row_faults(expectation, statement.tokens[1:], spec)
@@ -228,7 +229,7 @@ def _expectations_suit_network(spec: Spec, draft: Draft) -> Iterator[Fault]:
                     yield unknown(f"{name} is not an activation", name, draft.activations)
 
 
-def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fault]:
+def _row_faults(row: ExpectRow, written: list[Token], spec: SpecIR) -> Iterator[Fault]:
     network, columns = spec.network, spec.columns
     numeric = not any(isinstance(cell, str) for cell in row.inputs) and not (
         columns.described or columns.polynomial
@@ -243,7 +244,7 @@ def _row_faults(row: ExpectRow, written: list[Token], spec: Spec) -> Iterator[Fa
         yield Fault(cause, written[-1], "give one value for each output")
 
 
-def _truth_faults(truth: ExpectTruth, statement: Statement, spec: Spec) -> Iterator[Fault]:
+def _truth_faults(truth: ExpectTruth, statement: Statement, spec: SpecIR) -> Iterator[Fault]:
     inputs, outputs = spec.columns.inputs, spec.columns.outputs
     count = len(inputs) or (None if spec.columns.polynomial else spec.network.inputs)
     name, variables, _ = truth_of(statement.tree.children[1])
@@ -265,7 +266,7 @@ def _may_name(name: str, references: tuple[Reference, ...]) -> bool:
     return not references or any(isinstance(each, int) or each.casefold() == folded for each in references)
 
 
-def _model_is_complete(spec: Spec, draft: Draft) -> Iterator[Fault]:
+def _model_is_complete(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     if not spec.trained:
         return
     fix = "remove `format` and `end` to make it an ordinary spec"

@@ -8,7 +8,7 @@ from nnspec.language import expect_statements as checks
 from nnspec.language import network_statements as network
 from nnspec.language import training_statements as training
 from nnspec.language.tokens import Token
-from nnspec.version import MODEL_FORMAT
+from nnspec.support.version import MODEL_FORMAT
 
 
 class Usage(NamedTuple):

@@ -10,7 +10,7 @@ from nnspec.language.grammar import Choices, Node, Parser, choices_in, first_wor
 from nnspec.language.matrices import matrix_at
 from nnspec.language.plain_rows import plain_rows_at
 from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
-from nnspec.limits import EXPRESSION_DEPTH, FORMULA_PARTS, MEMBERS, ROW_PARTS
+from nnspec.support.limits import EXPRESSION_DEPTH, FORMULA_PARTS, MEMBERS, ROW_PARTS
 
 TOO_LONG = f"written out in full, this formula has more than {FORMULA_PARTS:,} parts"
 QUOTES_FIX = 'put a path, or a name with spaces or signs in it, in quotes: "my data.csv"'

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nnspec.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
+from nnspec.support.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
 
 MOST_FAULTS = 20
 COMMENT = re.compile(r"[#＃][^\r\n]*")

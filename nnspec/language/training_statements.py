@@ -5,8 +5,8 @@ from nnspec.language.draft import Draft
 from nnspec.language.grammar import Node
 from nnspec.language.tokens import Fault, Token, one_of
 from nnspec.language.values import BELOW_ONE, NOT_NEGATIVE, POSITIVE, number_in, options_of, whole_of
-from nnspec.limits import MEMBERS
 from nnspec.maths.losses import Loss
+from nnspec.support.limits import MEMBERS
 
 # The other options that take a number count something.
 _RANGES = {"rate": POSITIVE, "momentum": BELOW_ONE, "decay": NOT_NEGATIVE, "smoothing": BELOW_ONE}

@@ -5,9 +5,13 @@ Every back end (vector code, NumPy, text, LaTeX, C, ONNX) is one table over PRIM
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 # Name -> number of operands. step(x) is 1 where x >= 0. pick(c, a, b) is a where c > 0, else b.
 PRIMITIVES = {
@@ -125,3 +129,35 @@ class Term:
 def formula_of(build: Callable[..., Term], *names: str) -> Formula:
     tape = Tape()
     return build(*map(tape.variable, names)).formula()
+
+
+_NUMPY: dict[str, Callable[..., Any]] = {
+    "number": np.float64,
+    "neg": np.negative,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "tanh": np.tanh,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "step": lambda x: np.heaviside(x, 1),
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "pow": np.power,
+    "max": np.maximum,
+    "min": np.minimum,
+    "pick": lambda condition, a, b: np.where(condition > 0, a, b),
+}
+
+
+def evaluate(formula: Formula, **variables: ArrayLike) -> np.ndarray:
+    arrays = {name: np.asarray(value, np.float64) for name, value in variables.items()}
+    with np.errstate(all="ignore"):
+        result = formula.fold(_NUMPY, **arrays)
+    return np.broadcast_to(result, np.broadcast_shapes(*(array.shape for array in arrays.values())))

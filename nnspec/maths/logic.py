@@ -1,12 +1,10 @@
-"""Boolean formulas -> their truth tables, and layers of sigmoid gates that compute them."""
+"""Gates and Boolean formulas -> their truth tables, and layers of sigmoid units that compute them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-
-from nnspec.maths.gates import GAIN, gate_weights
 
 NEGATED = {"NAND": "AND", "NOR": "OR", "XNOR": "XOR"}
 OPERATORS = ("NOT", *NEGATED, *NEGATED.values())
@@ -150,3 +148,15 @@ class Circuit:
             self._nodes[name, signals] = len(self._depths)
             self._depths.append(1 + max(self._depths[signal.node] for signal in signals))
         return _Signal(self._nodes[name, signals])
+
+
+GATES = ("AND", "OR", "NAND", "NOR", "NOT")  # NOT takes one input, the others any number
+GAIN = 20.0  # the weight of one input; z is then at least half of it away from 0
+
+
+def gate_weights(name: str, inputs: int) -> np.ndarray:
+    """AND with two inputs is [-30 20 20]."""
+    needed = inputs if name in ("AND", "NAND") else 1
+    weights = np.full(inputs + 1, GAIN)
+    weights[0] = GAIN * (0.5 - needed)
+    return weights if name in ("AND", "OR") else -weights

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from nnspec.diagnostics import Span, error, nearest, plural
-from nnspec.ir.schema import Schema
-from nnspec.ir.spelling import write_name
-from nnspec.tables.readers.cell_text import lazy_pattern
-from nnspec.tables.readers.names import folded
-from nnspec.tables.spelling import listing, name_listing
+from nnspec.ir.columns import Schema
+from nnspec.ir.spelling import name_listing, write_name
+from nnspec.support.diagnostics import Span, error, nearest
+from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.text import lazy_pattern
+from nnspec.tables.names import folded
 from nnspec.tables.table import Table
 
 _MADE_UP = lazy_pattern(r"x\d+|y\d*")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import Span
+from nnspec.support.diagnostics import Span
 
 Selection = np.ndarray | slice  # row indices
 _ALL = slice(None)

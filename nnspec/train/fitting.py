@@ -6,9 +6,8 @@ from importlib import import_module
 
 import numpy as np
 
-from nnspec.ir.initial_weights import initial_thetas, seed_of_run
-from nnspec.ir.methods import ADAM_BETA2, STEPPED_METHODS, rates
-from nnspec.ir.network import Network, unroll
+from nnspec.ir.network import Network, initial_thetas, seed_of_run, unroll
+from nnspec.ir.recipe import ADAM_BETA2, STEPPED_METHODS, rates
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.objective import Objective
 from nnspec.kernels.stepper import Stepper, Update

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnspec.curves import Curve
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import RowSums
+from nnspec.train.run import Curve
 
 # A network and the smoothing -> sums over rows that live elsewhere, and how many rows those are.
 Sums = Callable[[Network, float], tuple[RowSums, int]]

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from nnspec.ir.methods import with_defaults
 from nnspec.ir.network import Layer, Network
-from nnspec.ir.recipe import Recipe, Training
+from nnspec.ir.recipe import Recipe, Training, with_defaults
 from nnspec.ir.writer import layers_statement, recipe_statements, regularize_statement
 from nnspec.maths.activations import Activation
 

@@ -1,8 +1,7 @@
 """A model -> how many numbers it holds, which is what `budget` limits."""
 
-from nnspec.ir.columns import Column
-from nnspec.ir.model import Model
-from nnspec.ir.schema import Pipeline
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.model import ModelIR
 
 
 def numbers_in_column(column: Column) -> int:
@@ -18,6 +17,6 @@ def numbers_in_pipeline(pipeline: Pipeline) -> int:
     return count + (len(products.centers) + len(products.scales) if products else 0)
 
 
-def numbers_in(model: Model) -> int:
+def numbers_in(model: ModelIR) -> int:
     shares = len(model.members) if len(model.members) > 1 else 0
     return model.weight_count + shares + numbers_in_pipeline(model.pipeline)

@@ -8,23 +8,23 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec import limits
 from nnspec.dataset import Dataset, fit_pipeline, folds, hold_out, rejoin, row_weights
-from nnspec.diagnostics import error, plural
 from nnspec.features.encoder import Encoder
-from nnspec.ir.methods import default_precision
-from nnspec.ir.model import Member, Model
+from nnspec.ir.columns import Pipeline
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, Precision
-from nnspec.ir.recipe import Training
-from nnspec.ir.schema import Pipeline
+from nnspec.ir.recipe import Training, default_precision
 from nnspec.ir.sources import Folds, Share
 from nnspec.kernels.examples import Examples
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.run import HeldOut
-from nnspec.tables.cells import tally
+from nnspec.support import limits
+from nnspec.support.diagnostics import error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import tally
 from nnspec.tables.table import Table
 from nnspec.train.jobs import Job
 from nnspec.train.plans import Plan
+from nnspec.train.run import HeldOut
 from nnspec.train.size import numbers_in
 
 SMALL_ROWS = 3000  # below this, one share is too noisy to choose by
@@ -106,7 +106,7 @@ class Split:
             cause = f"the model would have {plural(sum(counts), 'weight')}; the limit is {limits.WEIGHTS:,}"
             raise error(cause, place, "average fewer runs, or use fewer inputs or smaller layers")
         if budget := self.dataset.spec.recipe.budget:
-            self._check_budget(numbers_in(Model(self.pipeline, tuple(starts))), budget)
+            self._check_budget(numbers_in(ModelIR(self.pipeline, tuple(starts))), budget)
         if training.smoothing and not all(column.categories for column in self.pipeline.outputs):
             raise error("`smoothing` spreads class labels, but an output is a quantity", place, "remove it")
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.curves import CurveRecorder
-from nnspec.diagnostics import TrainingError, plural
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network, roll
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
+from nnspec.support.diagnostics import TrainingError
+from nnspec.support.wording import plural
 from nnspec.train.jobs import Fit, Job
+from nnspec.train.run import CurveRecorder
 
 _EXPLOSION = 1e8  # times the first cost
 _CURVE_ROWS = 2000  # of the training rows, at least, are scored for their curve

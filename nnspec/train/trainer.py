@@ -7,26 +7,24 @@ from importlib import import_module
 
 import numpy as np
 
-from nnspec.curves import Curve
 from nnspec.dataset import Dataset, Fitted, fit_pipeline, initial_model
-from nnspec.diagnostics import plural
-from nnspec.evaluate.cost import cost
+from nnspec.inference.cost import cost
 from nnspec.ir.columns import Column
-from nnspec.ir.methods import with_defaults
-from nnspec.ir.model import Member, Model
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Zeros
-from nnspec.ir.recipe import Training
+from nnspec.ir.recipe import Training, with_defaults
 from nnspec.ir.writer import column_statement, source_statement
 from nnspec.kernels.threads import parallel_map
-from nnspec.run import HeldOut, Run
+from nnspec.support.wording import plural
 from nnspec.train.finishing import finish, needs_held_out
 from nnspec.train.jobs import Fit, Sums
+from nnspec.train.run import Curve, HeldOut, Map, Run, Watch
 from nnspec.train.search.candidates import Task, named_plan
 from nnspec.train.search.choosing import Choice, choose, choose_penalty, first_choice
 from nnspec.train.search.outputs import FLOOR, with_floors
 from nnspec.train.size import numbers_in
 from nnspec.train.splits import Division, Split, held_out_of, own_validation
-from nnspec.train.trials import Map, Session, Trial, Watch
+from nnspec.train.trials import Session, Trial
 
 
 def train(
@@ -60,7 +58,7 @@ def try_on(split: Split, map: Map = parallel_map) -> tuple[np.ndarray, Curve]:
     return split.encoder.values(trial.outputs[0]), trial.fits[0].cost_curve
 
 
-def starting_model(dataset: Dataset) -> Model:
+def starting_model(dataset: Dataset) -> ModelIR:
     """With the weights as written, or as training would start from them.
 
     A bare `train` weighs several candidates. This is the first, in float64 unless the spec says otherwise.
@@ -162,7 +160,9 @@ def _no_worse_than_start(session: Session, trial: Trial) -> Trial:
         Member(replace(each.network, penalty=done.network.penalty), each.share)
         for each in starting_model(split.dataset).members
     )
-    if cost(Model(split.pipeline, done.members), examples) <= cost(Model(split.pipeline, start), examples):
+    if cost(ModelIR(split.pipeline, done.members), examples) <= cost(
+        ModelIR(split.pipeline, start), examples
+    ):
         return trial
     stop = f"{plural(done.epochs, 'more epoch')} did not lower the cost, so the weights are unchanged."
     return replace(trial, fits=(replace(done, members=start, stop=stop),))
@@ -172,7 +172,7 @@ def _run_of(trial: Trial, held_out: HeldOut | None, validated: Fit) -> Run:
     [split], [done] = trial.splits, trial.succeeded()
     training_curve, validation_curve = validated.loss_curves or (done.cost_curve, Curve())
     return Run(
-        model=Model(split.pipeline, done.members),
+        model=ModelIR(split.pipeline, done.members),
         dataset=split.dataset,
         recipe=trial.plan.recipe(split.dataset.spec.recipe),
         epochs=done.epochs,

@@ -2,25 +2,22 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import TrainingError
 from nnspec.ir.model import Member
 from nnspec.kernels.blend import Blend
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.run import Progress, Watch
+from nnspec.support.diagnostics import TrainingError
 from nnspec.train.fitting import fit
 from nnspec.train.jobs import Fit, Job, Sums
 from nnspec.train.plans import Plan
+from nnspec.train.run import Map, Progress, Watch
 from nnspec.train.splits import Split
-
-Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import pytest
 from tabular import csv_text
 
 import nnspec as library
+from nnspec.tables.formats.objects import from_python
 from nnspec.tables.matching import find_columns
-from nnspec.tables.readers import from_python
 
 TRAIN = "train adam rate 0.05 epochs 60"
 

@@ -8,7 +8,7 @@ import pytest
 
 import nnspec as library
 from nnspec.cli import predictions
-from nnspec.tables.readers import delimited
+from nnspec.tables.formats import delimited
 
 DOUBLER = "inputs x; outputs y; layers 1 -> 1 linear; weights [0 2]"
 

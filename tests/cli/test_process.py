@@ -9,7 +9,7 @@ import pytest
 
 import nnspec as library
 from nnspec.cli.rendering.progress import bar_line
-from nnspec.train import Progress
+from nnspec.train.run import Progress
 
 pytestmark = pytest.mark.slow
 

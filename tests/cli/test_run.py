@@ -2,7 +2,7 @@ import pytest
 
 from nnspec.cli import running
 from nnspec.cli.app import COMMANDS
-from nnspec.version import VERSION
+from nnspec.support.version import VERSION
 
 WRONG = "layers 2 -> 1; weights OR; expect 0 1 -> 0"
 

@@ -8,11 +8,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from tabular import dataset_in, dataset_of, encoder_of
 
 from nnspec.dataset import fit_pipeline, model_of
-from nnspec.diagnostics import SpecError
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.sources import SHAPES
 from nnspec.language import parse
-from nnspec.predict import Predictor
-from nnspec.tables.readers import from_python
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 X = np.random.default_rng(0).normal(5, 2, size=(30, 2))
 

@@ -13,14 +13,13 @@ from tabular import (
     saved_encoder,
 )
 
-from nnspec import limits
 from nnspec.dataset import fit_pipeline, load_rows, prepare, row_weights
-from nnspec.diagnostics import SpecError
 from nnspec.features.findings import Findings
 from nnspec.features.primitives import Blank, OneHot
 from nnspec.ir.sources import File
-from nnspec.tables import memory
-from nnspec.tables.readers import from_python
+from nnspec.support import limits, memory
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 COLUMNS = {
     "kind": ["cat", "dog", "cat", "dog", "cat"],

@@ -6,7 +6,7 @@ import pytest
 
 import nnspec
 from nnspec.dataset import prepare
-from nnspec.tables.readers import from_python
+from nnspec.tables.formats.objects import from_python
 
 
 @pytest.mark.parametrize("apart", [False, True], ids=["one table", "X and y"])

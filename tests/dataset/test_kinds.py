@@ -5,8 +5,8 @@ import pytest
 from tabular import column_of, csv_text, dataset_in, dataset_of, encoder_of
 
 from nnspec.dataset import fit_pipeline
-from nnspec.diagnostics import SpecError
-from nnspec.tables.readers import from_python
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 
 def noise(count, seed=0):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tabular import csv_text, dataset_in, dataset_of, rows, saved
 
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
-from nnspec.diagnostics import SpecError
 from nnspec.ir.sources import Share, Sources
-from nnspec.tables.readers import from_python
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 
 def random(seed=0):

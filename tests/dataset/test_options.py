@@ -6,10 +6,10 @@ from tabular import csv_text, dataset_in, rows
 
 from nnspec.dataset import fit_pipeline, row_weights
 from nnspec.dataset.splits import join
-from nnspec.diagnostics import SpecError
 from nnspec.features.encoder import Encoder
 from nnspec.features.findings import Findings
-from nnspec.tables.readers.files import read_table
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.files import read_table
 
 COUNT = 60
 CELLS = {

@@ -12,9 +12,9 @@ from tabular import (
 )
 
 from nnspec.dataset import fit_pipeline, model_of, suited_to
-from nnspec.diagnostics import SpecError
-from nnspec.predict import Predictor
-from nnspec.tables.readers import from_python
+from nnspec.inference.predictor import Predictor
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 
 def fitted(spec, y):

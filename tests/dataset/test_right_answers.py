@@ -7,10 +7,10 @@ from tabular import csv_text
 
 import nnspec
 from nnspec.dataset import load_rows, model_of
-from nnspec.diagnostics import SpecError
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.sources import File
 from nnspec.language import parse
-from nnspec.predict import Predictor
+from nnspec.support.diagnostics import SpecError
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from tabular import (
 )
 
 from nnspec.dataset import describe, fit_pipeline
-from nnspec.diagnostics import SpecError
+from nnspec.support.diagnostics import SpecError
 
 ROWS = 40
 SIZE = np.random.default_rng(0).normal(size=ROWS).round(3)

@@ -13,9 +13,9 @@ from tabular import (
 )
 
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
-from nnspec.diagnostics import SpecError
 from nnspec.ir.sources import Folds, Share, Sources
-from nnspec.tables.readers import from_python
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 X = np.c_[np.arange(100.0), np.arange(100.0) ** 2]
 SORTED = np.repeat(["a", "b", "c", "d"], [60, 30, 8, 2])

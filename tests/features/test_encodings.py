@@ -9,15 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nnspec.diagnostics import SpecError
 from nnspec.features import check_clauses, pipeline
 from nnspec.features.encoder import Encoder
 from nnspec.features.encoding import Chunk, Settings
-from nnspec.ir.columns import Column, Decision, EncodingClause, Polynomial
+from nnspec.ir.columns import Column, Decision, EncodingClause, Pipeline, Polynomial
 from nnspec.ir.network import Layer
-from nnspec.ir.schema import Pipeline
 from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX
-from nnspec.tables.readers import from_python
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.formats.objects import from_python
 
 AUTO, STANDARD, NONE = (Settings(scale, True, LINEAR) for scale in ("auto", "standard", "none"))
 Y = Column("y", "quantity")

@@ -10,14 +10,13 @@ import pytest
 from spec_fuzzer import ODD
 
 from nnspec import language
-from nnspec.diagnostics import SpecError
-from nnspec.ir.columns import Column
-from nnspec.ir.model import Member, Model
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Matrix, Network
-from nnspec.ir.schema import Pipeline
 from nnspec.ir.writer import spec_of, write_model
 from nnspec.language import load, matrices, parse
 from nnspec.maths.activations import SIGMOID
+from nnspec.support.diagnostics import SpecError
 
 pytestmark = pytest.mark.slow
 
@@ -35,12 +34,12 @@ def model_of(sizes, precision="float32", members=3, biases=True):
         for _ in range(members)
     ]
     pipeline = Pipeline((Column("体重 😀", "quantity"),), (Column("y", "quantity"),))
-    return Model(pipeline, tuple(Member(network, 1 / members) for network in networks))
+    return ModelIR(pipeline, tuple(Member(network, 1 / members) for network in networks))
 
 
 @pytest.fixture(params=["numpy", "arrow"])
 def reader(request, monkeypatch):
-    import nnspec.tables.readers.arrow  # noqa: F401
+    import nnspec.tables.formats.arrow  # noqa: F401
 
     if request.param == "numpy":
         monkeypatch.delitem(sys.modules, "pyarrow.compute")

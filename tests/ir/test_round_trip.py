@@ -4,15 +4,15 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from programs import AWKWARD_NAMES, formulas, models, recipes_with_data
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column, Columns
-from nnspec.ir.model import Member, Model
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Matrix, Network
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_formula, write_name
 from nnspec.ir.writer import layers_statement, train_statement, write
 from nnspec.language import load, parse
 from nnspec.maths.activations import SIGMOID
+from nnspec.support.diagnostics import SpecError
 
 busy_machine = settings(suppress_health_check=[HealthCheck.too_slow], phases=[Phase.generate])
 
@@ -20,7 +20,7 @@ busy_machine = settings(suppress_health_check=[HealthCheck.too_slow], phases=[Ph
 def model(theta, precision=None, columns=None):
     layer = Layer(len(theta), SIGMOID, Matrix(theta, precision or "float64"))
     network = Network(len(theta[0]) - 1, (layer,), precision=precision)
-    return Spec(network, columns or Columns(), trained=True)
+    return SpecIR(network, columns or Columns(), trained=True)
 
 
 @pytest.mark.slow
@@ -39,7 +39,7 @@ def test_any_formula_reads_back(formula):
 
 
 def test_the_empty_program_reads_back():
-    assert parse(write(Spec())) == Spec()
+    assert parse(write(SpecIR())) == SpecIR()
 
 
 def test_awkward_names_survive_a_file(tmp_path):
@@ -93,4 +93,4 @@ def test_parts_are_written_as_people_type_them():
 def test_parameters_are_the_weights_that_a_spec_would_write(line, count):
     network = parse(f"layers 2 -> 2 -> 1; {line}").network
     assert network.parameter_count == count
-    assert Model(None, (Member(network),)).weight_count == count
+    assert ModelIR(None, (Member(network),)).weight_count == count

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import nnspec
-from nnspec.kernels import cache, routines
+from nnspec.kernels import routines
+from nnspec.support import cache
 
 # Needs one routine alone, which keeps the cold starts short.
 SCRIPT = """

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.writer import write
 from nnspec.language import candidates, load, parse, read_spec
+from nnspec.support.diagnostics import SpecError
 
 TESTS = Path(__file__).resolve().parent.parent
 SPECS = sorted(path for path in (TESTS.parent / "specs").glob("*.nn") if ".trained" not in path.suffixes)

@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from nnspec.diagnostics import SpecError
 from nnspec.language import SweepNeeded, candidates, parse
+from nnspec.support.diagnostics import SpecError
 
 SWEEP = "layers auto -> {} {} -> auto; regularize l2 {}; train adam rate {}"
 VALUES = [("16", "32", "64"), ("relu", "tanh"), ("0", "1e-2"), ("0.1", ".01")]

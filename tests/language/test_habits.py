@@ -3,8 +3,8 @@
 import pytest
 from spec_fuzzer import EVERY_STATEMENT, FULL_WIDTH, MODEL
 
-from nnspec.diagnostics import SpecError
 from nnspec.language import candidates, parse
+from nnspec.support.diagnostics import SpecError
 
 XNOR = "layers 2 -> 2 -> 1; weights AND,NOR | OR"
 BMATRIX = r"\begin{bmatrix} -30 & 20 & 20 \\ 10 & -20 & -20 \end{bmatrix}"

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column
 from nnspec.ir.expectations import ExpectCost, ExpectMeasure, ExpectRow, ExpectTruth, Figure
 from nnspec.ir.network import Random, WeightsFile, Zeros
@@ -13,7 +12,8 @@ from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources, Weighi
 from nnspec.ir.writer import write
 from nnspec.language import load, parse, parse_reading
 from nnspec.maths.activations import SIGMOID
-from nnspec.maths.numeric import evaluate
+from nnspec.maths.formula import evaluate
+from nnspec.support.diagnostics import SpecError
 
 XNOR = "layers 2 -> 2 -> 1; weights AND,NOR | OR"
 

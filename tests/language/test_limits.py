@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from nnspec.diagnostics import SpecError
 from nnspec.language import matrices, parse, read_spec, syntax
-from nnspec.limits import SPEC_BYTES
+from nnspec.support.diagnostics import SpecError
+from nnspec.support.limits import SPEC_BYTES
 
 pytestmark = pytest.mark.slow
 DOUBLINGS = "".join(f"activation f{n + 1}(z) = f{n}(z) * f{n}(z)\n" for n in range(60))

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from nnspec.diagnostics import SpecError
 from nnspec.language import parse, plain_rows
+from nnspec.support.diagnostics import SpecError
 
 NUMBERS = ["0", "-0", "1", "+2", "-3.5", ".5", "4.", "1e3", "-2.5E-07", "0.1234567890123456789"]
 ODD = ["", ",", ",,", "0,5", "1e999", "1.2.3", "-", "->", '"a"', "x", "5%", "−1", "\n", "}", "#}", "1-2", ";"]

@@ -4,9 +4,8 @@ import pytest
 from nnspec.language import parse
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
 from nnspec.maths.derivative import derivative, kinks
-from nnspec.maths.formula import PRIMITIVES
+from nnspec.maths.formula import PRIMITIVES, evaluate
 from nnspec.maths.losses import CROSS_ENTROPY, LOSSES, Loss, loss_and_delta
-from nnspec.maths.numeric import evaluate
 
 POINTS = np.linspace(-2.9, 3.1, 38)  # none is at a kink
 OPERANDS = ("z * z / 4 + 0.3", "sin(2 * z)", "cos(z) - z")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nnspec.language import parse
-from nnspec.maths.gates import gate_weights
+from nnspec.maths.logic import gate_weights
 
 VARIABLES = "abcde"
 ROWS = np.array(list(product([False, True], repeat=len(VARIABLES))))

@@ -1,7 +1,7 @@
 import pytest
 
 from nnspec.ir.sources import Reading
-from nnspec.tables.readers.files import read_table
+from nnspec.tables.formats.files import read_table
 
 
 @pytest.fixture

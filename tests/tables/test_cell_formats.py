@@ -12,12 +12,13 @@ import pyarrow as pa
 import pytest
 from reader_samples import workbook
 
-from nnspec.diagnostics import SpecError
 from nnspec.ir.columns import Column
-from nnspec.tables.cells import code_among, codes_of, numbers_of, tally, with_format
-from nnspec.tables.readers import delimited, from_python
-from nnspec.tables.readers.files import stream_table
-from nnspec.tables.readers.joining import join, portable
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.cells.values import code_among, codes_of, numbers_of, tally, with_format
+from nnspec.tables.formats import delimited
+from nnspec.tables.formats.files import stream_table
+from nnspec.tables.formats.joining import join, portable
+from nnspec.tables.formats.objects import from_python
 from nnspec.tables.table import Numbers
 
 V = Column("v")

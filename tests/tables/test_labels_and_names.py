@@ -2,13 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from nnspec.diagnostics import SpecError
-from nnspec.ir.columns import Column
-from nnspec.ir.schema import Schema
-from nnspec.tables.cells import MISSING, UNSEEN, codes_of, label_index, tally, with_format
+from nnspec.ir.columns import Column, Schema
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.values import MISSING, UNSEEN, codes_of, label_index, tally, with_format
+from nnspec.tables.formats.objects import from_python
 from nnspec.tables.matching import align
-from nnspec.tables.readers import from_python
-from nnspec.tables.spelling import typed_labels
 
 V = Column("v", "categories")
 

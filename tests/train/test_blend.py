@@ -19,16 +19,18 @@ from training_runs import (
 )
 
 from nnspec.dataset import prepare
-from nnspec.diagnostics import SpecError
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.writer import write_model
 from nnspec.kernels import threads
 from nnspec.language import parse
-from nnspec.predict import Predictor
-from nnspec.train import Split, blending, train
+from nnspec.support.diagnostics import SpecError
+from nnspec.train import blending
 from nnspec.train.blending import Targets, best_of, blend
 from nnspec.train.search import rows as rows_module
 from nnspec.train.search.rows import Folding, Rows, bins_for
 from nnspec.train.size import numbers_in
+from nnspec.train.splits import Split
+from nnspec.train.trainer import train
 
 slow = pytest.mark.slow
 NOISY = waves(200, 0.2) + "test 25%; train"

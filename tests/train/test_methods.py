@@ -19,14 +19,14 @@ from training_runs import (
     waves,
 )
 
-from nnspec.diagnostics import SpecError
-from nnspec.ir.methods import rates
 from nnspec.ir.network import roll, unroll
-from nnspec.ir.recipe import METHODS, Training
+from nnspec.ir.recipe import METHODS, Training, rates
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.forward import Forward
-from nnspec.train import Split, train
+from nnspec.support.diagnostics import SpecError
 from nnspec.train.methods.levenberg import Curvature
+from nnspec.train.splits import Split
+from nnspec.train.trainer import train
 
 MAZUR = """
 data { 0.05 0.10 -> 0.01 0.99 }

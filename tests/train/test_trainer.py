@@ -18,14 +18,14 @@ from training_runs import (
 )
 
 from nnspec.dataset import folds, prepare
-from nnspec.diagnostics import SpecError, TrainingError
-from nnspec.ir.initial_weights import initial_thetas
-from nnspec.ir.network import Layer, Network, Random
+from nnspec.ir.network import Layer, Network, Random, initial_thetas
 from nnspec.ir.writer import write_model
 from nnspec.kernels import threads
 from nnspec.language import parse
 from nnspec.maths.activations import RELU, SIGMOID
-from nnspec.train import Split, train, try_on
+from nnspec.support.diagnostics import SpecError, TrainingError
+from nnspec.train.splits import Split
+from nnspec.train.trainer import train, try_on
 
 NOISY = waves(60, noise=0.4) + "layers 2 -> 20 tanh -> 1\n"
 XNOR = "data truth x1 XNOR x2; layers 2 -> 2 -> 1\n"

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from nnspec.cli.rendering.terminal import can_show, room
-from nnspec.curves import Curve
+from nnspec.train.run import Curve
 
 _HEIGHT, _WIDTH = 5, 56
 _BLOCKS = " ▁▂▃▄▅▆▇█"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nnspec.tables.readers.arrow import from_numpy, from_strings
+from nnspec.tables.formats.arrow import from_numpy, from_strings
 
 # A spreadsheet runs a cell that starts with one of these signs, unless it is a number or nothing but signs.
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"

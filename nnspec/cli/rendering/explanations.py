@@ -5,9 +5,9 @@ import sys
 import numpy as np
 
 from nnspec.cli.rendering.terminal import can_show, prose, section, styled, table
-from nnspec.diagnostics import plural
-from nnspec.explain.importance import Contributions, Effect, Importance
-from nnspec.explain.summary import abridged, change, level
+from nnspec.inference.importance import Contributions, Effect, Importance
+from nnspec.report.summary import abridged, change, level
+from nnspec.support.wording import plural
 
 _MOST_COLUMNS, _BAR = 30, 16
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nnspec.cli.rendering.terminal import can_show, is_terminal
-from nnspec.run import Progress
+from nnspec.train.run import Progress
 
 _FIRST_AFTER = 0.5  # seconds
 _REDRAW_AFTER = 0.1

@@ -11,17 +11,17 @@ from nnspec.cli.rendering.chart import curve_lines
 from nnspec.cli.rendering.progress import duration
 from nnspec.cli.rendering.tables import confusion_lines, score_lines, truth_lines
 from nnspec.cli.rendering.terminal import is_terminal, joined, prose, section, styled
-from nnspec.diagnostics import plural
-from nnspec.evaluate.expectations import Verdict
-from nnspec.evaluate.result import Result
-from nnspec.evaluate.scores import Scores
-from nnspec.evaluate.trust import drift_lines
-from nnspec.evaluate.truth_table import unit_names
-from nnspec.explain.gate_names import name_gates
-from nnspec.explain.summary import figure, headlines, leads_with_recall, title_of
-from nnspec.ir.model import Model
+from nnspec.inference.drift import drift_lines
+from nnspec.inference.gate_names import name_gates
+from nnspec.inference.scores import Scores
+from nnspec.inference.truth_table import unit_names
+from nnspec.ir.model import ModelIR
 from nnspec.ir.writer import expect_statement, layers_statement
-from nnspec.run import Run
+from nnspec.report.summary import figure, headlines, leads_with_recall, title_of
+from nnspec.results.expectations import Verdict
+from nnspec.results.result import Result
+from nnspec.support.wording import plural
+from nnspec.train.run import Run
 
 _MOST_MATRICES = 2
 _NOTHING_HELD_OUT = (
@@ -52,14 +52,14 @@ def result_lines(result: Result) -> list[str]:
         lines += section("Gates", prose(name_gates(truth, result.model, result.source.spec)))
     lines += section("Drift", prose(drift_lines(result.drift)))
     if result.run:
-        from nnspec.explain.advice import advise
+        from nnspec.results.advice import advise
 
         lines += section("Advice", prose(advise(result)))
     lines += section("Expectations", list(map(verdict_line, result.verdicts)))
     return lines[:-1]
 
 
-def _network_lines(model: Model) -> list[str]:
+def _network_lines(model: ModelIR) -> list[str]:
     weights = plural(model.weight_count, "weight")
     if len(model.members) == 1:
         return [f"{layers_statement(model.members[0].network)}  # {weights}"]

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nnspec.cli.rendering.terminal import room, shortened, styled, table
-from nnspec.diagnostics import plural
-from nnspec.evaluate.scores import Confusion, Scores
-from nnspec.evaluate.truth_table import TruthTable
-from nnspec.explain.summary import figure, shown_measures, title_of
+from nnspec.inference.scores import Confusion, Scores
+from nnspec.inference.truth_table import TruthTable
+from nnspec.report.summary import figure, shown_measures, title_of
+from nnspec.support.wording import plural
 
 _MOST_OUTPUTS, _MOST_CLASSES, _MOST_MISTAKES = 8, 12, 6
 _MOST_TRUTH_ROWS, _MOST_UNITS = 32, 12

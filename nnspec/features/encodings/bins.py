@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from nnspec import limits
-from nnspec.diagnostics import error
 from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
 from nnspec.features.primitives import Ramps
 from nnspec.features.summaries import Survey
 from nnspec.ir.columns import Column, EncodingClause
+from nnspec.support import limits
+from nnspec.support.diagnostics import error
 
 _SAMPLE = 8192
 

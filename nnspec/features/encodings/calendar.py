@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from nnspec.diagnostics import error
 from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.maths.formula import Term, formula_of
-from nnspec.tables.cells import numbers_of
+from nnspec.support.diagnostics import error
+from nnspec.tables.cells.values import numbers_of
 
 # A cycle -> its length in days, and its number of sine and cosine pairs. Three tell all weekdays apart.
 _CYCLES = {"hour": (1.0, 2), "weekday": (7.0, 3), "year": (365.2425, 2)}

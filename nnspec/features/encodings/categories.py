@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnspec import limits
 from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
 from nnspec.features.primitives import OneHot
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import tally
-from nnspec.tables.spelling import label_order, spell
+from nnspec.support import limits
+from nnspec.tables.cells.spelling import label_order, spell
+from nnspec.tables.cells.values import tally
 
 # Past this many categories in a column, one that is seen in a single row gets no unit.
 FEW_CATEGORIES = 30

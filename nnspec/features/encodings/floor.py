@@ -1,9 +1,9 @@
 """`column price floor 0`"""
 
-from nnspec.diagnostics import error
 from nnspec.features.encoding import Encoding
 from nnspec.ir.columns import EncodingClause
 from nnspec.maths.formula import Term
+from nnspec.support.diagnostics import error
 
 
 class _Floor(Encoding):

@@ -12,7 +12,7 @@ from nnspec.features.summaries import Moments, Survey, merge_each
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
-from nnspec.tables.cells import numbers_of
+from nnspec.tables.cells.values import numbers_of
 
 
 class _Summary(NamedTuple):

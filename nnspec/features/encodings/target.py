@@ -15,7 +15,7 @@ from nnspec.features.targets import read_targets
 from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column
 from nnspec.maths.activations import LINEAR, Activation
-from nnspec.maths.numeric import evaluate
+from nnspec.maths.formula import evaluate
 
 
 class _Amounts(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nnspec.ir.writer import decide_statement
-from nnspec.run import Run
 from nnspec.train.finishing.errors import with_errors
 from nnspec.train.finishing.thresholds import needs_held_out, with_threshold
+from nnspec.train.run import Run
 
 __all__ = ["finish", "needs_held_out"]
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset.evidence import explained
+from nnspec.dataset.infer.evidence import explained
 from nnspec.dataset.splits import group_numbers
-from nnspec.evaluate.columns import column_values, sampled_rows
 from nnspec.features.pipeline import lower_outputs
 from nnspec.features.primitives import Quantity
 from nnspec.features.transforms import apply_formula, transform_of
+from nnspec.inference.values import column_values, sampled_rows
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Errors, Factor
-from nnspec.run import Run
 from nnspec.tables.table import Table
+from nnspec.train.run import Run
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 9, 20_000, 2_000_000
 _MOST_QUANTILES = 199  # steps of half a percent

@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.diagnostics import plural
-from nnspec.evaluate.scores import TradeOff, score_weights, trade_off
 from nnspec.features.encoder import probabilities
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import Quantity
 from nnspec.features.targets import read_targets
+from nnspec.inference.scores import TradeOff, score_weights, trade_off
 from nnspec.ir.columns import Decision
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import decide_statement
-from nnspec.run import Run
+from nnspec.support.wording import plural
+from nnspec.train.run import Run
 
 _FEW_POSITIVES = 30
 
 
-def needs_held_out(spec: Spec) -> bool:
+def needs_held_out(spec: SpecIR) -> bool:
     decision = spec.columns.decision
     return decision is not None and decision.above is None
 

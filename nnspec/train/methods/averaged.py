@@ -9,16 +9,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnspec.curves import Curve
-from nnspec.diagnostics import TrainingError, plural
 from nnspec.ir.model import Member
 from nnspec.ir.network import roll, unroll
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import stop_requested
+from nnspec.support.diagnostics import TrainingError
+from nnspec.support.wording import plural
 from nnspec.train.blending import Targets
 from nnspec.train.jobs import Fit, Job, Style
+from nnspec.train.run import Curve
 
 _FALLING = 0.4  # the last share of the run
 _MEMORY = 0.8  # of the average, at each tick

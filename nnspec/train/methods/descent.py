@@ -12,9 +12,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from nnspec.ir.methods import rates
 from nnspec.ir.network import Precision
-from nnspec.ir.recipe import Training
+from nnspec.ir.recipe import Training, rates
 from nnspec.kernels.objective import Objective
 from nnspec.train.methods.line_search import Point, search_line
 

@@ -18,8 +18,8 @@ from nnspec.kernels.objective import Objective
 from nnspec.kernels.threads import allowed, parallel_map, stop_requested
 from nnspec.maths.activations import LINEAR
 from nnspec.maths.derivative import derivative
+from nnspec.maths.formula import evaluate
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.maths.numeric import evaluate
 from nnspec.train.methods.descent import Epochs, Stall
 
 _BLOCK_ENTRIES = 2**20  # of the Jacobian at a time, however many rows there are

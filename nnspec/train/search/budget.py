@@ -9,22 +9,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.curves import Curve
-from nnspec.diagnostics import TrainingError, error, plural
 from nnspec.features.encoder import Encoder
 from nnspec.features.pipeline import input_width
-from nnspec.ir.columns import Column, EncodingClause
-from nnspec.ir.model import Member, Model
+from nnspec.inference.predictor import Predictor
+from nnspec.ir.columns import Column, EncodingClause, Pipeline
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Network
 from nnspec.ir.recipe import Recipe, Training
-from nnspec.ir.schema import Pipeline
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import ACTIVATIONS
-from nnspec.predict import Predictor
-from nnspec.run import Run
-from nnspec.tables.cells import tally
+from nnspec.support.diagnostics import TrainingError, error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import tally
 from nnspec.tables.table import Table
 from nnspec.train.jobs import Fit, Job, Style
+from nnspec.train.run import Curve, Run
 from nnspec.train.search.contest import last_z
 from nnspec.train.search.rows import Rows
 from nnspec.train.search.selection import Selection, as_choices
@@ -91,7 +90,7 @@ def within_budget(session: Session, selection: Selection, full: Run) -> tuple[Ru
     own = np.concatenate([z_of(shape, fit, held) for fit, (_, held) in zip(fits, sides, strict=True)])
     [final] = taught("Training", [(shape, _lesson(full.model, table, random))], effort=4)
     network = replace(final.network, precision=rows.split.network.precision or "float32")
-    model = Model(shape[0], (Member(network.with_thetas(network.thetas)),))
+    model = ModelIR(shape[0], (Member(network.with_thetas(network.thetas)),))
     lines = [
         f"{' -> '.join(map(str, network.sizes))} on {len(shape[0].inputs)} of the "
         f"{plural(len(full.model.pipeline.inputs), 'column')}",
@@ -129,7 +128,7 @@ def _with_columns(table: Table, rows: np.ndarray, others: dict[str, np.ndarray])
     return Table(columns, len(rows), table.origin, table.named)
 
 
-def _importance(teacher: Model, table: Table, random: np.random.Generator) -> np.ndarray:
+def _importance(teacher: ModelIR, table: Table, random: np.random.Generator) -> np.ndarray:
     """How far the teacher's outputs move when each column is shuffled."""
     predictor, rows = Predictor(teacher), random.permutation(table.rows)[:_SAMPLE]
     cells = predictor.encoder.cells(table.take(rows), teacher.precision)
@@ -142,7 +141,7 @@ def _importance(teacher: Model, table: Table, random: np.random.Generator) -> np
     return np.array([np.square(each, dtype=float).mean() for each in moved]) + 1e-30
 
 
-def _lesson(teacher: Model, table: Table, random: np.random.Generator) -> tuple[Table, np.ndarray]:
+def _lesson(teacher: ModelIR, table: Table, random: np.random.Generator) -> tuple[Table, np.ndarray]:
     """The rows, and copies of them with some cells from other rows; and the teacher's outputs for them."""
     count = max(table.rows, min(_LESSON_ROWS, _LESSON_COPIES * table.rows))
     rows, is_copy = np.arange(count) % table.rows, np.arange(count) >= table.rows

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from nnspec.ir.network import Network, Random
 from nnspec.ir.recipe import MINI_BATCH_METHODS, OPTION_METHODS, Training
 from nnspec.ir.sources import Share
-from nnspec.ir.spec import Spec
+from nnspec.ir.spec import SpecIR
 from nnspec.maths.activations import ACTIVATIONS, TANH
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.train.plans import Hidden, Plan
@@ -29,7 +29,7 @@ _SILU = ACTIVATIONS["silu"]
 class Task:
     """All that the rule may look at."""
 
-    spec: Spec
+    spec: SpecIR
     stated_network: Network
     has_one_class: bool
     rows: int

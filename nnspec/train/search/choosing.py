@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnspec.evaluate.scores import score
+from nnspec.inference.scores import score
 from nnspec.train.plans import Plan
 from nnspec.train.search import candidates
 from nnspec.train.search.candidates import Task

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.diagnostics import TrainingError
 from nnspec.ir.model import Member
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward
+from nnspec.support.diagnostics import TrainingError
 from nnspec.train.blending import best_of
 from nnspec.train.jobs import Fit, Job, Style
 from nnspec.train.plans import Plan

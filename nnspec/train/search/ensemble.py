@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset import settings_of
-from nnspec.diagnostics import TrainingError
 from nnspec.ir.network import Random
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import TANH
-from nnspec.run import Run
+from nnspec.support.diagnostics import TrainingError
 from nnspec.train.blending import LAST_LAYERS, blend
 from nnspec.train.jobs import Style
 from nnspec.train.plans import Hidden, Plan
+from nnspec.train.run import Run
 from nnspec.train.search import styles
 from nnspec.train.search.budget import cost_of_budget, within_budget
 from nnspec.train.search.contest import Candidate, Contest

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.ir.columns import Column, EncodingClause
-from nnspec.tables.cells import numbers_of
+from nnspec.tables.cells.values import numbers_of
 
 FLOOR, LOG = EncodingClause("floor", (0.0,)), EncodingClause("log")
 _SKEWED = 0.7

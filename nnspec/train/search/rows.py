@@ -14,8 +14,8 @@ from nnspec.ir.network import Precision
 from nnspec.ir.sources import Folds, Share
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.expansion import Expansion
-from nnspec.run import HeldOut
 from nnspec.train.blending import Targets
+from nnspec.train.run import HeldOut
 from nnspec.train.splits import LARGE_ROWS, Split, held_out_of, places_in
 
 _MOST_BINS, _ALL_BINS, _LEAST_BINS = 128, 768, 4  # for one column, for all, and to be worth having

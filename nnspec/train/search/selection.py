@@ -7,12 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.curves import Curve
-from nnspec.diagnostics import plural
-from nnspec.ir.model import Member, Model
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network
-from nnspec.run import Run
+from nnspec.support.wording import plural
 from nnspec.train.jobs import Fit
+from nnspec.train.run import Curve, Run
 from nnspec.train.search.contest import Candidate, Contest, widened
 from nnspec.train.search.outputs import LOG
 from nnspec.train.search.rows import Rows
@@ -54,9 +53,9 @@ class Selection:
     def split(self) -> Split:
         return self.rows.split if self.has_bins or not self.rows.bins else Split(self.rows.plain)
 
-    def model_of_fold(self, fold: int) -> Model:
+    def model_of_fold(self, fold: int) -> ModelIR:
         fits = [[each.fits[fold]] for each in self.candidates]
-        return Model(self.split.pipeline, self._members(fits, self.has_bins))
+        return ModelIR(self.split.pipeline, self._members(fits, self.has_bins))
 
     def run(self, contest: Contest, reasons: Sequence[str]) -> Run:
         """Fits the model, where the folds' own fits are not to be its members."""
@@ -73,7 +72,7 @@ class Selection:
         curves = leader.fits[0].loss_curves or (last.cost_curve, Curve())
         chosen = f"Ran for the {plural(last.kept_epoch, 'epoch')} that validation chose."
         return Run(
-            model=Model(self.split.pipeline, self._members(fits, self.has_bins)),
+            model=ModelIR(self.split.pipeline, self._members(fits, self.has_bins)),
             dataset=dataset,
             recipe=leader.job.recipe,
             epochs=last.kept_epoch,

@@ -1,0 +1,1 @@
+"""The course's tools: traces, gradient diagnosis, marking, learning curves and the live page."""

@@ -1,0 +1,1 @@
+"""Someone's own gradient -> the mistakes that explain it."""

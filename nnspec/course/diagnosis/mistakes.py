@@ -1,0 +1,233 @@
+"""A network and its rows -> the right gradient, and the gradients that well-known mistakes would give.
+
+Backpropagation is written out here in stages, since no kernel makes mistakes. A slip replaces one stage, so
+slips of different stages can be made together.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.ir.network import Network, roll, unroll
+from nnspec.kernels.backprop import Backprop, signals
+from nnspec.kernels.examples import Examples
+from nnspec.maths.activations import SIGMOID, SOFTMAX, TANH
+from nnspec.maths.derivative import derivative
+from nnspec.maths.formula import evaluate
+from nnspec.maths.losses import CROSS_ENTROPY
+
+
+class Mistake(NamedTuple):
+    name: str
+    advice: str
+
+
+_PENALISE = "add (lambda/m) Theta to every column but the first"
+BIAS_REGULARISED = Mistake("bias regularised", _PENALISE)
+PENALTY_LEFT_OUT = Mistake("penalty left out", _PENALISE)
+ROW_SPARED = Mistake("first row spared from the penalty", "the biases are Theta's first column: Theta(:, 1)")
+ONE_SPARED = Mistake("only one bias spared from the penalty", "spare the whole first column: Theta(:, 1)")
+MEAN_MISSING = Mistake("1/m missing", "divide the sum over the rows by their number, m")
+LAST_ROW_ONLY = Mistake("only the last row accumulated", "add each row's share: Delta = Delta + delta * a'")
+WRONG_SIGN = Mistake("wrong sign", "the output's delta starts from h - y, and the gradient points uphill")
+ROW_MAJOR = Mistake("row-major unrolling", "unroll column by column: Theta(:), or ravel(order='F') in NumPy")
+SLOPE_OMITTED = Mistake("slope omitted", "multiply each delta by g'(z), the slope of its activation")
+SLOPE_OF_A = Mistake(
+    "slope taken of a in place of z", "use g'(z): a is g(z) already, so g'(a) applies g twice"
+)
+Z_FOR_A = Mistake("z(1-z) in place of g'(z)", "the slope is a (1 - a), where a = g(z): apply g first")
+Z_FOR_TANH = Mistake("1 - z^2 in place of g'(z)", "the slope is 1 - a^2, where a = tanh(z): apply tanh first")
+EXTRA_SLOPE = Mistake("extra slope at the output", "with cross-entropy the delta is h - y, with no g'(z)")
+WRONG_COLUMN = Mistake("wrong column of delta dropped", "the bias's delta is the first: keep delta(2:end)")
+LABELS_SHIFTED = Mistake("labels shifted by one", "the lowest label belongs to the first output unit")
+NOT_ONE_HOT = Mistake("labels not one-hot", "y is 1 at the label's own unit and 0 elsewhere, not the label")
+BIASES_MISSING = Mistake(
+    "biases left at zero", "put a 1 before each layer's a, so that column 0 sums the deltas"
+)
+ALL_ZEROS = Mistake("all zeros", "the gradient was never filled in, or was saved before it was")
+
+_PASS_STAGES = ("targets", "output", "slopes", "column", "rows")  # a slip in these takes a backward pass
+
+
+class Slip(NamedTuple):
+    """One way of making a mistake."""
+
+    mistake: Mistake
+    stage: str
+    how: Any = None
+
+
+def needs_pass(slip: Slip) -> bool:
+    return slip.stage in _PASS_STAGES
+
+
+class Parts(NamedTuple):
+    """A gradient is `data` + lambda * `unit_penalty`."""
+
+    data: np.ndarray
+    unit_penalty: np.ndarray
+
+
+class Gradients:
+    """All are unrolled and in float64. Under `bias none` they have no bias column, as in `shapes`."""
+
+    def __init__(self, network: Network, examples: Examples, labels: Sequence[float] = ()) -> None:
+        """`labels` are the classes, where those are numbers."""
+        assert network.penalty != "auto"
+        self._network = network = replace(network, precision="float64").with_thetas(network.thetas)
+        self._examples = examples = examples.expanded()
+        self._labels, self._first = labels, int(not network.biases)
+        self.strength, self.rows = float(network.penalty or 0.0), len(examples)
+        self.shapes = [(units, columns - self._first) for units, columns in network.shapes]
+        theta = unroll(network.thetas)
+        self._signals = signals(network, theta, replace(examples, weights=None))
+        self._y = examples.dense_targets(network.sizes[-1]).astype(np.float64)
+        self._formulas = [each.formula and derivative(each.formula, "z") for each in network.activations]
+        loss, sums = Backprop(network, examples).sums(theta)
+        self._passes: dict[tuple[Slip, ...], list[np.ndarray]] = {(): roll(sums / self.rows, network.shapes)}
+        self.theta, self.right = self._unrolled(network.thetas), self.made_with(())
+        self.cost = loss / self.rows + self.strength * float(self.parts(()).unit_penalty @ self.theta) / 2
+
+    def sizes(self) -> np.ndarray:
+        """For each weight, the largest sum of absolute terms in its layer. Rounding errors grow with that."""
+        inputs = [self._examples.inputs, *self._signals.a]
+        terms = self._mean(list(map(np.abs, self._signals.delta)), list(map(np.abs, inputs)))
+        layers = zip(terms, self._network.thetas, strict=True)
+        largest = ((own + self.strength / self.rows * np.abs(theta)).max() for own, theta in layers)
+        return np.repeat(list(largest), [units * columns for units, columns in self.shapes])
+
+    def slips(self) -> Iterator[Slip]:
+        """Those that can be made on this network."""
+        network = self._network
+        hidden, last = network.activations[:-1], network.activations[-1]
+        yield from (
+            Slip(each, "penalty") for each in (BIAS_REGULARISED, PENALTY_LEFT_OUT, ROW_SPARED, ONE_SPARED)
+        )
+        for with_penalty in (True, False):
+            yield Slip(MEAN_MISSING, "mean", with_penalty)
+            yield Slip(WRONG_SIGN, "sign", with_penalty)
+        yield Slip(ROW_MAJOR, "order")
+        yield Slip(BIASES_MISSING, "biases")
+        yield Slip(LAST_ROW_ONLY, "rows")
+        if self._y.shape[1] > 1 and np.isin(self._y, (0, 1)).all():
+            yield from (Slip(LABELS_SHIFTED, "targets", how) for how in product((1, -1), (True, False)))
+        if self._y.shape[1] > 1 and (self._y.max(axis=1) == 1).all() and (self._y.sum(axis=1) == 1).all():
+            units = self._y.shape[1]
+            numberings = dict.fromkeys(map(tuple, (range(units), range(1, units + 1), self._labels)))
+            yield from (Slip(NOT_ONE_HOT, "targets", each) for each in numberings if len(each) == units)
+        if network.loss == CROSS_ENTROPY and last == SIGMOID:
+            yield Slip(EXTRA_SLOPE, "output")
+        # Unless cross-entropy cancels it, the output's delta has a slope of its own.
+        has_own_slope = last != SOFTMAX and (network.loss, last) != (CROSS_ENTROPY, SIGMOID)
+        reaches = [(True, False)] * bool(hidden) + [(True, True), (False, True)] * has_own_slope
+        yield from (
+            Slip(mistake, "slopes", reach)
+            for mistake in (SLOPE_OMITTED, SLOPE_OF_A, Z_FOR_A, Z_FOR_TANH)
+            for reach in reaches
+        )
+        if hidden and network.biases:
+            # The slopes may have been given a first column too: that of a = 1, a plain 1, or that of z = 1.
+            yield from (Slip(WRONG_COLUMN, "column", how) for how in (None, "zero", "one", "slope"))
+
+    def made_with(self, slips: Sequence[Slip]) -> np.ndarray:
+        data, unit_penalty = self.parts(slips)
+        return data + self.strength * unit_penalty
+
+    def parts(self, slips: Sequence[Slip]) -> Parts:
+        made = {slip.stage: slip for slip in slips}
+        passing = tuple(filter(needs_pass, slips))
+        if passing not in self._passes:
+            self._passes = {key: own for key, own in self._passes.items() if len(key) < 2}
+            self._passes[passing] = self._backward(made)
+        data = self._passes[passing]
+        penalty = [self._penalised(theta, made.get("penalty")) / self.rows for theta in self._network.thetas]
+        if "biases" in made:
+            data, penalty = (
+                [each * (np.arange(each.shape[1]) > 0) for each in own] for own in (data, penalty)
+            )
+        parts = Parts(*(self._unrolled(own, "order" in made) for own in (data, penalty)))
+        for stage, factor in (("mean", self.rows), ("sign", -1)):
+            if stage in made:
+                parts = Parts(parts.data * factor, parts.unit_penalty * (factor if made[stage].how else 1))
+        return parts
+
+    def _unrolled(self, layers: Sequence[np.ndarray], by_rows: bool = False) -> np.ndarray:
+        return np.concatenate([each[:, self._first :].ravel("C" if by_rows else "F") for each in layers])
+
+    @staticmethod
+    def _penalised(theta: np.ndarray, slip: Slip | None) -> np.ndarray:
+        spared: dict[Mistake | None, Any] = {
+            None: np.s_[:, 0],
+            BIAS_REGULARISED: np.s_[:0],
+            PENALTY_LEFT_OUT: np.s_[:],
+            ROW_SPARED: np.s_[0],
+            ONE_SPARED: np.s_[0, 0],
+        }
+        penalised = theta.copy()
+        penalised[spared[slip.mistake if slip else None]] = 0
+        return penalised
+
+    def _backward(self, made: dict[str, Slip]) -> list[np.ndarray]:
+        thetas, slip = self._network.thetas, made.get("slopes")
+        slip = slip if slip and slip.how[0] else None  # it may reach the output alone
+        deltas = [self._output_delta(made)]
+        for layer in reversed(range(1, len(thetas))):
+            slopes = self._slopes(layer - 1, slip)
+            if "column" not in made:
+                deltas.insert(0, deltas[0] @ thetas[layer][:, 1:] * slopes)
+                continue
+            if how := made["column"].how:
+                at_one = self._slopes(layer - 1, slip, np.ones((1, 1))).item()
+                slopes = np.insert(slopes, 0, {"zero": 0, "one": 1, "slope": at_one}[how], axis=1)[:, :-1]
+            deltas.insert(0, deltas[0] @ thetas[layer][:, :-1] * slopes)
+        if "rows" in made:
+            deltas = [delta * (np.arange(self.rows) == self.rows - 1)[:, None] for delta in deltas]
+        return self._mean(deltas, [self._examples.inputs, *self._signals.a])
+
+    def _output_delta(self, made: dict[str, Slip]) -> np.ndarray:
+        network, h, y, slip = (
+            self._network,
+            self._signals.a[-1],
+            self._targets(made.get("targets")),
+            made.get("slopes"),
+        )
+        assert network.loss
+        if network.loss == CROSS_ENTROPY and network.activations[-1] in (SIGMOID, SOFTMAX):
+            return (h - y) * (self._slopes(-1, None) if "output" in made else 1)
+        errors = evaluate(derivative(network.loss.formula(), "h"), h=h, y=y)
+        if network.activations[-1] == SOFTMAX:
+            return h * (errors - (h * errors).sum(axis=1, keepdims=True))
+        return errors * self._slopes(-1, slip if slip and slip.how[1] else None)
+
+    def _targets(self, slip: Slip | None) -> np.ndarray:
+        if slip is None:
+            return self._y
+        if slip.mistake == NOT_ONE_HOT:
+            return np.repeat(self._y @ np.array(slip.how)[:, None], self._y.shape[1], axis=1)
+        shift, wraps = slip.how  # the label that falls off one end comes round to the other, or is lost
+        targets = np.roll(self._y, shift, axis=1)
+        targets[:, min(shift, 0)] *= wraps
+        return targets
+
+    def _slopes(self, layer: int, slip: Slip | None, at: np.ndarray | None = None) -> np.ndarray:
+        z, a = (self._signals.z[layer], self._signals.a[layer]) if at is None else (at, at)
+        mistake, activation, formula = (
+            slip and slip.mistake,
+            self._network.activations[layer],
+            self._formulas[layer],
+        )
+        assert formula
+        if mistake == SLOPE_OMITTED:
+            return np.ones_like(z)
+        if (mistake, activation) in ((Z_FOR_A, SIGMOID), (Z_FOR_TANH, TANH)):
+            return z * (1 - z) if activation == SIGMOID else 1 - z * z
+        return np.broadcast_to(evaluate(formula, z=a if mistake == SLOPE_OF_A else z), z.shape)
+
+    def _mean(self, deltas: list[np.ndarray], inputs: list[np.ndarray]) -> list[np.ndarray]:
+        if (weights := self._examples.weights) is not None:
+            deltas = [delta * weights[:, None] for delta in deltas]
+        pairs = zip(deltas, inputs, strict=False)
+        return [np.column_stack([delta.sum(axis=0), delta.T @ a]) / self.rows for delta, a in pairs]

@@ -1,0 +1,1 @@
+"""A key + a student's answer -> marks."""

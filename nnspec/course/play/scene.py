@@ -1,0 +1,177 @@
+"""A data set and a network's present weights -> all that the page shows of them."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnspec.course.play.pictures import MOST_UNITS, Plane
+from nnspec.course.trace.tracing import in_float64
+from nnspec.course.trace.worked_example import WorkedExample
+from nnspec.course.trace.worked_step import WorkedStep
+from nnspec.dataset import Dataset, row_weights
+from nnspec.features.encoder import Encoder
+from nnspec.inference.cost import cost
+from nnspec.inference.gate_names import name_gates
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import score, score_weights
+from nnspec.inference.truth_table import boolean_rows, truth_table, unit_names
+from nnspec.inference.values import sample
+from nnspec.ir.expectations import ExpectGradients
+from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.network import Network, unroll
+from nnspec.ir.writer import expect_statement
+from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.blend import Blend
+from nnspec.kernels.examples import Examples
+from nnspec.kernels.objective import Objective
+from nnspec.report.documents import HTML_FRAGMENT, Block, Prose, shortened
+from nnspec.report.notation import HTML
+from nnspec.results.driver import evaluate
+from nnspec.results.expectations import verdicts
+from nnspec.results.gradient_check import check_model
+from nnspec.tables.table import Table
+from nnspec.train.run import Run
+
+_SCORED_ROWS = 2000  # of each set, in every frame
+_MOST_BOOLEAN_INPUTS = 8
+_MOST_LISTED_INPUTS, _MOST_LISTED_COLUMNS = 3, 6  # of a truth table
+_NOTATION = replace(HTML, digits=5)
+
+
+class Scene:
+    def __init__(self, dataset: Dataset, start: ModelIR, axes: list[str]) -> None:
+        self.dataset, self.start, self.network = dataset, start, start.members[0].network
+        self.encoder = Encoder(start.pipeline, start.last_layer)
+        self._held = "validate" if dataset.validate and not dataset.test else "test"
+        tables = {"train": dataset.train, "held": dataset.test or dataset.validate}
+        samples = {name: sample(table, _SCORED_ROWS) for name, table in tables.items() if table}
+        self._scored = {name: (table, self._encoded(table)) for name, table in samples.items()}
+        self._worked = dataset.train or dataset.test
+        if self._worked is None and len(start.pipeline.inputs) <= _MOST_BOOLEAN_INPUTS:
+            is_numeric = not any(column.categories for column in start.pipeline.inputs)
+            self._worked = boolean_rows(start.pipeline.input_names) if is_numeric else None
+        self.look_along(axes)
+
+    def look_along(self, axes: list[str]) -> None:
+        held = self.dataset.test or self.dataset.validate
+        self._plane = Plane(self.encoder, self.network, self.dataset.train, held, axes)
+
+    def _encoded(self, table: Table) -> Examples:
+        return self.encoder.examples(table, self.start.precision, weights=row_weights(self.dataset, table))
+
+    def examples(self) -> Examples:
+        """All the training rows."""
+        assert self.dataset.train
+        return self._encoded(self.dataset.train)
+
+    def model(self, network: Network) -> ModelIR:
+        return replace(self.start, members=(Member(network),))
+
+    def layout(self) -> dict[str, Any]:
+        """What stays the same while the weights move."""
+        network = self.network
+        names = [self.encoder.lowered.input_units, *unit_names(self.start, self.dataset.spec)]
+        if len(self.start.pipeline.outputs) == 1:  # its name stands over the surface
+            names[-1] = [name.removeprefix(f"{self.start.pipeline.outputs[0].name}=") for name in names[-1]]
+        return {
+            "sizes": network.sizes,
+            "names": [[shortened(name, 20) for name in layer[:MOST_UNITS]] for layer in names],
+            "activations": [each.name for each in network.activations],
+            "biases": network.biases,
+            "plane": self._plane.layout,
+            "held": self._held,
+            "rows": self._worked.rows if self._worked else 0,
+            "trainable": self.dataset.train is not None,
+        }
+
+    def frame(self, network: Network) -> dict[str, Any]:
+        weights = [theta[:MOST_UNITS, : MOST_UNITS + 1].tolist() for theta in network.thetas]
+        return {"weights": weights, **self._plane.pictures(network), "scores": self._scores(network)}
+
+    def _scores(self, network: Network) -> dict[str, Any]:
+        """Both costs leave the penalty out, so that they compare."""
+        model, scores = self.model(network), {}
+        blend = Blend(model.members, expansion=self.encoder.expansion)
+        for name, (table, examples) in self._scored.items():
+            values = self.encoder.values(blend.outputs(examples.inputs))
+            found = score(self.encoder.lowered, table, values, score_weights(self.dataset, table))
+            figures = {"cost": cost(model, examples, False), "accuracy": found.accuracy, "r2": found.r2}
+            scores[name] = {key: _finite(value) for key, value in figures.items()}
+        return scores
+
+    def findings(self, network: Network) -> dict[str, Any]:
+        """The gates' names and the verdicts, which wait for a pause."""
+        dataset, model = self.dataset, self.model(network)
+        table = truth_table(Predictor(model), dataset.train or dataset.test) if self._worked else None
+        is_small = table is not None and len(table.names) <= _MOST_BOOLEAN_INPUTS
+        found: dict[str, Any] = {
+            "gates": name_gates(table, model, dataset.spec) if table and is_small else []
+        }
+        if table and dataset.train is None and len(table.names) <= _MOST_LISTED_INPUTS:
+            header = [*table.names, *unit_names(model, dataset.spec)[-1]][:_MOST_LISTED_COLUMNS]
+            rows = np.column_stack([table.inputs, table.outputs])[:, : len(header)]
+            found["truth"] = {"header": header, "rows": [list(map(_finite, row)) for row in rows]}
+        found["verdicts"] = []
+        if expectations := dataset.spec.expectations:
+            result = evaluate(dataset, Run(model, dataset, dataset.spec.recipe, 0, ""))
+            if any(isinstance(each, ExpectGradients) for each in expectations):
+                result = replace(result, gradient_check=check_model(model, dataset))
+            found["verdicts"] = [
+                {
+                    "line": each.expectation.span.line if each.expectation.span else 0,
+                    "statement": expect_statement(each.expectation),
+                    "ok": bool(each.ok),
+                    "found": each.found,
+                }
+                for each in verdicts(result, expectations, lenient=True)
+            ]
+        return found
+
+    def walk(self, network: Network, row: int) -> dict[str, Any] | None:
+        """One row's way forward and back. Each stage names the layer whose numbers it finds."""
+        table = self._worked
+        if table is None:
+            return None
+        row, network, last = min(max(row, 1), table.rows), in_float64(network), len(network.layers)
+        is_labelled = bool(self.dataset.train or self.dataset.test)
+        if is_labelled:
+            examples = self.encoder.examples(table, "float64", weights=row_weights(self.dataset, table))
+        else:
+            examples = Examples(
+                self.encoder.units(table, "float64"), np.zeros((table.rows, network.sizes[-1]))
+            )
+        example = WorkedExample(network, examples.take(slice(row - 1, row)).expanded(), _NOTATION, MOST_UNITS)
+        stages = [
+            _stage(f"Forward to layer {layer + 1}", "forward", layer, *example.forward_layer(layer))
+            for layer in range(1, last + 1)
+        ]
+        if is_labelled:
+            penalty = 0.0 if network.penalty == "auto" else network.penalty or 0.0
+            objective = Objective(Backprop(network, examples), table.rows, network.shapes, penalty)
+            weight = None if examples.weights is None else float(examples.weights[row - 1])
+            step = WorkedStep(example, objective, weight, *objective.source.sums(unroll(example.thetas)))
+            stages.append(_stage("Cost", "cost", last, *example.losses(), *step.mean_cost()))
+            stages += [
+                _stage(f"Back to layer {layer + 1}", "backward", layer, *example.backward_layer(layer))
+                for layer in range(last, 0, -1)
+            ]
+            stages.append(_stage("Gradient", "gradient", 0, *list(step.gradients())[1:]))
+        else:
+            said = Prose("With no target y there is no cost and no gradient. Add `data` to go backward.")
+            stages.append(_stage("Cost", "cost", last, said))
+        a, delta = (
+            [list(map(_finite, layer[:MOST_UNITS])) for layer in own] for own in (example.a, example.delta)
+        )
+        y = list(map(_finite, example.y[:MOST_UNITS])) if is_labelled else []
+        return {"row": row, "stages": stages, "a": a, "delta": delta, "y": y}
+
+
+def _stage(title: str, kind: str, layer: int, *blocks: Block) -> dict[str, Any]:
+    html = HTML_FRAGMENT.write(blocks).replace(" = ", " =\u00a0")  # a result stays on its sign's line
+    return {"title": title, "kind": kind, "layer": layer, "html": html}
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None

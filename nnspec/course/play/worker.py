@@ -1,0 +1,84 @@
+"""The process that runs one page's specs: a line of JSON in, a line of JSON out."""
+
+import json
+import os
+import sys
+import threading
+import traceback
+import warnings
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from nnspec.course.play.folder import Folder
+from nnspec.course.play.session import SPEC_NAME, Session
+from nnspec.kernels.threads import single_threaded_blas
+from nnspec.maths.activations import ACTIVATIONS
+from nnspec.support.diagnostics import Diagnostic, SpecError, TrainingError
+from nnspec.support.saving import discard_drafts
+
+
+def answer(session: Session, line: str) -> dict[str, Any]:
+    try:
+        with np.errstate(all="ignore"):
+            return session.answer(json.loads(line))
+    except SpecError as fault:
+        faults = fault.diagnostics
+    except (TrainingError, OSError) as fault:
+        faults = (Diagnostic(str(fault)),)
+    except MemoryError:
+        faults = (Diagnostic("there is not enough memory", fix="use fewer rows or a smaller network"),)
+    except Exception as fault:
+        if os.environ.get("NNSPEC_TRACEBACK"):
+            traceback.print_exc()
+        faults = (Diagnostic(f"nnspec has a bug: {type(fault).__name__}: {fault}", fix="please report it"),)
+    return {"errors": list(map(_as_dict, faults)), **session.news()}
+
+
+def _as_dict(fault: Diagnostic) -> dict[str, Any]:
+    fix = fault.fix and fault.fix.replace(SPEC_NAME, "SPEC")
+    span, found = fault.span, {"cause": fault.cause, "fix": fix, "line": 0}
+    if span and span.file == SPEC_NAME:
+        edits = list(map(asdict, fault.edits))
+        return found | {"line": span.line, "column": span.column, "length": span.length, "edits": edits}
+    return found | {"cause": f"{span}: {fault.cause}"} if span else found
+
+
+def _warm_up() -> None:
+    """Fills the cache with the kernels that the menus lead to, so that a choice waits for no compiling."""
+    if hasattr(os, "nice"):
+        os.nice(19)
+    session = Session(Folder(Path.cwd().resolve()), "")
+    activations = [name for name, each in ACTIVATIONS.items() if each.formula]
+    for activation, method in product(activations, ("adam", "gd", "sgd", "lbfgs")):
+        text = f"data moons 20; layers 2 -> 2 {activation} -> 1; train {method}"
+        answer(session, json.dumps({"do": "advance", "epochs": 1, "text": text, "row": 1}))
+
+
+def _listen(requests: SimpleQueue[str]) -> None:
+    """Ends the process with its server, even in the middle of a request."""
+    for line in sys.stdin.buffer:
+        requests.put(line.decode())
+    discard_drafts()
+    os._exit(0)
+
+
+def main() -> None:
+    requests: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_listen, args=[requests], daemon=True).start()
+    warnings.simplefilter("ignore")
+    if len(sys.argv) == 1:
+        _warm_up()
+        os._exit(0)  # the listener holds the lock that closing standard input would wait for
+    session = Session(Folder(Path.cwd().resolve()), sys.argv[1])
+    with single_threaded_blas():
+        while True:
+            print(json.dumps(answer(session, requests.get())), flush=True)
+
+
+if __name__ == "__main__":
+    main()

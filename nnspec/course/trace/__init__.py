@@ -1,0 +1,1 @@
+"""One example, worked through in the course's notation."""

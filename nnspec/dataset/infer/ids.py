@@ -1,0 +1,182 @@
+"""Columns + rows -> the ids: those that number the rows, and those of subjects who have several rows."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.dataset.infer.evidence import SIGNIFICANT, explained, is_whole, label_codes, measures, ranks_of
+from nnspec.dataset.infer.kinds import is_text
+from nnspec.dataset.infer.names import hint_of, words_of
+from nnspec.ir.columns import Column
+from nnspec.tables.cells.values import cells_of, distinct_values
+from nnspec.tables.table import Numbers, Table, Words, code_counts
+
+_ALSO_MEASUREMENTS = ("no", "num", "number", "index")  # NO is a gas
+_LEAST_SUBJECTS = 4
+_LEAST_UNNAMED_SUBJECTS = 20
+_MOST_CANDIDATES = 30
+_SAMPLE_STRETCHES, _STRETCH = 400, 8
+
+
+def is_row_id(table: Table, name: str) -> bool:
+    """Distinct whole numbers under a name that says so."""
+    is_nameless = name == "x1" == next(iter(table.columns)) and "x2" not in table.columns  # pandas's index
+    if not table.named or not (is_nameless or hint_of(name) in ("row", "id", "subject")):
+        return False
+    cells = table.columns[name]
+    if isinstance(cells, Words) or table.rows < 3 or not is_whole(cells.values):
+        return False
+    is_rising = (cells.values[1:] >= cells.values[:-1]).all()
+    if name.lower() in _ALSO_MEASUREMENTS and not (is_rising or table.rows < 20 or is_counter(table, name)):
+        return False
+    counts = code_counts(label_codes(cells))
+    return bool(np.count_nonzero(counts) >= 0.9 * counts.sum() > 0)
+
+
+def is_counter(table: Table, name: str) -> bool:
+    """Whether this column has a whole number of its own for every row, with few gaps."""
+    cells = table.columns[name]
+    if isinstance(cells, Words) or table.rows < 20 or not is_whole(cells.values):
+        return False
+    values = distinct_values(cells.values)
+    return len(values) == table.rows and float(values[-1]) - float(values[0]) < 2 * table.rows
+
+
+class Subject(NamedTuple):
+    column: Column
+    codes: np.ndarray
+    is_named: bool  # its name says that it is an id, so it is no measurement
+    is_doubtful: bool = False  # it fixes the target, as a subject would, but so may a true cause
+
+
+def find_subjects(
+    table: Table, inputs: Sequence[Column], unused: Sequence[Column], outputs: Sequence[Column]
+) -> list[Subject]:
+    """The columns whose repeated values let a network recognise a row's subject, the likeliest first."""
+    columns = [*unused, *(column for column in inputs if column.kind is None and len(inputs) > 1)]
+    named = [column for column in columns if table.named and hint_of(column.name) in ("subject", "id")]
+    others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
+    subjects, spare = [], {column.name for column in unused}
+    # A sample spares most columns the cost of all the rows.
+    views = [_Likeness(each, inputs, outputs) for each in (_sample_of(table), table)]
+    for column in (*named, *others):
+        cells, hint = cells_of(table, column), hint_of(column.name) if table.named else None
+        is_input = column.name not in spare
+        if hint == "time" or (is_input and hint in ("code", "kind", "version")) or not _may_label(cells):
+            continue
+        if column in named:
+            codes = label_codes(cells)
+            count = _repeated_labels(codes)
+            if hint == "subject" or words_of(column.name) == ["id"]:
+                is_subject = count >= _fewest_subjects(column, cells)
+            else:
+                is_subject = count >= 8 and (not is_input or views[-1].identifies(column, is_input))
+            if is_subject:
+                subjects.append(Subject(column, codes, True))
+        elif all(view.identifies(column, is_input) for view in views):
+            subjects.append(Subject(column, label_codes(cells), False))
+        elif is_input and isinstance(cells, Words) and all(view.fixes_target(column) for view in views):
+            subjects.append(Subject(column, label_codes(cells), False, is_doubtful=True))
+    # The id with the fewest values holds the others, as a patient does their visits.
+    return sorted(
+        subjects, key=lambda each: (each.is_doubtful, not each.is_named, len(distinct_values(each.codes)))
+    )
+
+
+def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
+    """Whether subjects last through the period and their targets change, so their future is the question."""
+    if explained(subject.codes, ranks_of(times)[None]) > 0.9:
+        return False
+    return min(explained(subject.codes, each) for each in measures(table, outputs)) < 0.98
+
+
+def _may_label(cells: Numbers | Words) -> bool:
+    if isinstance(cells, Numbers):
+        return is_whole(cells.values)
+    return not cells.dates and len(cells.words) >= _LEAST_SUBJECTS and is_text(cells)
+
+
+def _repeated_labels(codes: np.ndarray) -> int:
+    """The number of labels, or 0 if none is in two rows."""
+    counts = code_counts(codes)
+    return int(np.count_nonzero(counts)) if counts.max(initial=0) > 1 else 0
+
+
+def _fewest_subjects(column: Column, cells: Numbers | Words) -> int:
+    """A few words under `subject` or `customer` are more likely maths and history, or retail and trade."""
+    if len(words_of(column.name)) > 1:
+        return _LEAST_SUBJECTS
+    is_numbered = isinstance(cells, Numbers) or all(any(map(str.isdigit, word)) for word in cells.words[:5])
+    return 6 if is_numbered else _LEAST_UNNAMED_SUBJECTS
+
+
+def _sample_of(table: Table) -> Table:
+    """Short stretches of rows from all over the table, so that neighbours are among them."""
+    if table.rows <= _SAMPLE_STRETCHES * _STRETCH:
+        return table
+    starts = np.linspace(0, table.rows - _STRETCH, _SAMPLE_STRETCHES).astype(np.intp)
+    return table.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+
+
+class _Likeness:
+    """How alike the rows are that share a column's label."""
+
+    def __init__(self, table: Table, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
+        self._table, self._inputs, self._outputs = table, inputs, outputs
+
+    @cached_property
+    def _targets(self) -> list[np.ndarray]:
+        return measures(self._table, self._outputs)
+
+    @cached_property
+    def _quantities(self) -> list[tuple[Column, np.ndarray]]:
+        columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
+        return [(each, measures(self._table, [each])[0]) for each in columns[:: len(columns) // 12 + 1]]
+
+    def identifies(self, column: Column, is_input: bool) -> bool:
+        """Whether the rows of one label are alike in their targets, and in their other inputs."""
+        cells = cells_of(self._table, column)
+        codes, is_named = label_codes(cells), hint_of(column.name) == "id"
+        counts = code_counts(codes)
+        labels = np.count_nonzero(counts > 1)
+        if labels < max(8, 4 * self._classes):
+            return False
+        target = max(explained(codes, each) for each in self._targets)
+        if target < 0.3 or (is_named and target > 0.98):
+            return target >= 0.3
+        others = [measure for each, measure in self._quantities if each is not column]
+        shares = np.array([explained(codes, measure) for measure in others])
+        is_fixed = target > 0.98 and labels >= 12
+        if not others or not (is_fixed or shares.max() >= 0.4):
+            return False
+        if not is_named and not is_fixed and labels < _LEAST_UNNAMED_SUBJECTS:
+            return not is_input and bool(shares.mean() > 0.9)
+        if isinstance(cells, Numbers):
+            # A measurement also explains the columns that follow it, but no better than its rough size does.
+            shares -= [max(explained(codes * 8 // len(counts), measure), 0) for measure in others]
+        if is_fixed:  # then any likeness beyond chance will do
+            error = math.sqrt(2 * labels / len(shares)) / (counts[counts > 1].sum() - labels)
+            return bool(shares.mean() > SIGNIFICANT * error)
+        if is_input and not is_named:
+            return len(shares) > 1 and bool(shares.mean() > 0.65)
+        return bool(np.sort(shares)[len(shares) // 2 :].mean() > 0.4)
+
+    def fixes_target(self, column: Column) -> bool:
+        codes = label_codes(cells_of(self._table, column))
+        counts = code_counts(codes)
+        if np.count_nonzero(counts > 1) < max(_LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
+            return False
+        is_input = counts[counts > 1].sum() > len(codes) / 2  # mostly unique text is left out anyway
+        return bool(is_input) and min(explained(codes, each) for each in self._targets) > 0.9999
+
+    @cached_property
+    def _classes(self) -> int:
+        """A column with hardly more labels than the target has classes is another name for the target."""
+        cells = cells_of(self._table, self._outputs[0])
+        if isinstance(cells, Words):
+            return int(np.count_nonzero(cells.counts()))
+        count = len(distinct_values(cells.values))
+        return count if is_whole(cells.values) and count <= 30 else 0

@@ -1,1 +1,0 @@
-"""A model + rows -> scores, truth tables and verdicts on expectations."""

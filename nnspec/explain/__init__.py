@@ -1,1 +1,0 @@
-"""IR, weights and results -> traces, gate names, advice, diagrams and reports."""

@@ -1,1 +1,0 @@
-"""A model -> ONNX, C and MATLAB files."""

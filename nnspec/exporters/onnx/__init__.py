@@ -1,1 +1,0 @@
-"""A model -> an ONNX graph. Every module here needs the `onnx` extra."""

@@ -1,1 +1,0 @@
-"""Other programs' networks -> a model."""

@@ -1,1 +1,0 @@
-"""An ONNX graph -> a model."""

@@ -1,0 +1,1 @@
+"""A model + rows -> predictions, scores, intervals, importance, drift and truth tables."""

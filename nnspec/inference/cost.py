@@ -1,0 +1,51 @@
+"""A model + encoded rows -> the cost J."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.network import Network, unroll
+from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.blend import Blend
+from nnspec.kernels.examples import Examples
+from nnspec.kernels.objective import Objective
+
+
+def objective(model: ModelIR, examples: Examples, penalised: bool = True) -> Objective:
+    """J as a function of the unrolled weights, for a model of one member."""
+    [member] = model.members
+    network = member.network
+    penalty = _penalty(network) if penalised else 0.0
+    return Objective(
+        Backprop(network, examples), len(examples), network.shapes, penalty, frozen_biases=not network.biases
+    )
+
+
+def cost(model: ModelIR, examples: Examples, penalised: bool = True) -> float:
+    """Of several members: the loss of their blend, plus each one's penalty times its share."""
+    if len(model.members) == 1:
+        return objective(model, examples, penalised).cost(unroll(model.members[0].weights))
+    z = Blend(list(map(_without_activation, model.members)), examples.rescale, examples.expansion).outputs(
+        examples.inputs
+    )
+    # A layer that passes z on unchanged lets the kernels take the loss, as they do in training.
+    units = z.shape[1]
+    last = replace(model.members[0].network, inputs=units, layers=(model.last_layer,), penalty=0.0)
+    passing = Member(last.with_thetas([np.eye(units, units + 1, 1)]))
+    loss = cost(replace(model, members=(passing,)), Examples(z, examples.targets, examples.weights))
+    penalties = (
+        member.share * _penalty(member.network) * float(np.square(theta[:, 1:], dtype=np.float64).sum())
+        for member in model.members
+        for theta in member.weights
+    )
+    return loss + (sum(penalties) / (2 * len(examples)) if penalised else 0.0)
+
+
+def _penalty(network: Network) -> float:
+    assert network.penalty != "auto"
+    return network.penalty or 0.0
+
+
+def _without_activation(member: Member) -> Member:
+    return replace(member, network=member.network.without_last_activation())

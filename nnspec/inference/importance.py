@@ -1,0 +1,311 @@
+"""A model + rows -> which of the user's columns matter and how, and why one row is predicted as it is.
+
+Both ask the model about rows that take some columns from one row and the rest from another. Neither needs
+the true outputs, and both give the same answer on every run.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.features.encoder import predicted, probabilities
+from nnspec.features.findings import Findings
+from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
+from nnspec.features.transforms import apply_formula
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import positive_class
+from nnspec.inference.values import column_values, sample, spell_value
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import quoted
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.wording import listing
+from nnspec.tables.matching import align
+from nnspec.tables.table import Table
+
+_MOST_ROWS = 10_000
+_WORK = 12e9  # multiply-adds for one explanation: about half a second
+_CELL_WORK = 300  # what putting a row together costs for each cell, in the same unit
+_CHUNK_CELLS = 2**20
+_FEWEST_ROWS = 48  # that any average is taken over, however large the model
+_MOST_EFFECTS, _MOST_CATEGORIES = 30, 8
+_LEVELS = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
+
+
+class Effect(NamedTuple):
+    """The mean prediction if every row had each of these values."""
+
+    of: str  # the output, or the class whose probability the column moves most
+    base: float  # the mean prediction of the rows as they are
+    values: list[str]
+    predictions: list[float]
+    is_ordered: bool
+
+
+@dataclass(frozen=True)
+class Importance:
+    of: str  # as `predict` heads it: "price", or "p(churn=yes)"
+    is_probability: bool
+    importance: dict[str, float]  # the mean change in a prediction when the column is shuffled, largest first
+    effects: dict[str, Effect]  # of the columns that matter most
+
+    def as_dict(self) -> dict[str, Any]:
+        effects = {
+            name: {"of": each.of, "base": each.base, "values": each.values, "predictions": each.predictions}
+            for name, each in self.effects.items()
+        }
+        return {"of": self.of, "importance": self.importance, "effects": effects}
+
+
+@dataclass(frozen=True)
+class Contributions:
+    of: str
+    is_probability: bool
+    base: float  # the mean prediction of the rows that this one is compared with
+    prediction: float
+    contributions: dict[str, float]  # Shapley values, largest first; with `base` they add up to `prediction`
+    values: dict[str, str]  # the row's cells
+    exact: bool  # False: estimated from sampled orders of the columns
+
+    def as_dict(self) -> dict[str, Any]:
+        keys = "of", "base", "prediction", "contributions", "values", "exact"
+        return {key: getattr(self, key) for key in keys}
+
+
+class _Mixer:
+    """Predicts for rows that take each column from any of the given rows. Those are encoded only once."""
+
+    def __init__(
+        self, predictor: Predictor, tables: Sequence[Table], of: str | None, findings: Findings | None
+    ) -> None:
+        model, encoder = predictor.model, predictor.encoder
+        self._predictor, self.columns = predictor, model.pipeline.inputs
+        self.output, self.label = _chosen(predictor, of)
+        first, *others = (align(table, model.pipeline, with_outputs=False) for table in tables)
+        self._cells = np.vstack(
+            [
+                encoder.cells(first, model.precision, findings),
+                *(encoder.cells(each, model.precision) for each in others),
+            ]
+        )
+        self.values = [
+            np.hstack([column_values(table, each) for table in (first, *others)]) for each in self.columns
+        ]
+        self._primitives = encoder.lowered.inputs
+        self._owners = np.array([primitive.columns[0] for primitive in self._primitives])
+        cells, members = len(self._primitives), [member.network for member in model.members]
+        work = sum(each.weight_count - max(each.sizes[0] - 2 * cells, 0) * each.sizes[1] for each in members)
+        self.affordable = int(_WORK / (work + _CELL_WORK * (cells + 100)))  # rows
+        self.chunk = max(_CHUNK_CELLS // cells, 1)
+
+    def name(self, index: int) -> str:
+        """Of one column of the predictions."""
+        if isinstance(self.output, Quantity):
+            return self.output.name
+        prefix = "" if getattr(self.output, "spread", False) else f"{self.output.name}="
+        return f"p({prefix}{self.output.labels[index]})"
+
+    def own(self) -> np.ndarray:
+        """The given rows' predictions: a column for a quantity, or one for each class."""
+        return self._predict(self._cells)
+
+    def mixed(self, sources: np.ndarray) -> np.ndarray:
+        """`sources` says, for each new row and each column, which given row it is taken from."""
+        cells = self._cells[sources[:, self._owners], np.arange(len(self._owners))]
+        for place, primitive in enumerate(self._primitives):
+            if isinstance(primitive, Scaled) and primitive.formula and len(set(primitive.columns)) > 1:
+                numbers = [
+                    np.nan_to_num(
+                        self.values[each][sources[:, each]], nan=float(self.columns[each].fill or 0)
+                    )
+                    for each in primitive.columns
+                ]
+                cells[:, place] = (
+                    apply_formula(primitive.formula, numbers) - primitive.center
+                ) / primitive.scale
+        return self._predict(cells)
+
+    def swapped(self, rows: np.ndarray, column: int, donors: np.ndarray) -> np.ndarray:
+        """For these rows, each with its donor's cell in this column."""
+        sources = np.repeat(rows[:, None], len(self.columns), axis=1)
+        sources[:, column] = donors
+        return self.mixed(sources)
+
+    def _predict(self, cells: np.ndarray) -> np.ndarray:
+        values = self._predictor.encoder.values(self._predictor.from_cells.outputs(cells))
+        if not np.isfinite(values).all():
+            raise error("the model's predictions for these rows are not all finite numbers")
+        if isinstance(self.output, Quantity):
+            return values[:, self.output.unit, None]
+        return probabilities(self.output, values)
+
+
+def _chosen(predictor: Predictor, of: str | None) -> tuple[OutputPrimitive, int | None]:
+    """The output to explain, and which column of its predictions; None leaves that to the rows."""
+    lowered = predictor.encoder.lowered
+    named = next((each for each in lowered.outputs if of in (None, each.name)), None)
+    if named is not None:
+        return named, 0 if isinstance(named, Quantity) else positive_class(lowered, named)
+    for output in lowered.outputs:
+        if not isinstance(output, Quantity) and of in output.labels:
+            return output, output.labels.index(of)
+    names = [name for each in lowered.outputs for name in (each.name, *getattr(each, "labels", ()))]
+    cause = f"the model has no output or class {quoted(str(of))}"
+    raise error(cause, fix=f"name one of {listing(list(map(quoted, names)))}")
+
+
+def _compared(table: Table) -> Table:
+    if table.rows < 2:
+        fix = "give more rows, such as the training file's"
+        raise error(
+            "an explanation compares rows with one another, so it needs several", Span(table.origin), fix
+        )
+    return sample(table, _MOST_ROWS)
+
+
+def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
+    """Evenly spaced from the lowest prediction to the highest, so that a few rows stand well for all."""
+    count = min(max(count, _FEWEST_ROWS), len(predictions))
+    return predictions.argsort(kind="stable")[
+        ((np.arange(count) + 0.5) * len(predictions) / count).astype(np.intp)
+    ]
+
+
+def importance(
+    predictor: Predictor, table: Table, of: str | None = None, findings: Findings | None = None
+) -> Importance:
+    """`of` names an output or a class."""
+    mixer = _Mixer(predictor, [_compared(table)], of, findings)
+    own, count, label = mixer.own(), len(mixer.columns), mixer.label
+    ranking = own.argmax(axis=1) + own.max(axis=1) / 2 if label is None else own[:, label]
+    wanted = min(max(mixer.affordable // (2 * count), _FEWEST_ROWS), mixer.chunk)
+    rows, random = _spread_rows(ranking, wanted), np.random.default_rng(0)
+    if len(rows) ** 2 <= wanted:  # so few that every row can meet every other
+        rows, donors = np.repeat(rows, len(rows)), np.tile(rows, len(rows))
+    else:
+        rows = np.tile(rows, max(min(wanted, _MOST_ROWS) // len(rows), 1))
+        donors = random.permutation(rows)
+    changes = []
+    for column in range(count):
+        change = np.abs(mixer.swapped(rows, column, donors) - own[rows]).mean(axis=0)
+        # What one class gains the others lose, so half of the sum is the probability that moves.
+        changes.append(float(change.sum() / 2 if label is None else change[label]))
+    order = sorted(range(count), key=changes.__getitem__, reverse=True)
+    shown = order[:_MOST_EFFECTS]
+    rows = _spread_rows(ranking, min(mixer.affordable // 2, 8 * mixer.chunk) // (8 * len(shown)))
+    names = predictor.model.pipeline.input_names
+    return Importance(
+        f"p({mixer.output.name})" if label is None else mixer.name(label),
+        not isinstance(mixer.output, Quantity),
+        {names[column]: changes[column] for column in order},
+        {names[column]: effect for column in shown if (effect := _effect(mixer, own, rows, column))},
+    )
+
+
+def _effect(mixer: _Mixer, own: np.ndarray, rows: np.ndarray, index: int) -> Effect | None:
+    """Partial dependence, at values that the rows really have."""
+    column, values = mixer.columns[index], mixer.values[index]
+    donors = _typical_rows(column, values)
+    if not len(donors):
+        return None
+    predictions = mixer.swapped(np.tile(rows, len(donors)), index, np.repeat(donors, len(rows)))
+    means = predictions.reshape(len(donors), len(rows), -1).mean(axis=1)
+    label = int(np.ptp(means, axis=0).argmax()) if mixer.label is None else mixer.label
+    return Effect(
+        mixer.name(label),
+        float(own[rows, label].mean()),
+        [spell_value(column, value) for value in values[donors].tolist()],
+        means[:, label].tolist(),
+        column.categories is None,
+    )
+
+
+def _typical_rows(column: Column, values: np.ndarray) -> np.ndarray:
+    """A row for each of the commonest categories, or of a few quantiles."""
+    present = np.flatnonzero(values == values)
+    distinct, firsts, counts = np.unique(values[present], return_index=True, return_counts=True)
+    if column.categories is not None:
+        firsts = firsts[np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])]
+    elif len(distinct) > len(_LEVELS):
+        places = np.unique(counts.cumsum().searchsorted(np.array(_LEVELS) * len(present)))
+        if len(places) < 3:  # mostly one value, so the others are shown too
+            places = np.union1d(places, (np.array(_LEVELS[::3]) * len(distinct)).astype(np.intp))
+        firsts = firsts[places]
+    return present[firsts]
+
+
+def contributions(
+    predictor: Predictor, row: Table, others: Table, of: str | None = None, findings: Findings | None = None
+) -> Contributions:
+    """Shapley values of the one row's columns, where a column that is left out takes the others' values."""
+    mixer = _Mixer(predictor, [row, _compared(others)], of, findings)
+    own, count, label = mixer.own(), len(mixer.columns), mixer.label
+    if label is None:
+        label = int(predicted(mixer.output, predictor.values(row))[0])
+    exact = mixer.affordable >> count >= min(4 * _FEWEST_ROWS, len(own) - 1)
+    each_costs = 2**count if exact else 2 * count
+    background = 1 + _spread_rows(own[1:, label], mixer.affordable // each_costs)
+    if exact:
+        shares = _every_subset(mixer, background, label)
+    else:
+        repeats = min(max(mixer.affordable // (each_costs * len(background)), 1), 100)
+        shares = _sampled_orders(mixer, np.tile(background, repeats), label)
+    names, cells = predictor.model.pipeline.input_names, [float(values[0]) for values in mixer.values]
+    order = np.argsort(-np.abs(shares), kind="stable").tolist()
+    return Contributions(
+        mixer.name(label),
+        not isinstance(mixer.output, Quantity),
+        float(own[0, label] - shares.sum()),
+        float(own[0, label]),
+        {names[index]: float(shares[index]) for index in order},
+        {names[index]: _cell(mixer.columns[index], cells[index]) for index in order},
+        exact,
+    )
+
+
+def _cell(column: Column, value: float) -> str:
+    if value == value:
+        return spell_value(column, value)
+    return "missing" if column.categories is None else "missing or unknown"
+
+
+def _worths(mixer: _Mixer, kept: np.ndarray, background: np.ndarray, label: int) -> np.ndarray:
+    """Predictions with the `kept` columns from row 0 and the rest from a background row.
+
+    `kept` is background rows x subsets x columns, and the result is background rows x subsets.
+    """
+    sources = np.where(kept, 0, background[:, None, None])
+    return mixer.mixed(sources.reshape(-1, sources.shape[2]))[:, label].reshape(sources.shape[:2])
+
+
+def _parts(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.array_split(rows, math.ceil(len(rows) / max(size, 1)))
+
+
+def _every_subset(mixer: _Mixer, background: np.ndarray, label: int) -> np.ndarray:
+    count = len(mixer.columns)
+    kept = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
+    parts = _parts(background, mixer.chunk >> count)
+    worth = np.vstack([_worths(mixer, kept[None], part, label) for part in parts]).mean(axis=0)
+    chances = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
+    shares = np.empty(count)
+    for column in range(count):
+        without = np.flatnonzero(~kept[:, column])
+        shares[column] = (
+            chances[kept[without].sum(axis=1)] * (worth[without + 2**column] - worth[without])
+        ).sum()
+    return shares
+
+
+def _sampled_orders(mixer: _Mixer, background: np.ndarray, label: int) -> np.ndarray:
+    """Each background row becomes row 0 a column at a time, in a random order and then in its reverse."""
+    count, random = len(mixer.columns), np.random.default_rng(0)
+    shares = np.zeros(count)
+    for part in _parts(background, mixer.chunk // (count + 1)):
+        turns = random.random((len(part), count)).argsort(axis=1)
+        for each in (turns, count - 1 - turns):
+            worth = _worths(mixer, each[:, None, :] < np.arange(count + 1)[:, None], part, label)
+            shares += np.take_along_axis(np.diff(worth, axis=1), each, axis=1).sum(axis=0)
+    return shares / (2 * len(background))

@@ -1,0 +1,39 @@
+"""A model + rows -> its outputs. A row's output depends on the model and on that row alone."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nnspec.features.encoder import Encoder
+from nnspec.features.findings import Findings
+from nnspec.ir.model import ModelIR
+from nnspec.kernels.blend import Blend
+from nnspec.tables.table import Table
+
+
+class Predictor:
+    """Threads may share one. Its `encoder` turns the outputs into labels and quantities."""
+
+    def __init__(self, model: ModelIR) -> None:
+        self.model, self.precision = model, model.precision
+        self.encoder = Encoder(model.pipeline, model.last_layer)
+        self.row_shape = (len(model.pipeline.inputs),)
+
+    @cached_property
+    def from_cells(self) -> Blend:
+        """Takes what `encoder.cells` gives, which is also what `Examples.inputs` holds."""
+        return Blend(self.model.members, expansion=self.encoder.expansion)
+
+    @cached_property
+    def from_numbers(self) -> Blend | None:
+        """Scales a plain matrix as it goes, with no copy. None where the columns need more than scaling."""
+        rescale = self.encoder.rescale
+        return Blend(self.model.members, rescale) if rescale else None
+
+    def outputs(self, table: Table, findings: Findings | None = None) -> np.ndarray:
+        """The last layer's h, a row for each of the table's."""
+        return self.from_cells.outputs(self.encoder.cells(table, self.precision, findings))
+
+    def values(self, table: Table, findings: Findings | None = None) -> np.ndarray:
+        """The same in float64, with each quantity in the data's units."""
+        return self.encoder.values(self.outputs(table, findings))

@@ -1,0 +1,305 @@
+"""True and predicted values -> scores in the data's units, each beside that of a constant guess."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.dataset import Dataset, row_weights
+from nnspec.features.encoder import predicted, probabilities
+from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
+from nnspec.features.targets import read_targets
+from nnspec.ir.expectations import MEASURES
+from nnspec.ir.spec import SpecIR
+from nnspec.support.diagnostics import error
+from nnspec.tables.cells.values import label_index
+from nnspec.tables.table import Table
+
+# From the rows that say most about new data to those that say least.
+SETS = {"test": "test", "validate": "validation", "train": "training"}
+
+
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+_RARE = 0.2  # with fewer positive rows than this share, accuracy says little
+
+
+@dataclass(frozen=True)
+class Confusion:
+    labels: tuple[str, ...]
+    counts: np.ndarray = field(compare=False)  # a row per true class, a column per predicted class
+
+
+@dataclass(frozen=True)
+class Scores:
+    """None marks a measure that does not apply, such as R2 of a constant or the AUC of a single class."""
+
+    rows: int
+    accuracy: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    average_precision: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    max_error: float | None = None
+    r2: float | None = None
+    mape: float | None = None
+    positive: str | None = None  # the class that precision, recall and their like speak of
+    confusion: Confusion | None = None
+    baseline: Scores | None = None  # of always guessing the training rows' mean or commonest class
+    outputs: Mapping[str, Scores] = field(default_factory=dict)  # each one's own, where there are several
+    spread: Mapping[str, float] = field(default_factory=dict)  # each measure's standard deviation over folds
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Those that apply."""
+        return {name: value for name in MEASURES if (value := getattr(self, name)) is not None}
+
+    @property
+    def has_rare_class(self) -> bool:
+        """Then always guessing the other class is accurate, and useless."""
+        share = self.baseline.average_precision if self.baseline else None
+        return self.positive is not None and share is not None and share < _RARE
+
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON, which has no NaN or infinity: such a score is null."""
+        result: dict[str, Any] = {"rows": self.rows, **self._finite_measures()}
+        if self.positive is not None:
+            result["positive"] = self.positive
+        if self.spread:
+            result["spread"] = dict(self.spread)
+        if self.baseline:
+            result["baseline"] = self.baseline._finite_measures()
+        if self.outputs:
+            result["outputs"] = {name: scores.as_dict() for name, scores in self.outputs.items()}
+        if self.confusion:
+            labels, counts = list(self.confusion.labels), self.confusion.counts.tolist()
+            result["confusion"] = {"labels": labels, "counts": counts}
+        return result
+
+    def _finite_measures(self) -> dict[str, float | None]:
+        return {name: value if math.isfinite(value) else None for name, value in self.measures.items()}
+
+
+def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarray | None = None) -> Scores:
+    """`table` holds labelled rows, and `values` their predictions as `Predictor.values` gives them."""
+    columns, scores = lowered.pipeline.outputs, {}
+    for each, column, truth in zip(lowered.outputs, columns, read_targets(table, columns), strict=False):
+        if isinstance(each, Quantity):
+            mean = None if column.fill is None else float(column.fill)
+            scores[each.name] = score_quantity(truth, predicted(each, values), mean, weights)
+        else:
+            scores[each.name] = score_classes(
+                truth,
+                predicted(each, values),
+                probabilities(each, values),
+                each.labels,
+                _commonest(lowered, each),
+                positive_class(lowered, each, truth),
+                weights,
+            )
+    return overall(scores)
+
+
+def require_threshold(spec: SpecIR) -> None:
+    """For weights that will not be trained."""
+    decision = spec.columns.decision
+    if decision and decision.above is None and not spec.recipe.train:
+        fix = "add `train`, or state the threshold, as in `above 0.2`"
+        raise error(
+            "this `decide` finds its threshold in training, and there is none", spec.place("decide"), fix
+        )
+
+
+def score_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
+    """Those of `weigh by`, where these rows have its column. `weigh classes` steers the training alone."""
+    weigh = dataset.spec.sources.weigh
+    return row_weights(dataset, table) if weigh and weigh.column is not None else None
+
+
+def score_folds(
+    lowered: Lowered, table: Table, values: np.ndarray, folds: np.ndarray, weights: np.ndarray | None = None
+) -> Scores:
+    """Over all the rows, with the spread from fold to fold."""
+    whole = score(lowered, table, values, weights)
+    selections = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    if len(selections) == 1:
+        return whole
+    parts = [
+        score(lowered, table.take(rows), values[rows], None if weights is None else weights[rows]).measures
+        for rows in selections
+        if weights is None or weights[rows].any()
+    ]
+    return replace(whole, spread=spreads_of(whole.measures, parts))
+
+
+def spreads_of(measures: Iterable[str], folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each measure's standard deviation over the folds that have it."""
+    figures = {name: [fold[name] for fold in folds if name in fold] for name in measures}
+    return {
+        name: float(np.std(each, ddof=1))
+        for name, each in figures.items()
+        if len(each) > 1 and np.isfinite(each).all()
+    }
+
+
+def _commonest(lowered: Lowered, output: Threshold | Argmax) -> int | None:
+    """The class with the most training rows, which the output's `fill` names."""
+    columns = lowered.pipeline.outputs
+    if isinstance(output, Argmax) and output.spread:
+        return next((index for index, column in enumerate(columns) if column.fill is not None), None)
+    column = columns[lowered.pipeline.output_names.index(output.name)]
+    index = -1 if column.fill is None else label_index(column, output.labels, column.fill)
+    return index if index >= 0 else None
+
+
+def positive_class(
+    lowered: Lowered, output: Threshold | Argmax, truth: np.ndarray | None = None
+) -> int | None:
+    """The class that `decide` names or else the rarer of two, in training or else in `truth`."""
+    if decision := lowered.pipeline.decision:
+        return output.labels.index(decision.label)
+    if len(output.labels) != 2:
+        return None
+    commonest = _commonest(lowered, output)
+    if commonest is None:
+        commonest = 0 if truth is None else int(2 * np.count_nonzero(truth) > len(truth))
+    return 1 - commonest
+
+
+def score_classes(
+    truth: np.ndarray,
+    chosen: np.ndarray,
+    chances: np.ndarray,
+    labels: tuple[str, ...],
+    guess: int | None,
+    positive: int | None = None,
+    weights: np.ndarray | None = None,
+) -> Scores:
+    """`truth`, `chosen`, `guess` and `positive` are indices into the labels."""
+    rows, classes = chances.shape
+    cells = truth.astype(np.intp) * classes + chosen
+    counts = np.bincount(cells, minlength=classes**2).reshape(classes, -1)
+    mass = counts if weights is None else np.bincount(cells, weights, classes**2).reshape(classes, -1)
+    sizes, total = mass.sum(axis=1), mass.sum()
+    given = np.maximum(chances[np.arange(rows), truth], _LEAST_PROBABILITY)
+    ranked = [positive] if classes == 2 and positive is not None else range(classes == 2, classes)
+    curves = {
+        index: trade_off(chances[:, index], truth == index, weights)
+        for index in ranked
+        if sizes[index] and np.count_nonzero(sizes) > 1
+    }
+    scores = Scores(
+        rows,
+        accuracy=float(mass.trace() / total),
+        log_loss=float(0 - np.average(np.log(given), weights=weights)),
+        auc=sum(curve.auc for curve in curves.values()) / len(curves) if curves else None,
+        confusion=Confusion(labels, counts),
+    )
+    baseline = None if guess is None else Scores(rows, accuracy=float(sizes[guess] / total))
+    if positive is not None and sizes[positive]:
+        scores = replace(
+            scores,
+            positive=labels[positive],
+            average_precision=curves[positive].average_precision if positive in curves else 1.0,
+            **of_positives(mass[positive, positive], mass[:, positive].sum(), sizes[positive]),
+        )
+        baseline = baseline and replace(
+            baseline,
+            average_precision=float(sizes[positive] / total),
+            **of_positives(sizes[positive] * (guess == positive), total, sizes[positive]),
+        )
+    return replace(scores, baseline=baseline)
+
+
+def of_positives(caught: float, flagged: float, actual: float) -> dict[str, Any]:
+    return {
+        "precision": float(caught / flagged) if flagged else 0.0,
+        "recall": float(caught / actual),
+        "f1": float(2 * caught / (flagged + actual)),
+    }
+
+
+class TradeOff(NamedTuple):
+    """What flagging the rows from each probability up would give, from the highest threshold down."""
+
+    thresholds: np.ndarray
+    caught: np.ndarray  # positive rows flagged, or their weight
+    false_alarms: np.ndarray
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.caught / self.caught[-1]
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.caught / (self.caught + self.false_alarms)
+
+    @property
+    def average_precision(self) -> float:
+        return float((np.diff(self.recall, prepend=0) * self.precision).sum())
+
+    @property
+    def auc(self) -> float:
+        """The chance that a positive row outscores a negative one. A tie counts half."""
+        beaten = self.caught - np.diff(self.caught, prepend=0) / 2
+        pairs = float(self.caught[-1]) * float(self.false_alarms[-1])
+        return float((np.diff(self.false_alarms, prepend=0) * beaten).sum() / pairs)
+
+
+def trade_off(chances: np.ndarray, is_positive: np.ndarray, weights: np.ndarray | None = None) -> TradeOff:
+    order = np.argsort(chances)[::-1]
+    if weights is not None:
+        order = order[weights[order] > 0]
+    ordered, mass = chances[order], np.ones(len(order)) if weights is None else weights[order]
+    ends = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
+    positive_mass = mass * is_positive[order]
+    return TradeOff(ordered[ends], positive_mass.cumsum()[ends], (mass - positive_mass).cumsum()[ends])
+
+
+def score_quantity(
+    truth: np.ndarray, values: np.ndarray | float, guess: float | None, weights: np.ndarray | None = None
+) -> Scores:
+    def mean(terms: np.ndarray) -> np.float64:
+        return np.average(terms, weights=weights)
+
+    counted = slice(None) if weights is None else weights > 0
+    with np.errstate(all="ignore"):
+        errors = np.abs(values - truth)
+        mean_square, varies = mean(np.square(errors)), np.ptp(truth[counted]) > 0
+        return Scores(
+            len(truth),
+            rmse=float(np.sqrt(mean_square)),
+            mae=float(mean(errors)),
+            max_error=float(errors[counted].max()),
+            r2=float(1 - mean_square / mean(np.square(truth - mean(truth)))) if varies else None,
+            mape=float(mean(errors / np.abs(truth))) if truth.all() else None,  # no error is a share of 0
+            baseline=None if guess is None else score_quantity(truth, guess, None, weights),
+        )
+
+
+def overall(outputs: Mapping[str, Scores]) -> Scores:
+    """Each measure over the outputs that have it: the largest error, the pooled RMSE, or else the mean."""
+    each = list(outputs.values())
+    if len(each) == 1:
+        return each[0]
+    baselines = [scores.baseline for scores in each if scores.baseline]
+    baseline = Scores(each[0].rows, **_pooled(baselines)) if len(baselines) == len(each) else None
+    return Scores(each[0].rows, **_pooled(each), baseline=baseline, outputs=outputs)
+
+
+def _pooled(each: Sequence[Scores]) -> dict[str, Any]:
+    pooled = {}
+    for name in MEASURES:
+        values = [value for scores in each if (value := getattr(scores, name)) is not None]
+        if values and name == "rmse":
+            pooled[name] = math.hypot(*values) / math.sqrt(len(values))
+        elif values:
+            pooled[name] = max(values) if name == "max_error" else sum(values) / len(values)
+    return pooled

@@ -1,0 +1,1 @@
+"""Models <-> other programs' formats, and work on a Dask cluster."""

@@ -1,0 +1,281 @@
+"""A model -> one C header that holds the whole pipeline, from cells to predictions."""
+
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from nnspec.features.primitives import Quantity
+from nnspec.interop import lookups
+from nnspec.interop.c import measuring, templates
+from nnspec.interop.c.fixed import Fixed
+from nnspec.interop.c.floating import Floating
+from nnspec.interop.c.measuring import Checked
+from nnspec.interop.c.rendering import Renderer
+from nnspec.interop.c.scales import ROUNDING, widened
+from nnspec.interop.c.source import DTYPES, size_of
+from nnspec.interop.c.syntax import braced, initializer, remark, rows, string
+from nnspec.interop.samples import known_range
+from nnspec.ir.model import ModelIR
+from nnspec.ir.spelling import name_listing, quoted, write_name
+from nnspec.ir.writer import layers_statement
+from nnspec.support.diagnostics import error
+from nnspec.support.version import VERSION
+from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.values import MISSING
+from nnspec.tables.table import Table
+
+PRECISIONS = ("float32", "int16")
+_PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_STACK_BYTES = 1024  # a larger result is kept off the stack
+_CALL_BYTES = 150  # of stack, for the calls themselves
+_NEAR_FLASH = 60_000  # an AVR reads its constants through 16-bit addresses
+_ROOMY_FLASH = 2**20
+_SHOWN_CELLS = 8
+
+
+def header_file(
+    model: ModelIR,
+    path: Path,
+    self_test: bool,
+    prefix: str | None,
+    precision: str | None,
+    table: Table | None,
+) -> tuple[bytes, list[str]]:
+    prefix = _checked_prefix(prefix, path)
+    checked: Checked | None
+    if precision is None:
+        renderer: Renderer = Floating(
+            model, prefix, "double", "float" if model.precision == "float32" else "double"
+        )
+        renderer.render()
+        checked = measuring.with_self_test(renderer) if self_test else None
+    elif precision in PRECISIONS:
+        checked = (measuring.in_int16 if precision == "int16" else measuring.in_float32)(model, prefix, table)
+        renderer = checked.renderer
+    else:
+        raise error(
+            f"there is no header of precision {quoted(precision)}", fix=f"use {' or '.join(PRECISIONS)}"
+        )
+
+    source, texts = renderer.source, sum(renderer.is_text)
+    parameters = [f"const {source.types['cell']} *numbers"] * (texts < len(renderer.columns))
+    parameters += ["const char *const *texts"] * bool(texts)
+    source.define(templates.PREDICT, parameters=", ".join(parameters), body=_indented(source.statements))
+    notes = [f"call {prefix}_predict; the comment at the top shows how", *_integer_notes(renderer)]
+    notes += [*_size_notes(renderer, precision), *lookups.cell_notes(model.pipeline.inputs)]
+    if checked and len(checked.answers):
+        _define_self_test(checked)
+        notes.append(f"{prefix}_self_test() returns 0 where the compiled code agrees with nnspec")
+    statement = checked.statement if checked else None
+    code = "\n".join([*source.tables, *source.functions])
+    header = f"{_opening(renderer, path, code, statement)}\n{code}\n#endif\n"
+    return header.encode(), notes + ([statement] if statement else [])
+
+
+def _checked_prefix(prefix: str | None, path: Path) -> str:
+    if prefix is None:
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", path.stem))
+        return stem if _PREFIX.fullmatch(stem) else f"model_{stem}".rstrip("_")
+    if not _PREFIX.fullmatch(prefix):
+        fix = "use a letter, then letters, digits and underscores"
+        raise error(f"{quoted(prefix)} cannot start a name in C", fix=fix)
+    return prefix.rstrip("_")
+
+
+def _indented(lines: list[str], indent: str = "    ") -> str:
+    return "\n".join(indent + line for line in lines)
+
+
+def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
+    source = renderer.source
+    *helpers, predict = (function.count(";") for function in source.functions)
+    code = round(6 * sum(helpers) + 13 * predict, -2)  # fitted to what gcc -Os makes for a Cortex-M4
+    flash, ram = source.table_bytes + code, renderer.result_bytes + _CALL_BYTES
+    routines = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
+    notes = [
+        f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{routines}) "
+        f"and {ram:,} of RAM ({renderer.result_bytes:,} are the result)"
+    ]
+    if isinstance(renderer, Fixed) and source.table_bytes <= _NEAR_FLASH:
+        notes.append(f"an 8-bit AVR's code is longer, so there it needs about {flash + 2 * code:,} of flash")
+    if precision and flash > _ROOMY_FLASH:
+        notes.append("for a smaller model, train with a limit such as `budget 2000 weights`")
+    return notes
+
+
+def _integer_notes(renderer: Renderer) -> list[str]:
+    if not isinstance(renderer, Fixed):
+        return []
+    numbers = [n for n, is_text in enumerate(renderer.is_text) if not is_text]
+    names, p = renderer.model.pipeline.input_names, renderer.source.prefix.upper()
+    taken = [f"{write_name(names[n])} {renderer.scales[n]}" for n in numbers]
+    given = [
+        f"{write_name(renderer.predictions[n].name)} {scale}" for n, scale in renderer.value_scales.items()
+    ]
+    notes = [f"it takes integers, which {p}_NUMBER_0(x) and so on make: {listing(taken)}"] * bool(taken)
+    notes += [f"it gives {listing(given)}"] * bool(given)
+    if guessed := [names[n] for n in numbers if _is_guessed(renderer, n)]:
+        notes.append(
+            f"the model has no range for {name_listing(guessed)}, so the header guesses "
+            "one, lists it, and refuses numbers beyond it; rows given with --data set it"
+        )
+    return notes
+
+
+def _is_guessed(renderer: Renderer, index: int) -> bool:
+    return renderer.columns[index].kind != "categories" and renderer.columns[index].range is None
+
+
+def _define_self_test(checked: Checked) -> None:
+    renderer, source = checked.renderer, checked.renderer.source
+    cell, numbers, texts = source.types["cell"], [], []
+    for index, (column, cells) in enumerate(zip(renderer.columns, checked.rows, strict=True)):
+        labels = column.categories or ()
+        words = (
+            [labels[code] if code >= 0 else "" if code == MISSING else "\t?!" for code in cells.tolist()]
+            if labels
+            else []
+        )
+        if renderer.is_text[index]:
+            texts.append(map(string, words))
+        else:
+            numbers.append(renderer.cells(index, list(map(number_in, words)) if labels else cells))
+
+    def table(name: str, values: np.ndarray) -> str:
+        content = initializer(values.astype(DTYPES[cell]))
+        return f"static const {cell} {name}[] {source.prefix.upper()}_FLASH = {content};"
+
+    tables = [table("expected", checked.answers), table("slacks", checked.slacks)]
+    tables += [table("cells", np.transpose(numbers))] if numbers else []
+    if texts:
+        content = rows(map(braced, zip(*texts, strict=True)))
+        tables.append(f"static const char *const texts[][{len(texts)}] = {content};")
+    storage = "static " * (renderer.result_bytes + len(numbers) * size_of(cell) > _STACK_BYTES // 4)
+    source.define(
+        templates.SELF_TEST,
+        tables=_indented("\n".join(tables).split("\n")),
+        storage=storage,
+        rows=len(checked.answers),
+        copying=source.render(templates.COPYING, storage=storage) * bool(numbers),
+        arguments=", ".join(["numbers"] * bool(numbers) + ["texts[row]"] * bool(texts)),
+        answers=len(checked.slacks),
+    )
+
+
+def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -> str:
+    source, model, texts = renderer.source, renderer.model, sum(renderer.is_text)
+    P = source.prefix.upper()
+    layers = [layers_statement(member.network) for member in model.members]
+    layers[:0] = [f"A blend of {plural(len(layers), 'network')}:"] * (len(layers) > 1)
+    remarks = [f"Measured by nnspec: {remark(statement)[1:-1]}."] if statement else []
+    if isinstance(renderer, Fixed):
+        needs, includes, fetch, macros = (
+            "computes with integers alone",
+            [],
+            f"{P}_INTEGER(x)",
+            _macros(renderer),
+        )
+        remarks.append("Each number is an integer, scaled as listed. Far outside its range it saturates.")
+    else:
+        needs, includes, fetch = "needs only libm (-lm)", ["math"], "pgm_read_float(&(x))"
+        macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
+        remarks.append(f"Where the network's own answer is not finite, it returns {P}_NO_ANSWER.")
+        remarks.append("Do not compile with -ffast-math, under which NAN cannot be recognised.")
+    work = sorted(renderer.work.items(), key=lambda array: -size_of(array[1][0]))
+    too_large = '#error "these tables are too large for an AVR: train with a budget"\n'
+    return source.render(
+        templates.OPENING,
+        version=VERSION,
+        needs=needs,
+        layers=_indented(layers, " * "),
+        usage=_indented(_usage(renderer, path), " *     "),
+        missing_number=renderer.missing,
+        size=f"about {renderer.result_bytes:,}",
+        remarks=_indented(remarks, " * "),
+        legend=_indented(_legend(renderer), " * "),
+        # Two models under one prefix then clash, where the second would be skipped in silence.
+        digest=f"{zlib.crc32(code.encode()):08X}",
+        includes="\n".join(f"#include <{name}.h>" for name in [*includes, "stddef", "stdint"]),
+        numbers=len(renderer.columns) - texts,
+        texts=texts,
+        predictions=len(renderer.predictions),
+        outputs=model.last_layer.size,
+        macros="".join(line + "\n" for line in macros),
+        narrow=" && __SIZEOF_DOUBLE__ == 4" * (source.types["cell"] == "double"),
+        too_large=too_large * (source.table_bytes > _NEAR_FLASH),
+        fetch=fetch,
+        work=_indented([f"{kind} {name}[{length}];" for name, (kind, length) in work]),
+    )
+
+
+def _macros(fixed: Fixed) -> list[str]:
+    P = fixed.source.prefix.upper()
+    numbers = [scale for scale, is_text in zip(fixed.scales, fixed.is_text, strict=True) if not is_text]
+    return [
+        fixed.source.render(ROUNDING),
+        "/* From a column's number to its integer; and back from the result's, in the argument's type. */",
+        *(f"#define {P}_NUMBER_{n}(x) {P}_HALF({scale.twice_integer()})" for n, scale in enumerate(numbers)),
+        *(f"#define {P}_VALUE_{n}(n) {scale.from_integer()}" for n, scale in fixed.value_scales.items()),
+        f"#define {P}_OUTPUT(n) {fixed.output_scale.from_integer()}",
+    ]
+
+
+def _usage(renderer: Renderer, path: Path) -> list[str]:
+    p, cell = renderer.source.prefix, renderer.source.types["cell"]
+    cells: dict[str, list[str]] = {"numbers": [], "texts": []}
+    for index, column in enumerate(renderer.columns):
+        if renderer.is_text[index]:
+            cells["texts"].append(remark((column.categories or ("",))[0]))
+            continue
+        if column.kind == "categories":
+            value = next(iter(lookups.number_codes(column)))
+        else:
+            value = sum(known_range(column)) / 2 if column.fill is None else float(column.fill)
+        cells["numbers"].append(
+            repr(value) + "f" if cell == "float" else renderer.literal(index, value) or "0"
+        )
+    given = [name for name in cells if cells[name]]
+    kinds = {"numbers": f"{cell} ", "texts": "const char *"}
+    shown = {"double": 'printf("%g\\n", result.values[0])', "float": "show(result.values[0])"}
+    answer = shown.get(cell, 'printf("%ld\\n", (long)result.values[0])')
+    if not isinstance(renderer.lowered.outputs[0], Quantity):
+        answer = 'printf("%s\\n", result.labels[0])'
+    return [
+        f"#include {remark(path.name)}",
+        *(
+            f"{kinds[name]}{name}[{p.upper()}_{name.upper()}] = {braced(cells[name][:_SHOWN_CELLS])};"
+            + "  // and so on" * (len(cells[name]) > _SHOWN_CELLS)
+            for name in given
+        ),
+        f"{'static ' * (renderer.result_bytes > _STACK_BYTES)}{p}_result result;",
+        f"if ({p}_predict({', '.join(given)}, &result) == 0) {answer};",
+    ]
+
+
+def _legend(renderer: Renderer) -> list[str]:
+    def entry(place: str, name: str, labels: tuple[str, ...], details: list[str]) -> str:
+        shown = f": {listing(list(map(remark, labels)))}" * bool(labels)
+        return f"{place:<12} {remark(name)}{shown}" + "".join(f"; {detail}" for detail in details)
+
+    lines, fixed = [], renderer if isinstance(renderer, Fixed) else None
+    for index, column in enumerate(renderer.columns):
+        unit, is_text = lookups.measured_in(column), renderer.is_text[index]
+        details = [f"in {remark(unit.strip(chr(34)))}"] if unit else []
+        if fixed and not is_text:
+            details.append(str(fixed.scales[index]))
+            if column.kind != "categories":
+                span = "{:.12g} to {:.12g}"
+                known, wide = known_range(column), span.format(*widened(*known_range(column)))
+                trained = f"its range is {span.format(*known)}"
+                details.append(
+                    f"refused outside {wide}, a guess" if _is_guessed(renderer, index) else trained
+                )
+        place = f"{'texts' if is_text else 'numbers'}[{renderer.positions[index]}]"
+        lines.append(entry(place, str(column.name), column.categories or (), details))
+    for index, (name, labels, _) in enumerate(renderer.predictions):
+        scale = fixed.value_scales.get(index) if fixed else None
+        lines.append(entry(f"values[{index}]", name, labels, [] if scale is None else [str(scale)]))
+    return lines + ([f"{'outputs':<12} the last layer's values; {fixed.output_scale}"] if fixed else [])

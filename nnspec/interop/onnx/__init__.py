@@ -1,0 +1,1 @@
+"""Models <-> ONNX graphs. Every module here needs the `onnx` extra."""

@@ -1,0 +1,169 @@
+"""An ONNX file -> its tensors, the value of each of its operators, and from those a Model."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from nnspec import language
+from nnspec.interop.assembling import (
+    assemble,
+    class_columns,
+    quantity_columns,
+    refuse_too_many,
+    switch_columns,
+)
+from nnspec.interop.onnx.flow import Flow, Pair, Result, Unfit, Value, demand
+from nnspec.interop.onnx.operators import ANY_ROWS, OPERATORS, Use
+from nnspec.interop.onnx.own_exports import own_export
+from nnspec.ir.columns import Column
+from nnspec.ir.model import ModelIR
+from nnspec.ir.network import Precision
+from nnspec.ir.spelling import quoted
+from nnspec.ir.writer import write_model
+from nnspec.maths.activations import SIGMOID, SOFTMAX
+from nnspec.support import limits
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.tables.names import input_names, output_names
+
+_MOST_NUMBERS = 2 * limits.WEIGHTS  # leaves room for scaling and labels; the weights are counted later
+_REALS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+_PLAIN = "nnspec imports one chain of dense layers and their activations"
+
+
+def read_model(path: Path) -> ModelIR:
+    model = _load(path)
+    with suppress(KeyError, ValueError, TypeError), np.errstate(all="ignore"):  # then its operators are read
+        if own := own_export(model, lambda tensor: _array(tensor, path.parent)):
+            return own
+    with np.errstate(all="ignore"):  # weights that are not finite are refused at the end
+        flow, labels = _network(model.graph, _values(model, path.parent))
+    assert flow.input_scaling is not None
+    inputs = quantity_columns(input_names(len(flow.input_scaling[0])), *flow.input_scaling)
+    is_double = any(tensor.data_type == TensorProto.DOUBLE for tensor in _tensors(model.graph))
+    precision: Precision = "float64" if is_double else "float32"
+    imported = assemble(flow.layers(), inputs, _output_columns(flow, labels), precision)
+    if not all(activation.built_in for activation in imported.members[0].network.activations):
+        language.parse(write_model(imported), str(path))  # a formula may be past the language's limits
+    return imported
+
+
+def _load(path: Path) -> ModelProto:
+    try:
+        if path.stat().st_size > 10 * _MOST_NUMBERS:
+            raise error(
+                f"this file is too large for a network within the limit of {limits.WEIGHTS:,} weights"
+            )
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as failure:
+        raise error(f"cannot read this file: {failure.strerror or failure}") from None
+    except DecodeError:
+        model = ModelProto()
+    if not model.graph.node or not model.opset_import:
+        raise error("this is not an ONNX model, or it is cut off", fix="export it again")
+    count = sum(abs(math.prod(tensor.dims)) for tensor in _tensors(model.graph))
+    if count > _MOST_NUMBERS:
+        refuse_too_many(count)
+    return model
+
+
+def _tensors(graph: GraphProto) -> list[TensorProto]:
+    held = [each.t for node in graph.node for each in node.attribute if each.HasField("t")]
+    return [*graph.initializer, *held]
+
+
+def _array(tensor: TensorProto, folder: Path) -> np.ndarray:
+    for entry in tensor.external_data:
+        if entry.key == "location" and Path(entry.value).name != entry.value:
+            cause = f"its weights are said to be in {quoted(entry.value)}, which is not beside it"
+            raise error(cause, fix="export it again with the weights in the same folder")
+    try:
+        return numpy_helper.to_array(tensor, str(folder))
+    except (onnx.checker.ValidationError, OSError, ValueError, TypeError, KeyError) as failure:
+        fix = "keep its data file beside it" if tensor.external_data else "export it again"
+        raise error(f"cannot read the tensor {quoted(tensor.name)}: {failure}", fix=fix) from None
+
+
+def _input(graph: GraphProto) -> tuple[str, Flow, int]:
+    """Its name, its value and its number of rows."""
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in constants]
+    if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type not in _REALS:
+        raise error("the graph does not take one matrix of real numbers", fix=_PLAIN)
+    sizes = [axis.dim_value for axis in inputs[0].type.tensor_type.shape.dim]
+    row = tuple(sizes[1:] or sizes)
+    if not row or min(row) < 1 or math.prod(row) > limits.WEIGHTS:
+        raise error("the input has no usable number of columns", fix="export it with only the rows left open")
+    return inputs[0].name, Flow(row, len(sizes) > 1), sizes[0] or ANY_ROWS
+
+
+def _operator(node: NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def _refusal(node: NodeProto, reason: str) -> SpecError:
+    name = f" ({quoted(node.name)})" if node.name else ""
+    return error(f"cannot import the operator {_operator(node)}{name}: {reason}", fix=_PLAIN)
+
+
+def _values(model: ModelProto, folder: Path) -> dict[str, Value]:
+    graph, foreign = model.graph, "a plain dense network has no such operator"
+    opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+    try:
+        name, flow, rows = _input(graph)
+    except SpecError as fault:
+        unknown = next((node for node in graph.node if _operator(node) not in OPERATORS), None)
+        raise (_refusal(unknown, foreign) if unknown else fault) from None
+    values: dict[str, Any] = {tensor.name: _array(tensor, folder) for tensor in graph.initializer}
+    values |= {name: flow, "": None}
+    uses = Counter(name for node in graph.node for name in node.input)
+    for node in graph.node:
+        try:
+            demand(_operator(node) in OPERATORS, foreign)
+            attributes = {
+                each.name: _array(each.t, folder) if each.HasField("t") else helper.get_attribute_value(each)
+                for each in node.attribute
+            }
+            demand("broadcast" not in attributes, "it broadcasts as opsets before 7 did")
+            demand(all(name in values for name in node.input), "it takes a value that nothing here gives")
+            is_shared = any(uses[name] > 1 and isinstance(values[name], Flow) for name in node.input)
+            use = Use([values[name] for name in node.input], attributes, opset, rows, is_shared)
+            values[node.output[0]] = OPERATORS[_operator(node)](use)
+        except Unfit as reason:
+            raise _refusal(node, str(reason)) from None
+        except SpecError:
+            raise
+        except (ValueError, TypeError, IndexError):
+            raise _refusal(node, "its inputs or attributes are malformed") from None
+    return values
+
+
+def _network(graph: GraphProto, values: dict[str, Value]) -> tuple[Flow, tuple[object, ...] | None]:
+    """The one network that all the outputs come from, and its labels if it has any."""
+    given = [values.get(output.name) for output in graph.output]
+    results = [Result(each) if isinstance(each, Flow) else each for each in given]
+    ends = [each for each in results if isinstance(each, Result | Pair) and each.flow.thetas]
+    if not ends or len(ends) < len(given):
+        raise error("an output of the graph does not come from a dense layer", fix=_PLAIN)
+    labelled = {end.labels for end in ends if isinstance(end, Result) and end.labels}
+    flow = ends[0].flow
+    if any(end.flow is not flow for end in ends) or len(labelled) > 1:
+        raise error("the graph's outputs come from different layers", fix="export it with one output")
+    return flow, labelled.pop() if labelled else None
+
+
+def _output_columns(flow: Flow, labels: tuple[object, ...] | None) -> list[Column]:
+    if labels or (flow.activation == SOFTMAX and not flow.is_scaled):
+        return class_columns(labels or range(flow.width))
+    if flow.activation == SIGMOID and not flow.is_scaled:
+        return switch_columns(flow.width)
+    scales = flow.each(flow.factor)
+    if flow.activation == SOFTMAX or (scales <= 0).any():
+        raise error("the outputs are rescaled in a way that a model cannot hold", fix=_PLAIN)
+    return quantity_columns(output_names(flow.width), flow.shift - flow.center * scales, scales)

@@ -1,0 +1,168 @@
+"""A model -> an ONNX model of the whole pipeline, from cells to predictions."""
+
+import json
+from dataclasses import astuple, replace
+from functools import partial, reduce
+
+import numpy as np
+from onnx import ModelProto, helper
+
+from nnspec.features.pipeline import lower
+from nnspec.features.primitives import Argmax, Lowered, OutputPrimitive, Quantity, Threshold
+from nnspec.interop.lookups import cell_notes, rounded_up, takes_text
+from nnspec.interop.onnx.graph import ML, Graph, activate, primitives
+from nnspec.interop.onnx.inputs import Inputs, fits_float32, need_double, unit_places
+from nnspec.ir.model import ModelIR
+from nnspec.ir.network import Network, Random
+from nnspec.ir.spec import SpecIR
+from nnspec.ir.spelling import name_listing
+from nnspec.ir.writer import network_statements, spec_of, write
+from nnspec.support.version import VERSION
+from nnspec.tables.cells.spelling import typed_labels
+
+# Pinned, since a new onnx package defaults to versions that runtimes do not read yet.
+IR_VERSION = 8
+OPSETS = {"": 17, ML: 2}
+# In the metadata, what `import` needs beside the graph's weights: the statements of the pipeline and the
+# first member; as JSON, each member's share and statements; and the errors behind intervals.
+SPEC_KEY, MEMBERS_KEY, ERRORS_KEY = "nnspec", "nnspec.members", "nnspec.errors"
+
+
+def onnx_file(model: ModelIR) -> tuple[bytes, list[str]]:
+    written = onnx_model(model)
+    precise = need_double(model, lower(model.pipeline, model.last_layer))
+    return written.SerializeToString(), _notes(written, model, precise)
+
+
+def tensor_name(kind: str, number: int, member: int) -> str:
+    """Of the weights or biases of a layer, or of a column's table of rows. Members count from 0."""
+    return f"{kind}{number}" + f".{member + 1}" * bool(member)
+
+
+def onnx_model(model: ModelIR) -> ModelProto:
+    pipeline, precision, last = model.pipeline, model.precision, model.last_layer
+    lowered = lower(pipeline, last)
+    graph = Graph(pipeline.input_names + pipeline.output_names)
+    inputs = Inputs(graph, lowered, "float64" if need_double(model, lowered) else "float32", precision)
+    assert last.activation and last.size
+    h = activate(graph, last.activation, _blend(graph, model, lowered, inputs), precision)
+    for primitive in lowered.outputs:
+        _give_prediction(graph, primitive, h, last.size, precision)
+    graph.give(graph.fresh("outputs"), h, precision, last.size)
+
+    domains = {node.domain for node in graph.nodes}
+    written = helper.make_model(
+        helper.make_graph(graph.nodes, "network", graph.inputs, graph.outputs, graph.constants),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items() if opset[0] in domains],
+        producer_name="nnspec",
+        producer_version=VERSION,
+    )
+    helper.set_model_props(written, _metadata(model))
+    return written
+
+
+def _metadata(model: ModelIR) -> dict[str, str]:
+    def outline(network: Network) -> Network:
+        return replace(network, layers=tuple(replace(layer, weights=Random()) for layer in network.layers))
+
+    def text(network: Network) -> str:
+        return "\n".join(network_statements(network))
+
+    return {
+        SPEC_KEY: write(SpecIR(outline(model.members[0].network), spec_of(model).columns)),
+        MEMBERS_KEY: json.dumps([(each.share, text(outline(each.network))) for each in model.members]),
+        ERRORS_KEY: json.dumps(list(map(astuple, model.errors))),
+    }
+
+
+def _blend(graph: Graph, model: ModelIR, lowered: Lowered, inputs: Inputs) -> str:
+    """The sum of each member's share times its last z."""
+    apply, add, precision = graph.apply, partial(graph.apply, "Add"), model.precision
+    multiplied, looked_up = unit_places(lowered.inputs)
+    units, rows = inputs.units(), {index: inputs.row_of(index) for index in looked_up}
+
+    def tensor(values: np.ndarray, kind: str, number: int, member: int) -> str:
+        return graph.constant(values, precision, tensor_name(kind, number, member))
+
+    def layer(a: str | None, weights: np.ndarray, biases: np.ndarray, number: int, member: int) -> str:
+        own = tensor(biases, "biases", number, member)
+        return apply("Gemm", a, tensor(weights, "weights", number, member), own, transB=1) if a else own
+
+    shares = []
+    for m, member in enumerate(model.members):
+        first, *later = member.weights
+        z = layer(units, first[:, 1 + multiplied], first[:, 0], 1, m)
+        for index, own in looked_up.items():
+            # Gather counts a negative index from the end, so the codes with no unit find these zeros.
+            table = np.vstack([first[:, 1 + own].T, np.zeros((2, len(first)))])
+            z = add(z, apply("Gather", tensor(table, "rows", index + 1, m), rows[index]))
+        for number, (theta, activation) in enumerate(zip(later, member.network.activations, strict=False), 2):
+            z = layer(activate(graph, activation, z, precision), theta[:, 1:], theta[:, 0], number, m)
+        shares.append(z if member.share == 1 else apply("Mul", z, graph.constant(member.share, precision)))
+    return reduce(add, shares)
+
+
+def _give_prediction(graph: Graph, primitive: OutputPrimitive, a: str, width: int, precision: str) -> None:
+    apply, constant = graph.apply, graph.constant
+    if isinstance(primitive, Argmax):
+        units = graph.columns(a, width, primitive.unit, len(primitive.labels))
+        index = apply("ArgMax", _favouring(graph, primitive, units, precision), axis=1, keepdims=0)
+        if not primitive.spread:
+            return _give_label(graph, primitive, index)
+        for number, name in enumerate(primitive.labels):
+            is_chosen = apply("Equal", index, constant(number, np.int64))
+            graph.give(name, graph.cast(is_chosen, bool, np.int64), np.int64)
+        return None
+    h = apply("Gather", a, constant(primitive.unit, np.int64), axis=1)
+    if isinstance(primitive, Quantity):
+        center, scale = primitive.center, primitive.scale
+        dtype = precision if fits_float32(center, scale) else "float64"
+        h = graph.cast(h, precision, dtype)
+        if (center, scale) != (0, 1):
+            h = apply("Add", apply("Mul", h, constant(scale, dtype)), constant(center, dtype))
+        if primitive.formula:
+            h = primitive.formula.fold(primitives(graph, dtype), x0=h)
+        return graph.give(primitive.name, h, dtype)
+    is_second = apply("GreaterOrEqual", h, constant(rounded_up(primitive.threshold, precision), precision))
+    return _give_label(graph, primitive, graph.cast(is_second, bool, np.int64))
+
+
+def _favouring(graph: Graph, primitive: Argmax, units: str, precision: str) -> str:
+    """Values whose largest is the chosen label's."""
+    if primitive.favoured is None:
+        return units
+    apply, number = graph.apply, partial(graph.constant, dtype=np.float64)
+    units = apply("Max", graph.cast(units, precision, np.float64), number(np.finfo(np.float64).tiny))
+    chances = apply("Div", units, apply("ReduceSum", units, graph.constant([1], np.int64)))
+    verdicts = apply(
+        "Where", apply("GreaterOrEqual", chances, number(primitive.above)), number(2), number(-1)
+    )
+    is_favoured = graph.constant(np.arange(len(primitive.labels)) == primitive.favoured, bool)
+    return apply("Where", is_favoured, verdicts, chances)
+
+
+def _give_label(graph: Graph, primitive: Threshold | Argmax, index: str) -> None:
+    labels = typed_labels(primitive.labels)
+    dtype = object if labels.dtype.kind == "U" else labels.dtype
+    graph.give(primitive.name, graph.apply("Gather", graph.constant(labels, dtype), index), dtype)
+
+
+def _notes(written: ModelProto, model: ModelIR, precise: list[str]) -> list[str]:
+    given, columns = "float64" if precise else "float32", model.pipeline.inputs
+    texts = [str(column.name) for column in columns if takes_text(column)]
+    if texts:
+        rest = f", and {given} for the others" if len(texts) < len(columns) else ""
+        feed = f"feed each column under its name, shaped [rows, 1]: text for {name_listing(texts)}{rest}"
+    else:
+        matrix = written.graph.input[0].name
+        feed = f"feed {matrix}, a {given} matrix with the columns {name_listing(model.pipeline.input_names)}"
+    *predictions, last = (output.name for output in written.graph.output)
+    notes = [feed, f"it gives {name_listing(predictions)}, and the last layer's values as {last}"]
+    if precise:
+        notes.append(f"the numbers are float64, since float32 is too coarse for {name_listing(precise)}")
+    if texts:
+        notes.append(
+            "text matches as trained, or in lower, upper or title case; trim any padding beyond a space"
+        )
+    return notes + cell_notes(columns)

@@ -1,0 +1,1 @@
+"""A result -> one document, which the terminal, the HTML page and notebooks each render."""

@@ -1,0 +1,1 @@
+"""A dataset -> its Result: the gradient check, the training, the scores, the verdicts and advice."""

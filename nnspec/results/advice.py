@@ -1,0 +1,301 @@
+"""The result of training -> advice, each piece with the numbers behind it and a statement to try."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nnspec.features.primitives import OneHot, Ramps, scales_inputs
+from nnspec.inference.scores import SETS, Scores, score
+from nnspec.inference.values import sample
+from nnspec.ir.columns import Decision
+from nnspec.ir.network import Matrix, Random, Zeros
+from nnspec.ir.recipe import Training, with_defaults
+from nnspec.ir.writer import decide_statement, layers_statement, regularize_statement, train_statement
+from nnspec.kernels.forward import layer_values
+from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
+from nnspec.results.result import Result
+from nnspec.support.wording import amount
+
+_SAMPLED_ROWS = 1000
+_NEIGHBOURS = 5
+_FEWEST_HELD_OUT = 10
+_GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
+_FAIR_RECALL = 0.7
+_NO_BETTER = 0.98  # and one above this share is no better
+
+
+def advise(result: Result) -> list[str]:
+    """Nothing where there was no training, or where the numbers show no fault."""
+    if result.run is None or result.run.interrupted or "train" not in result.scores:
+        return []
+    adviser = _Adviser(result)
+    causes = list(adviser.broken_units())
+    return [*causes, *adviser.fit(explained=bool(causes))]
+
+
+def _error(scores: Scores | None) -> float | None:
+    """The share of wrong labels or, with none to predict, the mean squared error."""
+    if scores is None:
+        return None
+    if scores.accuracy is not None:
+        return 1 - scores.accuracy
+    return None if scores.rmse is None else scores.rmse * scores.rmse
+
+
+def _share(scores: Scores) -> float | None:
+    """The error as a share of a constant guess's."""
+    own, constant = _error(scores), _error(scores.baseline)
+    return own / constant if own is not None and constant and constant > 1e-24 else None
+
+
+def _ranks_well(scores: Scores) -> bool:
+    """Its AUC is two standard errors above chance, and enough to be of use."""
+    assert scores.confusion
+    fewest = max(int(scores.confusion.counts.sum(axis=1).min()), 1)
+    return (scores.auc or 0) > max(0.5 + 2 / math.sqrt(12 * fewest), 0.6)
+
+
+def _round(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _figure(scores: Scores | None) -> str:
+    assert scores
+    return (
+        f"RMSE {amount(scores.rmse or 0)}" if scores.accuracy is None else f"accuracy {scores.accuracy:.1%}"
+    )
+
+
+class _Adviser:
+    def __init__(self, result: Result) -> None:
+        assert result.run and result.dataset.train
+        self.result, self.run, self.network = result, result.run, result.model.members[0].network
+        self.stated, self.train = result.source.spec, result.scores["train"]
+        self.training = with_defaults(self.run.recipe.train or Training(self.run.method))
+        self.is_chosen = not (self.stated.recipe.train and self.stated.recipe.train.method)
+        self.is_poor = (_share(self.train) or 0) > _GOOD_FIT
+        self.table = sample(result.dataset.train, _SAMPLED_ROWS)
+        self.encoder = result.predictor.encoder
+        self.sample = self.encoder.examples(self.table, result.model.precision)
+
+    def broken_units(self) -> Iterator[str]:
+        if self.result.source.open_layers and self.is_chosen:  # nnspec picked these layers by their scores
+            return
+        values = layer_values(self.network, self.network.thetas, self.sample.expanded().inputs)
+        for index, a in enumerate(values[:-1]):
+            if found := self._identical(index) or self._dead(index, a) or self._saturated(index, a):
+                yield found
+
+    def _identical(self, index: int) -> str | None:
+        theta = self.network.thetas[index]
+        start = self.run.dataset.network.layers[:-1][index : index + 1]
+        # Only units that start alike are stuck; a penalty may also draw spare ones together, harmlessly.
+        if not start or not isinstance(start[0].weights, Matrix) or self.stated.trained:
+            return None
+        both = np.hstack([start[0].weights.values, np.round(theta, 9) + 0.0])
+        copies = len(theta) - len(np.unique(both, axis=0))
+        if not copies or index + 1 in self.stated.recipe.frozen_layers:
+            return None
+        return (
+            f"in layer {index + 2}, {copies} of the {len(theta)} units started as a copy of another and "
+            "stayed identical to it, since both get the same gradient; try `weights random`"
+        )
+
+    def _dead(self, index: int, a: np.ndarray) -> str | None:
+        dead = int((a == 0).all(axis=0).sum())
+        # A good fit can spare some units, and a penalty switches spare ones off on purpose.
+        needed = 0.5 if self.is_poor else math.inf if self.network.penalty else 0.75
+        if self.network.activations[index] != RELU or dead < needed * a.shape[1]:
+            return None
+        if not self.network.thetas[index].any():  # a start from zeros has its own note
+            return None
+        layers = list(self.network.layers)
+        layers[index] = replace(layers[index], activation=ACTIVATIONS["leaky_relu"])
+        cures = [self._gentler(), f"`{layers_statement(replace(self.network, layers=tuple(layers)))}`"]
+        return (
+            f"{dead} of the {a.shape[1]} relu units in layer {index + 2} are dead: they give 0 on every "
+            f"row checked, so they no longer learn; try {' or '.join(filter(None, cures))}"
+        )
+
+    def _saturated(self, index: int, a: np.ndarray) -> str | None:
+        activation = self.network.activations[index]
+        if activation not in (SIGMOID, TANH) or not self.is_poor:
+            return None
+        share = float((np.abs(a if activation == TANH else 2 * a - 1) > 0.98).mean())
+        if share < 0.9 or not (cure := self._gentler()):
+            return None
+        return (
+            f"the {activation.name} units in layer {index + 2} are saturated: {share:.0%} of their "
+            f"values lie at the curve's flat ends, where learning stalls; try {cure}"
+        )
+
+    def _gentler(self) -> str | None:
+        """The statement that would most likely keep z small."""
+        if not scales_inputs(self.encoder.lowered) and np.abs(self.sample.expanded().inputs).max() > 10:
+            return "`scale auto`"
+        starts = [layer.weights for layer in self.stated.network.layers]
+        if any(
+            isinstance(each, Matrix) or (isinstance(each, Random) and (each.bound or 0) > 2)
+            for each in starts
+        ):
+            return "`weights random`"
+        if self.training.rate and not self._noted("smaller rate"):
+            return self._train(rate=_round(self.training.rate / 10))
+        return None
+
+    def _noted(self, words: str) -> bool:
+        return any(words in note for note in self.run.remarks)
+
+    def _train(self, **options: float) -> str:
+        stated = self.stated.recipe.train
+        base = stated if stated and stated.method else self.training
+        return f"`{train_statement(replace(base, **options))}`"  # type: ignore[arg-type]
+
+    def fit(self, explained: bool) -> Iterator[str]:
+        """`explained` says that advice on the units has already named a cure."""
+        if _share(self.train) is None:
+            return
+        scores = self.result.scores
+        held = next((key for key in SETS if key in scores and scores[key].rows >= _FEWEST_HELD_OUT), "train")
+        explained = explained or self._noted("smaller rate") or self._noted("stay identical")
+        if fault := self._overfitting(held):
+            yield fault
+        elif explained:
+            return
+        elif scores[held].has_rare_class and not self.result.truth_table and _ranks_well(scores[held]):
+            yield from self._missed_class(held)
+        elif fault := self._constant("train"):
+            yield f"{fault}; {self._cure_for_constant()}"
+        elif self.is_poor and not self.is_chosen and (fault := self._underfitting()):
+            yield f"{fault}; try {self._more_power()}"
+        elif fault := self._constant(held):
+            yield f"{fault}; {self._cure_for_constant(fits=True)}"
+
+    def _missed_class(self, key: str) -> Iterator[str]:
+        scores = self.result.scores[key]
+        if (
+            self.result.model.pipeline.decision
+            or scores.positive is None
+            or (scores.recall or 0) >= _FAIR_RECALL
+        ):
+            return
+        recall, cost = (
+            decide_statement(Decision(scores.positive, **how)) for how in ({"recall": 0.8}, {"cost": 10.0})
+        )
+        yield (
+            f"it catches only {scores.recall:.0%} of the rare class on the {SETS[key]} rows, "
+            f"yet it ranks them well (AUC {scores.auc:.2f}); "
+            f"try `{recall}`, or `{cost}` if a miss costs ten false alarms"
+        )
+
+    def _constant(self, key: str) -> str | None:
+        scores = self.result.scores[key]
+        # Weighed rows and a threshold give up plain accuracy on purpose.
+        if (_share(scores) or 0) <= _NO_BETTER or self.stated.sources.weigh or self.stated.columns.decision:
+            return None
+        constant = "the mean" if scores.accuracy is None else "the commonest class"
+        return (
+            f"the network does no better than always guessing {constant}: {_figure(scores)} against "
+            f"{_figure(scores.baseline).split()[-1]} on the {SETS[key]} rows"
+        )
+
+    def _cure_for_constant(self, fits: bool = False) -> str:
+        """`fits` says that it does do better on the training rows."""
+        if self.is_chosen and self.result.source.open_layers:
+            return self._blame()
+        return f"try {self._more_penalty() if fits else self._more_power()}"
+
+    def _blame(self) -> str:
+        """The columns are blamed only once a simple rival has failed on them too."""
+        rival = self._neighbours
+        if rival is None:
+            return "there are too few rows to say why"
+        share, margin = _share(rival), 2.5 / math.sqrt(rival.rows)
+        if share is not None and share < 1 - margin:
+            return (
+                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}, "
+                "so there is a pattern; "
+                "try `layers auto -> 256 relu -> 256 relu -> auto` with `train adam epochs 1000`"
+            )
+        return (
+            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({_figure(rival)}), "
+            "so these columns may say nothing about the output; try others with `inputs`"
+        )
+
+    @cached_property
+    def _neighbours(self) -> Scores | None:
+        """The scores of copying each sampled row's nearest neighbours."""
+        if len(self.sample) < 4 * _NEIGHBOURS:
+            return None
+        primitives, parts = self.encoder.lowered.inputs, []
+        for primitive, cell in zip(primitives, self.sample.inputs.T.astype(np.float64), strict=True):
+            if isinstance(primitive, OneHot):
+                parts.append(cell[:, None] == np.unique(cell))
+            elif not isinstance(primitive, Ramps):  # bins repeat their column
+                parts.append((cell[:, None] - cell.mean()) / (cell.std() + 1e-12))
+        x = np.hstack(parts, dtype=np.float64)
+        distances = (x * x).sum(axis=1) - 2 * x @ x.T
+        np.fill_diagonal(distances, np.inf)
+        nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        outputs = self.sample.dense_targets(self.network.sizes[-1])[nearest].mean(axis=1)
+        return score(self.encoder.lowered, self.table, self.encoder.values(outputs))
+
+    def _more_penalty(self) -> str:
+        penalty = self.network.penalty
+        return f"`{regularize_statement(_round(10 * penalty) if penalty and penalty != 'auto' else 'auto')}`"
+
+    def _overfitting(self, key: str) -> str | None:
+        held = self.result.scores[key]
+        own, other, constant = _error(self.train), _error(held), _error(self.train.baseline)
+        if own is None or other is None or not constant or self.is_chosen:  # nnspec has tried the cures
+            return None
+        # The standard error of the held-out figure: a proportion's, or that of a mean of squares.
+        variance = 2 * other * other if held.accuracy is None else other * (1 - other)
+        if other - own < max(2 * math.sqrt(variance / held.rows), 0.2 * constant) or other < 2 * own:
+            return None
+        return (
+            f"the network overfits: {_figure(self.train)} on the training rows, but {_figure(held)} on the "
+            f"{SETS[key]} rows; try {self._more_penalty()}"
+        )
+
+    def _underfitting(self) -> str | None:
+        """A poor fit may be noise, so it counts only where something else does better."""
+        x = self.sample.inputs
+        if (
+            self.result.truth_table
+            and self.train.accuracy is not None
+            and len(np.unique(x, axis=0)) == len(x)
+        ):
+            return (
+                f"the network underfits: {_figure(self.train)} on a truth table that could be learned exactly"
+            )
+        rival = self._neighbours
+        own, theirs, constant = _error(self.train), _error(rival), _error(self.train.baseline)
+        if own is None or theirs is None or not constant or own < 1.5 * theirs + 0.1 * constant:
+            return None
+        return (
+            f"the network underfits: {_figure(self.train)} on its own training rows, where merely "
+            f"copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}"
+        )
+
+    def _more_power(self) -> str:
+        network, training = self.network, self.training
+        if self._gentler() == "`scale auto`":
+            return "`scale auto`"
+        if len(network.layers) > 1 and any(each.weights == Zeros() for each in self.stated.network.layers):
+            return "`weights random`"
+        penalty = self.stated.network.penalty
+        if penalty and penalty != "auto" and penalty > 1e-3 * self.train.rows:
+            return f"`{regularize_statement(_round(penalty / 100))}`"
+        *hidden, last = network.layers
+        costs = self.run.training_curve.costs
+        # A method with a rate can crawl over a plateau; the others would have left it.
+        is_unfinished = training.rate or (costs and costs[-1] < 0.95 * costs[len(costs) // 2])
+        if self.run.epochs == training.epochs and is_unfinished and not self.is_chosen:
+            return f"{self._train(epochs=10 * self.run.epochs)}, or a bare `train`"
+        wider = [replace(each, size=max(4 * (each.size or 0), 8)) for each in hidden]
+        layers = (*(wider or [replace(last, size=16, activation=TANH)]), last)
+        return f"`{layers_statement(replace(network, layers=layers))}`"

@@ -1,0 +1,128 @@
+"""A dataset -> its result: the gradient check, the training, the scores and the verdicts, in that order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from nnspec.dataset import Dataset, Fitted, describe, fit_pipeline, initial_model, row_weights
+from nnspec.features.findings import Findings
+from nnspec.features.transforms import transform_of, transformed
+from nnspec.inference.cost import cost
+from nnspec.inference.drift import Drift
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import require_threshold, score, score_folds, score_weights
+from nnspec.inference.truth_table import truth_table
+from nnspec.ir.expectations import Expectation, ExpectGradients
+from nnspec.ir.model import ModelIR
+from nnspec.results.expectations import check_expectations, verdicts
+from nnspec.results.result import Result
+from nnspec.support.diagnostics import SpecError
+from nnspec.tables.cells.values import numbers_of
+from nnspec.tables.table import Table
+from nnspec.train.run import Run, Watch
+
+# In multiply-adds: what scoring a row costs beside its products, and what may be spent after Ctrl-C.
+_ROW_WORK, _WORK_AFTER_INTERRUPTION = 20_000, 1_500_000_000
+
+
+def _train(dataset: Dataset, watch: Watch | None) -> Run:
+    from nnspec.train.trainer import train  # a spec that only states its weights starts faster without it
+
+    return train(dataset, watch)
+
+
+def _starting_model(dataset: Dataset, fitted: Fitted | None = None) -> ModelIR:
+    if not dataset.open_layers:
+        return initial_model(dataset, fitted or fit_pipeline(dataset))
+    from nnspec.train.trainer import starting_model
+
+    return starting_model(dataset)
+
+
+def run(
+    dataset: Dataset,
+    training: bool,
+    key: Sequence[Expectation] = (),
+    watch: Watch | None = None,
+    trainer: Callable[[Dataset, Watch | None], Run] = _train,
+) -> Result:
+    """`key` holds someone else's expectations, so one that does not fit this network merely fails."""
+    return judged(dataset, lambda: evaluate(dataset, trainer(dataset, watch) if training else None), key)
+
+
+def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expectation] = ()) -> Result:
+    """The gradient check, then `scored`, which trains and scores in its own way, then the verdicts."""
+    check_expectations(dataset)
+    own, check = dataset.spec.expectations, None
+    if any(isinstance(each, ExpectGradients) for each in (*own, *key)):
+        from nnspec.results.gradient_check import check_model
+
+        start = _starting_model(dataset)
+        check = check_model(start, dataset)
+        if not check.ok:
+            stopped = Result(dataset, Predictor(start), gradient_check=check)
+            return replace(stopped, verdicts=verdicts(stopped, (*own, *key), lenient=True))
+    result = replace(scored(), gradient_check=check)
+    if result.interrupted:
+        return result
+    # After training, an error would throw the model away.
+    found = (*verdicts(result, own, lenient=result.run is not None), *verdicts(result, key, lenient=True))
+    return replace(result, verdicts=found)
+
+
+def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
+    """Score the trained weights or, with no run, the weights as they are written."""
+    if run is None:
+        require_threshold(dataset.spec)
+        fitted = fit_pipeline(dataset) if dataset.train else None
+        model = _starting_model(dataset, fitted)
+        return _scored(Result(dataset, Predictor(model)), (fitted or dataset).notes)
+    result = Result(dataset, Predictor(run.model), run)
+    try:
+        return _scored(result, run.notes)
+    except KeyboardInterrupt:  # the weights are worth more than their scores
+        return replace(result, run=replace(run, interrupted=True))
+
+
+def _scored(result: Result, notes: Sequence[str]) -> Result:
+    predictor, model, dataset = result.predictor, result.model, result.dataset
+    encoder, held_out = predictor.encoder, result.run and result.run.held_out
+    tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
+    lines = describe(model.pipeline, notes) if any(tables.values()) else []
+    scores, total = {}, None
+    for name, table in tables.items():
+        if name == "validate" and held_out:
+            weights = score_weights(dataset, held_out.table)
+            scores[name] = score_folds(
+                encoder.lowered, held_out.table, held_out.values, held_out.folds, weights
+            )
+        elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
+            findings = Findings()
+            if table is (dataset.train or dataset.test) and _has_cost(table, model):
+                weights = row_weights(dataset, table) if name == "train" else None
+                examples = encoder.examples(table, model.precision, findings, weights)
+                cells, total = examples.inputs, cost(model, examples)
+            else:
+                cells = encoder.cells(table, model.precision, findings)
+            values = encoder.values(predictor.from_cells.outputs(cells))
+            scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
+            if name != "train" or dataset.spec.trained:  # else the notes have said it
+                lines += (f"{name} rows: {line}" for line in findings.lines())
+    truth = truth_table(predictor, dataset.train or dataset.test)
+    new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)
+    drift = Drift(model.pipeline).add(new_rows).moved() if new_rows else {}
+    return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth, drift=drift)
+
+
+def _has_cost(table: Table, model: ModelIR) -> bool:
+    """Not where a target has no logarithm, though the scores in the data's units still hold."""
+    try:
+        for column in model.pipeline.outputs:
+            if transform_of(column):
+                transformed(table, column, numbers_of(table, column))
+    except SpecError:
+        return False
+    return True
+
+
+def _is_slow_to_score(table: Table, model: ModelIR) -> bool:
+    return table.rows * (model.weight_count + _ROW_WORK) > _WORK_AFTER_INTERRUPTION

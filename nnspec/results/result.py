@@ -1,0 +1,88 @@
+"""All that one run of a spec found. Commands, reports and advice render it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from nnspec.dataset import Dataset
+from nnspec.inference.predictor import Predictor
+from nnspec.inference.scores import Scores
+from nnspec.inference.truth_table import TruthTable
+from nnspec.ir.model import ModelIR
+from nnspec.results.expectations import Verdict
+from nnspec.train.run import Run
+
+if TYPE_CHECKING:
+    from nnspec.results.gradient_check import GradientCheck
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    source: Dataset  # as the spec gave it; `dataset` has the split that training used
+    predictor: Predictor  # of the final weights
+    run: Run | None = None
+    columns: tuple[str, ...] = ()  # each column's role, and what was dropped or filled
+    scores: Mapping[str, Scores] = field(default_factory=dict)  # of "train", "validate" and "test"
+    cost: float | None = None  # on the training rows or, with none, the test rows
+    truth_table: TruthTable | None = None
+    gradient_check: "GradientCheck | None" = None
+    verdicts: tuple[Verdict, ...] = ()
+    drift: Mapping[str, str] = field(default_factory=dict)  # each column that has moved -> how
+
+    @property
+    def model(self) -> ModelIR:
+        return self.predictor.model
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.run.dataset if self.run else self.source
+
+    @property
+    def interrupted(self) -> bool:
+        """Then expectations are not judged, and large sets are not scored."""
+        return self.run is not None and self.run.interrupted
+
+    @property
+    def ok(self) -> bool:
+        is_gradient_ok = self.gradient_check is None or self.gradient_check.ok
+        return is_gradient_ok and not self.interrupted and all(verdict.ok for verdict in self.verdicts)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that --json prints, less its "spec"."""
+        members = self.model.members
+        result: dict[str, Any] = {"ok": self.ok, "layers": list(members[0].network.sizes)}
+        if len(members) > 1:
+            result["members"] = [
+                {"layers": list(each.network.sizes), "share": each.share} for each in members
+            ]
+        if decision := self.model.pipeline.decision:
+            result["decision"] = {"label": decision.label, "above": decision.above}
+        if self.cost is not None:
+            result["cost"] = _finite(self.cost)
+        if self.scores:
+            result["metrics"] = {name: scores.as_dict() for name, scores in self.scores.items()}
+        if self.drift:
+            result["drift"] = dict(self.drift)
+        if run := self.run:
+            result["training"] = _run_as_dict(run)
+        if table := self.truth_table:
+            rows = zip(table.inputs.tolist(), table.outputs.tolist(), strict=True)
+            result["truth_table"] = [
+                {"inputs": row, "outputs": list(map(_finite, values))} for row, values in rows
+            ]
+        if self.verdicts:
+            result["expectations"] = [verdict.as_dict() for verdict in self.verdicts]
+        if check := self.gradient_check:
+            result["gradcheck"] = check.as_dict()
+        return result
+
+
+def _run_as_dict(run: Run) -> dict[str, Any]:
+    keys = "method", "epochs", "seconds", "stop", "interrupted"
+    found = {key: getattr(run, key) for key in keys} | {"choices": list(run.choices)}
+    return found | ({"restart_costs": list(map(_finite, run.restart_costs))} if run.restart_costs else {})
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""What every stage uses: errors, findings, limits, the wording of numbers, the cache and safe saving."""

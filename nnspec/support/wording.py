@@ -1,0 +1,20 @@
+"""Counts, lists and amounts as a message writes them."""
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
+    """The first few, and a count of the rest."""
+    if len(items) <= most:
+        return ", ".join(items)
+    return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
+
+
+def amount(value: float, unit: str | None = None) -> str:
+    """To four digits."""
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
+    if unit and unit in "$€£¥":
+        return f"-{unit}{text[1:]}" if text.startswith("-") else unit + text
+    return f"{text}{' ' * (unit != '%')}{unit}" if unit else text

@@ -1,0 +1,1 @@
+"""A cell's text -> the number, date or label that it spells."""

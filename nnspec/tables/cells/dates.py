@@ -1,0 +1,170 @@
+"""A cell's text goes in; out comes the moment that it spells, in days since 1970, or NaN."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from functools import lru_cache
+
+from nnspec.tables.cells.text import lazy_pattern
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_DIGITS = frozenset("0123456789")
+_SAMPLE = 200  # distinct words that are enough to tell a column's habits
+_MONTHS = (
+    "january januar janvier janv enero ene",
+    "february februar février févr febrero",
+    "march märz mär mrz mars marzo",
+    "april avril avr abril abr",
+    "may mai mayo",
+    "june juni juin junio",
+    "july juli juillet juil julio",
+    "august août agosto ago",
+    "september sept septembre septiembre",
+    "october oktober okt octobre octubre",
+    "november novembre noviembre",
+    "december dezember dez décembre déc diciembre dic",
+)
+_MONTH = {name: n for n, names in enumerate(_MONTHS, 1) for name in (names[:3], *names.split())}
+# Hours ahead of UTC. Names that several zones share, such as IST, are left out.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_ISO = lazy_pattern(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
+_TIME = lazy_pattern(
+    r"(?:^|(?<=\d)t|(?<=\d{4}):|,? (?:at |- )?)(?P<hour>\d\d?)"
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?"
+    rf"(?: ?(?P<zone>{'|'.join(_ZONES)}))?(?: ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?"
+    r"(?= \d{4}$|$)",
+    re.A,
+)
+_WEEKDAY = lazy_pattern(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_FIRST = lazy_pattern(
+    r"([12]\d{3})(?:[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?|[-/m年](\d\d|\d(?=月))月?)"
+)
+_YEAR_LAST = lazy_pattern(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
+_MONTH_AND_YEAR = lazy_pattern(r"(\d\d)[-/]((?:19|20)\d\d)")
+_SHORT_MONTH = lazy_pattern(r"([^\W\d]{3})-(\d\d)")  # Excel writes January 2019 as Jan-19
+_QUARTER = lazy_pattern(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
+_FILLER = lazy_pattern(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
+_PART = lazy_pattern(r"\d+|[^\d ]+")
+
+
+def days_of(word: str, order: str | None = None) -> float:
+    """In UTC, where the word names its zone. A time alone is a part of day 0.
+
+    `order` is needed only by dates such as 01/02/2024. Without it they are NaN.
+    """
+    if _ISO.match(word):
+        try:
+            moment = datetime.fromisoformat(word)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
+        except ValueError:
+            pass
+    if len(word) > 60:
+        return math.nan
+    word = " ".join(word.lower().split())
+    if not (time := _TIME.search(word)):
+        return _day(word, order)
+    rest = word[: time.start()] + word[time.end() :]
+    return (86400 * (_day(rest, order) if rest else 0) + _seconds(time)) / 86400
+
+
+def is_date(word: str) -> bool:
+    """A bare 1:10 or 01:30:00 may be a ratio or a duration, so it is none."""
+    if word.count(".") != 2 and not word.lstrip("-+").strip("0123456789:.,"):
+        return False
+    return not _DIGITS.isdisjoint(word) and any(
+        days_of(word, order) < math.inf for order in ("dmy", "mdy", "ymd")
+    )
+
+
+def are_dates(words: Sequence[str]) -> bool:
+    sample = words[:: len(words) // _SAMPLE + 1]
+    years = {int(found[2]) for word in sample if len(word) == 6 and (found := _SHORT_MONTH.fullmatch(word))}
+    if 29 <= max(years, default=0) <= 31 and min(years) < 10:  # then Jan-19 is a day, of no year
+        return False
+    # The first few spare a column of names the rest.
+    return any(map(is_date, sample[:12])) and sum(map(is_date, sample)) > 0.7 * len(sample)
+
+
+def orders_of(words: Sequence[str]) -> list[str]:
+    """The orders of day, month and year that suit the most words. Two, if the words could be either."""
+    open_words = list(
+        {found[0] for word in words if (found := _YEAR_LAST.match(_WEEKDAY.sub("", word.lower())))}
+    )
+    if not open_words:
+        return ["ymd"]
+    read = {order: [_day(word, order) for word in open_words] for order in ("dmy", "mdy", "ymd")}
+    valid = {order: [day for day in days if day == day] for order, days in read.items()}
+    most = max(map(len, valid.values()))
+    orders = [order for order, days in valid.items() if len(days) == most]
+    if "ymd" in orders and len(orders) > 1 and most:
+        # With two digits for the year, 24-01-31 fits either end. A day taken for a year spreads over decades.
+        spans = {order: max(valid[order]) - min(valid[order]) for order in orders}
+        if 3 * spans["ymd"] < min(spans[order] for order in orders[:-1]):
+            return ["ymd"]
+    orders = [order for order in orders if order != "ymd"] or orders
+    return orders[:1] if all("." in word for word in open_words) else orders  # no country writes 1.31.2024
+
+
+def _seconds(time: re.Match[str]) -> float:
+    hour = int(time["hour"])
+    if hour > (12 if time["half"] else 24):
+        return math.nan
+    if time["half"]:
+        hour = hour % 12 + 12 * (time["half"] == "p")
+    ahead = 60 * int(time["hours"] or 0) + int(time["minutes"] or 0)
+    ahead = 60 * _ZONES[time["zone"] or "z"] + (-ahead if time["sign"] == "-" else ahead)
+    return 60 * (60 * hour + int(time["minute"] or 0) - ahead) + float(
+        (time["second"] or "0").replace(",", ".")
+    )
+
+
+@lru_cache(maxsize=2**13)
+def _day(word: str, order: str | None) -> float:
+    word = _WEEKDAY.sub("", word)
+    if found := _YEAR_FIRST.fullmatch(word):
+        return _count(found[1], found[2] or found[4], found[3] or 1)
+    if found := _YEAR_LAST.fullmatch(word):
+        first, mark, second, last = found.groups()
+        if mark == "." and len(first + second + last) < 6 and len(last) == 2:  # a version, such as 1.2.10
+            return math.nan
+        if order == "ymd" and len(last) == 2:
+            return _count(first, second, last)
+        day_first, month_first = _count(last, second, first), _count(last, first, second)
+        if order in ("dmy", "mdy"):
+            return day_first if order == "dmy" else month_first
+        if mark == "." or month_first != month_first:
+            return day_first
+        return month_first if day_first != day_first or day_first == month_first else math.nan
+    if found := _MONTH_AND_YEAR.fullmatch(word):
+        return _count(found[2], found[1], 1)
+    if (found := _SHORT_MONTH.fullmatch(word)) and found[1] in _MONTH:
+        return _count(found[2], _MONTH[found[1]], 1)
+    if found := _QUARTER.fullmatch(word):
+        return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)
+    if word.isdecimal():
+        return _count(word[:4], word[4:6], word[6:]) if len(word) == 8 else math.nan
+    return _day_with_month_name(_PART.findall(_FILLER.sub(" ", word)))
+
+
+def _day_with_month_name(parts: list[str]) -> float:
+    names, numbers = [p for p in parts if not p.isdecimal()], [p for p in parts if p.isdecimal()]
+    if len(names) != 1 or names[0] not in _MONTH:
+        return math.nan
+    if len(numbers) == 1 and len(numbers[0]) == 4:  # Jan 24 could be a day or a year
+        return _count(numbers[0], _MONTH[names[0]], 1)
+    if len(numbers) != 2:
+        return math.nan
+    day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
+    return _count(year, _MONTH[names[0]], day) if len(year) in (2, 4) else math.nan
+
+
+def _count(year: str, month: str | int, day: str | int) -> float:
+    century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900  # as POSIX has it
+    try:
+        return float(date(century + int(year), int(month), int(day)).toordinal() - _EPOCH)
+    except (ValueError, OverflowError):
+        return math.nan

@@ -1,0 +1,99 @@
+"""A cell + a column's labels -> the label that the cell means. No other cell has a say."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from nnspec.ir.columns import Column
+from nnspec.tables.cells import text as cell_text
+from nnspec.tables.cells.spelling import Key, key_of, number_in, spell
+from nnspec.tables.cells.text import DURATION, MISSING_AMONG_NUMBERS, figure, is_number, tidy
+
+MISSING = -1
+UNSEEN = -2
+
+_CODE = re.compile(r"[A-Z]{2,5}")
+_SMALL = re.compile(r"-?[1-9][0-9]{0,2}|0")
+_REGIONS = frozenset(["EU", "APAC", "EMEA", "LATAM", "APJ", "ANZ", "MENA", "ROW"])
+
+
+def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> int:
+    """Which of the labels a cell means, or MISSING or UNSEEN.
+
+    A label, an alias or a word for missing that is written just as the cell is comes first. Failing that,
+    the cell may differ in letter case or in how it spells a number, where only one meaning fits.
+    """
+    text = tidy(cell) if isinstance(cell, str) else "" if cell != cell else spell(cell)
+    return labels_for(column, labels).index(text)
+
+
+def labels_for(column: Column, labels: tuple[str, ...]) -> "Labels":
+    return _cached(labels, column.aliases, column.missing)
+
+
+def is_na_a_code(words: Iterable[str]) -> bool:
+    """Whether NA stands among the codes of regions or countries, for North America or Namibia."""
+    others = set(words) - MISSING_AMONG_NUMBERS
+    codes = set(filter(_CODE.fullmatch, others))
+    has_pairs = any(len(code) == 2 for code in codes - {"NO", "OK", "ON"})
+    return not _REGIONS.isdisjoint(others) or (has_pairs and len(codes) >= 0.6 * len(others))
+
+
+class Labels:
+    def __init__(
+        self, labels: tuple[str, ...], aliases: tuple[tuple[str, str], ...], missing: tuple[str, ...]
+    ) -> None:
+        self._exact: dict[str, int] = {}
+        self._loose: dict[Key, dict[str, set[int]]] = {}  # by key, then by unit
+        self._absent: frozenset[str] = frozenset(cell_text.MISSING)
+        named = [label for label in labels if label != "?"]
+        if all(map(is_number, named)):
+            self._absent |= MISSING_AMONG_NUMBERS
+        self._add((label, index) for index, label in enumerate(labels) if label != "?")
+        self.shared_numbers = {
+            key: sorted(labels[index] for index in by_unit[""])
+            for key, by_unit in self._loose.items()
+            if not isinstance(key, str) and len(by_unit.get("", ())) > 1
+        }
+        meanings = [(source, self.index(target)) for source, target in aliases]
+        self._add([*((word, MISSING) for word in missing), *meanings])
+        # Where no two spellings differ in anything but value, a column of numbers needs no text.
+        self.go_by_value = len(self._loose) == len(self._exact) and all(map(_SMALL.fullmatch, self._exact))
+
+    def index(self, text: str) -> int:
+        if (exact := self._exact.get(text)) is not None:
+            return exact
+        if text in self._absent:
+            return MISSING
+        if self.shared_numbers and (value := number_in(text)) == value and text != spell(value):
+            return UNSEEN  # beside 1.1 and 1.10, 1.20 is not 1.2
+        keys, unit = _loose_keys(text)
+        fitting: set[int] = set()
+        for by_unit in filter(None, map(self._loose.get, keys)):
+            # One of the two may lack the unit: format 1 kept the label 5 mg as 5.
+            fitting |= by_unit.get(unit) or (
+                by_unit.get("", set()) if unit else set().union(*by_unit.values())
+            )
+        return min(fitting) if len(fitting) == 1 else UNSEEN
+
+    def _add(self, meanings: Iterable[tuple[str, int]]) -> None:
+        """A later meaning of a word takes the place of an earlier one."""
+        for word, index in meanings:
+            keys, unit = _loose_keys(word)
+            for key in keys:
+                fitting = self._loose.setdefault(key, {}).setdefault(unit, set())
+                fitting.discard(self._exact.get(word, index))
+                fitting.add(index)
+            self._exact[word] = index
+
+
+_cached = lru_cache(maxsize=256)(Labels)
+
+
+def _loose_keys(text: str) -> tuple[set[Key], str]:
+    """With its unit. 1,250 has two, since it may be either number."""
+    found = None if text.isdecimal() and text.isascii() else figure(text)
+    if found is None or found.may_be_label or found.unit == DURATION:
+        return {key_of(text)}, ""
+    values = (value for value in (found.point, found.comma) if value == value)
+    return {key_of(text) if value == number_in(text) else value for value in values}, found.unit

@@ -1,0 +1,169 @@
+"""Batches or shards go in, one at a time; one Table comes out, with no second copy of them on the way."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.columns import as_words, without_unused_words
+from nnspec.tables.cells.dates import are_dates
+from nnspec.tables.names import folded
+from nnspec.tables.table import STORED, Numbers, Table, Words
+
+_BLANK_ROWS = re.compile(r"([\d,]+) blank rows? dropped")
+
+
+def blank_rows_note(count: int) -> tuple[str, ...]:
+    return (f"{plural(count, 'blank row')} dropped",) if count else ()
+
+
+def repeated_header_note(count: int) -> tuple[str, ...]:
+    return ("repeats of the header skipped",) if count else ()
+
+
+def join(tables: Iterable[Table]) -> Table:
+    tables = iter(tables)
+    first, second = next(tables), next(tables, None)
+    if second is None:
+        return first
+    growing = {name: _Growing() for name in first.columns}
+    shells, starts = [], [0]  # the tables without their columns, and the first row of each
+    for table in chain([first, second], tables):
+        for column, part in zip(growing.values(), _in_order(table, first), strict=True):
+            if table.rows:
+                column.add(part)
+        shells.append(replace(table, columns={}, matrix=None))
+        starts.append(starts[-1] + table.rows)
+
+    def place_of(row: int) -> Span:
+        index = bisect_right(starts, row) - 1
+        return shells[index].place(row - starts[index])
+
+    return Table(
+        {name: column.finish() for name, column in growing.items()},
+        starts[-1],
+        first.origin,
+        first.named,
+        first.outputs,
+        line_of=(lambda row: place_of(row).line) if first.line_of else None,
+        notes=joined_notes([note for shell in shells for note in shell.notes]),
+        place_of=place_of,
+    )
+
+
+def portable(table: Table, rows: np.ndarray, labels: Collection[str] = ()) -> Table:
+    """These rows, with no tie to the others or to the file, so that they can be pickled.
+
+    Fetching the text of bare numbers takes a pass over the file, so it is left out, but for `labels`
+    and the last column.
+    """
+    columns: dict[str, Numbers | Words] = {}
+    for name, cells in table.take(rows).columns.items():
+        if isinstance(cells, Words):
+            columns[name] = without_unused_words(cells)
+        elif cells.written and (
+            name in labels or not _is_bare(cells) or name == next(reversed(table.columns))
+        ):
+            columns[name] = replace(cells, written=partial(as_words, without_unused_words(cells.written())))
+        else:
+            columns[name] = replace(cells, written=None)
+    return Table(
+        columns, len(rows), table.origin, table.named, table.outputs, source_rows=rows, notes=table.notes
+    )
+
+
+def _is_bare(cells: Numbers) -> bool:
+    return cells.notation.bare and not (cells.notation.padded or cells.notation.unclear)
+
+
+def joined_notes(notes: list[str]) -> tuple[str, ...]:
+    """Several batches' notes, each said once, with their blank rows added up."""
+    blank = sum(int(found[1].replace(",", "")) for note in notes if (found := _BLANK_ROWS.fullmatch(note)))
+    return (*dict.fromkeys(n for n in notes if not _BLANK_ROWS.fullmatch(n)), *blank_rows_note(blank))
+
+
+def _in_order(table: Table, first: Table) -> Iterable[Numbers | Words]:
+    if table.columns.keys() == first.columns.keys():
+        return [table.columns[name] for name in first.columns]
+    own = {folded(name): column for name, column in table.columns.items()}
+    wanted = list(map(folded, first.columns))
+    if len(table.columns) == len(own) == len(wanted) and own.keys() == set(wanted):
+        return [own[name] for name in wanted]
+    odd = min(table.columns.keys() ^ first.columns.keys())
+    raise error(
+        f'only one of this file and {first.origin} has the column "{odd}"',
+        Span(table.origin),
+        "give every shard the same columns, or narrow the pattern",
+    )
+
+
+class _Growing:
+    """A column that grows in place: a bytearray is enlarged without being copied."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray()
+        self.dtype: np.dtype | None = None
+        self.parts: list[tuple[slice, Callable[[], Words] | None]] = []  # while all are Numbers
+        self.seen: dict[str, int] | None = None  # once any is Words
+        self.numbers: list[np.ndarray] = []
+        self.dates = True
+        self.notation = STORED
+
+    def add(self, part: Numbers | Words) -> None:
+        if part.notation != self.notation:
+            self.notation |= part.notation
+        if self.seen is None and isinstance(part, Numbers):
+            self._add_numbers(part)
+            return
+        if self.seen is None:
+            earlier = self._earlier()
+            self.buffer, self.parts, self.seen = bytearray(), [], {}
+            for numbers in earlier:
+                self.add(numbers)
+        words, seen, count = as_words(part), self.seen, len(self.seen)
+        renumbered = np.array([seen.setdefault(word, len(seen)) for word in words.words] + [-1], np.int32)
+        self.numbers.append(words.numbers[renumbered[:-1] >= count])
+        self.dates &= words.dates or not words.words
+        self.buffer += renumbered[words.codes].data
+
+    def finish(self) -> Numbers | Words:
+        if self.seen is not None:
+            words = tuple(self.seen)
+            dates = bool(words) and (self.dates or are_dates(words))
+            return Words(
+                np.frombuffer(self.buffer, np.int32),
+                words,
+                np.concatenate(self.numbers),
+                dates,
+                self.notation,
+            )
+        spelled = any(written for _, written in self.parts)
+        return Numbers(self._values(), partial(_spelled, self._earlier) if spelled else None, self.notation)
+
+    def _values(self) -> np.ndarray:
+        return np.frombuffer(self.buffer, self.dtype or np.float64)
+
+    def _earlier(self) -> list[Numbers]:
+        values = self._values()
+        return [Numbers(values[rows], written) for rows, written in self.parts]
+
+    def _add_numbers(self, part: Numbers) -> None:
+        dtype = np.promote_types(self.dtype or part.values.dtype, part.values.dtype)
+        if self.buffer and dtype != self.dtype:
+            self.buffer = bytearray(self._values().astype(dtype).data)
+        self.dtype, start = dtype, len(self.buffer) // dtype.itemsize
+        self.parts.append((slice(start, start + len(part.values)), part.written))
+        self.buffer += np.ascontiguousarray(part.values, dtype).data
+
+
+def _spelled(parts: Callable[[], list[Numbers]]) -> Words:
+    column = _Growing()
+    for part in parts():
+        column.add(as_words(part))
+    return as_words(column.finish())

@@ -1,0 +1,192 @@
+"""Arrays, lists, dicts and data frames, or the rows written in a spec, go in; a Table comes out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnspec.ir.sources import Rows
+from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.support.wording import plural
+from nnspec.tables.cells.columns import column_of_cells, column_of_seconds, column_of_values, ragged
+from nnspec.tables.cells.text import Spelling
+from nnspec.tables.names import UNNAMED_INDEX, distinct_names, input_names, output_names
+from nnspec.tables.table import Numbers, Table, Words
+
+_USUAL = Spelling()
+
+
+def from_python(X: Any, y: Any = None) -> Table:
+    """A numeric array is not copied. Booleans are 0 and 1 in a bare array, and words in a named column."""
+    inputs = table_of(X, "X")
+    return inputs if y is None else paired(inputs, table_of(y, "y"))
+
+
+def from_rows(rows: Rows, origin: str) -> Table:
+    inputs = table_of(rows.inputs, origin)
+    return paired(inputs, table_of(rows.outputs, origin)) if any(rows.outputs) else inputs
+
+
+def paired(inputs: Table, outputs: Table) -> Table:
+    if inputs.rows != outputs.rows:
+        raise error(
+            f"{inputs.origin} has {plural(inputs.rows, 'row')}, but {outputs.origin} has {outputs.rows:,}",
+            fix="give both one row for each example",
+        )
+    names = tuple(outputs.columns) if outputs.named else output_names(len(outputs.columns))
+    if any(name in inputs.columns for name in names):
+        names = distinct_names([*inputs.columns, *names])[len(inputs.columns) :]
+    columns = inputs.columns | dict(zip(names, outputs.columns.values(), strict=True))
+    return Table(
+        columns, inputs.rows, inputs.origin, inputs.named, len(names), inputs.matrix, index=inputs.index
+    )
+
+
+def table_of(source: Any, origin: str, spelling: Spelling = _USUAL) -> Table:
+    try:
+        if type(source) is np.ndarray:
+            return _of_array(source, origin, spelling)
+        return _with_index(_of_object(source, origin, spelling), source)
+    except SpecError as fault:
+        raise fault.at(Span(origin)) from None
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as fault:
+        raise error(f"{origin} cannot be read as a table: {fault}") from fault
+
+
+def _of_object(source: Any, origin: str, spelling: Spelling) -> Table:
+    if hasattr(source, "iloc") and source.ndim == 2:
+        kinds = set(source.dtypes)
+        if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "iuf":
+            table = _of_array(source.to_numpy(), origin, spelling)
+            names = distinct_names(map(str, source.columns))
+            return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)), named=True)
+        return _of_columns(list(source.items()), origin, spelling)
+    if isinstance(source, Mapping):
+        return _of_columns(list(source.items()), origin, spelling)
+    if hasattr(source, "iloc") or _is_arrow(source):
+        if hasattr(source, "columns") and not hasattr(source, "iloc"):
+            names = getattr(source, "column_names", source.columns)
+            cells = source.columns if hasattr(source, "column_names") else source.get_columns()
+            items = [item for item in zip(names, cells, strict=True) if not item[0].startswith(UNNAMED_INDEX)]
+            return _of_columns(items, origin, spelling)
+        name = getattr(source, "name", None)
+        table = _of_columns([("x1" if name in (None, "") else name, source)], origin, spelling)
+        return replace(table, named=name not in (None, ""))
+    if hasattr(source, "toarray"):
+        raise error(f"{origin} is a sparse matrix", fix=f"pass {origin}.toarray()")
+    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        keys = dict.fromkeys(key for row in source for key in row)
+        return _of_columns([(key, [row.get(key) for row in source]) for key in keys], origin, spelling)
+    return _of_array(_as_array(source, origin), origin, spelling)
+
+
+def _with_index(table: Table, source: Any) -> Table:
+    """An index is no column of the table, but it may say whose row each one is."""
+    names = source.index.names if hasattr(source, "iloc") else ()
+    levels = {
+        name: level for level, name in enumerate(names) if isinstance(name, str) and name not in table.columns
+    }
+    if not levels:
+        return table
+    return replace(
+        table,
+        index=lambda: table_of(
+            source.index.to_frame().iloc[:, list(levels.values())].reset_index(drop=True), table.origin
+        ),
+    )
+
+
+def _is_arrow(source: Any) -> bool:
+    return hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__")
+
+
+def _as_array(source: Any, origin: str) -> np.ndarray:
+    if isinstance(source, np.ndarray) and hasattr(source, "mask"):
+        masked: Any = source
+        return np.where(masked.mask, np.nan if source.dtype.kind in "biuf" else np.array(None), masked.data)
+    if not isinstance(source, list | tuple):
+        return np.asarray(source)
+    try:
+        array = np.asarray(source)
+    except ValueError:
+        widths = [len(row) if isinstance(row, list | tuple | np.ndarray) else 1 for row in source]
+        for row, width in enumerate(widths):
+            if width != widths[0]:
+                raise ragged(width, widths[0], _place(origin, row)) from None
+        raise
+    # Beside text, NumPy would spell NaN as the word "nan".
+    return np.array(source, object) if array.dtype.kind in "US" else array
+
+
+def _of_array(array: np.ndarray, origin: str, spelling: Spelling) -> Table:
+    if array.dtype.names:
+        return _of_columns([(name, array[name]) for name in array.dtype.names], origin, spelling)
+    if array.ndim == 0:
+        raise error(
+            f"{origin} is a single {type(array.item()).__name__}", fix="pass a table or a list of rows"
+        )
+    if array.ndim != 2:
+        array = array.reshape(len(array), int(np.prod(array.shape[1:])))
+    rows, width = array.shape
+    if not width:
+        raise error(f"{origin} has no columns")
+    names = input_names(width)
+    if array.dtype.kind == "b":
+        array = array.view(np.uint8)
+    if array.dtype.kind in "iuf":
+        array = column_of_values(array, spelling).values if spelling.missing else array
+        return Table(dict(zip(names, map(Numbers, array.T), strict=True)), rows, origin, False, 0, array)
+    return replace(_of_columns(list(zip(names, array.T, strict=True)), origin, spelling), named=False)
+
+
+def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -> Table:
+    if not items:
+        raise error(f"{origin} has no columns")
+    names = distinct_names(str(name) for name, _ in items)
+    columns = {name: _column(cells, name, spelling) for name, (_, cells) in zip(names, items, strict=True)}
+    lengths = {name: len(c.codes if isinstance(c, Words) else c.values) for name, c in columns.items()}
+    rows = lengths[names[0]]
+    for name, length in lengths.items():
+        if length != rows:
+            raise error(f'the column "{name}" has {plural(length, "row")}, but "{names[0]}" has {rows:,}')
+    return Table(columns, rows, origin)
+
+
+def _column(cells: Any, name: str, spelling: Spelling) -> Numbers | Words:
+    if hasattr(cells, "iloc"):
+        if cells.dtype.kind in "iuf":
+            return _of_numeric_series(cells, spelling)
+        if cells.dtype.kind == "m":
+            return column_of_seconds(cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
+        if cells.dtype != object:  # among objects, pandas would take True and 1 for the same
+            codes, distinct = cells.factorize()
+            values = distinct.astype(str) if cells.dtype.kind == "M" else distinct
+            return column_of_cells([*values.tolist(), None], spelling).take(codes)
+    elif _is_arrow(cells):
+        from nnspec.tables.formats.arrow import column_of_array, imported
+
+        return column_of_array(imported(cells), name, spelling)
+    array = _as_array(cells, name)
+    if array.ndim != 1:
+        raise error(f'the column "{name}" is not a flat list of cells', fix="give it one cell for each row")
+    if array.dtype.kind in "iuf":
+        return column_of_values(array, spelling)
+    if array.dtype.kind == "m":
+        return column_of_seconds(array / np.timedelta64(1, "s"))
+    if array.dtype.kind == "M":
+        return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), spelling)
+    return column_of_cells(array.tolist(), spelling)
+
+
+def _of_numeric_series(cells: Any, spelling: Spelling) -> Numbers | Words:
+    if isinstance(cells.dtype, np.dtype):
+        return Numbers(cells.to_numpy())
+    values = cells.to_numpy(np.float64, na_value=np.nan)
+    if cells.dtype.kind != "f" and (np.abs(values) >= 2.0**53).any():  # as floats, long ids lose digits
+        return column_of_cells(cells.tolist(), spelling)
+    return Numbers(values)
+
+
+def _place(origin: str, row: int) -> Span:
+    return Span(f"{origin}, row {row + 1}")

@@ -1,0 +1,98 @@
+"""The first lines of a text file go in; out come its separator and those lines as rows of cells."""
+
+import csv
+import re
+from collections.abc import Collection
+
+from nnspec.tables.cells.text import is_number, tidy
+from nnspec.tables.layout.head import HEAD_ROWS, Row, usual_width
+from nnspec.tables.names import folded
+
+NO_SEPARATOR = "\x1f"  # stands for the separator of a file with one column
+_TRIED = ("\t", ";", "|", ",", " ", NO_SEPARATOR)  # the first wins a tie
+_TRIED_CHARACTERS = 20_000
+_NAMES_ROWS = re.compile(r"(?:id|index|name|no|nr)$", re.I)
+
+
+def find_separator(lines: list[str], known: Collection[str]) -> str:
+    count = max(8, _TRIED_CHARACTERS * len(lines) // max(1, sum(map(len, lines))))
+    lines = lines[: min(count, 60)] if sum(line.startswith("#") for line in lines) < 8 else lines
+    text, wanted = "".join(lines), set(map(folded, known))
+    present = [s for s in _TRIED if s in text or s == NO_SEPARATOR]
+    return max(present, key=lambda separator: _merit(split_rows(lines, 1, separator), separator, wanted))
+
+
+def split_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
+    """The rows that are not blank. They stop early at a cell too long to be part of a heading."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    # A quote in a comment opens no cell.
+    lines = [line.replace('"', "") if line.startswith("# ") else line for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    line = first_line
+    try:
+        for cells in reader:
+            if any(tidied := list(map(tidy, cells))):
+                rows.append(Row(line, tidied))
+            line = first_line + reader.line_num
+            if len(rows) == HEAD_ROWS:
+                break
+    except csv.Error:
+        pass
+    if separator == "\t" or all(line.startswith('"') for line in lines[:2]):
+        rows = _with_row_names(rows)
+    return [_uncommented(row) for row in rows] if separator == " " else rows
+
+
+def declared_separator(line: str) -> str | None:
+    """The one that a first line such as `sep=;` gives."""
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\t ]*\n?', line, re.I)
+    return declared[1] if declared else None
+
+
+def _with_row_names(rows: list[Row]) -> list[Row]:
+    """R's write.table starts each row with its name, and gives that column no cell in the header."""
+    if len(rows) < 2:
+        return rows
+    header, body = rows[0], rows[1:]
+    if header.comment or len(header.filled) < 2 or not all(header.cells) or any(map(is_number, header.cells)):
+        return rows
+    if _NAMES_ROWS.search(header.cells[0]):  # then it is another name that is lacking
+        return rows
+    if {len(row.cells) for row in body} != {len(header.cells) + 1} or not any(row.cells[-1] for row in body):
+        return rows
+    names = {row.cells[0] for row in body}
+    are_names = all(map(str.isdecimal, names)) or not any(map(is_number, names))
+    return [Row(header.line, ["", *header.cells]), *body] if are_names and len(names) == len(body) else rows
+
+
+def _uncommented(row: Row) -> Row:
+    """`# a b` has the cells `# a` and `b`, as it would between commas."""
+    if row.cells[0] == "#" and len(row.cells) > 1:
+        return Row(row.line, [f"# {row.cells[1]}", *row.cells[2:]])
+    return row
+
+
+def _merit(rows: list[Row], separator: str, wanted: set[str]) -> float:
+    """High where the rows come out equally long, and their cells are numbers or the expected names."""
+    rows = [row for row in rows if not row.comment] or rows
+    if not rows:
+        return 0
+    width = usual_width(rows)
+    regular = [row for row in rows if len(row.cells) == width]
+    names = max(len(wanted.intersection(map(folded, row.cells))) for row in regular[:10]) if wanted else 0
+    merit = 2 * names / max(1, len(wanted))
+    if separator == NO_SEPARATOR:
+        return merit + 0.45
+    cells = [cell for row in regular[-10:] for cell in row.filled[:50]]
+    numbers = sum(map(is_number, cells)) / len(cells)
+    evenness = len(regular) / len(rows)
+    if width == 1 or (evenness < 0.5 and len(rows[0].cells) == 1 and len(rows[-1].cells) == 1):
+        return -1
+    if separator == " ":  # text has spaces of its own
+        amounts = sum(row.cells[-1].isalpha() and is_number(" ".join(row.cells)) for row in rows[1:11])
+        if len(rows[0].cells) == 1 and 2 * amounts > len(rows[1:11]):  # one name over cells such as 5 kg
+            return -1
+        return merit + evenness + numbers - 0.25 if numbers or evenness == 1 else -1
+    return merit + max(evenness, 0.5) + numbers

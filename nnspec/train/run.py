@@ -1,0 +1,88 @@
+"""What training tells while it runs, and the one record that it gives back, whatever its options."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.dataset import Dataset
+from nnspec.ir.model import ModelIR
+from nnspec.ir.recipe import Recipe
+from nnspec.tables.table import Table
+
+CURVE_POINTS = 1000
+
+
+class Curve(NamedTuple):
+    epochs: tuple[int, ...] = ()
+    costs: tuple[float, ...] = ()
+
+
+class CurveRecorder:
+    """Keeps evenly spaced points, and the last."""
+
+    def __init__(self) -> None:
+        self._epochs: list[int] = []
+        self._costs: list[float] = []
+        self._last = 0, 0.0
+        self._seen, self._stride = 0, 1
+
+    def extend(self, last_epoch: int, costs: Sequence[float]) -> None:
+        """`costs` belong to consecutive epochs."""
+        kept = slice(-self._seen % self._stride, None, self._stride)
+        self._epochs += range(last_epoch - len(costs) + 1, last_epoch + 1)[kept]
+        self._costs += costs[kept]
+        self._seen += len(costs)
+        self._last = last_epoch, costs[-1]
+        while len(self._epochs) >= CURVE_POINTS + (self._epochs[-1] == last_epoch):
+            self._epochs, self._costs, self._stride = self._epochs[::2], self._costs[::2], self._stride * 2
+
+    def curve(self) -> Curve:
+        epoch, cost = self._last
+        if not self._epochs or self._epochs[-1] == epoch:
+            return Curve(tuple(self._epochs), tuple(self._costs))
+        return Curve((*self._epochs, epoch), (*self._costs, cost))
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str  # such as "Training" or "Trying candidates"
+    fraction: float  # of this stage, if it runs to its limit
+    epoch: int
+    cost: float
+
+
+Watch = Callable[[Progress], None]
+Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # runs jobs, on threads or on Dask
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predictions of rows by fits that had not seen them: out of fold, or of the validation rows."""
+
+    table: Table  # those rows, under the schema's names
+    values: np.ndarray  # rows x output units, as `Predictor.values` gives them
+    folds: np.ndarray  # each row's fold; all 0 for a single share or file
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    model: ModelIR
+    dataset: Dataset  # `train` holds the rows that the weights have seen; `validate`, if any, is held out
+    recipe: Recipe  # as it was carried out, with the method and its defaults filled in
+    epochs: int
+    stop: str  # why, as a sentence
+    interrupted: bool = False
+    seconds: float = 0.0
+    training_curve: Curve = field(default_factory=Curve)
+    validation_curve: Curve = field(default_factory=Curve)  # of the first fit that held rows out
+    held_out: HeldOut | None = None  # wherever any training rows were held out
+    restart_costs: tuple[float, ...] = ()  # each restart's, lowest first; on validation rows if they steered
+    choices: tuple[str, ...] = ()  # what nnspec picked, as statements and comments
+    notes: tuple[str, ...] = ()  # on the data: what was left out, dropped or filled
+    remarks: tuple[str, ...] = ()  # on the training
+
+    @property
+    def method(self) -> str:
+        return str(self.recipe.train and self.recipe.train.method)
