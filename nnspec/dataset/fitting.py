@@ -11,7 +11,6 @@ from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Matrix, Network, Random
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
-from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.wording import listing, plural
@@ -32,8 +31,9 @@ def stated_pipeline(dataset: Dataset) -> Pipeline:
 def settings_of(dataset: Dataset) -> Settings:
     layers = dataset.network.layers
     scale = scale_of(dataset.spec, dataset.network)
-    assert layers[-1].activation
-    return Settings(scale, dataset.open_layers or len(layers) > 1, layers[-1].activation)
+    activation, loss = layers[-1].activation, dataset.network.loss
+    assert activation and loss
+    return Settings(scale, dataset.open_layers or len(layers) > 1, activation, loss.rules.scales_targets)
 
 
 def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:
@@ -54,8 +54,8 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
             pipeline, notes = learn(pipeline, table, settings_of(dataset))
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
-    activation = dataset.network.layers[-1].activation
-    if table is not None and activation and (not dataset.any_target or dataset.network.loss == CROSS_ENTROPY):
+    activation, loss = dataset.network.layers[-1].activation, dataset.network.loss
+    if table is not None and activation and loss and (loss.rules.targets or not dataset.any_target):
         for column in pipeline.outputs:
             refuse_out_of_reach(table, column, activation, spec.place("layers", "loss"))
     return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.notes, *notes))

@@ -28,6 +28,7 @@ class Settings:
     scale: Literal["auto", "standard", "none"]
     has_hidden_layers: bool
     output_activation: Activation
+    scales_targets: bool = True  # as the loss allows
 
 
 @dataclass(frozen=True)

@@ -256,7 +256,7 @@ def _write_weights(weights: Weights, network: Network) -> str:
 
 
 def loss_statement(loss: Loss) -> str:
-    return f"loss {loss.name}" + ("" if loss.threshold is None else f" {write_number(loss.threshold)}")
+    return f"loss {loss.name}" + ("" if loss.setting is None else f" {write_number(loss.setting)}")
 
 
 def regularize_statement(penalty: float | str) -> str:

@@ -1,10 +1,10 @@
 """The draft's `layers` and `weights` -> the network's layers, with every gate expanded to numbers."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
+from nnspec.ir.checks import least_weights
 from nnspec.ir.network import Layer, Matrix, Random, Weights, Zeros
 from nnspec.ir.sources import Rows
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenWeights
@@ -16,13 +16,8 @@ from nnspec.support.limits import WEIGHTS
 from nnspec.support.wording import plural
 
 
-def weight_count(sizes: Sequence[int | None]) -> int:
-    """At least this many, where a size is left to the data."""
-    return sum(((fan_in or 1) + 1) * (units or 1) for fan_in, units in pairwise(sizes))
-
-
 def check_weight_count(sizes: Sequence[int | None], place: Token) -> None:
-    if (count := weight_count(sizes)) > WEIGHTS:
+    if (count := least_weights(sizes)) > WEIGHTS:
         raise Fault(f"{TOO_MANY_WEIGHTS}, but this one needs {count:,}", place, "use a smaller network")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from nnspec.ir.checks import training_conflicts
 from nnspec.ir.columns import Column, Reference, unused_options
 from nnspec.ir.expectations import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, WeightsFile
@@ -14,24 +15,26 @@ from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
-from nnspec.language.layers import weight_count
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Fault, Token, shown, unknown
-from nnspec.maths.activations import SIGMOID, SOFTMAX, STEP, Activation
+from nnspec.maths.activations import STEP, Activation
 from nnspec.maths.derivative import derivative
-from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.support.diagnostics import SpecError
-from nnspec.support.limits import LM_WEIGHTS, MEMBERS, POLYNOMIAL_TERMS, WEIGHTS
+from nnspec.support.limits import POLYNOMIAL_TERMS
 from nnspec.support.wording import plural
 
 
 def _loss_suits_output(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     network = spec.network
     output = network.layers[-1].activation if network.layers else None
-    if network.loss == CROSS_ENTROPY and output not in (None, SIGMOID, SOFTMAX):
-        cause = f"`cross_entropy` needs probabilities, which `{output and output.name}` does not give"
-        fix = "end the network with `sigmoid` or `softmax`, or use `loss squared`"
-        yield Fault(cause, draft.token("loss", "cross_entropy"), fix)
+    loss = network.loss
+    if loss and output and (allowed := loss.rules.activations) and output not in allowed:
+        needs = "probabilities" if loss.rules.targets == (0, 1) else "other values"
+        cause = f"`{loss.name}` needs {needs}, which `{output.name}` does not give"
+        names = " or ".join(f"`{each.name}`" for each in allowed)
+        yield Fault(
+            cause, draft.token("loss", loss.name), f"end the network with {names}, or use `loss squared`"
+        )
 
 
 def _method_suits_cost(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
@@ -43,14 +46,6 @@ def _method_suits_cost(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     if recipe.dropout and len(network.layers) == 1:
         fix = "add a hidden layer, or use `regularize`"
         yield Fault("dropout acts on hidden layers, and there are none", draft.token("dropout"), fix)
-    if method != "lm":
-        return
-    if network.loss and network.loss.name in ("absolute", "huber"):
-        fix = "use `loss squared`, or train with `lbfgs` or `adam`"
-        yield Fault(f"`lm` cannot minimise the `{network.loss.name}` loss", draft.token("train", "lm"), fix)
-    if (count := weight_count([network.inputs, *(layer.size for layer in network.layers)])) > LM_WEIGHTS:
-        cause = f"`lm` suits at most {LM_WEIGHTS:,} weights, but this network needs {count:,}"
-        yield Fault(cause, draft.token("train", "lm"), "train with `lbfgs` or `adam`")
 
 
 def _frozen_layers_exist(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
@@ -132,19 +127,10 @@ def _clause_faults(column: Column, role: Literal["input", "output"] | None, draf
 def _sizes_are_within_limits(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """Those that no one statement shows."""
     network, recipe, columns = spec.network, spec.recipe, spec.columns
-    members = recipe.train.average or 1 if recipe.train else 1
     networks = [member.network for member in spec.members] or [network]
-    count = members * sum(weight_count([each.inputs, *(x.size for x in each.layers)]) for each in networks)
-    if members * len(networks) > MEMBERS:
-        yield Fault(
-            f"a model may have at most {MEMBERS} members", draft.token("train", "average"), "use fewer"
-        )
-    elif count > WEIGHTS:
-        cause = f"a model may have at most {WEIGHTS:,} weights, but these members need {count:,}"
-        yield Fault(cause, draft.token("train", "average"), "use fewer members, or smaller ones")
-    if recipe.budget and network.biases and count > recipe.budget:
-        cause = f"these layers need at least {plural(count, 'weight')}, and the budget is {recipe.budget:,}"
-        yield Fault(cause, draft.token("budget"), "use smaller layers, or leave `layers` out")
+    average = (recipe.train and recipe.train.average) or 1
+    for conflict in training_conflicts(networks * average, recipe):
+        yield Fault(conflict.cause, draft.token(conflict.keyword, conflict.word), conflict.fix)
     if columns.polynomial:
         stated = {each.name for each in columns.described if each.kind == "quantity"} & set(columns.inputs)
         if (

@@ -5,7 +5,7 @@ from nnspec.language.draft import Draft
 from nnspec.language.grammar import Node
 from nnspec.language.tokens import Fault, Token, one_of
 from nnspec.language.values import BELOW_ONE, NOT_NEGATIVE, POSITIVE, number_in, options_of, whole_of
-from nnspec.maths.losses import Loss
+from nnspec.maths.losses import LOSSES, Loss
 from nnspec.support.limits import MEMBERS
 
 # The other options that take a number count something.
@@ -35,7 +35,7 @@ def _option(name: str, value: Token | None = None) -> float | str:
 
 
 def loss(draft: Draft, name: Token, threshold: Token | None = None) -> None:
-    default = 1.0 if name.word == "huber" else None
+    default = LOSSES[name.word].default_setting
     draft.network["loss"] = Loss(
         name.word, number_in(POSITIVE, threshold, "the threshold") if threshold else default
     )

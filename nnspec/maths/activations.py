@@ -1,9 +1,11 @@
 """The built-in activations. A user's own is the same record with another formula."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from nnspec.maths.formula import Formula, Term, formula_of
+import numpy as np
+
+from nnspec.maths.formula import Formula, Term, evaluate, formula_of
 
 
 @dataclass(frozen=True)
@@ -11,27 +13,48 @@ class Activation:
     name: str
     formula: Formula | None  # in the variable z; None for softmax, which needs the whole layer
     bounds: tuple[float, float] | None = None  # of its values, where they are known
+    # The z that gives these values. A loss's link needs it, to start from the best constant.
+    inverse: Callable[[np.ndarray], np.ndarray] | None = field(default=None, compare=False, repr=False)
 
     @property
     def built_in(self) -> bool:
         return ACTIVATIONS.get(self.name) == self
+
+    def of(self, z: np.ndarray) -> np.ndarray:
+        """Its values in float64, for z with the units along its last axis."""
+        if self.formula is not None:
+            return evaluate(self.formula, z=z)
+        powers = np.exp(z - z.max(axis=-1, keepdims=True), dtype=float)
+        return powers / powers.sum(axis=-1, keepdims=True)
 
 
 LEAK = 0.01
 
 
 def _define(
-    name: str, build: Callable[[Term], Term], bounds: tuple[float, float] | None = None
+    name: str,
+    build: Callable[[Term], Term],
+    bounds: tuple[float, float] | None = None,
+    inverse: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Activation:
-    return Activation(name, formula_of(build, "z"), bounds)
+    return Activation(name, formula_of(build, "z"), bounds, inverse)
 
 
-SIGMOID = _define("sigmoid", lambda z: z.apply("sigmoid"), (0, 1))
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    """Finite, even for a class that never occurs."""
+    return np.log(np.clip(probabilities, 1e-4, 1 - 1e-4))
+
+
+def _logit(probabilities: np.ndarray) -> np.ndarray:
+    return _log(probabilities) - _log(1 - probabilities)
+
+
+SIGMOID = _define("sigmoid", lambda z: z.apply("sigmoid"), (0, 1), _logit)
 TANH = _define("tanh", lambda z: z.apply("tanh"), (-1, 1))
 RELU = _define("relu", lambda z: z.apply("max", 0), (0, float("inf")))
-LINEAR = _define("linear", lambda z: z)
+LINEAR = _define("linear", lambda z: z, inverse=np.asarray)
 STEP = _define("step", lambda z: z.apply("step"), (0, 1))
-SOFTMAX = Activation("softmax", None, (0, 1))
+SOFTMAX = Activation("softmax", None, (0, 1), _log)
 
 ACTIVATIONS = {
     activation.name: activation

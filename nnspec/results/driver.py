@@ -78,7 +78,7 @@ def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
         return _scored(Result(dataset, Predictor(model)), (fitted or dataset).notes)
     result = Result(dataset, Predictor(run.model), run)
     try:
-        return _scored(result, run.notes)
+        return _scored(result, (run.fitted or dataset).notes)
     except KeyboardInterrupt:  # the weights are worth more than their scores
         return replace(result, run=replace(run, interrupted=True))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.dataset import Dataset
+from nnspec.dataset import Dataset, Fitted
 from nnspec.ir.model import ModelIR
 from nnspec.ir.recipe import Recipe
 from nnspec.tables.table import Table
@@ -80,7 +80,7 @@ class Run:
     held_out: HeldOut | None = None  # wherever any training rows were held out
     restart_costs: tuple[float, ...] = ()  # each restart's, lowest first; on validation rows if they steered
     choices: tuple[str, ...] = ()  # what nnspec picked, as statements and comments
-    notes: tuple[str, ...] = ()  # on the data: what was left out, dropped or filled
+    fitted: Fitted | None = None  # its pipeline, and what learning that found
     remarks: tuple[str, ...] = ()  # on the training
 
     @property

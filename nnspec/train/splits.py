@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.dataset import Dataset, fit_pipeline, folds, hold_out, rejoin, row_weights
+from nnspec.dataset import Dataset, Fitted, fit_pipeline, folds, hold_out, rejoin, row_weights
 from nnspec.features.encoder import Encoder
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.model import Member, ModelIR
@@ -48,13 +48,13 @@ class Split:
         self.dataset, self.table, self.rows = dataset, dataset.train, dataset.train.rows
         self.pipeline: Pipeline
         self.network: Network
-        self.notes: tuple[str, ...]
+        self.fitted: Fitted
         if like:
-            self.pipeline, self.notes = like.pipeline, like.notes
+            self.pipeline, self.fitted = like.pipeline, like.fitted
             self.network = replace(dataset.network, inputs=like.network.inputs)
         else:
             fitted = fit_pipeline(dataset)
-            self.pipeline, self.network, self.notes = fitted.pipeline, fitted.network, tuple(fitted.notes)
+            self.pipeline, self.network, self.fitted = fitted.pipeline, fitted.network, fitted
         self.encoder: Encoder = like.encoder if like else Encoder(self.pipeline, self.network.layers[-1])
         self._encoded: dict[Precision, tuple[Examples, Examples | None]] = like._encoded if like else {}
 

@@ -181,7 +181,7 @@ def _run_of(trial: Trial, held_out: HeldOut | None, validated: Fit) -> Run:
         validation_curve=validation_curve,
         held_out=held_out,
         restart_costs=done.restart_costs,
-        notes=split.notes,
+        fitted=split.fitted,
         remarks=tuple(_remarks(trial)),
     )
 

@@ -50,7 +50,7 @@ class _Estimator(BaseEstimator):
         self.model_, self._layout, run = fit_spec(spec, inputs, y, kind, sample_weight)
         self._takes_arrays = self._layout == self.model_.model.pipeline.input_names
         self.n_iter_ = run.epochs
-        self.notes_ = (run.stop, *run.notes, *run.remarks)
+        self.notes_ = (run.stop, *(run.fitted or run.dataset).notes, *run.remarks)
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)

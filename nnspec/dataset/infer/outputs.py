@@ -218,7 +218,7 @@ def _labels(spec: SpecIR, table: Table, column: Column, units: int | None) -> tu
 def _default_activation(network: Network, outputs: list[Column]) -> Activation:
     if any(column.categories is None for column in outputs):
         is_fresh = isinstance(last_layer(network).weights, Random | Zeros)
-        return LINEAR if is_fresh and network.loss != CROSS_ENTROPY else SIGMOID
+        return (network.loss or SQUARED).rules.link if is_fresh else SIGMOID
     labels = outputs[0].categories or ()
     is_one_of_many = labels == ONE_HOT or (len(outputs) == 1 and len(labels) > 2)
     return SOFTMAX if is_one_of_many and not network.layers else SIGMOID

@@ -55,7 +55,8 @@ class _Target(Encoding):
 
 def _learn(column: Column, seen: np.ndarray | _Amounts, settings: Settings) -> Column:
     if isinstance(seen, _Amounts):
-        scaling = _scaling(seen.fitted, settings.output_activation) if settings.scale == "auto" else RAW
+        is_scaled = settings.scale == "auto" and settings.scales_targets
+        scaling = _scaling(seen.fitted, settings.output_activation) if is_scaled else RAW
         return with_scaling(column, scaling, seen.given.mean, (seen.given.low, seen.given.high))
     return replace(column, fill=column.fill or (column.categories or ())[seen.argmax()])
 

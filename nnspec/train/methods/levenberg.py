@@ -65,10 +65,7 @@ def _seeds(network: Network, theta: np.ndarray, examples: Examples) -> Iterator[
         yield from (np.tile(unit, (len(examples), 1)) for unit in identity)
         return
     z = layer_values(network, roll(theta, network.shapes), examples.inputs, before_activation=True)[-1]
-    if activation.formula is None:
-        h = np.exp(z - np.logaddexp.reduce(z, axis=1, keepdims=True))
-    else:
-        h = evaluate(activation.formula, z=z)
+    h = activation.of(z)
     if activation.formula is None:
         factors = np.sqrt(h) if loss == CROSS_ENTROPY else h
     elif loss == CROSS_ENTROPY:

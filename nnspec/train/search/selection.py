@@ -81,7 +81,7 @@ class Selection:
             validation_curve=curves[1],
             held_out=rows.held_out(self.held_out_z),
             choices=as_choices([*self._described(fits), *reasons, self.reason]),
-            notes=self.split.notes,
+            fitted=self.split.fitted,
         )
 
     def _counts(self) -> list[int]:
