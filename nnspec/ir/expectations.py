@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nnspec.ir.sources import Cell
+from nnspec.ir.columns import Cell
 from nnspec.support.diagnostics import Span
 
 SETS = ("train", "validate", "test")

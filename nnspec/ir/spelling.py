@@ -7,10 +7,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from nnspec.ir.columns import Reference
+from nnspec.ir.columns import Cell, Reference
 from nnspec.ir.expectations import Figure
 from nnspec.ir.network import Precision
-from nnspec.ir.sources import Cell
 from nnspec.maths.formula import Formula, Step
 from nnspec.maths.logic import OPERATORS
 from nnspec.support.wording import listing
@@ -73,7 +72,9 @@ def write_matrix(values: np.ndarray, precision: Precision | None) -> str:
     whole = np.all(np.abs(values) < 1e9) and np.all(values == np.rint(values))
     row = " ".join(["%.9g" if whole or precision == "float32" else "%r"] * columns)
     lines = [row % tuple(unit.tolist()) for unit in values]
-    return f"[{lines[0]}]" if rows == 1 else "\n  ".join(["[", *lines[:-1], f"{lines[-1]}\n]"])
+    if rows == 1:
+        return f"[{lines[0]}]"
+    return "\n  ".join(["[", *lines[:-1], f"{lines[-1]}\n]"])
 
 
 # How tightly each form binds, as in the grammar.
@@ -107,7 +108,8 @@ def _pieces(step: Step, formula: Formula) -> tuple[int, list[_Piece]]:
     if isinstance(value, str):
         return _OPERAND, [value]
     if value is not None:
-        return _SIGNED if value < 0 else _OPERAND, ["pi" if value == math.pi else write_number(value)]
+        text = "pi" if value == math.pi else write_number(value)
+        return (_SIGNED if value < 0 else _OPERAND), [text]
     if operation in _INFIX:
         sign, binding, left, right = _INFIX[operation]
         return binding, [(operands[0], left), sign, (operands[1], right)]
@@ -121,7 +123,7 @@ def _pieces(step: Step, formula: Formula) -> tuple[int, list[_Piece]]:
 
 
 def name_listing(names: Iterable[str | int], most: int = 6) -> str:
-    """The same for columns, as a spec writes their names."""
+    """The first few columns, as a spec writes their names, and a count of the rest."""
     return listing(list(map(write_name, names)), most)
 
 

@@ -1,19 +1,26 @@
-"""Text -> syntax -> checked Spec. The only importer of lark. It reads no data or weights files."""
+"""Text -> a checked Spec. The only importer of Lark. It reads no data or weights files.
 
-from contextlib import suppress
+    text -> tokens -> trees     syntax.py, with tokens.py, grammar.py and matrices.py
+    trees -> candidates         grid.py fills in each `try(...)`
+    statements -> a draft       statements.py is the table; model_statements.py and data_statements.py read
+                                each one into draft.py, with values.py and formulas.py
+    the draft -> a Spec         checker.py, with networks.py, rules.py and formats.py
+
+messages.py and habits.py word the faults of syntax. formatter.py and highlighting.py serve editors.
+"""
+
 from os import PathLike
 from pathlib import Path
 
 from nnspec.ir.spec import SpecIR
 from nnspec.language.grid import TOO_LARGE, Grid, Setting, SweepNeeded
-from nnspec.language.matrices import take_matrices
+from nnspec.language.large_models import load_in_batches
 from nnspec.language.reading import parse_reading
 from nnspec.support.diagnostics import Diagnostic, Span, error
 from nnspec.support.limits import SPEC_BYTES
 
 __all__ = ["Grid", "Setting", "SweepNeeded", "candidates", "load", "parse", "parse_reading", "read_spec"]
 _UNNAMED = "<spec>"
-_SMALL_BYTES = 2**16
 
 
 def parse(text: str, name: str = _UNNAMED, folder: Path = Path()) -> SpecIR:
@@ -35,32 +42,15 @@ def candidates(text: str, name: str = _UNNAMED, folder: Path = Path()) -> Grid:
 
 
 def load(path: str | PathLike[str]) -> SpecIR:
-    with suppress(OSError, ValueError):  # reading it whole then finds the fault, if there is one
-        if spec := _streamed(Path(path), str(path)):
-            return spec
-    return parse(read_spec(path), str(path), Path(path).parent)
-
-
-def _streamed(path: Path, name: str) -> SpecIR | None:
-    """A large model that is laid out as nnspec writes it, in little more memory than its weights take."""
-    if not (path.is_file() and _SMALL_BYTES < path.stat().st_size <= SPEC_BYTES):
-        return None
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        text, matrices = take_matrices(file)
-    if not matrices:
-        return None
-    grid = Grid(text, name, path.parent, matrices)
-    spec = grid.spec(0)
-    read = {token.start for each in grid.syntax.statements for token in each.tokens if token.type == "MATRIX"}
-    precisions = {values.dtype.name for values in matrices.values()} - {"float64", spec.network.precision}
-    return spec if read >= matrices.keys() and not (precisions or grid.settings) else None
+    return load_in_batches(Path(path), str(path)) or parse(read_spec(path), str(path), Path(path).parent)
 
 
 def read_spec(path: str | PathLike[str]) -> str:
     """The file's text, with its line ends as they are, since a quoted name may hold one."""
     file, place = Path(path), Span(str(path))
     try:
-        if (size := file.stat().st_size) > SPEC_BYTES:
+        size = file.stat().st_size
+        if size > SPEC_BYTES:
             raise error(TOO_LARGE, place, 'if this is data, name it in a spec: `data "file.csv"`')
         with file.open("rb") as stream:
             content = stream.read() if size else stream.read(SPEC_BYTES + 1)  # a pipe has no size to ask for

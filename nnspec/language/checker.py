@@ -1,117 +1,25 @@
 """Statements -> a checked Spec, or every fault that can be told apart from the others."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nnspec.ir.columns import Column, Columns
 from nnspec.ir.model import Member
-from nnspec.ir.network import Matrix, Network
+from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe
 from nnspec.ir.sources import File, Sources
 from nnspec.ir.spec import SpecIR
-from nnspec.language.booleans import expand_logic, expand_truth
 from nnspec.language.draft import Draft
 from nnspec.language.formats import format_of, migrated
 from nnspec.language.formulas import in_order_of_use
-from nnspec.language.layers import build_layers
-from nnspec.language.matrices import TOO_MANY_WEIGHTS
+from nnspec.language.networks import build_layers, build_members, expand_logic, expand_truth
 from nnspec.language.reading import inherit
 from nnspec.language.rules import RULES
 from nnspec.language.statements import STATEMENTS, example_fix
 from nnspec.language.syntax import Statement, Syntax
-from nnspec.language.tokens import MOST_FAULTS, Fault, Faults, Locator
+from nnspec.language.tokens import MOST_FAULTS, Fault, Locator
 from nnspec.support.diagnostics import Span, nearest
-from nnspec.support.limits import WEIGHTS
-
-
-def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, folder: Path) -> SpecIR:
-    """`statements` are those of `syntax`, with one candidate in the place of each `try`. Raises Faults."""
-    draft, faults = Draft(matrices=syntax.matrices), []
-    failed: set[str | None] = set()  # the keywords of the statements with faults
-    if syntax.broken:
-        from nnspec.language.messages import syntax_faults  # a sound spec need not wait for it
-
-        faults = syntax_faults(syntax)
-        failed = {
-            each.tokens[0].word if each.tokens else _meant(syntax, each.offset) for each in syntax.broken
-        }
-    for statement in in_order_of_use(statements):
-        if len(faults) > MOST_FAULTS:
-            raise Faults(faults)
-        try:
-            _read(statement, draft, locator)
-        except Fault as fault:
-            fault.fix = fault.fix or example_fix(
-                [each for each in statement.tokens if each.start <= fault.start]
-            )
-            faults.append(fault)
-            failed.add(statement.keyword.word)
-    for step, needed in _STEPS:
-        try:
-            if not failed & needed:
-                step(draft)
-        except Fault as fault:
-            faults.append(fault)
-            failed.add("logic")
-    if failed - _NOT_READ_BY_RULES:
-        raise Faults(faults)
-    spec = migrated(_spec_of(draft, locator, folder), format_of(syntax))
-    faults += [fault for rule in RULES for fault in rule(spec, draft)]
-    if faults:
-        raise Faults(faults)
-    return spec
-
-
-def _meant(syntax: Syntax, offset: int) -> str | None:
-    return nearest(syntax.text[offset : offset + 40].split()[0], STATEMENTS)
-
-
-def _read(statement: Statement, draft: Draft, locator: Locator) -> None:
-    token, *children = statement.tree.children
-    form, first = STATEMENTS[token.word], draft.statements.setdefault(token.word, statement)
-    if first is not statement and not form.repeatable:
-        line = locator.span(first.keyword.start, first.keyword.end).line
-        raise Fault(f"`{token.word}` is already given on line {line}", token, "keep one of the two")
-    draft.current = statement
-    form.read(draft, *children)
-    if token.word == "member":
-        for inner in statement.in_block():
-            _read(inner, draft.members[-1].draft, locator)
-
-
-def _build_members(draft: Draft) -> None:
-    """Each takes the loss, the precision and the rest from the statements outside the blocks."""
-    if not draft.members:
-        return
-    for keyword in ("layers", "weights"):
-        if keyword in draft.statements:
-            cause = f"each `member` has its own `{keyword}`, so there can be none outside"
-            raise Fault(cause, draft.token(keyword), "move it into a `member` block")
-    count, ends = 0, set()
-    for statement, _, inner in draft.members:
-        inner.network, inner.columns = draft.network | inner.network, draft.columns
-        build_layers(inner)
-        network = Network(**inner.network)
-        if not network.layers or not all(isinstance(layer.weights, Matrix) for layer in network.layers):
-            cause = "a `member` holds its layers and all their weights"
-            raise Fault(cause, statement.keyword, "to train several, write `train average 4`")
-        ends.add((network.inputs, replace(network.layers[-1], weights=network.start)))
-        if len(ends) > 1:
-            cause = "this member's inputs or last layer differ from the first member's"
-            raise Fault(cause, inner.token("layers"), "members may differ only in their hidden layers")
-        if (count := count + network.weight_count) > WEIGHTS:
-            raise Fault(TOO_MANY_WEIGHTS, statement.keyword, "use fewer members, or smaller ones")
-    total = math.fsum(member.share for member in draft.members)
-    if abs(total - 1) > 1e-9:
-        cause = f"the members' shares add up to {100 * total:.10g}%"
-        last = draft.members[-1]
-        rest = f"{100 * (1 - total + last.share):.15g}%" if total - last.share < 1 else None
-        raise Fault(
-            f"{cause}, not 100%", last.statement.tokens[1], None if rest else "lower them", meant=rest
-        )
-
 
 # The steps that join statements, each with those that it reads. After a fault in one of them the step
 # and the rules are left out, since their faults would be echoes.
@@ -120,7 +28,7 @@ _STEPS = (
     (expand_logic, {"logic", "inputs", "outputs"}),
     (expand_truth, {"logic", "inputs", "outputs"}),
     (build_layers, _OF_LAYERS),
-    (_build_members, {*_OF_LAYERS, "member", "logic"}),
+    (build_members, {*_OF_LAYERS, "member", "logic"}),
 )
 _NOT_READ_BY_RULES = {
     "test",
@@ -135,6 +43,64 @@ _NOT_READ_BY_RULES = {
 }
 
 
+def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, folder: Path) -> SpecIR:
+    """`statements` are those of `syntax`, with one candidate in the place of each `try`."""
+    draft = Draft(matrices=syntax.matrices)
+    faults = []
+    failed: set[str | None] = set()  # the keywords of the statements with faults
+    if syntax.broken:
+        from nnspec.language.messages import syntax_faults  # a sound spec need not wait for it
+
+        faults = syntax_faults(syntax)
+        failed = {
+            each.tokens[0].word if each.tokens else _meant(syntax, each.offset) for each in syntax.broken
+        }
+    for statement in in_order_of_use(statements):
+        if len(faults) > MOST_FAULTS:
+            raise locator.refusal(faults)
+        try:
+            _read(statement, draft, locator)
+        except Fault as fault:
+            fault.fix = fault.fix or example_fix(
+                [each for each in statement.tokens if each.start <= fault.start]
+            )
+            faults.append(fault)
+            failed.add(statement.keyword.word)
+    for step, needed in _STEPS:
+        try:
+            if not failed & needed:
+                step(draft)
+        except Fault as fault:
+            faults.append(fault)
+            failed.add("logic")  # which leaves out the rules, and the steps that build on a formula
+    if failed - _NOT_READ_BY_RULES:
+        raise locator.refusal(faults)
+    spec = migrated(_spec_of(draft, locator, folder), format_of(syntax))
+    faults += [fault for rule in RULES for fault in rule(spec, draft)]
+    if faults:
+        raise locator.refusal(faults)
+    return spec
+
+
+def _meant(syntax: Syntax, offset: int) -> str | None:
+    """The keyword that a misspelt one is nearest to."""
+    return nearest(syntax.text[offset : offset + 40].split()[0], STATEMENTS)
+
+
+def _read(statement: Statement, draft: Draft, locator: Locator) -> None:
+    token, *children = statement.tree.children
+    form = STATEMENTS[token.word]
+    first = draft.statements.setdefault(token.word, statement)
+    if first is not statement and not form.repeatable:
+        line = locator.span(first.keyword.start, first.keyword.end).line
+        raise Fault(f"`{token.word}` is already given on line {line}", token, "keep one of the two")
+    draft.current = statement
+    form.read(draft, *children)
+    if token.word == "member":
+        for inner in statement.in_block():
+            _read(inner, draft.members[-1].draft, locator)
+
+
 def _spec_of(draft: Draft, locator: Locator, folder: Path) -> SpecIR:
     def span(statement: Statement) -> Span:
         return locator.span(statement.keyword.start, statement.tokens[-1].end)
@@ -142,14 +108,17 @@ def _spec_of(draft: Draft, locator: Locator, folder: Path) -> SpecIR:
     for fields in draft.described.values():
         fields["aliases"] = tuple(fields["aliases"].items())
     described = tuple(Column(name, **fields) for name, fields in draft.described.items())
-    sources, data = draft.sources, draft.sources.get("data")
+    sources = draft.sources
+    data = sources.get("data")
     for keyword in ("validate", "test"):
-        if isinstance(data, File) and isinstance(file := sources.get(keyword), File):
+        file = sources.get(keyword)
+        if isinstance(data, File) and isinstance(file, File):
             sources[keyword] = File(file.path, inherit(file.reading, data.reading))
     members = tuple(Member(Network(**each.draft.network), each.share) for each in draft.members)
     if members:  # the first stands for them all in messages
         first = draft.members[0].draft
-        draft.layers, draft.statements = first.layers, draft.statements | first.statements
+        draft.layers = first.layers
+        draft.statements = draft.statements | first.statements
     return SpecIR(
         members[0].network if members else Network(**draft.network),
         Columns(**draft.columns, described=described),

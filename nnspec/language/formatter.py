@@ -5,10 +5,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
-from pathlib import Path
 
 from nnspec.ir.spelling import LINE_WIDTH, write_text
-from nnspec.language.grid import Grid
+from nnspec.language import candidates
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import COMMENT, Token, plain_spelling
 from nnspec.maths.activations import ACTIVATIONS
@@ -23,9 +22,8 @@ _SIGNS = {"**": "^", "==": "="}
 
 def format_spec(text: str, name: str = "<spec>") -> str:
     """Raises SpecError unless the spec is sound."""
-    grid = Grid(text, name, Path())
-    grid.check_values()
-    text, statements = grid.syntax.text, grid.syntax.statements
+    syntax = candidates(text, name).syntax
+    text, statements = syntax.text, syntax.statements
     lines = _statements(text, statements, 0, len(text), [], "")
     is_closed = statements[-1].keyword.word == "end" and lines[-1] == "end"
     return "\n".join(lines) + ("" if is_closed else "\n")  # so that the loss of a model's last byte shows
@@ -136,12 +134,14 @@ def _rows_of_text(body: str) -> Iterator[_Row]:
         code = plain_spelling(COMMENT.sub("", line)).replace(",", " ").replace("->", " -> ")
         *rows, last = [_Row(cells) for row in code.split(";") if (cells := row.split())] or [_Row()]
         last.comment = _comment(line)
-        yield from [*rows, last] if last.cells or last.comment else ()
+        if last.cells or last.comment:
+            yield from [*rows, last]
 
 
 def _rows_of_tokens(text: str, tokens: Sequence[Token]) -> Iterator[_Row]:
     """`tokens` go from brace to brace."""
-    rows, start = [_Row()], tokens[0].end
+    rows = [_Row()]
+    start = tokens[0].end
     groups = [
         list(row) for is_end, row in groupby(tokens[1:-1], lambda t: t.type == "_ROW_END") if not is_end
     ]
@@ -159,7 +159,7 @@ def _rows_of_tokens(text: str, tokens: Sequence[Token]) -> Iterator[_Row]:
 def _add_table(rows: Sequence[_Row], closer: str, lines: list[str], indent: str) -> None:
     """The last of `lines` ends with the opening bracket. Numbers go flush right, and text flush left."""
     if len(rows) == 1 and not rows[0].comment:
-        margin = " " * (closer == "}")
+        margin = " " if closer == "}" else ""
         lines[-1] += margin + " ".join(rows[0].cells) + margin + closer
         return
     table = [row.cells for row in rows if row.cells]

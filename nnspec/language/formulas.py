@@ -23,7 +23,8 @@ _UNLISTED = {*_SIGNS.values(), "neg"}  # people write these as signs
 
 def postfix(formula: Node | Token) -> Iterator[tuple[Token, int]]:
     """Each part of a formula with the number of its operands, after those operands, left to right."""
-    ordered, pending = [], [formula]
+    ordered = []
+    pending = [formula]
     while pending:
         part = pending.pop()
         if isinstance(part, Token):
@@ -105,8 +106,10 @@ def _apply(token: Token, operands: list[Term], activations: Mapping[str, Activat
     if token.type != "NAME":
         if len(operands) == 2:
             return tape.apply(_SIGNS[token.plain], *operands)
+        if token.plain == "+":
+            return first
         value = tape.steps[first.index].value
-        return first if token.plain == "+" else tape.number(-value) if isinstance(value, float) else -first
+        return tape.number(-value) if isinstance(value, float) else -first
     name = token.word
     if name not in PRIMITIVES and name not in activations:
         usable = {**PRIMITIVES, **{key: None for key, each in activations.items() if each.formula}}
@@ -114,7 +117,8 @@ def _apply(token: Token, operands: list[Term], activations: Mapping[str, Activat
         if name == "ln":
             raise Fault(cause, token, meant="log")
         raise unknown(cause, token, (key for key in usable if key not in _UNLISTED))
-    if len(operands) != (count := PRIMITIVES.get(name, 1)):
+    count = PRIMITIVES.get(name, 1)
+    if len(operands) != count:
         fix = f"write `{name}({', '.join('abc'[:count])})`"
         raise Fault(f"{token} takes {plural(count, 'value')}, not {len(operands)}", token, fix)
     if name in PRIMITIVES:
@@ -128,13 +132,13 @@ def _check_written_out(formula: Formula, name: Token) -> None:
     """A saved model spells out the activations that this one uses, and must be readable again."""
     sizes: list[int] = []
     for step in formula.steps:
-        negative = isinstance(step.value, float) and step.value < 0
-        sizes.append(1 + negative + sum(sizes[index] for index in step.operands))
+        is_negative = isinstance(step.value, float) and step.value < 0  # its sign is a part too
+        sizes.append((2 if is_negative else 1) + sum(sizes[index] for index in step.operands))
         if sizes[-1] > FORMULA_PARTS:
             raise _too_long(name)
     depth = 0
     for character in write_formula(formula):
-        depth += (character == "(") - (character == ")")
+        depth += {"(": 1, ")": -1}.get(character, 0)
         if depth > EXPRESSION_DEPTH:
             cause = f"written out in full, {name} has brackets nested more than {EXPRESSION_DEPTH} deep"
             raise Fault(cause, name, "use a simpler formula")
@@ -165,7 +169,8 @@ def truth_of(node: Node) -> NamedFormula:
 
 def boolean_text(tokens: Sequence[Token]) -> str:
     """A Boolean formula in its plain spelling."""
-    tokens, pieces = [each for each in tokens if each.type != "_END"], []
+    tokens = [each for each in tokens if each.type != "_END"]
+    pieces = []
     for before, token in zip([None, *tokens], tokens, strict=False):
         if before and before.type != "_OPEN" and token.type != "_CLOSE":
             pieces.append(" ")

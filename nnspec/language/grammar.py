@@ -1,8 +1,9 @@
 """grammars/nnspec.lark -> the LALR tables that Lark builds from it, and the parser that steps through them.
 
-Importing Lark, loading its own saved parser and compiling its lexer's pattern for each state would add 70 ms
-to every command. So the tables are kept as plain data beside the kernels, and Lark is imported only to build
-them. The tests hold this parser's trees to those of stock Lark.
+Lark's own ways to keep a parser (`cache=`, `save` and `load`, and its standalone module) all add 30 to 40 ms
+more than this to every command, of about 250: they import or define its classes, rebuild its objects and
+compile a pattern for each state of the lexer. So the tables are cached as plain data, and Lark is imported
+only to build them. The tests hold this parser's trees to those of stock Lark.
 """
 
 import hashlib
@@ -19,6 +20,9 @@ from nnspec.support import cache as stored
 
 Matcher = Callable[[str, int], re.Match[str] | None]
 END = "$END"
+# In place of a node's name, for a rule that makes no node.
+_INLINED = ""  # its children join its parent's
+_ONLY_CHILD = "?"  # it stands for its one child
 
 
 class Node:
@@ -36,8 +40,7 @@ class Tables(NamedTuple):
     actions: dict[int, dict[str, int]]
     start: int
     end: int
-    # Each rule's name, its symbols, the places of those in its node, and its node's name: "" for a rule
-    # whose children join its parent's, and "?" for one that stands for its one child.
+    # Each rule's name, its symbols, the places of those that its node keeps, and its node's name.
     rules: list[tuple[str, list[str], list[int], str]]
     keywords: dict[str, str]  # a terminal -> its word, in the grammar's order
     patterns: dict[str, str]  # of the other terminals, in the order in which they are tried
@@ -45,14 +48,19 @@ class Tables(NamedTuple):
 
 @cache
 def tables() -> Tables:
-    grammar = get_data("nnspec.grammars", "nnspec.lark") or b""
+    grammar = get_data("nnspec.grammars", "nnspec.lark")
+    if grammar is None:
+        raise ModuleNotFoundError("nnspec is installed without its grammar, so install it again")
     key = "grammar-" + hashlib.sha256(grammar + Path(__file__).read_bytes()).hexdigest()[:32]
-    if not (saved := stored.read(key)):
-        stored.write(key, saved := marshal.dumps(tuple(_built(grammar.decode())), 4))
+    saved = stored.read(key)
+    if saved is None:
+        saved = marshal.dumps(tuple(_built(grammar.decode())), 4)
+        stored.write(key, saved)
     return Tables(*marshal.loads(saved))
 
 
 def _built(grammar: str) -> Tables:
+    """This and `_rule` read objects that Lark does not document, so pyproject.toml limits its version."""
     from lark import Lark
     from lark.parsers.lalr_analysis import Shift
 
@@ -63,29 +71,40 @@ def _built(grammar: str) -> Tables:
         state: {str(symbol): to if action is Shift else numbers[to] for symbol, (action, to) in row.items()}
         for state, row in table.states.items()
     }
-    rules = []
-    for rule in parser.rules:
-        name, symbols, options = str(rule.origin.name), rule.expansion, rule.options
-        kept = [
-            at for at, s in enumerate(symbols) if options.keep_all_tokens or not getattr(s, "filter_out", 0)
-        ]
-        node = rule.alias or (
-            "?" if options.expand1 else "" if name[0] == "_" else options.template_source or name
-        )
-        rules.append((name, [str(symbol.name) for symbol in symbols], kept, str(node)))
-    words = {each.name: re.sub(r"\[(\d).\]", r"\1", each.pattern.value) for each in parser.terminals}
-    keywords = {str(name): word[:-2] for name, word in words.items() if re.fullmatch(r"\w+\\b", word)}
-    others = sorted(
-        (each for each in parser.terminals if each.name not in keywords), key=lambda t: -t.priority
-    )
-    patterns = {str(each.name): each.pattern.to_regexp() for each in others}
+    keywords, patterns = {}, {}
+    for terminal in sorted(parser.terminals, key=lambda each: -each.priority):
+        word = re.sub(r"\[(\d).\]", r"\1", terminal.pattern.value)  # without the full-width digits
+        if re.fullmatch(r"\w+\\b", word):
+            keywords[str(terminal.name)] = word.removesuffix(r"\b")
+        else:
+            patterns[str(terminal.name)] = terminal.pattern.to_regexp()
+    rules = list(map(_rule, parser.rules))
     return Tables(actions, table.start_state, table.end_state, rules, keywords, patterns)
+
+
+def _rule(rule: Any) -> tuple[str, list[str], list[int], str]:
+    name, options = str(rule.origin.name), rule.options
+    kept = [
+        place
+        for place, symbol in enumerate(rule.expansion)
+        if options.keep_all_tokens or not (symbol.is_term and symbol.filter_out)
+    ]
+    if rule.alias:
+        node = rule.alias
+    elif options.expand1:
+        node = _ONLY_CHILD
+    elif name.startswith("_"):
+        node = _INLINED
+    else:
+        node = options.template_source or name
+    return name, [str(symbol.name) for symbol in rule.expansion], kept, str(node)
 
 
 @cache
 def first_words(rule: str) -> tuple[str, ...]:
     """The keywords that a rule may start with."""
-    keywords, words = tables().keywords, []
+    keywords = tables().keywords
+    words = []
     for first in (symbols[0] for name, symbols, _, _ in tables().rules if name == rule and symbols):
         if first in keywords:
             words.append(keywords[first])
@@ -119,7 +138,7 @@ def choices_in(state: int) -> Choices:
 
 
 class Parser:
-    """Of one statement."""
+    """Takes one statement's tokens, one at a time, and builds its tree."""
 
     def __init__(self) -> None:
         self._tables = tables()
@@ -128,25 +147,33 @@ class Parser:
 
     def feed(self, token: Token) -> bool:
         """Whether the grammar allows it here."""
-        (actions, _, end, rules, _, _), states, values = self._tables, self.states, self._values
+        actions, rules = self._tables.actions, self._tables.rules
+        states, values = self.states, self._values
         while (action := actions[states[-1]].get(token.type)) is not None:
             if action >= 0:
                 states.append(action)
                 values.append(token)
                 return True
             name, symbols, kept, node = rules[~action]
-            first, children = len(values) - len(symbols), []
-            for at in kept:
-                if type(value := values[first + at]) is not list:
+            first = len(values) - len(symbols)
+            children = []
+            for place in kept:
+                value = values[first + place]
+                if type(value) is not list:
                     children.append(value)
                 elif children:
                     children += value
                 else:
                     children = value  # a long list grows in place
             del states[first + 1 :], values[first:]
-            values.append(children[0] if node == "?" else Node(node, children) if node else children)
+            if node == _INLINED:
+                values.append(children)
+            elif node == _ONLY_CHILD:
+                values.append(children[0])
+            else:
+                values.append(Node(node, children))
             states.append(actions[states[-1]][name])
-            if states[-1] == end and token.type == END:
+            if token.type == END and states[-1] == self._tables.end:
                 return True
         return False
 
@@ -155,9 +182,12 @@ class Parser:
         return self._values[-1].children[0] if self.feed(Token(END, "", 0)) else None
 
     def expected(self) -> Choices:
+        """The terminals that it would take next."""
+
         def takes(terminal: str) -> bool:
             trial = Parser()
-            trial.states, trial._values = self.states.copy(), [None] * len(self._values)
+            trial.states = self.states.copy()
+            trial._values = [None] * len(self._values)
             return trial.feed(Token(terminal, "", 0))
 
         possible = choices_in(self.states[-1])

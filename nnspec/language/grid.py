@@ -16,7 +16,7 @@ from nnspec.language.grammar import Node
 from nnspec.language.matrices import check_number_count
 from nnspec.language.statements import REPEATABLE, STATEMENTS, innermost
 from nnspec.language.syntax import Statement, Syntax, read_syntax
-from nnspec.language.tokens import Fault, Faults, Locator, Token
+from nnspec.language.tokens import Fault, Locator, Token
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.limits import SPEC_BYTES, SWEPT_VALUES
 
@@ -64,18 +64,10 @@ class Grid:
 
     def spec(self, index: int) -> SpecIR:
         choices = iter(self._choices(index))
-        statements, locator = self.syntax.statements, Locator(self.syntax.text, self._name)
+        statements = self.syntax.statements
         if self.settings:
-            statements = [
-                Statement(each.tokens, _filled(each.tree, choices))
-                if any(map(_is_try, each.tokens))
-                else each
-                for each in statements
-            ]
-        try:
-            return check(self.syntax, statements, locator, self._folder)
-        except Faults as found:
-            raise locator.refusal(found.faults) from None
+            statements = [_candidate(each, choices) for each in statements]
+        return check(self.syntax, statements, Locator(self.syntax.text, self._name), self._folder)
 
     def check_values(self) -> None:
         """Try each value once, so that a misspelt one is found before any training."""
@@ -100,6 +92,13 @@ def _is_try(token: Token) -> bool:
     return token.word == "try" and token.type == "KEYWORD"
 
 
+def _candidate(statement: Statement, choices: Iterator[int]) -> Statement:
+    """With the next of the choices in the place of each `try`."""
+    if any(map(_is_try, statement.tokens)):
+        return Statement(statement.tokens, _filled(statement.tree, choices))
+    return statement
+
+
 def _filled(node: Node, choices: Iterator[int]) -> Node:
     children: list[Any] = []
     for child in node.children:
@@ -117,13 +116,16 @@ def _settings(syntax: Syntax, locator: Locator) -> tuple[Setting, ...]:
     check_envelope(syntax)
     keep_names_as_written(syntax)
     check_number_count(token for statement in syntax.statements for token in statement.tokens)
-    settings, listed, candidates = [], 0, 1
+    settings = []
+    listed = 0
+    candidates = 1
     for tokens in (statement.tokens for statement in syntax.statements):
         for index, token in enumerate(tokens):
             if not _is_try(token):
                 continue
-            values = _candidates(tokens, index)
-            listed, candidates = listed + len(values), candidates * len(values)
+            values = _listed_values(tokens, index)
+            listed += len(values)
+            candidates *= len(values)
             if listed > SWEPT_VALUES:
                 raise Fault(f"a sweep may list at most {SWEPT_VALUES:,} values", token, "try fewer")
             if candidates > sys.maxsize:
@@ -132,7 +134,7 @@ def _settings(syntax: Syntax, locator: Locator) -> tuple[Setting, ...]:
     return tuple(settings)
 
 
-def _candidates(tokens: Sequence[Token], index: int) -> tuple[str, ...]:
+def _listed_values(tokens: Sequence[Token], index: int) -> tuple[str, ...]:
     """Of the `try` at this index, as they are written."""
     words: list[list[str]] = [[]]
     for token in tokens[index + 2 :]:
@@ -163,10 +165,14 @@ def _label(tokens: Sequence[Token], index: int) -> str:
 
 def _layer_label(tokens: Sequence[Token], index: int) -> str:
     """Layer 1 is the inputs, as in the course."""
-    arrows, depth = [], 0
+    arrows = []  # those outside brackets
+    depth = 0
     for place, token in enumerate(tokens):
-        depth += (token.type == "_OPEN") - (token.type == "_CLOSE")
-        if token.type == "ARROW" and not depth:
+        if token.type == "_OPEN":
+            depth += 1
+        elif token.type == "_CLOSE":
+            depth -= 1
+        elif token.type == "ARROW" and not depth:
             arrows.append(place)
     number = sum(place < index for place in arrows)
     if number and index - 1 not in arrows:

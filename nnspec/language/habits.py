@@ -36,13 +36,11 @@ def habit_fault(broken: Broken, syntax: Syntax) -> Fault | None:
     meant = next(filter(None, (habit(written, syntax) for habit in _HABITS)), None)
     if not meant:
         return None
-    place, others = (
-        _place(broken, syntax),
-        [_place(each, syntax) for each in meant.others if each is not broken],
-    )
-    fix = f"write {shown(meant.line, 400)} in place of the statements that it joins" if others else None
+    place = _place(broken, syntax)
     if meant.is_example:
         return Fault(meant.cause, place, f"write it like `{meant.line}`")
+    others = [_place(each, syntax) for each in meant.others if each is not broken]
+    fix = f"write {shown(meant.line, 400)} in place of the statements that it joins" if others else None
     fault = Fault(meant.cause, place, fix, meant=meant.line)
     fault.edits += tuple(Edit(other.start, other.end, "") for other in others)
     return fault
@@ -121,7 +119,7 @@ def _size(written: str, syntax: Syntax) -> _Meant | None:
         return None
     others, line = _stated("layers", syntax)
     stated = [each.strip() for each in plain_spelling(line).split("->")] if line else ["auto", "auto"]
-    sizes: dict[str, list[str]] = {"i": [], "h": [], "o": []}
+    sizes: dict[str, list[str]] = {"i": [], "h": [], "o": []}  # input, hidden and output, by first letter
     for broken, match in _matching(_SIZE, syntax):
         activation = [match[3].lower()] if (match[3] or "").lower() in ACTIVATIONS else []
         sizes[match[1][0].lower()].append(" ".join([match[2], *activation]))
@@ -129,7 +127,8 @@ def _size(written: str, syntax: Syntax) -> _Meant | None:
     for keyword in ("inputs", "outputs"):  # beside such lines, `inputs 2` is a size and not a position
         statements, count = _stated(keyword, syntax)
         if count.isdigit() and not sizes[keyword[0]]:
-            sizes[keyword[0]], others = [count], others + statements
+            sizes[keyword[0]] = [count]
+            others += statements
     layers = [(sizes["i"] or stated)[0], *(sizes["h"] or stated[1:-1]), (sizes["o"] or stated)[-1]]
     return _Meant(
         "the sizes go in one `layers` statement, inputs first", "layers " + " -> ".join(layers), others
@@ -147,11 +146,13 @@ def _sizes(written: str, syntax: Syntax) -> _Meant | None:
 def _activation(written: str, syntax: Syntax) -> _Meant | None:
     """`activation tanh`, or `tanh` alone."""
     named = re.fullmatch(rf"(?i)(?:activation(?:[ _]function)?{_IS})?[\"']?(\w+)[\"']?", written)
-    if not named or (name := named[1].lower()) not in ACTIVATIONS:
+    name = named[1].lower() if named else ""
+    if name not in ACTIVATIONS:
         return None
     others, line = _stated("layers", syntax)
     layers = [each.strip() for each in plain_spelling(line).split("->")] if line else ["auto", "4", "auto"]
-    for index in [-1] if name == "softmax" or len(layers) == 2 else range(1, len(layers) - 1):
+    hidden = range(1, len(layers) - 1)
+    for index in [-1] if name == "softmax" or len(layers) == 2 else hidden:
         layers[index] = re.sub(r"\s+\w+$", "", layers[index]) + f" {name}"
     cause = "a layer's activation is named after its size in `layers`"
     return _Meant(cause, "layers " + " -> ".join(layers), others)

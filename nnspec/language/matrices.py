@@ -1,9 +1,7 @@
 """A matrix's text -> its numbers. NumPy reads them in one call; only a faulty matrix is gone through."""
 
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TextIO
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -13,9 +11,8 @@ from nnspec.support.limits import WEIGHTS
 from nnspec.support.wording import plural
 
 TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
-_STRETCH = 2**20
+_STRETCH = 2**20  # characters whose numbers are counted at a time
 _SEPARATORS = bytes.maketrans(b"[],;?", b"     ")
-_LONGEST_ROW, _BATCH = 2**22, 2**17  # characters, in `take_matrices`
 _BRACKETED = r"[\[［【](?:[^\[\]［］【】#＃]++|[#＃][^\r\n]*+)*+[\]］】]"
 
 
@@ -24,83 +21,20 @@ def matrix_at(text: str, start: int) -> Token | None:
     if not text.startswith(("[", "［", "【"), start):
         return None
     plain = text[start : text.find("]", start) + 1]
-    if (
-        plain and plain.isascii() and "#" not in plain and plain.find("[", 1) < 0
-    ):  # far quicker than a pattern
+    # These tests are far quicker than the pattern.
+    if plain and plain.isascii() and "#" not in plain and plain.find("[", 1) < 0:
         return Token("MATRIX", plain, start)
     match = re.compile(_BRACKETED).match(text, start)
     return Token("MATRIX", match[0], start) if match else None
 
 
-def take_matrices(file: TextIO) -> tuple[str, dict[int, np.ndarray]]:
-    """A model's text with its matrices emptied, and their numbers by their offsets in that text.
-
-    The rows go from the file to NumPy, so their text is never held whole. This raises ValueError unless they
-    are laid out as nnspec writes them. Only the parser can tell that they do stand for weights.
-    """
-    lines = iter(lambda: file.readline(_LONGEST_ROW), "")
-    kept: list[str] = []
-    matrices: dict[int, np.ndarray] = {}
-    length, allowed, precision = 0, WEIGHTS, "float64"
-    for line in lines:
-        if line.rstrip() == "precision float32":
-            precision = "float32"
-        while line.endswith(("[\n", "[\r\n")):
-            values, closing = _take_rows(lines, allowed, precision)
-            matrices[length + line.rindex("[")] = values
-            kept.append(line + "\n" * len(values))
-            length, allowed, line = length + len(kept[-1]), allowed - values.size, closing
-        kept.append(line)
-        length += len(line)
-    return "".join(kept), matrices
-
-
-def _take_rows(lines: Iterator[str], allowed: int, precision: str) -> tuple[np.ndarray, str]:
-    """With the line that closes them."""
-    values = np.empty((0, 0), precision)
-    batch, length = [], 0
-    for line in lines:
-        row = line.strip()
-        if not (is_closed := row.startswith("]")):
-            if not (row and line.endswith("\n")):
-                break
-            batch.append(row)
-            length += len(row)
-        if batch and (is_closed or length > _BATCH):
-            with np.errstate(over="ignore"):
-                rows = _numbers(batch).astype(precision, copy=False)
-            count, width = len(values), rows.shape[1]
-            if values.size + rows.size > allowed or (count and width != values.shape[1]):
-                break
-            if not np.isfinite(rows).all():
-                break
-            values.resize((count + len(rows), width), refcheck=False)
-            values[count:], batch, length = rows, [], 0
-        if is_closed:
-            if not values.size:
-                break
-            values.flags.writeable = False  # so that it need not be copied
-            return values, line
-    raise ValueError("these are not rows of weights")
-
-
-def _numbers(rows: list[str]) -> np.ndarray:
-    """Arrow is three times as quick as NumPy, but takes more time and memory to load than most models do."""
-    if not (compute := sys.modules.get("pyarrow.compute")):
-        return np.loadtxt(rows, comments=None, ndmin=2)
-    from nnspec.tables.formats.arrow import from_strings, to_numpy
-
-    cells = compute.ascii_split_whitespace(from_strings(rows))
-    if np.ptp(to_numpy(cells.value_lengths())):
-        raise ValueError("the rows differ in length")
-    return to_numpy(cells.flatten().cast("float64")).reshape(len(rows), -1)
-
-
 def matrix_of(token: Token, taken: Mapping[int, np.ndarray]) -> np.ndarray:
+    """`taken` holds those that large_models.py has already read, by their offsets."""
     if token.start in taken:
         return taken[token.start]
     # Every change keeps the length, so that an offset in `body` is one in the spec too.
-    body, start = token.text[1:-1], token.start + 1
+    body = token.text[1:-1]
+    start = token.start + 1
     if not body.isascii():
         body = re.sub(r"[^\S\r\n]", " ", body.translate(PLAIN_SIGNS))
     if "#" in body:

@@ -6,7 +6,7 @@ from nnspec.language.grammar import first_words, tables
 from nnspec.language.habits import OTHER_NAMES, habit_fault
 from nnspec.language.statements import STATEMENTS, example_fix, innermost
 from nnspec.language.syntax import QUOTES_FIX, Broken, Syntax
-from nnspec.language.tokens import Fault, Token, either, one_of, plain_spelling, shown, unknown
+from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, either, one_of, shown, unknown
 
 # A rule -> what to call its keywords, where any of them may come next.
 _RULES = {
@@ -72,10 +72,9 @@ def syntax_faults(syntax: Syntax) -> list[Fault]:
 
 def _fault(broken: Broken, text: str) -> Fault:
     ahead = text[broken.offset : broken.offset + 10_000]
-    pieces = re.match(
-        _PIECE, "".join(each if len(plain := plain_spelling(each)) > 1 else plain for each in ahead)
-    )
-    found = Token.of("NAME", ahead[: pieces.end() if pieces else 0], broken.offset)
+    piece = re.match(_PIECE, ahead.translate(PLAIN_SIGNS))
+    assert piece
+    found = Token.of("NAME", ahead[: piece.end()], broken.offset)
     if found.plain[:1] in ('"', "“", "”") and len(found.text) == 1:
         return Fault("this quote is never closed", found, 'end the text with "; inside it, "" is a quote')
     if quoted := re.match(r"['‘]([^'’\"\r\n]*)['’]", ahead):
@@ -83,7 +82,8 @@ def _fault(broken: Broken, text: str) -> Fault:
         return Fault("text goes in double quotes", place, meant=f'"{quoted[1]}"')
     if not broken.tokens:
         return _no_statement(found)
-    if (opener := broken.unclosed) and opener.plain in _CLOSERS:
+    opener = broken.unclosed
+    if opener and opener.plain in _CLOSERS:
         return Fault(f"this {opener} is never closed", opener, f"add `{_CLOSERS[opener.plain]}`")
     return _misspelling(broken, found, ahead) or _misplaced(broken, found) or _unexpected(broken, found)
 
@@ -92,10 +92,8 @@ def _no_statement(found: Token) -> Fault:
     if found.plain == "$":
         return Fault("LaTeX's `$` has no meaning here", found, "remove it")
     if not found.plain.isidentifier():
-        cause, meant = (
-            f"a statement starts with a keyword, not {found}",
-            "#" if found.plain in ("%", "//") else None,
-        )
+        cause = f"a statement starts with a keyword, not {found}"
+        meant = "#" if found.plain in ("%", "//") else None
         return Fault(cause, found, "a comment starts with #", meant=meant)
     cause = f"{found} is not a statement"
     for keyword, form in STATEMENTS.items():
@@ -109,7 +107,8 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
     last, plain = broken.tokens[-1], found.plain
     touches = last.end == found.start
     in_formula = any(each.word in ("activation", "logic", "truth") for each in broken.tokens[:2])
-    if plain == "," and touches and last.type == "NUMBER" and (digits := re.match(r".\d+", ahead)):
+    digits = re.match(r".\d+", ahead)
+    if plain == "," and touches and last.type == "NUMBER" and digits:
         after = Token("NUMBER", digits[0], found.start)
         return Fault("a comma cannot stand in or after this number", last, _NO_COMMAS, after)
     if re.match(r"[-+]?\.?\d", plain) and not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?%?", plain):
@@ -117,22 +116,17 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
         if re.fullmatch(r"[\d_]+[kKM]?", plain):
             fix = "write numbers in plain digits, as in 10000, and put quotes around names"
         return Fault(f"{found} is not a number", found, "write `*` to multiply" if in_formula else fix)
-    if (
-        touches
-        and last.type == "NAME"
-        and plain[:1] in (".", "-", "/", "\\")
-        and plain != "->"
-        and not in_formula
-    ):
+    joins_words = plain[:1] in (".", "-", "/", "\\") and plain != "->"
+    if touches and last.type == "NAME" and joins_words and not in_formula:
         return Fault(f"a name cannot hold {shown(plain[0])} unless it is in quotes", last, QUOTES_FIX, found)
-    if "TEXT" in broken.expected.others and not in_formula and (path := re.match(_PATH, ahead)):
+    path = re.match(_PATH, ahead)
+    if path and "TEXT" in broken.expected.others and not in_formula:
         place = Token("NAME", path[0], found.start)
         return Fault("a path goes in quotes", place, meant=f'"{path[0]}"')
     if plain in ("+", "-") and not in_formula:
         return Fault(f"{found} stands by itself", found, "a sign touches its number")
-    if plain in (")", "]", "}") and not {"NUMBER", "NAME", "UNSIGNED", "VARIABLE"} & {
-        *broken.expected.others
-    }:
+    awaits_value = any(each in broken.expected.others for each in ("NUMBER", "NAME", "UNSIGNED", "VARIABLE"))
+    if plain in (")", "]", "}") and not awaits_value:
         opened = any(_CLOSERS.get(each.plain) == plain for each in broken.tokens if each.type != "TEXT")
         cause = f"this {found} closes no bracket of its kind"
         return None if opened else Fault(cause, found, "check that the brackets match")
@@ -146,7 +140,9 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
 
 def _misplaced(broken: Broken, found: Token) -> Fault | None:
     """A word of the language, or a sign, that belongs somewhere else."""
-    tokens, word, others = innermost(broken.tokens), found.word, broken.expected.others
+    tokens = innermost(broken.tokens)
+    word = found.word
+    others = broken.expected.others
     keyword, last = tokens[0].word, tokens[-1]
     if word == "try" or (found.plain == "(" and last.word == "try"):
         fix = f"use it for a word or a number in {one_of(filter(_may_be_swept, STATEMENTS))}"
@@ -164,15 +160,10 @@ def _misplaced(broken: Broken, found: Token) -> Fault | None:
         return Fault(f"{found} is not an option of `train`", found, meant=OTHER_NAMES[word])
     if found.plain == "=" and last.type == "KEYWORD" and "_EQUALS" not in others and keyword != "expect":
         return Fault(f"{last} takes its value with no `=`", found, "leave it out", meant=" ")
-    if (
-        found.plain == ","
-        and keyword in ("train", "column")
-        and "_COMMA" not in others
-        and broken.expected.keywords
-    ):
-        return Fault(
-            f"the options of `{keyword}` have no commas between them", found, "leave it out", meant=" "
-        )
+    awaits_option = keyword in ("train", "column") and broken.expected.keywords
+    if found.plain == "," and awaits_option and "_COMMA" not in others:
+        cause = f"the options of `{keyword}` have no commas between them"
+        return Fault(cause, found, "leave it out", meant=" ")
     if last.word in first_words("_shape") and last.type == "KEYWORD":
         return Fault(f"expected the number of rows after {last}", last, f"write `data {last.word} 200`")
     if last.word == "batch" and word in ("all", "full"):
@@ -193,7 +184,8 @@ def _may_be_swept(rule: str, seen: frozenset[str] = frozenset()) -> bool:
 
 
 def _unexpected(broken: Broken, found: Token) -> Fault:
-    words, others = [each for each in broken.expected.keywords if each != "try"], broken.expected.others
+    words = [each for each in broken.expected.keywords if each != "try"]
+    others = broken.expected.others
     kinds: dict[str, None] = {}
     unnamed = words
     for rule, phrase in _RULES.items():
@@ -222,6 +214,7 @@ def _unexpected(broken: Broken, found: Token) -> Fault:
     if terminals == ["`,`"] and not words:
         return Fault(cause, found, 'put commas between names, and quotes around one like "body mass"')
     if "TEXT" in others and "VARIABLE" not in others and "_OPEN_BLOCK" not in others:
-        cause, quoted = f"expected {either(terminals)}, not {found}", f'"{found.plain}"'
+        cause = f"expected {either(terminals)}, not {found}"
+        quoted = f'"{found.plain}"'
         return Fault(cause, found, f"text goes in quotes, as in {quoted}", meant=quoted)
     return Fault(fault.cause, found, fault.fix if kinds and set(terminals) <= {"`,`", "`}`"} else None)

@@ -100,8 +100,6 @@ def parse_reading(
 
 
 def _token(value: str | int) -> Token:
-    return (
-        Token.of("TEXT", write_text(value), 0)
-        if isinstance(value, str)
-        else Token.of("NUMBER", str(value), 0)
-    )
+    if isinstance(value, str):
+        return Token.of("TEXT", write_text(value), 0)
+    return Token.of("NUMBER", str(value), 0)

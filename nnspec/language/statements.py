@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nnspec.language import data_statements as data
-from nnspec.language import expect_statements as checks
-from nnspec.language import network_statements as network
-from nnspec.language import training_statements as training
+from nnspec.language import model_statements as model
 from nnspec.language.tokens import Token
 from nnspec.support.version import MODEL_FORMAT
 
@@ -84,36 +82,36 @@ _EXPECT = {
 
 STATEMENTS = {
     "layers": Form(
-        network.layers, "layers 400 -> 25 relu -> 10", "The sizes, inputs first, and the activations."
+        model.layers, "layers 400 -> 25 relu -> 10", "The sizes, inputs first, and the activations."
     ),
     "weights": Form(
-        network.weights,
+        model.weights,
         "weights AND, [10 -20 -20] | OR",
         "The weights, with `|` between layers and `,` between units. A unit's bias comes first.",
         {"random": Usage("weights random 0.12", "Random weights, within this bound if there is one.")},
     ),
-    "bias": Form(network.bias, "bias none", "No unit has a bias, and `weights` leaves that column out."),
-    "gate": Form(network.gate, "gate MAJ = [-30 20 20 20]", "Names a unit's weights.", repeatable=True),
+    "bias": Form(model.bias, "bias none", "No unit has a bias, and `weights` leaves that column out."),
+    "gate": Form(model.gate, "gate MAJ = [-30 20 20 20]", "Names a unit's weights.", repeatable=True),
     "activation": Form(
-        network.activation,
+        model.activation,
         "activation mish(z) = z * tanh(softplus(z))",
         "Defines an activation by its formula.",
         repeatable=True,
     ),
     "logic": Form(
-        network.logic,
+        model.logic,
         "logic y = (a AND b) OR NOT c",
         "Builds the layers and weights for one output from a Boolean formula.",
         repeatable=True,
     ),
     "member": Form(
-        network.member,
+        model.member,
         "member 50% { layers 1 -> 1; weights [0 1] }",
         "One of a model's networks, with its share.",
         repeatable=True,
     ),
     "errors": Form(
-        network.errors,
+        model.errors,
         'errors price [-2, 0, 2] by zone ["A", "B"] [0.8, 1.3]',
         "The quantiles of an output's held-out errors, and how their size goes with some columns.",
         repeatable=True,
@@ -142,31 +140,31 @@ STATEMENTS = {
     ),
     "decide": Form(data.decide, 'decide "yes" above 0.2', "When a class is predicted.", _DECIDE),
     "train": Form(
-        training.train,
+        model.train,
         "train gd rate 0.5 epochs 1000",
         "Trains the network. nnspec picks what is left out.",
         _TRAIN,
     ),
     "loss": Form(
-        training.loss,
+        model.loss,
         "loss squared",
         "What one row's error costs.",
         {"huber": Usage("loss huber 1", "Squared up to this threshold, and absolute beyond it.")},
     ),
-    "regularize": Form(
-        training.regularize, "regularize l2 1", "The penalty lambda on the weights, or `auto`."
-    ),
-    "dropout": Form(training.dropout, "dropout 20%", "Drops this share of the hidden units in training."),
-    "freeze": Form(training.freeze, "freeze biases, Theta1", "Weights that do not learn.", repeatable=True),
-    "seed": Form(training.seed, "seed 7", "Seeds every random choice. The default is 0."),
-    "precision": Form(training.precision, "precision float32", "The precision of the weights."),
-    "budget": Form(training.budget, "budget 2000 weights", "The most numbers that the whole model may have."),
+    "regularize": Form(model.regularize, "regularize l2 1", "The penalty lambda on the weights, or `auto`."),
+    "dropout": Form(model.dropout, "dropout 20%", "Drops this share of the hidden units in training."),
+    "freeze": Form(model.freeze, "freeze biases, Theta1", "Weights that do not learn.", repeatable=True),
+    "seed": Form(model.seed, "seed 7", "Seeds every random choice. The default is 0."),
+    "precision": Form(model.precision, "precision float32", "The precision of the weights."),
+    "budget": Form(model.budget, "budget 2000 weights", "The most numbers that the whole model may have."),
     "expect": Form(
-        checks.expect, "expect test accuracy >= 95%", "What must hold, after any training.", _EXPECT, True
+        model.expect,
+        "expect test accuracy >= 95%",
+        "What must hold, after any training.",
+        _EXPECT,
+        repeatable=True,
     ),
-    "forbid": Form(
-        checks.forbid, "forbid logic, train", "In a key: a spec that uses these statements fails."
-    ),
+    "forbid": Form(model.forbid, "forbid logic, train", "In a key: a spec that uses these statements fails."),
     "format": Form(lambda *_: None, f"format {MODEL_FORMAT}", "Opens a trained model."),
     "end": Form(lambda *_: None, "end", "Closes a trained model, so that one that is cut off is refused."),
 }

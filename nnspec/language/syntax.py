@@ -19,6 +19,15 @@ CLOSERS = ("_CLOSE", "_CLOSE_LIST", "_CLOSE_BLOCK")
 _FEWEST_PARTS = min(4 * FORMULA_PARTS, ROW_PARTS)  # a formula has brackets and commas too
 _MOST_LISTED = 2_000_002  # the columns of the widest table, its output and the commas
 _WORD = re.compile(r"\w+")
+# All that matters in the rest of a broken statement, to find its end.
+_MARKS = r"""
+    "[^"\r\n]*" | [#＃][^\r\n]*
+  | (?P<opener> [(\[{（［【｛] | \\begin\{\w*\} )
+  | (?P<closer> [)\]}）］】｝] | \\end\{\w*\} )
+  | [,|>，｜→] \s*
+  | (?P<end> [;；\r\n][;；\s]* ) (?= (?P<next> \w+ | . | \Z ) )
+"""
+_MOST_MARKS = 100_000
 
 
 @dataclass(slots=True)
@@ -70,20 +79,22 @@ class Syntax:
 
 def read_syntax(text: str, repeatable: Mapping[str, bool]) -> Syntax:
     """`repeatable` holds every keyword. Stops early in a text that has too much wrong to be a spec."""
-    syntax, offset, repeats, members = Syntax(text), 0, 0, 0
-    seen: set[str] = set()
+    syntax = Syntax(text)
+    counts: dict[str, int] = {}
+    offset = faults = 0
     while offset < len(text) and syntax.whole:
         read, offset = _read_statement(text, offset)
         if isinstance(read, Broken):
             syntax.broken.append(read)
             offset = read.end = _skip(text, read)
-            syntax.whole = offset >= 0
+            faults += 1
         elif read:
             syntax.statements.append(read)
-            repeats += read.keyword.word in seen and not repeatable[read.keyword.word]
-            seen.add(read.keyword.word)
-            members += read.keyword.word == "member"
-        syntax.whole &= len(syntax.broken) + repeats <= MOST_FAULTS and members <= MEMBERS
+            keyword = read.keyword.word
+            if keyword in counts and not repeatable[keyword]:
+                faults += 1
+            counts[keyword] = counts.get(keyword, 0) + 1
+        syntax.whole = offset >= 0 and faults <= MOST_FAULTS and counts.get("member", 0) <= MEMBERS
     return syntax
 
 
@@ -94,7 +105,9 @@ def read_any(text: str) -> Syntax:
 
 def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, int]:
     """With the offset after it. None for the blanks and comments at either end of the text."""
-    parser, blank, depth = Parser(), matcher("BLANK"), 0
+    parser = Parser()
+    blank = matcher("BLANK")
+    depth = 0  # of brackets
     tokens: list[Token] = []
     try:
         while True:
@@ -114,9 +127,12 @@ def _read_statement(text: str, offset: int) -> tuple[Statement | Broken | None, 
                 break
             tokens.append(token)
             offset += len(token.text)
-            if token.type[0] == "_":
-                depth += (token.type in OPENERS) - (token.type in CLOSERS)
-                token.type = "KEYWORD" if token.word else token.type
+            if token.type in OPENERS:
+                depth += 1
+            elif token.type in CLOSERS:
+                depth -= 1
+            elif token.word and token.type[0] == "_":  # Lark's name for a keyword's terminal
+                token.type = "KEYWORD"
             elif token.word and not token.plain.isidentifier():
                 raise Fault(f"{token} is not a name", token, QUOTES_FIX)
             if depth > EXPRESSION_DEPTH or len(tokens) > _FEWEST_PARTS:
@@ -136,8 +152,9 @@ def _token_at(text: str, offset: int, choices: Choices, may_be_rows: bool) -> To
             if token := matrix_at(text, offset):
                 return token
         elif match := matcher(terminal)(text, offset):
-            rows = may_be_rows and terminal == "_OPEN_BLOCK" and plain_rows_at(text, offset)
-            return rows or Token.of(terminal, match[0], offset)
+            if may_be_rows and terminal == "_OPEN_BLOCK":
+                return plain_rows_at(text, offset) or Token.of(terminal, match[0], offset)
+            return Token.of(terminal, match[0], offset)
     return None
 
 
@@ -152,16 +169,6 @@ def _check_size(tokens: list[Token], depth: int) -> None:
     if len(tokens) > most:
         fix = 'put the rows in a file: `data "rows.csv"`' if keyword.word == "data" else "make it shorter"
         raise Fault(f"this statement has more than {most:,} words, numbers and signs", keyword, fix)
-
-
-_MARKS = r"""
-    "[^"\r\n]*" | [#＃][^\r\n]*
-  | (?P<opener> [(\[{（［【｛] | \\begin\{\w*\} )
-  | (?P<closer> [)\]}）］】｝] | \\end\{\w*\} )
-  | [,|>，｜→] \s*
-  | (?P<end> [;；\r\n][;；\s]* ) (?= (?P<next> \w+ | . | \Z ) )
-"""
-_MOST_MARKS = 100_000
 
 
 def _skip(text: str, broken: Broken) -> int:
@@ -188,7 +195,8 @@ def _skip(text: str, broken: Broken) -> int:
             del brackets[-1:]
         elif mark["end"]:
             following = plain_spelling(mark["next"]).lower()
-            if following in starts or not (brackets or (following and following in "|,&[{->")):
+            goes_on = brackets or (following and following in "|,&[{->")
+            if following in starts or not goes_on:
                 stop = mark.start() if mark.start() > broken.start else mark.end()
                 break
     broken.unclosed = brackets[-1] if brackets else None
@@ -202,7 +210,9 @@ def _run_on(text: str, broken: Broken, starts: set[str]) -> Token | None:
     before, last = broken.tokens[-2:]
     if before.type != "_END" and not re.search(r"[\r\n]", text[before.end : last.start]):
         return None
-    del broken.tokens[-1 - (before.type == "_END") :]
+    broken.tokens.pop()
+    if before.type == "_END":
+        broken.tokens.pop()
     broken.offset = broken.tokens[-1].end
     broken.fault = Fault(f"something is missing after {broken.tokens[-1]}", Token("", "", broken.offset))
     return last

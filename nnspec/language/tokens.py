@@ -34,7 +34,7 @@ class Token:
     def of(cls, type: str, text: str, start: int) -> Token:
         if type == "TEXT":
             return cls(type, text, start, text[1:-1].replace('""', '"'))
-        plain = text if text.isascii() else text.translate(_PLAIN)
+        plain = plain_spelling(text)
         return cls(type, text, start, plain, plain.lower() if type in ("NAME", "VARIABLE", "THETA") else "")
 
     @property
@@ -61,23 +61,20 @@ class Fault(Exception):
     ) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.fix = fix or (meant and f"did you mean {shown(meant, 400)}?")
+        self.fix = fix
+        if meant and not fix:
+            self.fix = f"did you mean {shown(meant, 400)}?"
         self.start, self.end = token.start, (last or token).end
         self.edits: tuple[Edit, ...] = () if meant is None else (Edit(self.start, self.end, meant),)
-
-
-class Faults(Exception):
-    def __init__(self, faults: list[Fault]) -> None:
-        self.faults = faults
 
 
 def unknown(cause: str, token: Token, candidates: Iterable[str]) -> Fault:
     """For a word that is none of the candidates, which are spelled as they would be written."""
     candidates = list(candidates)
     near = nearest(unicodedata.normalize("NFKC", token.plain), candidates)
-    return Fault(
-        cause, token, f"use {one_of(candidates[:40])}" if candidates and not near else None, meant=near
-    )
+    if candidates and not near:
+        return Fault(cause, token, f"use {one_of(candidates[:40])}")
+    return Fault(cause, token, meant=near)
 
 
 def shown(text: str, most: int = 40) -> str:
@@ -102,7 +99,10 @@ class Locator:
         self.name = name
         self._text = text
         self._line_end = "\n" if "\n" in text else "\r"
-        self._number, self._start, self._stop, self._line = 1, 0, -1, ""
+        # The last line asked for.
+        self._number = 1
+        self._line = ""
+        self._start, self._stop = 0, -1
 
     def span(self, start: int, end: int) -> Span:
         if not self._start <= start <= self._stop:
@@ -118,7 +118,8 @@ class Locator:
         return start + max(span.column - 1, 0)
 
     def refusal(self, faults: Iterable[Fault]) -> SpecError:
-        ordered, diagnostics = sorted(faults, key=lambda fault: fault.start), []
+        ordered = sorted(faults, key=lambda fault: fault.start)
+        diagnostics = []
         for fault in ordered[:MOST_FAULTS]:
             span = self.span(fault.start, fault.end)
             diagnostics.append(Diagnostic(fault.cause, span, fault.fix, fault.edits))

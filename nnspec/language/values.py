@@ -37,7 +37,9 @@ def figure_of(token: Token, percent: bool = False) -> Figure:
         raise Fault("a percentage has no meaning here", token, "write a plain number")
     digits, _, power = text.rstrip(" %").partition("e")
     if len(power) < 20:
-        exponent = int(power or 0) - 2 * text.endswith("%")
+        exponent = int(power or 0)
+        if text.endswith("%"):
+            exponent -= 2
         last_digit = exponent - len(digits.partition(".")[2])
         value, tolerance = float(f"{digits}e{exponent}"), float(f"5e{last_digit - 1}")
         if math.isfinite(value) and math.isfinite(tolerance) and (value or tolerance):
@@ -46,8 +48,10 @@ def figure_of(token: Token, percent: bool = False) -> Figure:
 
 
 def number_of(token: Token, percent: bool = False) -> float:
-    if token.plain[-1] != "%" and (value := float(token.plain)) and math.isfinite(value):
-        return value
+    if token.plain[-1] != "%":
+        value = float(token.plain)
+        if value and math.isfinite(value):  # otherwise it may be out of range
+            return value
     return figure_of(token, percent).value
 
 
@@ -90,7 +94,8 @@ def cell_of(token: Token) -> Cell:
 def distinct(tokens: Iterable[Token], read: Callable[[Token], T]) -> tuple[T, ...]:
     values: dict[T, None] = {}
     for token in tokens:
-        if (value := read(token)) in values:
+        value = read(token)
+        if value in values:
             raise Fault(f"{token} is listed twice", token, "remove one")
         values[value] = None
     return tuple(values)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from nnspec.maths.formula import Formula, Tape, Term
 
-# The slope of f(x), from x and f. Sigmoid, tanh and softplus are written out because the slopes
-# derived from their definitions overflow to NaN.
-_SLOPES: dict[str, Callable[[Term, Term], Term]] = {
+# The derivative of f(x), from x and f. Sigmoid, tanh and softplus are written out because those that
+# follow from their definitions overflow to NaN.
+_DERIVATIVES: dict[str, Callable[[Term, Term], Term]] = {
     "neg": lambda x, f: x.tape.number(-1),
     "abs": lambda x, f: x.apply("pick", 1, (-x).apply("pick", -1, 0)),
     "sqrt": lambda x, f: x.tape.number(0.5) / f,
@@ -22,7 +22,7 @@ _SLOPES: dict[str, Callable[[Term, Term], Term]] = {
     "step": lambda x, f: x.tape.number(0),
 }
 
-# The slope of f(a, b) along a, and along b.
+# The partial derivatives of f(a, b) by a and by b.
 _PARTIALS: dict[str, Callable[[Term, Term, Term], tuple[Term | float, Term | float]]] = {
     "add": lambda a, b, f: (1, 1),
     "sub": lambda a, b, f: (1, -1),
@@ -31,7 +31,7 @@ _PARTIALS: dict[str, Callable[[Term, Term, Term], tuple[Term | float, Term | flo
     "pow": lambda a, b, f: (b * a.apply("pow", b - 1), f * a.apply("log")),
 }
 
-# These can have an infinite slope where their value is finite.
+# These can have an infinite derivative where their value is finite.
 _STEEP = ("sqrt", "pow")
 
 # A piecewise primitive takes one branch where this is positive and the other elsewhere.
@@ -56,32 +56,36 @@ def derivative(formula: Formula, variable: str) -> Formula:
 
     piecewise = any(step.operation in _SWITCHES for step in formula.steps)
 
-    def chain(slope: Term | float, inner: Term, operation: str) -> Term:
-        slope = slope if isinstance(slope, Term) else tape.number(slope)
-        if zero in (slope, inner):
+    def chain(outer: Term | float, inner: Term, operation: str) -> Term:
+        outer = outer if isinstance(outer, Term) else tape.number(outer)
+        if zero in (outer, inner):
             return zero
-        if one in (slope, inner):
-            return inner if slope == one else slope
-        # Where the inner part is flat, as max(z, 0) is below 0, an infinite outer slope must not give NaN.
+        if one in (outer, inner):
+            return inner if outer == one else outer
+        # Where the inner part is flat, as max(z, 0) is below 0, an infinite outer one must not give NaN.
         guarded = piecewise and operation in _STEEP
-        return inner.apply("abs").apply("pick", slope * inner, 0) if guarded else slope * inner
+        return inner.apply("abs").apply("pick", outer * inner, 0) if guarded else outer * inner
 
-    slopes: list[Term] = []
+    def plus(left: Term, right: Term) -> Term:
+        if left == zero:
+            return right
+        return left if right == zero else left + right
+
+    derivatives: list[Term] = []
     for step, term in zip(formula.steps, terms, strict=True):
         operands = [terms[index] for index in step.operands]
-        inner = [slopes[index] for index in step.operands]
+        inner = [derivatives[index] for index in step.operands]
         if all(each == zero for each in inner):
-            slope = one if step.operation == "variable" and step.value == variable else zero
-        elif step.operation in _SLOPES:
-            slope = chain(_SLOPES[step.operation](operands[0], term), inner[0], step.operation)
+            result = one if step.operation == "variable" and step.value == variable else zero
+        elif step.operation in _DERIVATIVES:
+            result = chain(_DERIVATIVES[step.operation](operands[0], term), inner[0], step.operation)
         elif step.operation in _PARTIALS:
-            partials = _PARTIALS[step.operation](operands[0], operands[1], term)
-            left, right = (chain(partials[side], inner[side], step.operation) for side in (0, 1))
-            slope = right if left == zero else left if right == zero else left + right
+            by_left, by_right = _PARTIALS[step.operation](operands[0], operands[1], term)
+            result = plus(chain(by_left, inner[0], step.operation), chain(by_right, inner[1], step.operation))
         else:
-            slope = _SWITCHES[step.operation](*operands).apply("pick", *inner[-2:])
-        slopes.append(slope)
-    return slopes[-1].formula()
+            result = _SWITCHES[step.operation](*operands).apply("pick", *inner[-2:])
+        derivatives.append(result)
+    return derivatives[-1].formula()
 
 
 def kinks(formula: Formula) -> tuple[Formula, ...]:

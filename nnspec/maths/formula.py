@@ -120,7 +120,9 @@ class Term:
             waiting = [index for index in step.operands if index not in renumbered]
             if waiting:
                 pending += reversed(waiting)
-            elif (index := pending.pop()) not in renumbered:
+                continue
+            index = pending.pop()
+            if index not in renumbered:
                 renumbered[index] = len(steps)
                 steps.append(step._replace(operands=tuple(renumbered[each] for each in step.operands)))
         return Formula(tuple(steps))

@@ -11,6 +11,8 @@ OPERATORS = ("NOT", *NEGATED, *NEGATED.values())
 # Each input is off by up to sigmoid(-GAIN / 2), and a gate adds these errors up. Past this many inputs
 # the weights are doubled, which squares the error.
 _PLAIN_FAN_IN = 100
+GATES = ("AND", "OR", "NAND", "NOR", "NOT")  # NOT takes one input, the others any number
+GAIN = 20.0  # the weight of one input; z is then at least half of it away from 0
 
 
 class Operator(NamedTuple):
@@ -148,10 +150,6 @@ class Circuit:
             self._nodes[name, signals] = len(self._depths)
             self._depths.append(1 + max(self._depths[signal.node] for signal in signals))
         return _Signal(self._nodes[name, signals])
-
-
-GATES = ("AND", "OR", "NAND", "NOR", "NOT")  # NOT takes one input, the others any number
-GAIN = 20.0  # the weight of one input; z is then at least half of it away from 0
 
 
 def gate_weights(name: str, inputs: int) -> np.ndarray:

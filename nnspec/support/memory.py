@@ -17,7 +17,10 @@ def available_memory() -> int:
 
 
 def require_memory(needed: float, what: str, span: Span | None = None, fix: str = TOO_LARGE_FIX) -> None:
-    if needed > _ALWAYS_FITS and needed > (available := available_memory()):
+    if needed <= _ALWAYS_FITS:
+        return
+    available = available_memory()
+    if needed > available:
         raise error(
             f"{what} needs about {_size(needed)} of memory, and {_size(available)} is free", span, fix
         )

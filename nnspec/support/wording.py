@@ -2,7 +2,9 @@
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {nouns or noun + 's'}"
 
 
 def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
@@ -15,6 +17,8 @@ def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
 def amount(value: float, unit: str | None = None) -> str:
     """To four digits."""
     text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
-    if unit and unit in "$€£¥":
+    if not unit:
+        return text
+    if unit in "$€£¥":
         return f"-{unit}{text[1:]}" if text.startswith("-") else unit + text
-    return f"{text}{' ' * (unit != '%')}{unit}" if unit else text
+    return f"{text}%" if unit == "%" else f"{text} {unit}"

@@ -1,7 +1,6 @@
 """A large model is read from its file in batches. It must come out as if its text had been read whole."""
 
 import random
-import sys
 import tracemalloc
 from itertools import pairwise
 
@@ -9,12 +8,11 @@ import numpy as np
 import pytest
 from spec_fuzzer import ODD
 
-from nnspec import language
 from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.ir.writer import spec_of, write_model
-from nnspec.language import load, matrices, parse
+from nnspec.language import large_models, load, parse
 from nnspec.maths.activations import SIGMOID
 from nnspec.support.diagnostics import SpecError
 
@@ -37,14 +35,6 @@ def model_of(sizes, precision="float32", members=3, biases=True):
     return ModelIR(pipeline, tuple(Member(network, 1 / members) for network in networks))
 
 
-@pytest.fixture(params=["numpy", "arrow"])
-def reader(request, monkeypatch):
-    import nnspec.tables.formats.arrow  # noqa: F401
-
-    if request.param == "numpy":
-        monkeypatch.delitem(sys.modules, "pyarrow.compute")
-
-
 def outcome(read, source):
     try:
         return read(source)
@@ -53,7 +43,7 @@ def outcome(read, source):
 
 
 @pytest.mark.parametrize(("precision", "biases"), [("float32", True), ("float64", True), ("float32", False)])
-def test_it_reads_back_exactly_in_less_than_twice_its_size(tmp_path, reader, precision, biases):
+def test_it_reads_back_exactly_in_less_than_twice_its_size(tmp_path, precision, biases):
     model, path = model_of([200, 150, 2], precision, biases=biases), tmp_path / "model.nn"
     path.write_text(write_model(model), encoding="utf-8")
     parse("layers 1 -> 1")
@@ -66,9 +56,9 @@ def test_it_reads_back_exactly_in_less_than_twice_its_size(tmp_path, reader, pre
     assert peak < 2 * path.stat().st_size
 
 
-def test_a_cut_or_damaged_file_gives_what_its_text_gives(tmp_path, reader, monkeypatch):
-    monkeypatch.setattr(language, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(matrices, "_BATCH", 50)
+def test_a_cut_or_damaged_file_gives_what_its_text_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr(large_models, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(large_models, "_BATCH", 50)
     text, path, rng = write_model(model_of([3, 4, 2], members=2)), tmp_path / "model.nn", random.Random(0)
     damage = [each for each in ODD if each != "\ud800"] + ["", "\n\n", "[\n", "\n]"] * 5
     sound = 0
@@ -94,7 +84,7 @@ def test_a_cut_or_damaged_file_gives_what_its_text_gives(tmp_path, reader, monke
     ],
 )
 def test_lines_that_only_look_like_weights(tmp_path, monkeypatch, text):
-    monkeypatch.setattr(language, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(large_models, "_SMALL_BYTES", 0)
     (tmp_path / "a.nn").write_bytes(text.encode())
     assert load(tmp_path / "a.nn") == parse(text)
 
