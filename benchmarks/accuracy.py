@@ -21,9 +21,9 @@ from sklearn import metrics
 
 from nnspec.dataset import prepare
 from nnspec.inference.predictor import Predictor
+from nnspec.ir.checks import numbers_in
 from nnspec.ir.spelling import write_name, write_text
 from nnspec.language import parse
-from nnspec.train.size import numbers_in
 from nnspec.train.trainer import train
 
 

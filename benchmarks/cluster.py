@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +23,13 @@ from nnspec.interop.dask.running import connect
 from nnspec.interop.dask.shards_learning import learn_from_shards
 from nnspec.interop.dask.shards_sums import ShardSums
 from nnspec.ir.network import unroll
+from nnspec.ir.recipe import with_defaults
 from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.tables.formats.objects import from_python
-from nnspec.train.fitting import fit
-from nnspec.train.plans import Plan
+from nnspec.train.candidate import Job
+from nnspec.train.methods.fitting import fit
 from nnspec.train.splits import Split
 from nnspec.train.trainer import starting_model
 
@@ -50,7 +52,9 @@ def task_seconds(cluster, count=200):
     """Of a fit so small that sending it, scheduling it and fetching its weights are all that it costs."""
     rows = RANDOM.normal(size=(16, INPUTS + 1))
     spec = nnspec.parse(f"{LAYERS}; train gd epochs 1").spec
-    [job] = Split(prepare(spec, from_python(rows[:, :-1], rows[:, -1]))).jobs(Plan(spec.recipe.train))
+    split = Split(prepare(spec, from_python(rows[:, :-1], rows[:, -1])))
+    recipe = replace(spec.recipe, train=with_defaults(spec.recipe.train))
+    job = Job(replace(split.network, precision="float64"), recipe, split.examples("float64")[0])
     return median_seconds(lambda: list(cluster.map(fit, [job] * count)), 3) / count
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nnspec.results.sweeps import trial_cache
+from nnspec.train.sweeps import trial_cache
 
 _PRIVATE = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

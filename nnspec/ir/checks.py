@@ -1,4 +1,4 @@
-"""A model's networks + their recipe -> what is too large or does not go together.
+"""A model's networks + their recipe -> what is too large or does not go together; and a model's size.
 
 The language asks while some sizes are still open, and training asks again once the data has decided them.
 """
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe
 from nnspec.support.limits import LM_WEIGHTS, MEMBERS, WEIGHTS
@@ -55,3 +57,21 @@ def training_conflicts(networks: Sequence[Network], recipe: Recipe, others: int 
             f"but the budget is {recipe.budget:,}"
         )
         yield Conflict(cause, "use fewer inputs or smaller layers, or leave `layers` out", "budget")
+
+
+def numbers_in_column(column: Column) -> int:
+    """Its scaling, fill and range, its encodings' settings and edges, and one for each category."""
+    scalars = sum(each is not None for each in (column.center, column.scale, column.clip, column.fill))
+    clauses = sum(len(each.settings) + len(each.learned or ()) for each in column.encodings)
+    return scalars + clauses + len(column.range or ()) + len(column.categories or ())
+
+
+def numbers_in_pipeline(pipeline: Pipeline) -> int:
+    products = pipeline.polynomial
+    count = sum(map(numbers_in_column, (*pipeline.inputs, *pipeline.outputs))) + bool(pipeline.decision)
+    return count + (len(products.centers) + len(products.scales) if products else 0)
+
+
+def numbers_in(model: ModelIR) -> int:
+    shares = len(model.members) if len(model.members) > 1 else 0
+    return model.weight_count + shares + numbers_in_pipeline(model.pipeline)

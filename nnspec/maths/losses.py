@@ -78,9 +78,7 @@ LOSSES = {
     ),
     "squared": LossRules(lambda h, y, _: (h - y) * (h - y) * 0.5, power=0.5),
     "absolute": LossRules(lambda h, y, _: (h - y).apply("abs"), best_constant=_by_bisection, is_smooth=False),
-    "huber": LossRules(
-        _huber, default_setting=1.0, best_constant=_by_bisection, measure="Huber loss", is_smooth=False
-    ),
+    "huber": LossRules(_huber, default_setting=1.0, best_constant=_by_bisection, power=0.5, is_smooth=False),
 }
 CROSS_ENTROPY = Loss("cross_entropy")
 SQUARED = Loss("squared")

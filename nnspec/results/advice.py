@@ -17,6 +17,7 @@ from nnspec.ir.writer import decide_statement, layers_statement, regularize_stat
 from nnspec.kernels.forward import layer_values
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
 from nnspec.results.result import Result
+from nnspec.support.findings import Kind
 from nnspec.support.wording import amount
 
 _SAMPLED_ROWS = 1000
@@ -142,12 +143,12 @@ class _Adviser:
             for each in starts
         ):
             return "`weights random`"
-        if self.training.rate and not self._noted("smaller rate"):
+        if self.training.rate and not self._has_found("rising_cost"):
             return self._train(rate=_round(self.training.rate / 10))
         return None
 
-    def _noted(self, words: str) -> bool:
-        return any(words in note for note in self.run.remarks)
+    def _has_found(self, *kinds: Kind) -> bool:
+        return any(each.kind in kinds for each in self.run.findings)
 
     def _train(self, **options: float) -> str:
         stated = self.stated.recipe.train
@@ -160,7 +161,7 @@ class _Adviser:
             return
         scores = self.result.scores
         held = next((key for key in SETS if key in scores and scores[key].rows >= _FEWEST_HELD_OUT), "train")
-        explained = explained or self._noted("smaller rate") or self._noted("stay identical")
+        explained = explained or self._has_found("rising_cost", "identical_units")
         if fault := self._overfitting(held):
             yield fault
         elif explained:

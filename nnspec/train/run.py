@@ -9,6 +9,7 @@ import numpy as np
 from nnspec.dataset import Dataset, Fitted
 from nnspec.ir.model import ModelIR
 from nnspec.ir.recipe import Recipe
+from nnspec.support.findings import Finding
 from nnspec.tables.table import Table
 
 CURVE_POINTS = 1000
@@ -29,7 +30,12 @@ class CurveRecorder:
         self._seen, self._stride = 0, 1
 
     def extend(self, last_epoch: int, costs: Sequence[float]) -> None:
-        """`costs` belong to consecutive epochs."""
+        """`costs` belong to consecutive epochs. A later cost within the same epoch replaces the earlier."""
+        if self._seen and last_epoch == self._last[0]:
+            if self._epochs[-1] == last_epoch:
+                self._costs[-1] = costs[-1]
+            self._last = last_epoch, costs[-1]
+            return
         kept = slice(-self._seen % self._stride, None, self._stride)
         self._epochs += range(last_epoch - len(costs) + 1, last_epoch + 1)[kept]
         self._costs += costs[kept]
@@ -81,7 +87,12 @@ class Run:
     restart_costs: tuple[float, ...] = ()  # each restart's, lowest first; on validation rows if they steered
     choices: tuple[str, ...] = ()  # what nnspec picked, as statements and comments
     fitted: Fitted | None = None  # its pipeline, and what learning that found
-    remarks: tuple[str, ...] = ()  # on the training
+    findings: tuple[Finding, ...] = ()  # of the training itself
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The findings that the choices do not already show."""
+        return tuple(each.text for each in self.findings if each.kind not in ("floor", "log"))
 
     @property
     def method(self) -> str:

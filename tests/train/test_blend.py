@@ -20,16 +20,16 @@ from training_runs import (
 
 from nnspec.dataset import prepare
 from nnspec.inference.predictor import Predictor
+from nnspec.ir.checks import numbers_in
 from nnspec.ir.writer import write_model
 from nnspec.kernels import threads
 from nnspec.language import parse
+from nnspec.maths.activations import ACTIVATIONS, LINEAR
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED, Loss
 from nnspec.support.diagnostics import SpecError
-from nnspec.train import blending
-from nnspec.train.blending import Targets, best_of, blend
-from nnspec.train.search import rows as rows_module
-from nnspec.train.search.rows import Folding, Rows, bins_for
-from nnspec.train.size import numbers_in
+from nnspec.train.search.stacking import best_of, stack
 from nnspec.train.splits import Split
+from nnspec.train.targets import Targets
 from nnspec.train.trainer import train
 
 slow = pytest.mark.slow
@@ -41,17 +41,17 @@ def blended():
     return trained(NOISY)
 
 
-def linear_targets(y):
-    return Targets("linear", y[:, None], np.ones(len(y)))
+def linear_targets(y, loss=SQUARED):
+    return Targets(LINEAR, loss, y[:, None], np.ones(len(y)))
 
 
 def test_the_weights_are_least_squares_above_zero(monkeypatch):
-    monkeypatch.setattr(blending, "_EVEN_PULL", 0.0)
+    monkeypatch.setattr("nnspec.train.search.stacking._EVEN_PULL", 0.0)
     random = np.random.default_rng(0)
     z = random.normal(size=(3, 400))
     y = np.array([0.9, 0.4, -0.5]) @ z + random.normal(size=400)
     y -= y.mean()
-    weights, _ = blend(z[:, :, None], linear_targets(y), np.arange(400) % 5)
+    weights, _ = stack(z[:, :, None], linear_targets(y), np.arange(400) % 5, 3)
     assert weights == pytest.approx(nnls(z.T, y)[0])
 
 
@@ -61,8 +61,22 @@ def test_the_blend_calibrates_a_candidate_that_is_too_sure(activation):
     z = random.normal(size=(4000, 3))
     chosen = np.eye(3)[(z + random.gumbel(size=z.shape)).argmax(axis=1)]
     y = chosen if activation == "softmax" else 1.0 * (z + random.logistic(size=z.shape) > 0)
-    weights, _ = blend(4 * z[None], Targets(activation, y, np.ones(4000)), np.arange(4000) % 5)
+    weights, _ = stack(
+        4 * z[None], Targets(ACTIVATIONS[activation], CROSS_ENTROPY, y, np.ones(4000)), np.arange(4000) % 5, 1
+    )
     assert weights == pytest.approx([0.25], abs=0.02)
+
+
+def test_the_weights_minimise_the_stated_loss():
+    random = np.random.default_rng(0)
+    z = random.normal(size=(2, 4000))
+    y = np.array([0.8, 0.3]) @ z + 0.1 * random.normal(size=4000)
+    y[::10] = 5 * z[1, ::10]  # which least squares follows, and least absolute errors do not
+    weights = {
+        loss.name: stack(z[:, :, None], linear_targets(y, loss), np.arange(4000) % 5, 2)[0]
+        for loss in (SQUARED, Loss("absolute"))
+    }
+    assert weights["absolute"] == pytest.approx([0.8, 0.3], abs=0.03) and weights["squared"][1] > 0.6
 
 
 def test_a_part_does_not_choose_for_itself():
@@ -74,14 +88,13 @@ def test_a_part_does_not_choose_for_itself():
 
 @slow
 @pytest.mark.parametrize("bins", [0, 5, 100])
-def test_a_view_folds_into_the_first_layer(bins):
-    given = Split(dataset_of(waves(100) + "train"))
-    rows = Rows(given.dataset, bins_for(given), Folding.of(given))
-    view = rows.view(bins)
-    few, every = view.examples.expanded().inputs, rows.split.examples("float32")[0].expanded().inputs
-    theta = np.random.default_rng(0).normal(size=(3, 1 + few.shape[1]))
+def test_coarser_bins_fold_into_the_first_layer(bins):
+    split = Split(dataset_of(waves(100) + "train"), {"x1": 12, "x2": 12})
+    few, every = (split.examples("float32", count)[0].expanded().inputs for count in (bins, 12))
+    theta = np.random.default_rng(0).normal(size=(1, 1 + few.shape[1]))
+    [wide] = split.coarse(bins).widened(split.network.with_thetas([theta])).thetas
     assert few.shape[1] == 2 + 2 * min(bins, 12)
-    assert every @ view.widened(theta)[:, 1:].T == pytest.approx(few @ theta[:, 1:].T, abs=1e-5)
+    assert every @ wide[:, 1:].T == pytest.approx(few @ theta[:, 1:].T, abs=1e-5)
 
 
 @slow
@@ -158,8 +171,8 @@ def test_the_specs_own_validation_rows_are_never_trained_on():
 
 @slow
 def test_a_large_table_holds_out_one_share_and_is_fitted_once(monkeypatch):
-    monkeypatch.setattr(rows_module, "_ENOUGH_HELD", 30)
-    monkeypatch.setattr(rows_module, "LARGE_ROWS", 150)
+    monkeypatch.setattr("nnspec.train.validation.SMALL_ROWS", 30)
+    monkeypatch.setattr("nnspec.train.validation.LARGE_ROWS", 150)
     run = trained(waves(150, 0.2) + "train")
     assert (run.dataset.train.rows, run.dataset.validate.rows) == (120, 30)
     assert scores_of(run, "validate").r2 > 0.4

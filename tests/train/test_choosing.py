@@ -17,8 +17,6 @@ from training_runs import (
 )
 
 from nnspec.ir.writer import write_model
-from nnspec.train import splits
-from nnspec.train.search import candidates
 
 MIXED = (
     "data {\n" + "\n".join(f'{n % 7} "{"abcd"[n % 3 if n else 3]}" -> {n % 2}' for n in range(40)) + "\n}\n"
@@ -33,6 +31,7 @@ SPECS = {
     "estimated penalty": blobs(30) + "regularize auto\n",
     "ordered": waves(60, 0.3) + "test last 20%\n",
     "given layers": blobs() + "layers 2 -> 3 -> 3; weigh classes\n",
+    "no biases": waves(60, 0.3) + "bias none\n",
     "truth table": "data truth x1 XNOR x2\n",
     "two outputs": data_block(wave_rows()[0], wave_rows(seed=1)[0]),
 }
@@ -52,9 +51,10 @@ def test_the_choices_reproduce_the_model(name):
 
 @pytest.mark.slow
 def test_stated_options_are_kept_and_reproduce_too():
-    bare = trained(blobs() + "train batch 9 patience 4")
+    text = blobs() + "layers 2 -> 4 -> 3\n"
+    bare = trained(text + "train batch 9 patience 4")
     assert "batch 9" in bare.choices[-1] and "patience 4" in bare.choices[-1]
-    assert model_text(trained(blobs() + "\n".join(bare.choices))) == model_text(bare)
+    assert model_text(trained(text + "\n".join(bare.choices))) == model_text(bare)
 
 
 @pytest.mark.slow
@@ -119,9 +119,8 @@ def test_a_few_rows_train(rows):
 @pytest.mark.slow
 @pytest.mark.parametrize("refits", [True, False])
 def test_large_data_holds_out_one_share_and_the_largest_is_not_fitted_twice(monkeypatch, refits):
-    for module in (candidates, splits):
-        monkeypatch.setattr(module, "SMALL_ROWS", 100)
-        monkeypatch.setattr(module, "LARGE_ROWS", 201 if refits else 200)
+    monkeypatch.setattr("nnspec.train.validation.SMALL_ROWS", 100)
+    monkeypatch.setattr("nnspec.train.validation.LARGE_ROWS", 201 if refits else 200)
     text = blobs(200) + "layers 2 -> 4 -> 3\n"
     run = trained(text + "train")
     assert run.dataset.train.rows == (200 if refits else 190)

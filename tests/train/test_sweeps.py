@@ -11,10 +11,10 @@ from nnspec.api.sweep import sweep
 from nnspec.features.input_encoder import InputEncoder
 from nnspec.kernels import threads
 from nnspec.results import driver
-from nnspec.results.sweeps import Trial, trial_cache
-from nnspec.results.sweeps.ranking import ranked
 from nnspec.tables.formats import files
-from nnspec.train import trials as training
+from nnspec.train import engine as training
+from nnspec.train.sweeps import trial_cache
+from nnspec.train.sweeps.ranking import SweepTrial, ranked
 
 # ruff: noqa: F811
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("trials_folder")]
@@ -154,8 +154,12 @@ def test_weighed_classes_and_mixed_outputs_have_fitting_measures():
 
 def test_ties_go_to_the_lower_log_loss_and_then_to_the_earlier():
     scores = [(0.1 + 0.2, 2.0), (0.3, 1.0), (0.3, 1.0), (0.9, 9.0)]
-    trials = [Trial(n, (), {"accuracy": right, "log_loss": loss}) for n, (right, loss) in enumerate(scores)]
-    assert [trial.index for trial in ranked([Trial(4, (), failure="no"), *trials[::-1]], "accuracy")] == [
+    trials = [
+        SweepTrial(n, (), {"accuracy": right, "log_loss": loss}) for n, (right, loss) in enumerate(scores)
+    ]
+    assert [
+        trial.index for trial in ranked([SweepTrial(4, (), failure="no"), *trials[::-1]], "accuracy")
+    ] == [
         3,
         1,
         2,

@@ -24,8 +24,7 @@ from nnspec.kernels import threads
 from nnspec.language import parse
 from nnspec.maths.activations import RELU, SIGMOID
 from nnspec.support.diagnostics import SpecError, TrainingError
-from nnspec.train.splits import Split
-from nnspec.train.trainer import train, try_on
+from nnspec.train.trainer import train
 
 NOISY = waves(60, noise=0.4) + "layers 2 -> 20 tanh -> 1\n"
 XNOR = "data truth x1 XNOR x2; layers 2 -> 2 -> 1\n"
@@ -197,7 +196,7 @@ def test_work_survives_pickling():
     text = NOISY + "validate 3 folds; train adam epochs 5 restarts 2"
     assert trained(text, map=elsewhere, watch=lambda _: None).model == trained(text).model
     text = NOISY + "validate 25%; train lbfgs epochs 9"
-    assert np.array_equal(try_on(Split(dataset_of(text)), elsewhere)[0], trained(text).held_out.values)
+    assert np.array_equal(trained(text, map=elsewhere).held_out.values, trained(text).held_out.values)
 
 
 @pytest.mark.slow

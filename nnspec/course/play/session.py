@@ -24,7 +24,7 @@ from nnspec.maths.activations import ACTIVATIONS
 from nnspec.results.expectations import check_expectations
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.table import Table
-from nnspec.train.jobs import Job
+from nnspec.train.candidate import Job
 from nnspec.train.trainer import starting_model
 
 SPEC_NAME = "<page>"

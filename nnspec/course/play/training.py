@@ -10,8 +10,8 @@ from nnspec.ir.network import unroll
 from nnspec.ir.recipe import rates
 from nnspec.kernels.stepper import Stepper
 from nnspec.support.diagnostics import TrainingError
-from nnspec.train.fitting import epochs_of, update_of
-from nnspec.train.jobs import Job
+from nnspec.train.candidate import Job
+from nnspec.train.methods.fitting import epochs_of, update_of
 
 _FRAME_SECONDS = 0.02
 

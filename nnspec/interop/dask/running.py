@@ -14,7 +14,7 @@ from nnspec.results import driver
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError, require
 from nnspec.tables.formats.files import expand
-from nnspec.train.jobs import Fit
+from nnspec.train.candidate import Fit
 from nnspec.train.run import Map, Progress, Watch
 from nnspec.train.trainer import train
 

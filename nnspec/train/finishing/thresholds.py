@@ -12,6 +12,7 @@ from nnspec.inference.scores import TradeOff, score_weights, trade_off
 from nnspec.ir.columns import Decision
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import decide_statement
+from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
 from nnspec.train.run import Run
 
@@ -31,7 +32,9 @@ def with_threshold(run: Run) -> Run:
     above, remark = _threshold(run, decision)
     found = Decision(decision.label, above)
     model = replace(model, pipeline=replace(model.pipeline, decision=found))
-    return replace(run, model=model, remarks=(*run.remarks, f"`{decide_statement(found)}`: {remark}"))
+    statement, columns = decide_statement(found), model.pipeline.output_names
+    finding = Finding("threshold", f"`{statement}`: {remark}", statement, columns, evidence={"above": above})
+    return replace(run, model=model, findings=(*run.findings, finding))
 
 
 def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
@@ -58,7 +61,7 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     if last < 0:
         return above, f"flagging none of the {held} of this class costs least"
     remark = f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}, over its {held}"
-    return above, remark + "; so few make it rough" * (count < _FEW_POSITIVES)
+    return above, f"{remark}; so few make it rough" if count < _FEW_POSITIVES else remark
 
 
 def _cheapest(curve: TradeOff, miss: float, even: float) -> float:

@@ -1,4 +1,4 @@
-"""Adam with a learned gain for each input, and a running average of the weights that validation stops.
+"""Adam with a learned gain for each feature, and a running average of the weights.
 
 The rate is constant and then falls to 0. Until it falls, the average stands in for the weights that a falling
 rate would have given, so one run shows how good every shorter run would have been.
@@ -6,187 +6,146 @@ rate would have given, so one run shows how good every shorter run would have be
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from nnspec.ir.model import Member
-from nnspec.ir.network import roll, unroll
+from nnspec.ir.network import unroll
+from nnspec.ir.recipe import rates
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.expansion import Expansion
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import stop_requested
-from nnspec.support.diagnostics import TrainingError
-from nnspec.support.wording import plural
-from nnspec.train.blending import Targets
-from nnspec.train.jobs import Fit, Job, Style
-from nnspec.train.run import Curve
+from nnspec.train.candidate import Averaging, Job
+from nnspec.train.methods.stopping import Measure
+from nnspec.train.targets import Targets
 
+_BETA2 = 0.99
 _FALLING = 0.4  # the last share of the run
-_MEMORY = 0.8  # of the average, at each tick
+_MEMORY = 0.8  # of the average, at each update
+_STEPS_PER_CALL = 256
 _SAMPLE = 2000
-_LOOK_NUMBERS = 20_000_000  # that all of one job's looks may hold
+_SWAPPED_ROWS = 8192  # at a time
 
 
-def fit_averaged(
-    job: Job, style: Style, seed: int, report: Callable[[float, int, float], None] | None
-) -> Fit:
-    """With validation rows, the weights are those of the best look."""
-    training, network, random = job.training, job.network, np.random.default_rng(seed)
-    clean, limit = job.examples, training.epochs or 1
-    noisy = (
-        Examples(clean.inputs.copy(), clean.targets, clean.weights, None, clean.expansion)
-        if style.swaps
-        else clean
-    )
-    sample = clean.take(slice(None, None, max(len(clean) // _SAMPLE, 1)))
-    theta, gains, pivots = _start(job, style, sample, random)
-    update = Update(
-        "adam",
-        min(training.batch or 1, len(clean)),
-        training.momentum or 0.0,
-        beta2=0.99,
-        decay=training.decay or 0.0,
-        dropout=job.recipe.dropout or 0.0,
-        smoothing=training.smoothing or 0.0,
-        seed=seed,
-        gains=gains * style.first_rate,
-        gain_rate=style.gain_rate,
-        pivots=pivots,
-    )
-    stepper = Stepper(network, noisy, theta, update)
-    per_epoch, looks = stepper.steps_per_epoch, _Looks(job, stepper, sample)
-    average, cost, epoch, interrupted = stepper.snapshot(), math.nan, 0, False
-    try:
-        for tick, (time, is_look) in enumerate(ticks(job), 1):
-            while stepper.step < (end := round(time * per_epoch)):
-                if style.swaps and stepper.step % per_epoch == 0:
-                    _swap(job, noisy.inputs, style.swaps, random)
-                end = min(
-                    end, (stepper.step // per_epoch + 1) * per_epoch if style.swaps else stepper.step + 256
-                )
-                left = 1 - np.arange(stepper.step, end) / (per_epoch * limit)
-                cost = float(stepper.advance(style.rate * np.minimum(left / _FALLING, 1)).mean())
-                epoch = -(-stepper.step // per_epoch)
-                if not math.isfinite(cost):
-                    raise TrainingError(f"Diverged at epoch {epoch}: the cost is no longer a number.")
-                if stop_requested():
-                    raise KeyboardInterrupt
-            average += np.float32(1 - min((tick - 1) / (tick + 2), _MEMORY)) * (stepper.snapshot() - average)
-            if report:
-                report(time / limit, epoch, cost)
-            if is_look and looks.take(average, tick, epoch, cost):
-                break
-    except KeyboardInterrupt:
-        if not stepper.step:
-            raise
-        interrupted = True
-    kept = average if looks.best is None else looks.best
-    return Fit(
-        members=(Member(network.with_thetas(roll(stepper.theta_of(kept), network.shapes))),),
-        cost=cost,
-        validation_cost=None if looks.best is None else looks.least,
-        epochs=epoch,
-        kept_epoch=looks.best_epoch or epoch,
-        stop=f"{'Interrupted after' if interrupted else 'Ran for'} {plural(epoch, 'epoch')}.",
-        interrupted=interrupted,
-        cost_curve=_curve(looks.costs),
-        loss_curves=(_curve(looks.training), _curve(looks.validation)) if looks.training else None,
-        looks=tuple(looks.z),
-    )
+def schedule_of(epochs: int) -> list[tuple[float, bool]]:
+    """The times, in epochs, at which the average is updated, and whether it may be validated then.
+
+    Both grow rarer as the run goes on. All the folds and the last fit share them.
+    """
+    shortest = min(1.0, epochs / 60)
+    schedule, time, due = [], 0.0, 0.0
+    while time < epochs:
+        time = min(time + max(shortest, time / 30), epochs)
+        schedule.append((time, time >= due))
+        if time >= due:
+            due = min(1.15 * time, time + epochs / 12)
+    return schedule
 
 
-def ticks(job: Job) -> list[tuple[float, bool]]:
-    """The times, in epochs, at which the average moves, and whether it is scored. All folds share them."""
-    assert job.style
-    limit = job.training.epochs or 1
-    least = min(1.0, limit / 60)
-    times, time, due = [], 0.0, 0.0
-    while time < limit:
-        time = min(time + max(least, time / 30), limit)
-        times.append((time, time >= due or time == limit))
-        due = min(1.15 * time, time + limit / 12) if time >= due else due
-    return times
+class AveragedAdam:
+    def __init__(self, job: Job, update: Update) -> None:
+        assert job.averaging
+        self._job, self._settings, clean = job, job.averaging, job.examples
+        self._random = np.random.default_rng(update.seed)
+        self._examples = replace(clean, inputs=clean.inputs.copy()) if self._settings.swaps else clean
+        theta, gains, pivots = _start(job, self._settings, self._random)
+        update = replace(
+            update,
+            beta2=_BETA2,
+            gains=gains * self._settings.first_rate,
+            gain_rate=self._settings.gain_rate,
+            pivots=pivots,
+        )
+        self.stepper = Stepper(job.network, self._examples, theta, update)
+        self.average = self.stepper.snapshot()  # as the stepper stores its weights
+        self._updates = 0
+        self._cost = 0.0
 
+    @property
+    def epoch(self) -> int:
+        return max(math.ceil(self.stepper.step / self.stepper.steps_per_epoch), 1)
 
-class _Looks:
-    """Scores the averaged weights on the validation rows, and says when to stop."""
+    def advance_to(self, time: float) -> float:
+        """Trains until that many epochs have passed, and updates the average. Gives the latest cost."""
+        stepper, per_epoch = self.stepper, self.stepper.steps_per_epoch
+        while (left := round(time * per_epoch) - stepper.step) > 0:
+            most = _STEPS_PER_CALL
+            if self._settings.swaps:
+                most = per_epoch - stepper.step % per_epoch
+                if most == per_epoch:
+                    self._swap()
+            self._cost = float(stepper.advance(self._rates(min(left, most))).mean())
+            if stop_requested():
+                raise KeyboardInterrupt
+        memory = min(self._updates / (self._updates + 3), _MEMORY)
+        self.average += np.float32(1 - memory) * (stepper.snapshot() - self.average)
+        self._updates += 1
+        return self._cost
 
-    def __init__(self, job: Job, stepper: Stepper, sample: Examples) -> None:
-        self._job, self._stepper, self._sample = job, stepper, sample
-        self._targets = job.validation and Targets.of(job.network, job.validation)
-        self.z: list[np.ndarray] = []
-        self.best: np.ndarray | None = None
-        self.least, self.best_epoch, self._best_tick, self._count = math.inf, 0, 0, 0
-        self.costs: dict[int, float] = {}
-        self.training: dict[int, float] = {}
-        self.validation: dict[int, float] = {}
+    def _rates(self, count: int) -> np.ndarray:
+        training, first = self._job.training, self.stepper.step
+        steps = self.stepper.steps_per_epoch * (training.epochs or 1)
+        stated = rates(training, first, count, steps)
+        if training.schedule:
+            return stated
+        return stated * np.minimum((1 - np.arange(first, first + count) / steps) / _FALLING, 1)
 
-    def take(self, weights: np.ndarray, tick: int, epoch: int, cost: float) -> bool:
-        job, self.costs[epoch] = self._job, cost
-        self._count += 1
-        if not (job.validation and self._targets):
-            return self._count == job.stop_at
-        assert job.style
-        z = self._stepper.last_z(weights, job.validation.inputs)
-        losses = list(map(self._targets.loss, self._targets.calibrations(z)))
-        self.validation[epoch], loss = losses[0], min(losses)
-        is_best = loss < self.least or job.style.keeps_last
-        # Where there is no room or no use for every look, the best so far stands for them.
-        is_spared = self.z and (40 * z.size > _LOOK_NUMBERS or job.style.keeps_last)
-        self.z = [z if is_best else self.z[0]] * self._count if is_spared else [*self.z, z]
-        if job.draws_curves:
-            own = self._stepper.last_z(weights, self._sample.inputs)
-            self.training[epoch] = Targets.of(job.network, self._sample).loss(own)
-        if is_best:
-            self.best, self.least, self.best_epoch, self._best_tick = weights.copy(), loss, epoch, tick
-        return 0 < job.style.patience < tick - self._best_tick * 4 / 3
+    def _swap(self) -> None:
+        """A column's features change together, so that its bins still match its value."""
+        clean, columns, random = self._job.examples.inputs, self._job.feature_columns, self._random
+        assert columns is not None
+        for start in range(0, len(clean), _SWAPPED_ROWS):
+            rows = clean[start : start + _SWAPPED_ROWS]
+            chosen = random.random((len(rows), columns.max() + 1), np.float32) < self._settings.swaps
+            others = clean.take(random.integers(len(clean), size=len(rows)), axis=0)
+            self._examples.inputs[start : start + len(rows)] = np.where(chosen[:, columns], others, rows)
 
+    def measuring(self, examples: Examples) -> Callable[[np.ndarray], Measure]:
+        """The blend will calibrate z, so weights are compared at their best calibration."""
+        targets = Targets.of(self._job.network, examples)
 
-def _curve(points: dict[int, float]) -> Curve:
-    return Curve(tuple(points), tuple(points.values()))
+        def measure(weights: np.ndarray) -> Measure:
+            z = self.stepper.last_z(weights, examples.inputs)
+            if examples is not self._job.validation:  # only for the curve
+                return Measure(targets.mean_loss(z), math.inf)
+            losses = [targets.mean_loss(each) for each in targets.calibrations(z)]
+            return Measure(losses[0], min(losses), z)
+
+        return measure
 
 
 def _start(
-    job: Job, style: Style, sample: Examples, random: np.random.Generator
+    job: Job, settings: Averaging, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """The weights, each cell's gain, and the bin about which its ramps are centred."""
-    cells, shapes = sample.inputs, job.network.shapes
-    expansion = sample.expansion or Expansion(("value",) * cells.shape[1], (1,) * cells.shape[1])
+    """The weights, each feature's gain, and the bin about which its ramps are centred."""
+    sample = job.examples.take(slice(None, None, max(len(job.examples) // _SAMPLE, 1)))
+    features, columns = sample.inputs, job.feature_columns
+    assert columns is not None
+    count = len(columns)
+    expansion = sample.expansion or Expansion(tuple("value" for _ in range(count)), (1,) * count)
     kinds, widths = np.array(expansion.kinds), np.array(expansion.widths)
-    is_ramps = kinds == "ramps"
-    gains = np.where(is_ramps, style.ramp_gain / np.sqrt(widths), 1.0)
-    if job.owners is not None:
-        gains[(kinds == "value") & np.isin(job.owners, job.owners[is_ramps])] = style.value_gain
-    pivots = np.where(is_ramps, np.rint(np.median(cells, axis=0)), 0).astype(int)
-    variances = np.where(is_ramps, style.ramp_gain**2 / 6, np.where(kinds == "value", cells.var(axis=0), 0.6))
-    thetas = [random.uniform(-1, 1, shape) * math.sqrt(3 / (shape[1] - 1)) for shape in shapes]
+    is_ramps, is_value = kinds == "ramps", kinds == "value"
+    gains = np.where(is_ramps, settings.ramp_gain / np.sqrt(widths), 1.0)
+    gains[is_value & np.isin(columns, columns[is_ramps])] = settings.value_gain
+    pivots = np.where(is_ramps, np.rint(np.median(features, axis=0)), 0).astype(int)
+    variances = np.where(is_ramps, settings.ramp_gain**2 / 6, np.where(is_value, features.var(axis=0), 0.6))
+    thetas = [random.uniform(-1, 1, shape) * math.sqrt(3 / (shape[1] - 1)) for shape in job.network.shapes]
     first, last = thetas[0], thetas[-1]
     first[:, 1:] *= (
-        np.repeat(gains, widths) * style.spread * math.sqrt(widths.sum() / max(variances.sum(), 0.1))
+        np.repeat(gains, widths) * settings.spread * math.sqrt(widths.sum() / max(variances.sum(), 0.1))
     )
-    first[:, 1:] *= np.repeat(
-        np.where(kinds == "one_hot", np.minimum(16 / widths, 1), 1), widths
-    )  # rare labels
+    # Each of many labels has few rows to correct its starting weights.
+    first[:, 1:] *= np.repeat(np.where(kinds == "one_hot", np.minimum(16 / widths, 1), 1), widths)
     last *= 0.1
     for theta in thetas:
         theta[:, 0] = random.uniform(-0.5, 0.5, len(theta))
-    if style.spread > 1:  # so steep a unit is of use only if it bends among the rows
-        rows = expansion.units(cells[random.integers(len(cells), size=len(first))])
+    if settings.spread > 1:  # so steep a unit is of use only if it bends among the rows
+        rows = expansion.units(features[random.integers(len(features), size=len(first))])
         first[:, 0] = -(first[:, 1:] * rows).sum(axis=1)
-        thetas[1][:, 1:] /= math.sqrt(style.spread)
+        thetas[1][:, 1:] /= math.sqrt(settings.spread)
     else:
         places = np.arange(widths.sum()) - np.repeat(widths.cumsum() - widths, widths)
         first[:, 0] -= first[:, 1:][:, places < np.repeat(pivots, widths)].sum(axis=1)
     last[:, 0] = Targets.of(job.network, sample).constant
     return unroll(thetas), gains, pivots.tolist()
-
-
-def _swap(job: Job, inputs: np.ndarray, share: float, random: np.random.Generator) -> None:
-    """A column's cells change together, so that its bins still match its value."""
-    clean, owners = job.examples.inputs, job.owners
-    assert owners is not None
-    for start in range(0, len(clean), 8192):
-        rows = clean[start : start + 8192]
-        chosen = random.random((len(rows), owners.max() + 1), np.float32) < share
-        others = clean.take(random.integers(len(clean), size=len(rows)), axis=0)
-        inputs[start : start + 8192] = np.where(chosen.take(owners, axis=1), others, rows)

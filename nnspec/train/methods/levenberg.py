@@ -65,15 +65,20 @@ def _seeds(network: Network, theta: np.ndarray, examples: Examples) -> Iterator[
         yield from (np.tile(unit, (len(examples), 1)) for unit in identity)
         return
     z = layer_values(network, roll(theta, network.shapes), examples.inputs, before_activation=True)[-1]
-    h = activation.of(z)
-    if activation.formula is None:
+    if activation.formula is None:  # softmax
+        h = np.exp(z - np.logaddexp.reduce(z, axis=1, keepdims=True))
         factors = np.sqrt(h) if loss == CROSS_ENTROPY else h
-    elif loss == CROSS_ENTROPY:
+        yield from (factors[:, index, None] * (unit - h) for index, unit in enumerate(identity))
+        return
+    if loss == CROSS_ENTROPY:
+        h = activation.of(z)
         factors = np.sqrt(h * (1 - h))
     else:
-        factors = evaluate(derivative(activation.formula, "z"), z=z)
-    for index, unit in enumerate(identity):
-        yield factors[:, index, None] * (unit - h if activation.formula is None else unit)
+        assert loss is not None
+        second = derivative(derivative(loss.formula(), "h"), "h")
+        curvature = evaluate(second, h=activation.of(z), y=examples.dense_targets(units))
+        factors = evaluate(derivative(activation.formula, "z"), z=z) * np.sqrt(curvature)
+    yield from (factors[:, index, None] * unit for index, unit in enumerate(identity))
 
 
 def levenberg_marquardt(

@@ -1,1 +1,1 @@
-"""What a bare `train` tries, and how it chooses."""
+"""A spec -> the candidates that it allows, and the choice among them on held-out rows."""

@@ -1,26 +1,31 @@
 """A grid of candidates -> a Sweep: samples them, tries those that are not on record, and refits the best."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from nnspec.dataset import Dataset
 from nnspec.ir.spec import SpecIR
 from nnspec.kernels.threads import parallel_map
-from nnspec.language import Grid
+from nnspec.language import Grid, Setting
 from nnspec.results.driver import evaluate, judged
 from nnspec.results.result import Result
-from nnspec.results.sweeps.cross_validation import Candidate, CrossValidation, Fault, train_to_the_end
-from nnspec.results.sweeps.ranking import Sweep, Trial, measure_for, ranked
-from nnspec.results.sweeps.shared_folds import SharedFolds
-from nnspec.results.sweeps.trial_cache import TrialCache
 from nnspec.support.diagnostics import SpecError, TrainingError, error
 from nnspec.support.limits import SWEEP_TRIALS
 from nnspec.support.wording import plural
+from nnspec.tables.cells.spelling import number_in
 from nnspec.tables.table import Table
 from nnspec.train.run import Map, Watch
+from nnspec.train.sweeps.cross_validation import CrossValidation, Entrant, Fault, SharedFolds
+from nnspec.train.sweeps.ranking import SweepTrial, measure_for, ranked
+from nnspec.train.sweeps.trial_cache import TrialCache
+from nnspec.train.trainer import train
+
+Trial = SweepTrial
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,87 @@ class Workers:
 
     trials: Map = parallel_map  # always in this process: encodes a fold, hands out its fits, scores them
     fits: Map = parallel_map
+
+
+class SettingCurve(NamedTuple):
+    """For each value of one setting, the best trial that has it."""
+
+    label: str
+    values: tuple[float | str, ...]  # numbers, where they all are
+    scores: tuple[float, ...]
+    spreads: tuple[float, ...]
+    measure: str
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    settings: tuple[Setting, ...]
+    trials: tuple[SweepTrial, ...]  # ranked
+    measure: str
+    candidates: int  # in the whole grid
+    result: Result  # of the winner, refitted; nothing else has seen the test rows
+    seconds: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        """Of the settings; a repeated one is numbered."""
+        labels = [setting.label for setting in self.settings]
+        return [
+            f"{label} {labels[: place + 1].count(label)}" if labels.count(label) > 1 else label
+            for place, label in enumerate(labels)
+        ]
+
+    @property
+    def winner(self) -> dict[str, str]:
+        """Each setting's value, as written."""
+        return dict(zip(self.labels, self.trials[0].values, strict=True))
+
+    @property
+    def comments(self) -> tuple[str, ...]:
+        """For the head of the saved model."""
+        chosen = self.described(self.trials[0])
+        return (f"The best of {len(self.trials):,} candidates by {self.measure}: {chosen}",) if chosen else ()
+
+    def described(self, trial: SweepTrial) -> str:
+        return ", ".join(f"{label} {value}" for label, value in zip(self.labels, trial.values, strict=True))
+
+    def curves(self) -> list[SettingCurve]:
+        curves = []
+        for place, (label, setting) in enumerate(zip(self.labels, self.settings, strict=True)):
+            best = {trial.values[place]: trial for trial in reversed(self.trials) if not trial.failure}
+            values = tuple(value for value in setting.values if value in best)
+            scores = tuple(best[value].scores[self.measure] for value in values)
+            spreads = tuple(best[value].spreads.get(self.measure, 0.0) for value in values)
+            numbers = tuple(map(number_in, values))
+            places = numbers if all(map(math.isfinite, numbers)) else values
+            curves.append(SettingCurve(label, places, scores, spreads, self.measure))
+        return curves
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that --json prints, less its "spec": the winner's keys, and "sweep"."""
+        labels = self.labels
+        trials = [
+            {
+                "rank": None if trial.failure else rank,
+                "settings": dict(zip(labels, trial.values, strict=True)),
+                "mean": trial.scores.get(self.measure),
+                "spread": trial.spreads.get(self.measure),
+                "scores": dict(trial.scores),
+                "failure": trial.failure,
+                "resumed": trial.resumed,
+            }
+            for rank, trial in enumerate(self.trials, 1)
+        ]
+        sweep = {
+            "measure": self.measure,
+            "candidates": self.candidates,
+            "winner": self.winner,
+            "trials": trials,
+            "seconds": self.seconds,
+            "notes": list(self.notes),
+        }
+        return self.result.as_dict() | {"sweep": sweep}
 
 
 def run_sweep(
@@ -52,10 +138,9 @@ def run_sweep(
     def dataset_of(index: int) -> Dataset:
         return shared.dataset(amend(grid.spec(index)))
 
-    candidates = [finished.enter(Trial(index, grid.values(index)), dataset_of) for index in indices]
-    validation = CrossValidation(
-        shared, [candidate for candidate in candidates if candidate], workers.fits, finished.finish, watch
-    )
+    candidates = [finished.enter(SweepTrial(index, grid.values(index)), dataset_of) for index in indices]
+    entrants = [each for each in candidates if each]
+    validation = CrossValidation(shared, entrants, workers.fits, finished.finish, watch)
     try:
         list(workers.trials(validation, validation.tasks))
     finally:
@@ -67,7 +152,7 @@ def run_sweep(
                 result = _refit(dataset_of(best.index), workers.fits, watch)
                 break
             except TrainingError as fault:
-                finished.add(Trial(best.index, best.values, failure=f"On the last fit: {fault}"))
+                finished.add(SweepTrial(best.index, best.values, failure=f"On the last fit: {fault}"))
     else:
         raise finished.common_fault()
     order = tuple(ranked(finished.trials.values(), measure))
@@ -98,10 +183,16 @@ def _valid_specs(grid: Grid, indices: Iterable[int]) -> Iterator[SpecIR]:
 
 
 def _refit(dataset: Dataset, map: Map, watch: Watch | None) -> Result:
-    return judged(dataset, lambda: evaluate(dataset, train_to_the_end(dataset, map, watch)))
+    def trained() -> Result:
+        run = train(dataset, watch, map)
+        if run.interrupted:  # a fit that was cut short must not be saved as the winner
+            raise KeyboardInterrupt
+        return evaluate(dataset, run)
+
+    return judged(dataset, trained)
 
 
-def _notes(trials: tuple[Trial, ...], candidates: int) -> Iterator[str]:
+def _notes(trials: tuple[SweepTrial, ...], candidates: int) -> Iterator[str]:
     if len(trials) < candidates:
         yield f"sampled {len(trials):,} of {plural(candidates, 'candidate')}"
     if resumed := sum(trial.resumed for trial in trials):
@@ -114,9 +205,9 @@ class _Finished:
     def __init__(self, cache: TrialCache) -> None:
         self._cache = cache
         self._refusals: dict[int, SpecError] = {}
-        self.trials: dict[int, Trial] = {}
+        self.trials: dict[int, SweepTrial] = {}
 
-    def enter(self, trial: Trial, dataset_of: Callable[[int], Dataset]) -> Candidate | None:
+    def enter(self, trial: SweepTrial, dataset_of: Callable[[int], Dataset]) -> Entrant | None:
         """None where there is nothing to train: the candidate is invalid, or its trial is on record."""
         try:
             dataset = dataset_of(trial.index)
@@ -127,9 +218,9 @@ class _Finished:
         if kept := self._cache.recall(key, trial):
             self.add(kept)
             return None
-        return Candidate(trial, dataset, key)
+        return Entrant(trial, dataset, key)
 
-    def finish(self, candidate: Candidate, fault: Fault | None) -> None:
+    def finish(self, candidate: Entrant, fault: Fault | None) -> None:
         if isinstance(fault, SpecError):  # not kept: it is quick to find again, or a passing lack of memory
             self._refuse(candidate.trial, fault)
             return
@@ -137,11 +228,11 @@ class _Finished:
         self._cache.keep(candidate.key, trial)
         self.add(trial)
 
-    def _refuse(self, trial: Trial, fault: SpecError) -> None:
+    def _refuse(self, trial: SweepTrial, fault: SpecError) -> None:
         self._refusals[trial.index] = fault
         self.add(replace(trial, failure=fault.diagnostics[0].cause))
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: SweepTrial) -> None:
         self.trials[trial.index] = trial
 
     def common_fault(self) -> Fault:

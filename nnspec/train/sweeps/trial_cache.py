@@ -13,11 +13,11 @@ from nnspec.dataset import Dataset
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import write
 from nnspec.kernels.routines import key_of
-from nnspec.results.sweeps.ranking import Trial
 from nnspec.support import cache as store
 from nnspec.support.limits import SWEEP_TRIALS
 from nnspec.tables.cells.values import tally
 from nnspec.tables.table import Table, Words
+from nnspec.train.sweeps.ranking import SweepTrial
 
 _KEPT = SWEEP_TRIALS  # so that the largest sweep can resume; each is a few hundred bytes
 _FOLDER = "trials"
@@ -44,14 +44,14 @@ class TrialCache:
         )
         return f"{_FOLDER}/{digest.hexdigest()[:40]}"
 
-    def recall(self, key: str, trial: Trial) -> Trial | None:
+    def recall(self, key: str, trial: SweepTrial) -> SweepTrial | None:
         kept = store.read(key)  # which checks the entry's seal
         if kept is None:
             return None
         scores, spreads, failure = json.loads(kept)
         return replace(trial, scores=scores, spreads=spreads, failure=failure, resumed=True)
 
-    def keep(self, key: str, trial: Trial) -> None:
+    def keep(self, key: str, trial: SweepTrial) -> None:
         with suppress(OSError):
             for folder in (store.folder(), store.folder() / _FOLDER):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,0 +1,105 @@
+"""Candidates' last z on held-out rows -> the best of them, or their weights in a blend (stacking).
+
+What is chosen on held-out rows flatters their score. So each part of those rows also gets the z that it has
+under the choice made on the other parts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnspec.maths.losses import CROSS_ENTROPY, deltas_and_curvature
+from nnspec.train.targets import Targets
+
+_EVEN_PULL = 10.0  # towards equal weights that add up to 1, beside the rows' summed log loss
+_LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
+_NEWTON_STEPS, _HALVINGS = 8, 5
+
+
+def best_of(
+    options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray, calibrated: bool = False
+) -> tuple[int, np.ndarray]:
+    """The option with the least loss, and each part's z under the one that the other parts prefer."""
+    versions = (targets.calibrations(z) if calibrated else [z] for z in options)
+    sums = np.array([[np.bincount(parts, targets.losses(z)) for z in own] for own in versions])
+    sums = np.nan_to_num(sums, nan=1e300, posinf=1e300)  # options x versions x parts
+    totals, z = sums.sum(axis=2), np.empty(options[0].shape)
+    for part in range(sums.shape[2]):
+        preferred = (totals - sums[:, :, part]).min(axis=1).argmin()
+        z[parts == part] = options[preferred][parts == part]
+    return int(totals.min(axis=1).argmin()), z
+
+
+def stack(
+    candidates: np.ndarray, targets: Targets, parts: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A weight for each candidate's distance from a constant z, and each part's z under the others' weights.
+
+    At most `most` are above 0. They need not add up to 1, which calibrates the blend.
+    """
+    z = np.empty(candidates.shape[1:])
+    for part in np.unique(parts):
+        own = parts == part
+        others = own if own.all() else ~own
+        rest = targets.take(others)
+        weights = _weights(candidates[:, others], rest, most)
+        z[own] = rest.constant + np.einsum("c,crk->rk", weights, candidates[:, own] - rest.constant)
+    return _weights(candidates, targets, most), z
+
+
+def _weights(candidates: np.ndarray, targets: Targets, most: int) -> np.ndarray:
+    distances = candidates - targets.constant
+    weights = _newton(distances, targets)
+    sizes = weights * distances.std(axis=1).mean(axis=1)  # a candidate that hardly varies adds little
+    kept = (sizes >= _LEAST_WEIGHT * sizes.sum()) & (weights > 0)
+    kept[np.argsort(-sizes)[most:]] = False
+    if not kept.any():  # the constant is best, but a model needs a member
+        best = np.argmin([targets.mean_loss(each) for each in candidates])
+        return np.eye(len(weights))[best] / 100
+    if weights[~kept].any():
+        weights[~kept] = 0
+        weights[kept] = _newton(distances[kept], targets)
+    return weights
+
+
+def _newton(distances: np.ndarray, targets: Targets) -> np.ndarray:
+    """The weights with the least loss, none of them negative."""
+    count, rows = distances.shape[:2]
+    pull, even = _EVEN_PULL, np.full(count, 1 / count)
+    if targets.loss != CROSS_ENTROPY:  # an error is a likelihood only in units of its usual size
+        pull *= 2 * min(targets.mean_loss(targets.constant + each) for each in distances) + 1e-300
+
+    def z_of(weights: np.ndarray) -> np.ndarray:
+        return targets.constant + np.einsum("c,crk->rk", weights, distances)
+
+    def cost(weights: np.ndarray) -> float:
+        return rows * targets.mean_loss(z_of(weights)) + pull * ((weights - even) ** 2).sum()
+
+    weights, least, row_weights = even, cost(even), targets.weights[:, None]
+    for _ in range(_NEWTON_STEPS):
+        deltas, bent = deltas_and_curvature(
+            targets.activation, targets.loss, z_of(weights), targets.y, distances
+        )
+        gradient = np.einsum("crk,rk->c", distances, deltas * row_weights) + 2 * pull * (weights - even)
+        hessian = np.einsum("crk,drk->cd", bent * row_weights, distances) + 2 * pull * np.eye(count)
+        step, before = _solve_above_zero(hessian, hessian @ weights - gradient) - weights, least
+        for halvings in range(_HALVINGS):
+            tried = weights + step / 2**halvings
+            if (lower := cost(tried)) < least:
+                weights, least = tried, lower
+                break
+        if before - least < 1e-5 * least:
+            break
+    return weights
+
+
+def _solve_above_zero(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solves the equations, holding the most negative unknown at 0 until none is negative."""
+    free, solution = np.ones(len(right), bool), np.zeros(len(right))
+    while free.any():
+        solution[free] = np.linalg.lstsq(matrix[np.ix_(free, free)], right[free])[0]
+        if solution.min() >= 0:
+            break
+        free[solution.argmin()] = False
+        solution[:] = 0
+    return solution

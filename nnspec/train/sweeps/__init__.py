@@ -1,0 +1,1 @@
+"""The candidates of a spec with `try(...)` -> a score for each on the same held-out rows."""

@@ -1,0 +1,82 @@
+"""Some rows' targets + a last z for them -> how good that z is, under the loss that the kernels minimise."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nnspec.ir.network import Network
+from nnspec.kernels.examples import Examples
+from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.maths.losses import Loss, row_losses
+
+_TEMPERATURES = (1.0, 0.5, 0.7, 1.4)  # factors on z
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    activation: Activation  # the last layer's, which has an inverse
+    loss: Loss
+    y: np.ndarray  # rows x output units
+    weights: np.ndarray  # they average 1
+
+    @staticmethod
+    def of(network: Network, *parts: Examples) -> Targets:
+        last = network.layers[-1]
+        assert last.activation and last.size and network.loss
+        y = np.concatenate([each.dense_targets(last.size) for each in parts])
+        own = [np.ones(len(each)) if each.weights is None else each.weights for each in parts]
+        weights = np.concatenate(own, dtype=float)
+        return Targets(last.activation, network.loss, y, weights / (weights.mean() or 1))
+
+    def take(self, rows: np.ndarray) -> Targets:
+        return replace(self, y=self.y[rows], weights=self.weights[rows])
+
+    @property
+    def is_regression(self) -> bool:
+        return self.activation not in (SIGMOID, SOFTMAX)
+
+    def losses(self, z: np.ndarray) -> np.ndarray:
+        """Each row's, times its weight."""
+        return self.weights * row_losses(self.activation, self.loss, z, self.y)
+
+    def mean_loss(self, z: np.ndarray) -> float:
+        mean = float(self.losses(z).mean())
+        return mean if math.isfinite(mean) else math.inf
+
+    def calibrations(self, z: np.ndarray) -> list[np.ndarray]:
+        """z, and then z made less and more sure. The blend sets that, so it must not count against a run."""
+        if self.is_regression:
+            return [z]
+        return [self.constant + factor * (z - self.constant) for factor in _TEMPERATURES]
+
+    @cached_property
+    def constant(self) -> np.ndarray:
+        """The best z for a network that sees no inputs."""
+        assert self.activation.inverse
+        return self.activation.inverse(self.loss.rules.best_constant(self.loss, self.y, self.weights))
+
+    @cached_property
+    def _constant_loss(self) -> float:
+        return max(self.mean_loss(np.broadcast_to(self.constant, self.y.shape)), 1e-12)
+
+    def unexplained(self, z: np.ndarray) -> float:
+        """The loss as a share of a constant's. For a regression it is on the scale of 1 - R2."""
+        share = self.mean_loss(z) / self._constant_loss
+        return share ** (2 * self.loss.rules.power) if self.is_regression else share
+
+    def is_met_by(self, z: np.ndarray) -> bool:
+        """Whether every class is right, or every quantity to within rounding."""
+        if self.is_regression:
+            return self.unexplained(z) < 1e-9
+        if self.activation == SOFTMAX:
+            return bool((z.argmax(axis=1) == self.y.argmax(axis=1)).all())
+        return bool(((z > 0) == self.y).all())
+
+    def lead(self, z: np.ndarray, rival: np.ndarray) -> float:
+        """By how many standard errors z has the lower loss."""
+        gaps = self.losses(rival) - self.losses(z)
+        return float(gaps.mean() * math.sqrt(len(gaps)) / (gaps.std() + 1e-300))
