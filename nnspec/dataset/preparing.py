@@ -16,11 +16,11 @@ from nnspec.dataset.infer.split_roles import (
     with_stated_roles,
 )
 from nnspec.dataset.loading import load_rows, load_weights
-from nnspec.dataset.options import Use, check_options
-from nnspec.dataset.roles import Roles, assign_roles, name_columns
+from nnspec.dataset.roles import Roles, assign_roles, check_column_lines, name_columns
 from nnspec.dataset.splits import hold_out, rows_of, sides_of
 from nnspec.dataset.stated import stated_schema
 from nnspec.features.targets import read_targets, with_targets
+from nnspec.ir.column_checks import Use
 from nnspec.ir.columns import Column, Reference, Schema
 from nnspec.ir.sources import File, Share
 from nnspec.ir.spec import SpecIR
@@ -130,8 +130,9 @@ def _check_column_lines(
     uses |= {column.name: (use, None) for use, column in others.items() if column}
     uses |= {column.name: ("input", column) for column in inputs}
     uses |= {column.name: ("output", column) for column in outputs}
-    for name, stated in roles.stated.items():
-        check_options(spec, stated, *uses.get(name, ("unused", None)))
+    check_column_lines(
+        spec, ((line, *uses.get(name, ("unused", None))) for name, line in roles.stated.items())
+    )
 
 
 def _may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:

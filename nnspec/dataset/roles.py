@@ -1,11 +1,11 @@
 """A spec + its table -> which columns are outputs and inputs, by name."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from nnspec.features import ENCODINGS
+from nnspec.ir.column_checks import CLAUSES, Use, in_two_roles, typed_conflicts
 from nnspec.ir.columns import Column, Reference
 from nnspec.ir.sources import File
 from nnspec.ir.spec import SpecIR
@@ -66,7 +66,10 @@ def assign_roles(spec: SpecIR, table: Table) -> Roles:
     outputs = _look_up(spec, table, "outputs", columns.outputs)
     ignored = _look_up(spec, table, "ignore", columns.ignored)
     weight, group, order = split_role_names(spec, table)
-    _refuse_two_roles(spec, {"inputs": inputs, "outputs": outputs, "ignore": ignored})
+    if found := in_two_roles({"inputs": inputs, "outputs": outputs, "ignore": ignored}):
+        name, earlier, later = found
+        cause = f"column {write_name(name)} is already in `{earlier}`"
+        raise error(cause, spec.place(later), "give each column one role")
     taken = {*inputs, *outputs, *ignored, *filter(None, (weight, group))}
     names = list(table.columns)
     unmarked = len(names) - table.outputs
@@ -127,7 +130,7 @@ def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column
         (column.center, column.scale, column.clip, column.range) != (None,) * 4
         or column.unit
         or column.grouping
-        or any(ENCODINGS[clause.keyword].kinds == ("quantity",) for clause in column.encodings)
+        or any(CLAUSES[clause.keyword].kinds == ("quantity",) for clause in column.encodings)
     ):
         kind = "quantity"
     missing = tuple(dict.fromkeys(column.missing + missing))
@@ -188,11 +191,10 @@ def _by_position(table: Table, reference: Reference, place: Span | None) -> str:
     raise error(f"{table.origin} has no column {write_name(reference)}", place, fix)
 
 
-def _refuse_two_roles(spec: SpecIR, roles: dict[str, list[str]]) -> None:
-    seen: dict[str, str] = {}
-    for keyword, names in roles.items():
-        for name in names:
-            if name in seen:
-                cause = f"column {write_name(name)} is already in `{seen[name]}`"
-                raise error(cause, spec.place(keyword), "give each column one role")
-            seen[name] = keyword
+def check_column_lines(spec: SpecIR, lines: Iterable[tuple[Column, Use, Column | None]]) -> None:
+    """Each line comes with its column's use and, for an input or an output, the column as it was typed."""
+    learns = not spec.network.has_weights
+    for stated, use, typed in lines:
+        column = replace(stated, kind=typed.kind) if typed else stated
+        for conflict in typed_conflicts(column, use, learns, is_dated=bool(typed and typed.dates)):
+            raise error(conflict.cause, spec.place(conflict.keyword), conflict.fix)

@@ -1,15 +1,14 @@
 """A spec with no rows -> its schema and last layer, from what it states and from defaults."""
 
-import math
 from bisect import bisect_left
 from dataclasses import replace
 
 from nnspec.dataset.fitting import stated_width
 from nnspec.dataset.infer.inputs import as_quantity
 from nnspec.dataset.infer.outputs import last_layer, output_units, with_last_layer
-from nnspec.dataset.options import Use, check_options
-from nnspec.dataset.roles import as_named
+from nnspec.dataset.roles import as_named, check_column_lines
 from nnspec.features.primitives import BINARY, ONE_HOT
+from nnspec.ir.column_checks import Use, product_count
 from nnspec.ir.columns import Column, Reference, Schema
 from nnspec.ir.expectations import ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, Network
@@ -56,15 +55,15 @@ def _check_column_lines(spec: SpecIR, schema: Schema) -> None:
         folded(str(each.name)): ("input", each) for each in schema.inputs
     }
     uses |= {folded(str(each.name)): ("output", each) for each in schema.outputs}
-    for stated in spec.columns.described:
-        check_options(spec, stated, *uses.get(folded(str(stated.name)), ("unused", None)))
+    lines = spec.columns.described
+    check_column_lines(spec, ((line, *uses.get(folded(str(line.name)), ("unused", None))) for line in lines))
 
 
 def _input_count(spec: SpecIR, width: int | None) -> int:
     """Under `polynomial`, the fewest inputs that have so many products."""
     degree = spec.columns.polynomial.degree if spec.columns.polynomial else 1
     counts = range(1, (width or 0) + 1)
-    return counts[bisect_left(counts, width or 0, key=lambda count: math.comb(count + degree, degree) - 1)]
+    return counts[bisect_left(counts, width or 0, key=lambda count: product_count(count, degree))]
 
 
 def _described(spec: SpecIR, names: list[str]) -> list[Column]:

@@ -7,18 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from nnspec.ir.columns import Column, EncodingClause, Kind
-from nnspec.ir.spelling import write_name
+from nnspec.ir.columns import Column, EncodingClause
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import Term
-from nnspec.support.diagnostics import error
 
 if TYPE_CHECKING:
     from nnspec.features.findings import Findings
     from nnspec.features.primitives import InputPrimitive
     from nnspec.tables.table import Table
-
-Role = Literal["input", "output"]
 
 
 @dataclass(frozen=True)
@@ -56,13 +52,6 @@ class Encoding:
     """
 
     help = ""
-    kinds: tuple[Kind, ...] = ("quantity",)
-    roles: tuple[Role, ...] = ("input",)
-
-    def check(self, clause: EncodingClause) -> None:
-        """Raises SpecError where the clause is written wrongly."""
-        if clause.settings or clause.learned is not None:
-            raise error(f"`{clause.keyword}` takes nothing after it", fix=f"write `{clause.keyword}` alone")
 
     def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> Any:
         return None
@@ -96,17 +85,3 @@ class _Encodings(dict[str, Encoding]):
 
 
 ENCODINGS = _Encodings()  # by keyword; each is imported when it is first asked for
-
-
-def check_clauses(column: Column, role: Role | None = None) -> None:
-    """Refuses a clause that is written wrongly, or that does not suit what is known of the column."""
-    for clause in column.encodings:
-        encoding, name = ENCODINGS[clause.keyword], write_name(column.name)
-        encoding.check(clause)
-        if column.kind and column.kind not in encoding.kinds:
-            cause = f"`{clause.keyword}` is for a quantity, but {name} holds categories"
-            raise error(cause, fix=f"remove it, or write `column {name} quantity` if these are amounts")
-        if role and role not in encoding.roles:
-            raise error(
-                f"`{clause.keyword}` is for an {encoding.roles[0]}, but {name} is an {role}", fix="remove it"
-            )

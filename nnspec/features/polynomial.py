@@ -3,7 +3,6 @@
 It has the four steps of an encoding, but it belongs to the whole pipeline and not to one column.
 """
 
-import math
 import operator
 from collections import Counter
 from collections.abc import Sequence
@@ -17,10 +16,10 @@ from nnspec.features.encoding import Chunk, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.features.summaries import Moments
 from nnspec.features.transforms import apply_formula, transformed_term
+from nnspec.ir.column_checks import polynomial_conflicts, product_count
 from nnspec.ir.columns import Column, Polynomial
 from nnspec.ir.spelling import write_name
 from nnspec.maths.formula import Tape
-from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.values import numbers_of
 
@@ -49,7 +48,7 @@ def finish(summary: list[Moments], polynomial: Polynomial, settings: Settings) -
 
 def lower(inputs: Sequence[Column], polynomial: Polynomial) -> list[Scaled]:
     indices = _quantities(inputs)
-    count = math.comb(len(indices) + polynomial.degree, polynomial.degree) - 1
+    count = product_count(len(indices), polynomial.degree)
     _check(inputs, indices, polynomial, count)
     terms = (
         Counter(factors)
@@ -67,9 +66,8 @@ def _quantities(inputs: Sequence[Column]) -> list[int]:
 def _check(inputs: Sequence[Column], indices: list[int], polynomial: Polynomial, count: int) -> None:
     if not indices:
         raise error("`polynomial` multiplies quantities, but no input is one", fix="remove it")
-    if count > limits.POLYNOMIAL_TERMS:
-        cause = f"`polynomial {polynomial.degree}` makes {count:,} products of these {len(indices):,} inputs"
-        raise error(f"{cause}; the limit is {limits.POLYNOMIAL_TERMS:,}", fix="lower it, or use fewer inputs")
+    for conflict in polynomial_conflicts(len(indices), polynomial.degree):
+        raise error(conflict.cause, fix=conflict.fix)
     if {len(polynomial.centers), len(polynomial.scales)} - {0, count}:
         cause = (
             f"`polynomial {polynomial.degree}` needs a center and a scale for each of its {count:,} products"

@@ -7,6 +7,9 @@ Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
 Cell = float | str
 
+# Of `calendar`: each one's length in days, and its pairs of sine and cosine. Three tell all weekdays apart.
+CYCLES = {"hour": (1.0, 2), "weekday": (7.0, 3), "year": (365.2425, 2)}
+
 
 @dataclass(frozen=True)
 class EncodingClause:

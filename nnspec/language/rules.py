@@ -1,13 +1,11 @@
 """A whole spec -> the faults that lie between its statements. Each rule names the fix."""
 
-import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Literal
 
 from nnspec.ir.checks import training_conflicts
-from nnspec.ir.columns import Column, Reference, unused_options
+from nnspec.ir.column_checks import Use, in_two_roles, polynomial_conflicts, stated_conflicts
+from nnspec.ir.columns import Reference
 from nnspec.ir.expectations import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, WeightsFile
 from nnspec.ir.sources import Rows
@@ -19,8 +17,6 @@ from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Fault, Token, shown, unknown
 from nnspec.maths.activations import STEP, Activation
 from nnspec.maths.derivative import derivative
-from nnspec.support.diagnostics import SpecError
-from nnspec.support.limits import POLYNOMIAL_TERMS
 from nnspec.support.wording import plural
 
 
@@ -81,64 +77,36 @@ def _is_flat(activation: Activation) -> bool:
 
 def _one_role_each(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     columns = spec.columns
-    roles: dict[Reference, str] = {}
     lists = {"inputs": columns.inputs, "outputs": columns.outputs, "ignore": columns.ignored}
-    for keyword, names in lists.items():
-        for name in names:
-            if (other := roles.setdefault(name, keyword)) != keyword:
-                place = next(each for each in (keyword, other, "logic", "data") if each in draft.statements)
-                cause = f"{shown(str(name))} is in both `{other}` and `{keyword}`"
-                yield Fault(cause, draft.token(place), "give each column one role")
-                return
+    if found := in_two_roles(lists):
+        name, earlier, later = found
+        place = next(each for each in (later, earlier, "logic", "data") if each in draft.statements)
+        cause = f"{shown(str(name))} is in both `{earlier}` and `{later}`"
+        yield Fault(cause, draft.token(place), "give each column one role")
 
 
 def _options_suit_columns(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """As far as the spec tells their kinds and roles. The data tells the rest."""
     columns, learns = spec.columns, not spec.network.has_weights
-    inputs, outputs = set(columns.inputs), set(columns.outputs)
+    uses: dict[Reference, Use] = dict.fromkeys(columns.inputs, "input")
+    uses.update(dict.fromkeys(columns.outputs, "output"))
     for column in columns.described:
-        name = column.name
-        for option, reason in unused_options(column, name in outputs, learns).items():
-            yield Fault(
-                f"`{option}` {reason.format(shown(str(name)))}", draft.options[name, option], "remove it"
-            )
-        if column.kind == "quantity" and isinstance(column.fill, str):
-            fix = "write `fill` with a number"
-            yield Fault("a quantity cannot be filled with text", draft.options[name, "fill"], fix)
-        if column.decimal and column.decimal == column.grouping:
-            cause = "one mark cannot stand both before the decimals and between the thousands"
-            yield Fault(cause, draft.options[name, "grouping"], "change one of the two")
-        yield from _clause_faults(
-            column, "output" if name in outputs else "input" if name in inputs else None, draft
-        )
-
-
-def _clause_faults(column: Column, role: Literal["input", "output"] | None, draft: Draft) -> Iterator[Fault]:
-    for clause in column.encodings:
-        from nnspec.features import check_clauses  # only a spec that names an encoding waits for it
-
-        try:
-            check_clauses(replace(column, encodings=(clause,)), role)
-        except SpecError as refusal:
-            found = refusal.diagnostics[0]
-            yield Fault(found.cause, draft.options[column.name, clause.keyword], found.fix)
+        for conflict in stated_conflicts(column, uses.get(column.name), learns, shown(str(column.name))):
+            yield Fault(conflict.cause, draft.options[column.name, str(conflict.word)], conflict.fix)
 
 
 def _sizes_are_within_limits(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """Those that no one statement shows."""
     network, recipe, columns = spec.network, spec.recipe, spec.columns
     networks = [member.network for member in spec.members] or [network]
-    average = (recipe.train and recipe.train.average) or 1
-    for conflict in training_conflicts(networks * average, recipe):
-        yield Fault(conflict.cause, draft.token(conflict.keyword, conflict.word), conflict.fix)
+    if recipe.train and recipe.train.average:
+        networks *= recipe.train.average
+    conflicts = list(training_conflicts(networks, recipe))
     if columns.polynomial:
         stated = {each.name for each in columns.described if each.kind == "quantity"} & set(columns.inputs)
-        if (
-            math.comb(len(stated) + columns.polynomial.degree, columns.polynomial.degree) - 1
-            > POLYNOMIAL_TERMS
-        ):
-            cause = f"`polynomial` may have at most {POLYNOMIAL_TERMS:,} products"
-            yield Fault(cause, draft.token("polynomial"), "lower the degree, or use fewer inputs")
+        conflicts += polynomial_conflicts(len(stated), columns.polynomial.degree)
+    for conflict in conflicts:
+        yield Fault(conflict.cause, draft.token(conflict.keyword, conflict.word), conflict.fix)
 
 
 def _settings_have_an_effect(spec: SpecIR, draft: Draft) -> Iterator[Fault]:

@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nnspec.features import check_clauses, pipeline
+from nnspec.features import pipeline
 from nnspec.features.encoder import Encoder
 from nnspec.features.encoding import Chunk, Settings
 from nnspec.ir.columns import Column, Decision, EncodingClause, Pipeline, Polynomial
 from nnspec.ir.network import Layer
+from nnspec.ir.writer import column_statement
+from nnspec.language import parse
 from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX
 from nnspec.support.diagnostics import SpecError
 from nnspec.tables.formats.objects import from_python
@@ -167,7 +169,7 @@ def test_a_decision_predicts_its_class_from_the_threshold_up(last, labels, decis
         (quantity("x", "bins", 2.5), "input", "whole number"),
         (quantity("x", "bins", 4), "output", "is for an input"),
         (quantity("x", "floor", 0), "input", "is for an output"),
-        (quantity("x", "log", 10), "input", "takes nothing"),
+        (quantity("x", "log", 10), "input", "not `10`"),
         (replace(quantity("x", "log"), kind="categories"), "input", "holds categories"),
         (Column("x", encodings=(EncodingClause("bins", (2,), (1.0, 1.0)),)), None, "numbers that rise"),
         (Column("x", encodings=(EncodingClause("calendar", (), ("moon",)),)), None, "list of its cycles"),
@@ -175,7 +177,7 @@ def test_a_decision_predicts_its_class_from_the_threshold_up(last, labels, decis
 )
 def test_a_clause_that_could_not_work_is_refused(column, role, cause):
     with pytest.raises(SpecError, match=cause):
-        check_clauses(column, role)
+        parse(f"{role}s x\n{column_statement(column)}" if role else column_statement(column))
 
 
 def every_encoding():

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
 from nnspec.features.primitives import Ramps
 from nnspec.features.summaries import Survey
-from nnspec.ir.columns import Column, EncodingClause
-from nnspec.support import limits
+from nnspec.ir.columns import Column
 from nnspec.support.diagnostics import error
 
 _SAMPLE = 8192
@@ -18,23 +16,6 @@ _SAMPLE = 8192
 
 class _Bins(Encoding):
     help = "Adds an input unit for each of this many quantile bins, which rises from 0 to 1 across its bin."
-
-    def check(self, clause: EncodingClause) -> None:
-        count = clause.settings[0] if len(clause.settings) == 1 else 0
-        if count % 1 or not 1 <= count <= limits.BINS:
-            raise error(
-                f"`bins` takes a whole number from 1 to {limits.BINS}", fix="write it as in `bins 16`"
-            )
-        if clause.learned is None:
-            return
-        edges = [edge for edge in clause.learned if not isinstance(edge, str)]
-        if len(edges) < len(clause.learned) or any(not 0 < b - a < np.inf for a, b in pairwise(edges)):
-            raise error(
-                "the edges of `bins` must be numbers that rise", fix="write them as in `bins 2 [0, 5, 9]`"
-            )
-        if not 1 <= len(edges) <= count + 1:
-            cause = f"`bins {count:g}` has from 1 to {count + 1:g} edges, not {len(edges):,}"
-            raise error(cause, fix="change the count, or remove the list to have the edges learned")
 
     def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> Survey:
         return Survey.of(chunk, columns, _SAMPLE)

@@ -9,24 +9,16 @@ import numpy as np
 
 from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
 from nnspec.features.primitives import Scaled
-from nnspec.ir.columns import Column, EncodingClause
+from nnspec.ir.columns import CYCLES, Column
 from nnspec.maths.formula import Term, formula_of
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.values import numbers_of
-
-# A cycle -> its length in days, and its number of sine and cosine pairs. Three tell all weekdays apart.
-_CYCLES = {"hour": (1.0, 2), "weekday": (7.0, 3), "year": (365.2425, 2)}
 
 _Seen = tuple[float, float, set[int]]  # the first and last day, and the hours of the week that occur
 
 
 class _Calendar(Encoding):
     help = "A date or time as its trend and its cycles: the hour, the weekday and the time of year."
-
-    def check(self, clause: EncodingClause) -> None:
-        if clause.settings or not set(clause.learned or ()) <= set(_CYCLES):
-            fix = 'write `calendar` alone, or as in `calendar ["hour", "weekday", "year"]`'
-            raise error("`calendar` takes only a list of its cycles", fix=fix)
 
     def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> list[_Seen]:
         summary = []
@@ -65,7 +57,7 @@ class _Calendar(Encoding):
             raise error(cause, fix="add `data`, or list them")
         units = []
         for cycle in clause.learned:
-            days, pairs = _CYCLES[str(cycle)]
+            days, pairs = CYCLES[str(cycle)]
             for harmonic in range(1, pairs + 1):
                 for wave in ("sin", "cos"):
                     formula = formula_of(partial(_wave, wave, 2 * math.pi * harmonic / days), "x0")

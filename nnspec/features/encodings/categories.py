@@ -21,8 +21,6 @@ Tallies = tuple[int, list[Counter[str]]]  # the rows, and each column's labels
 
 
 class _Categories(Encoding):
-    kinds = ("categories",)
-
     def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> Tallies:
         return chunk.table.rows, [Counter(tally(chunk.table, column)) for column in columns]
 

@@ -7,7 +7,6 @@ from nnspec.ir.columns import Column
 
 class _Indicator(Encoding):
     help = "Adds an input unit that is 1 where the cell is missing."
-    kinds = ("quantity", "categories")
 
     def lower(self, column: Column, index: int) -> list[Blank]:
         return [Blank(str(column.name), (index,))]

@@ -7,7 +7,6 @@ from nnspec.maths.formula import Term
 
 class _Log(Encoding):
     help = "The network sees, or predicts, the logarithm. Predictions and scores are in the data's units."
-    roles = ("input", "output")
 
     def transform(self, value: Term) -> Term:
         return value.apply("log")

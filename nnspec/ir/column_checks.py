@@ -1,0 +1,157 @@
+"""A spec's statements on its columns -> those that are written wrongly or could have no effect.
+
+The language asks as far as the spec tells each column's kind and use, and a data set asks again once the
+rows have told the rest.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from nnspec.ir.checks import Conflict
+from nnspec.ir.columns import CYCLES, Column, EncodingClause, Kind, Reference, unused_options
+from nnspec.ir.spelling import quoted, write_name, write_number
+from nnspec.support import limits
+
+Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
+_Faults = Iterator[tuple[str, str]]  # each cause with its fix
+
+_OF_UNITS = ("center", "scale", "clip", "range", "fill", "categories")
+_OF_NUMBERS = ("decimal", "grouping", "unit")
+# The options that do nothing for a column which gives the network no units.
+_UNUSED_BY = {
+    "weigh by": (*_OF_UNITS, "dates"),
+    "group by": (*_OF_UNITS, *_OF_NUMBERS, "dates"),
+    "order by": _OF_UNITS,
+}
+
+
+def _calendar(clause: EncodingClause) -> _Faults:
+    if not set(clause.learned or ()) <= set(CYCLES):
+        fix = 'write `calendar` alone, or as in `calendar ["hour", "weekday", "year"]`'
+        yield "`calendar` takes only a list of its cycles", fix
+
+
+def _bins(clause: EncodingClause) -> _Faults:
+    count = clause.settings[0]
+    if count % 1 or not 1 <= count <= limits.BINS:
+        yield f"`bins` takes a whole number from 1 to {limits.BINS}", "write it as in `bins 16`"
+    if clause.learned is None:
+        return
+    edges = [edge for edge in clause.learned if not isinstance(edge, str)]
+    if len(edges) < len(clause.learned) or any(not 0 < b - a < math.inf for a, b in pairwise(edges)):
+        yield "the edges of `bins` must be numbers that rise", "write them as in `bins 2 [0, 5, 9]`"
+    if not 1 <= len(edges) <= count + 1:
+        cause = f"`bins {count:g}` has from 1 to {count + 1:g} edges, not {len(edges):,}"
+        yield cause, "change the count, or remove the list to have the edges learned"
+
+
+class ClauseRule(NamedTuple):
+    kinds: tuple[Kind, ...] = ("quantity",)
+    uses: tuple[Use, ...] = ("input",)
+    faults: Callable[[EncodingClause], _Faults] | None = None  # in its values, beyond what the grammar sees
+
+
+CLAUSES = {
+    "bins": ClauseRule(faults=_bins),
+    "calendar": ClauseRule(faults=_calendar),
+    "floor": ClauseRule(uses=("output",)),
+    "indicator": ClauseRule(kinds=("quantity", "categories")),
+    "log": ClauseRule(uses=("input", "output")),
+}
+
+
+def _conflict(column: Column, option: str | None, cause: str, fix: str = "remove it") -> Conflict:
+    return Conflict(cause, fix, f"column {column.name}", option)
+
+
+def stated_conflicts(column: Column, use: Use | None, learns: bool, name: str) -> Iterator[Conflict]:
+    """Those that a spec shows by itself. `use` is None where it is still open; `name` is for messages."""
+    for clause in column.encodings:
+        if fault := next(_clause_faults(column, clause, use), None):
+            yield _conflict(column, clause.keyword, *fault)
+    for option, reason in unused_options(column, use == "output", learns).items():
+        yield _conflict(column, option, f"`{option}` {reason.format(name)}")
+    if column.kind == "quantity" and isinstance(column.fill, str):
+        yield _conflict(column, "fill", "a quantity cannot be filled with text", "write `fill` with a number")
+    if column.decimal and column.decimal == column.grouping:
+        cause = "one mark cannot stand both before the decimals and between the thousands"
+        yield _conflict(column, "grouping", cause, "change one of the two")
+
+
+def _clause_faults(column: Column, clause: EncodingClause, use: Use | None) -> _Faults:
+    rule, name = CLAUSES[clause.keyword], write_name(column.name)
+    if rule.faults:
+        yield from rule.faults(clause)
+    if column.kind and column.kind not in rule.kinds:
+        cause = f"`{clause.keyword}` is for a quantity, but {name} holds categories"
+        yield cause, f"remove it, or write `column {name} quantity` if these are amounts"
+    if use and use not in rule.uses:
+        yield f"`{clause.keyword}` is for an {rule.uses[0]}, but {name} is an {use}", "remove it"
+
+
+def typed_conflicts(column: Column, use: Use, learns: bool, is_dated: bool) -> Iterator[Conflict]:
+    """All of them, once the column's use is known and, for an input or an output, its kind."""
+    name = write_name(column.name)
+    if use not in ("input", "output"):
+        yield from _unencoded_conflicts(column, use)
+        return
+    yield from stated_conflicts(column, use, learns, name)
+    fill = write_number(column.fill) if isinstance(column.fill, float) else column.fill
+    if column.categories and fill is not None and fill not in column.categories:
+        cause = f"the fill {quoted(fill)} is not one of the categories of {name}"
+        yield _conflict(column, "fill", cause, "add it to the list, or fill with another")
+    if is_dated:
+        yield from _no_effect(column, _given(column, _OF_NUMBERS), "which holds dates", "remove it")
+    if use == "output" and is_dated:
+        cause = f"{name} holds dates, which cannot be predicted"
+        yield _conflict(column, None, cause, "predict a number of days instead")
+    if use == "output" and learns:
+        fix = "remove it; `floor` sets a lowest prediction"
+        yield from _no_effect(column, _given(column, ["range"]), "which is an output", fix)
+
+
+def _unencoded_conflicts(column: Column, use: Use) -> Iterator[Conflict]:
+    name = write_name(column.name)
+    if use == "unused":
+        cause = f"`column {name}` has no effect, since {name} is neither an input nor an output"
+        yield _conflict(column, None, cause, "remove the line, or make the column an input")
+        return
+    options = [*_given(column, _UNUSED_BY[use]), *(clause.keyword for clause in column.encodings)]
+    if column.kind == ("quantity" if use == "group by" else "categories"):
+        options.append(str(column.kind))
+    fix = f"remove it, or list {name} in `inputs`"
+    yield from _no_effect(column, options, f"which serves only `{use}`", fix)
+
+
+def _given(column: Column, options: Sequence[str]) -> list[str]:
+    return [option for option in options if getattr(column, option) not in (None, "", ())]
+
+
+def _no_effect(column: Column, options: Sequence[str], why: str, fix: str) -> Iterator[Conflict]:
+    for option in options:
+        yield _conflict(column, option, f"`{option}` has no effect on {write_name(column.name)}, {why}", fix)
+
+
+def in_two_roles(roles: Mapping[str, Sequence[Reference]]) -> tuple[Reference, str, str] | None:
+    """The first column that these statements name twice, with the earlier keyword and the later."""
+    seen: dict[Reference, str] = {}
+    for keyword, names in roles.items():
+        for name in names:
+            if name in seen:
+                return name, seen[name], keyword
+            seen[name] = keyword
+    return None
+
+
+def product_count(quantities: int, degree: int) -> int:
+    return math.comb(quantities + degree, degree) - 1
+
+
+def polynomial_conflicts(quantities: int, degree: int) -> Iterator[Conflict]:
+    count = product_count(quantities, degree)
+    if count > limits.POLYNOMIAL_TERMS:
+        cause = f"`polynomial {degree}` makes {count:,} products of these {quantities:,} inputs"
+        cause += f"; the limit is {limits.POLYNOMIAL_TERMS:,}"
+        yield Conflict(cause, "lower it, or use fewer inputs", "polynomial")
