@@ -11,6 +11,7 @@ from typing import Any
 
 from nnspec import language
 from nnspec.api.model import Model
+from nnspec.api.report import write_report
 from nnspec.dataset import Dataset, model_of, prepare
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import write
@@ -18,7 +19,6 @@ from nnspec.results.driver import run
 from nnspec.results.gradient_check import GradientCheck, check_function, check_model
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import error
-from nnspec.support.saving import replacing
 from nnspec.tables.formats.objects import from_python
 from nnspec.train.run import Progress
 from nnspec.train.trainer import starting_model, train
@@ -72,18 +72,6 @@ class Spec:
         """Big networks and tables are sampled unless `everything` is set."""
         dataset = self.dataset(X, y)
         return check_model(starting_model(dataset), dataset, epsilon, everything)
-
-
-def write_report(path: str | PathLike[str], dataset: Dataset, text: str) -> None:
-    from nnspec.report.page import checked_suffix, render  # slow to import
-
-    file = Path(path)
-    checked_suffix(file.suffix)
-    content = render(
-        run(dataset, training=dataset.spec.recipe.train is not None), text, file.stem, file.suffix
-    )
-    with replacing(file) as stream:
-        stream.write(content)
 
 
 def load(path: str | PathLike[str]) -> Spec:

@@ -18,26 +18,26 @@ from nnspec.cli.options import Threads
 from nnspec.support.saving import discard_drafts
 from nnspec.support.version import VERSION
 
-# A command -> its module in this package, which has a function of the same name, and its summary.
+# A command -> its function in this package, and its summary.
 COMMANDS = {
-    "run": ("run", "Do what a spec says, and check its expectations."),
-    "train": ("train", "Train a network and save it as a model."),
-    "predict": ("predict", "Write a model's predictions for new rows as CSV."),
-    "eval": ("evaluate", "Score the weights as they are."),
-    "explain": ("explain", "Say which columns matter, or why one row is predicted as it is."),
-    "new": ("new", "Write a starter spec for a data file."),
-    "sweep": ("sweep", "Train every candidate of a spec with `try`, and rank them."),
-    "check": ("check", "Find a spec's errors without reading its data."),
-    "gradcheck": ("gradcheck", "Compare backpropagation with central differences."),
-    "trace": ("trace", "Work one example by hand, forward and back."),
-    "curve": ("curve", "Plot training and held-out cost against the number of rows."),
-    "play": ("play", "Edit and train a network in a live page."),
-    "report": ("report", "Write a page of diagrams and results, or the diagram alone."),
-    "export": ("export", "Write a model as ONNX, C, .mat or .npz."),
-    "import": ("import_model", "Turn an ONNX or FANN network into a model."),
-    "ir": ("ir", "Print a spec as the compiler understands it."),
-    "fmt": ("fmt", "Give specs one layout."),
-    "lsp": ("lsp", "Serve an editor: errors, completion, help and formatting."),
+    "run": ("run.run", "Do what a spec says, and check its expectations."),
+    "train": ("train.train", "Train a network and save it as a model."),
+    "predict": ("predict.predict", "Write a model's predictions for new rows as CSV."),
+    "eval": ("run.evaluate", "Score the weights as they are."),
+    "explain": ("explain.explain", "Say which columns matter, or why one row is predicted as it is."),
+    "new": ("new.new", "Write a starter spec for a data file."),
+    "sweep": ("sweep.sweep", "Train every candidate of a spec with `try`, and rank them."),
+    "check": ("editing.check", "Find a spec's errors without reading its data."),
+    "gradcheck": ("course.gradcheck", "Compare backpropagation with central differences."),
+    "trace": ("course.trace", "Work one example by hand, forward and back."),
+    "curve": ("course.curve", "Plot training and held-out cost against the number of rows."),
+    "play": ("course.play", "Edit and train a network in a live page."),
+    "report": ("run.report", "Write a page of diagrams and results, or the diagram alone."),
+    "export": ("export.export", "Write a model as ONNX, C, .mat or .npz."),
+    "import": ("export.import_model", "Turn an ONNX or FANN network into a model."),
+    "ir": ("editing.ir", "Print a spec as the compiler understands it."),
+    "fmt": ("editing.fmt", "Give specs one layout."),
+    "lsp": ("editing.lsp", "Serve an editor: errors, completion, help and formatting."),
 }
 _QUICK = ("run", "eval", "check", "gradcheck", "ir")  # on a small spec, start-up is most of their time
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, collecting is a tenth of the time that imports take
@@ -50,8 +50,8 @@ _SETTINGS: dict[str, Any] = {
 
 
 def _function_of(command: str) -> Callable[..., None]:
-    module, _ = COMMANDS[command]
-    return getattr(importlib.import_module(f"nnspec.cli.{module}"), module)
+    module, function = COMMANDS[command][0].split(".")
+    return getattr(importlib.import_module(f"nnspec.cli.{module}"), function)
 
 
 class _Commands(TyperGroup):
@@ -103,7 +103,7 @@ def _nnspec(
 def _dispatch(words: list[str]) -> None:
     name, *rest = words or [""]
     if name in _QUICK and rest and not any(word.startswith("-") for word in rest):
-        # With no options there is nothing to parse, and typer's parser loads pydantic, as slow as NumPy.
+        # With no options there is nothing to parse, and typer's parser loads pydantic, which is slow.
         _function_of(name)(specs=list(map(Path, rest)))
     else:
         app(words, prog_name="nnspec")

@@ -11,7 +11,8 @@ from typing import Any, NoReturn, TypeVar
 import typer
 
 from nnspec.cli.failures import ENDINGS, FINE, INTERRUPTED, Failure
-from nnspec.cli.rendering.terminal import say, styled
+from nnspec.cli.rendering.terminal import say, show, show_file
+from nnspec.report.document import Block, Styled
 from nnspec.support.diagnostics import error
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xls", ".xlsx", ".mat", ".npz")
@@ -22,9 +23,16 @@ _Found = TypeVar("_Found")
 class Answer:
     """What a command found for one spec. Only the form that is asked for is built."""
 
-    lines: Callable[[], Sequence[str]]
+    shown: Callable[[], Sequence[Block] | str]  # a document, or the text of a file
     as_dict: Callable[[], dict[str, Any]]
     status: int = FINE
+
+    def show(self) -> None:
+        shown = self.shown()
+        if isinstance(shown, str):
+            show_file(shown)
+        else:
+            show(shown)
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -47,10 +55,6 @@ def or_failure(work: Callable[[Path], _Found], path: Path) -> _Found | Failure:
         return Failure(fault, str(path))
 
 
-def say_json(path: Path, found: dict[str, Any]) -> None:
-    say(json.dumps({"spec": str(path), **found}, allow_nan=False))
-
-
 def each_spec(
     specs: Sequence[Path], work: Callable[[Path], Answer], as_json: bool, titles: bool = True
 ) -> NoReturn:
@@ -58,14 +62,14 @@ def each_spec(
     paths, worst = expand(specs), FINE
     for number, path in enumerate(paths):
         if titles and len(paths) > 1 and not as_json:
-            say(*[""] * bool(number), styled(f"== {path} ==", bold=True, fg="cyan"))
+            if number:
+                say("")
+            say(Styled(f"== {path} ==", "title"))
         answer = or_failure(work, path)
-        if isinstance(answer, Failure):
+        if isinstance(answer, Failure) or not as_json:  # a failure goes to standard error
             answer.show()
         if as_json:
-            say_json(path, answer.as_dict())
-        elif isinstance(answer, Answer):
-            say(*answer.lines())
+            say(json.dumps({"spec": str(path), **answer.as_dict()}, allow_nan=False))
         worst = max(worst, answer.status)
         if worst == INTERRUPTED:
             break

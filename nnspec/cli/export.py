@@ -1,4 +1,4 @@
-"""`nnspec export`: a model -> a file for another runtime."""
+"""`nnspec export` and `import`: a model -> a file for another runtime, and back."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,15 +6,16 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.options import OneModel, Threads
-from nnspec.cli.output_files import check_other_output
+from nnspec.cli.options import ModelOutput, OneModel, Threads
+from nnspec.cli.output_files import check_model_path, check_other_output, model_path
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import prose, say, styled
+from nnspec.cli.rendering.terminal import show
 from nnspec.cli.specs import files_read, finished_model
 from nnspec.dataset import header_hints, reading_for
 from nnspec.interop import model_files
 from nnspec.ir.sources import Reading
-from nnspec.ir.writer import spec_of
+from nnspec.ir.writer import layers_statement, spec_of
+from nnspec.report.document import Code, Notes, strong_line
 from nnspec.support.diagnostics import error
 from nnspec.tables.formats.files import expand, read_table
 
@@ -57,4 +58,28 @@ def export(
     model = finished_model(spec, spec_file)
     rows = read_table(data, reading_for(spec, reading), *header_hints(spec_of(model))) if data else None
     notes = model_files.export(model, output, self_test, prefix, precision, rows)
-    say(styled(f"Wrote {output}", bold=True), *prose(notes))
+    show([strong_line(f"Wrote {output}"), Notes(notes)])
+
+
+def import_model(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A dense network in an .onnx file, or FANN's .net.")
+    ],
+    output: ModelOutput = None,
+    threads: Threads = None,
+) -> None:
+    """Turn a plain dense network, as PyTorch, skl2onnx and FANN write them, into a model.
+
+    \b
+    Example:
+      nnspec import network.onnx -o network.nn
+    """
+    from nnspec.api.model import Model  # `export` starts faster without it
+
+    path = output or model_path(file)
+    if output is None and path.exists():  # it is likely to be the model that FILE was exported from
+        path = model_path(path)
+    check_model_path(path, [file])
+    model = model_files.import_model(file)
+    Model(model, [f"Imported from {file.name}"]).save(path)
+    show([Code([layers_statement(each.network) for each in model.members]), strong_line(f"Saved {path}")])

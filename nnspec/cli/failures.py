@@ -11,45 +11,35 @@ from typing import Any
 
 import typer
 
-from nnspec.cli.rendering.terminal import joined, styled, tell, warn
-from nnspec.support.diagnostics import Diagnostic, Span, SpecError, TrainingError
+from nnspec.cli.rendering.terminal import tell, warn
+from nnspec.report.document import Styled
+from nnspec.report.failures import as_spec_error, is_bug
+from nnspec.support.diagnostics import Diagnostic, Span, TrainingError
 
 FINE, FAILED, REFUSED = 0, 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as shells report SIGINT and SIGPIPE
+# These end the whole call, not just one spec's part of it.
+ENDINGS = (BrokenPipeError, typer.Exit)
 _READING_OPTION = re.compile(r"(?:`|as in |write )(arrays|decimal|encoding|missing|separator|sheet|skip) ")
 
 
 class Failure:
     def __init__(self, fault: Exception, file: str | None = None) -> None:
         """`file` is the place of a fault that names none."""
+        if is_bug(fault) and os.environ.get("NNSPEC_TRACEBACK"):
+            raise fault
         self.status = FAILED if isinstance(fault, TrainingError) else REFUSED
-        placed = _as_spec_error(fault).at(Span(file) if file else None)
+        placed = as_spec_error(fault).at(Span(file) if file else None)
         self.diagnostics = tuple(map(_with_flag, placed.diagnostics))
 
     def show(self) -> None:
         for diagnostic in self.diagnostics:
-            first, *rest = str(diagnostic).split("\n")
-            place, _, cause = first.partition("error:")
-            tell(joined(styled(place, bold=True), styled("error:", fg="red", bold=True), cause), *rest)
+            place = f"{diagnostic.span}: " if diagnostic.span else ""
+            cause, *rest = str(diagnostic).removeprefix(f"{place}error:").split("\n")
+            tell([Styled(place, "strong"), Styled("error:", "bad"), cause], *rest)
 
     def as_dict(self) -> dict[str, Any]:
         return {"ok": False, "errors": list(map(_diagnostic_as_dict, self.diagnostics))}
-
-
-def _as_spec_error(fault: Exception) -> SpecError:
-    if isinstance(fault, SpecError):
-        return fault
-    if isinstance(fault, TrainingError):
-        return SpecError(Diagnostic(str(fault)))
-    if isinstance(fault, MemoryError):
-        return SpecError(Diagnostic("there is not enough memory", fix="use fewer rows or a smaller network"))
-    if isinstance(fault, OSError):
-        place = Span(str(fault.filename)) if fault.filename else None
-        return SpecError(Diagnostic(fault.strerror or str(fault), place))
-    if os.environ.get("NNSPEC_TRACEBACK"):
-        raise fault
-    cause = f"nnspec has a bug: {type(fault).__name__}: {fault}"
-    return SpecError(Diagnostic(cause, fix="please report it, with what NNSPEC_TRACEBACK=1 shows"))
 
 
 def _with_flag(diagnostic: Diagnostic) -> Diagnostic:
@@ -66,10 +56,6 @@ def _diagnostic_as_dict(diagnostic: Diagnostic) -> dict[str, Any]:
     span = diagnostic.span or Span("")
     parts = {"file": span.file, "line": span.line, "column": span.column, "cause": diagnostic.cause}
     return {key: value for key, value in (parts | {"fix": diagnostic.fix}).items() if value}
-
-
-# These end the whole call, not just one spec's part of it.
-ENDINGS = (BrokenPipeError, typer.Exit)
 
 
 def attempt(work: Callable[[], Any]) -> int:

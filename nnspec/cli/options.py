@@ -15,6 +15,7 @@ def _limit_threads(threads: int | None) -> int | None:
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
     os.environ["VECLIB_MAXIMUM_THREADS"] = os.environ["ARROW_IO_THREADS"] = str(threads)
+    # These load NumPy, which --help does without.
     from threadpoolctl import threadpool_limits
 
     from nnspec.kernels.threads import cores, set_limit
@@ -47,4 +48,8 @@ Scored = Annotated[
 Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Train on the Dask cluster at this address."),
+]
+ModelOutput = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="MODEL", help="Where to save. The default is NAME.trained.nn."),
 ]

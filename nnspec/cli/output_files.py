@@ -1,11 +1,15 @@
 """A path that a command is to write -> an error, before any long work, if it cannot or must not be."""
 
+import itertools
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.saving import refuse_to_overwrite
+
+_MODEL_SUFFIX = ".trained.nn"
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -27,3 +31,19 @@ def check_other_output(path: Path, inputs: Iterable[Path]) -> None:
         raise error(
             "this is a spec or a model, so it is not overwritten", Span(str(path)), "choose another name"
         )
+
+
+def check_model_path(path: Path, inputs: Iterable[Path]) -> None:
+    from nnspec.api.model import refuse_unless_model  # slow to import, and `run` saves no model
+
+    check_output(path, inputs)
+    refuse_unless_model(path)
+
+
+def model_path(spec_file: Path) -> Path:
+    """NAME.trained.nn. Going on from that gives the first of NAME.2.trained.nn, NAME.3... that is free."""
+    if not spec_file.name.lower().endswith(_MODEL_SUFFIX):
+        return spec_file.with_name(spec_file.stem + _MODEL_SUFFIX)
+    name = re.sub(r"\.\d+$", "", spec_file.name[: -len(_MODEL_SUFFIX)])
+    paths = (spec_file.with_name(f"{name}.{number}{_MODEL_SUFFIX}") for number in itertools.count(2))
+    return next(path for path in paths if not path.exists())

@@ -7,8 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from nnspec.language import parse_reading
-
 _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "encoding": (str, "NAME", "The data file's text encoding, if it is not UTF-8."),
     "separator": (str, "CHAR", "What separates its cells: a character, `tab` or `space`."),
@@ -25,6 +23,8 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
+        from nnspec.language import parse_reading  # it loads NumPy, which --help does without
+
         given = {name: arguments.pop(name, None) for name in _OPTIONS}
         command(**arguments, reading=parse_reading(**given))
 

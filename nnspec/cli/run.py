@@ -1,18 +1,33 @@
-"""`nnspec run`: specs -> what each says to do, or a class's marks against a key."""
+"""`nnspec run`, `eval` and `report`: specs -> their results as text, as a key's marks or as a page."""
 
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from nnspec import language
-from nnspec.cli.batch import each_spec
-from nnspec.cli.options import Json, Scheduler, Specs, Threads
-from nnspec.cli.rendering.results import answer_of
-from nnspec.cli.rendering.terminal import warn
-from nnspec.cli.running import run_spec
-from nnspec.cli.specs import has_random_weights
+from nnspec.cli.batch import Answer, each_spec, expand, or_failure
+from nnspec.cli.failures import FAILED, FINE, INTERRUPTED, Failure
+from nnspec.cli.options import Json, OneSpec, Scheduler, Scored, Specs, Threads
+from nnspec.cli.output_files import check_other_output
+from nnspec.cli.progress import progress_bar
+from nnspec.cli.reading import with_reading
+from nnspec.cli.rendering.terminal import show, warn
+from nnspec.cli.specs import files_read, has_random_weights, with_files
+from nnspec.dataset import prepare
+from nnspec.ir.expectations import Expectation
+from nnspec.ir.sources import Reading
+from nnspec.ir.spec import SpecIR
+from nnspec.report.document import strong_line
+from nnspec.report.sections import result_sections, verdict_lines
+from nnspec.results import driver
 from nnspec.results.result import Result
+from nnspec.support.diagnostics import error
 
 
 def run(
@@ -40,9 +55,7 @@ def run(
       nnspec run class/*.nn --expect key.nn
     """
     if expect:
-        from nnspec.cli.marking import mark_specs
-
-        mark_specs(specs, expect, as_json, time_limit, scheduler)
+        _mark(specs, expect, as_json, time_limit, scheduler)
 
     def result_of(path: Path) -> Result:
         spec = language.load(path)
@@ -52,3 +65,125 @@ def run(
         return result
 
     each_spec(specs, lambda path: answer_of(result_of(path)), as_json)
+
+
+def _mark(
+    specs: Sequence[Path], key_path: Path, as_json: bool, seconds: float, scheduler: str | None
+) -> NoReturn:
+    # A plain `run` starts faster without these.
+    from nnspec.course.marking.marker import Marked, Marker, class_sections
+    from nnspec.course.marking.marks import Key
+
+    key, paths = Key(language.load(key_path)), expand(specs)
+    if scheduler and key.dataset:
+        raise error("a key's rows are checked on this machine", fix="leave out --scheduler")
+    # A wildcard may have matched the key. Given alone, it is checked against itself.
+    paths = [path for path in paths if os.path.realpath(path) != os.path.realpath(key_path)] or paths
+    is_class = len(paths) > 1 and not as_json
+    remote = partial(run_spec, scheduler=scheduler) if scheduler else None
+    with closing(Marker(key_path, seconds, not (is_class or as_json), remote)) as marker:
+
+        def answer(path: Path) -> Answer:
+            marked = marker.mark(path)
+            return Answer(lambda: marked.sections, lambda: marked.found, FINE if marked.ok else FAILED)
+
+        if not is_class:
+            each_spec(paths, answer, as_json)
+        answers, worst = [], FINE
+        for path in paths:
+            marked = or_failure(marker.mark, path)
+            if isinstance(marked, Failure):
+                marked.show()
+                worst = max(worst, marked.status)
+                marked = Marked(False, [], f"error: {marked.diagnostics[0].cause}")
+            elif not marked.ok:
+                worst = max(worst, FAILED)
+            answers.append((path, marked))
+    show(class_sections(key, answers))
+    raise typer.Exit(worst)
+
+
+@with_reading
+def evaluate(
+    specs: Specs,
+    *,
+    data: Scored = None,
+    reading: Reading,
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Score the weights as they are, with no training.
+
+    \b
+    Examples:
+      nnspec eval penguins.trained.nn --data new.csv
+      nnspec eval a.trained.nn b.trained.nn --data new.csv --json
+    """
+
+    def evaluate_one(spec_file: Path) -> Answer:
+        spec = with_files(language.load(spec_file), reading, test=data)
+        if has_random_weights(spec):
+            warn(f"{spec_file} is not trained, so these are the scores of random weights")
+        if spec.recipe.train or data:  # its expectations are about trained weights, or about other rows
+            spec = replace(spec, expectations=())
+        result = driver.run(prepare(spec), training=False)
+        if not (result.scores or result.truth_table or result.verdicts):
+            raise error("there are no rows to score", spec.place(), "give --data FILE")
+        return answer_of(result)
+
+    each_spec(specs, evaluate_one, as_json)
+
+
+@with_reading
+def report(
+    spec_file: OneSpec,
+    *,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Ends in .html, .svg or .png. The default is NAME.html."
+        ),
+    ] = None,
+    data: Scored = None,
+    reading: Reading,
+    threads: Threads = None,
+) -> None:
+    """Run a spec and write one self-contained page about it, or the diagram of its network alone.
+
+    \b
+    Examples:
+      nnspec report penguins.nn -o report.html
+      nnspec report xnor.nn -o net.svg
+    """
+    from nnspec.api.report import check_format, save_report  # `run` starts faster without it
+
+    text = language.read_spec(spec_file)
+    spec = with_files(language.parse(text, str(spec_file), spec_file.parent), reading, test=data)
+    path = output or spec_file.with_suffix(".html")
+    check_other_output(path, files_read(spec, spec_file))
+    check_format(path)
+    result = run_spec(spec)
+    save_report(path, result, spec_file.name, text)
+    show([verdict_lines(each for each in result.verdicts if not each.ok), strong_line(f"Wrote {path}")])
+    raise typer.Exit(status_of(result))
+
+
+def run_spec(spec: SpecIR, key: Sequence[Expectation] = (), scheduler: str | None = None) -> Result:
+    """Trains if the spec has `train`."""
+    training = spec.recipe.train is not None
+    with progress_bar() as watch:
+        if scheduler is None:
+            return driver.run(prepare(spec), training, key, watch)
+        from nnspec.interop.dask.running import run_on_cluster  # it loads the trainer
+
+        return run_on_cluster(spec, scheduler, training, key, watch)
+
+
+def answer_of(result: Result) -> Answer:
+    return Answer(lambda: result_sections(result), result.as_dict, status_of(result))
+
+
+def status_of(result: Result) -> int:
+    if result.interrupted:
+        return INTERRUPTED
+    return FINE if result.ok else FAILED

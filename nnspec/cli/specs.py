@@ -36,7 +36,7 @@ def _from(folder: Path, path: Path) -> str:
 
 def files_read(spec: SpecIR, spec_file: Path) -> list[Path]:
     """The spec, its data and its weights: what no command may overwrite."""
-    from nnspec.tables.formats.files import expand
+    from nnspec.tables.formats.files import expand  # slow to import, and a spec may have no files
 
     sources, network = spec.sources, spec.network
     named = (
@@ -57,8 +57,7 @@ def files_read(spec: SpecIR, spec_file: Path) -> list[Path]:
 
 
 def has_random_weights(spec: SpecIR) -> bool:
-    network = spec.network
-    return any(isinstance(each, Random) for each in network.starts)
+    return any(isinstance(each, Random) for each in spec.network.starts)
 
 
 def finished_model(spec: SpecIR, spec_file: Path) -> ModelIR:

@@ -1,5 +1,7 @@
 """`nnspec train`: specs, or models and new rows -> trained models on disk."""
 
+import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -7,17 +9,19 @@ from typing import Annotated
 import typer
 
 from nnspec import language
+from nnspec.api.model import Model
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.model_files import check_model_path, model_path, save_model
-from nnspec.cli.options import Data, Json, Scheduler, Specs, Threads
+from nnspec.cli.options import Data, Json, ModelOutput, Scheduler, Specs, Threads
+from nnspec.cli.output_files import check_model_path, model_path
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.results import answer_of
-from nnspec.cli.rendering.terminal import styled
-from nnspec.cli.running import run_spec
+from nnspec.cli.run import answer_of, run_spec, status_of
 from nnspec.cli.specs import files_read, with_files
 from nnspec.ir.recipe import Training
 from nnspec.ir.sources import Reading
 from nnspec.ir.spec import SpecIR
+from nnspec.report.document import strong_line
+from nnspec.report.sections import model_comments, result_sections
+from nnspec.results.result import Result
 from nnspec.support.diagnostics import error
 
 
@@ -25,12 +29,7 @@ from nnspec.support.diagnostics import error
 def train(
     specs: Specs,
     *,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="MODEL", help="Where to save. The default is NAME.trained.nn."
-        ),
-    ] = None,
+    output: ModelOutput = None,
     data: Data = None,
     test: Annotated[
         Path | None,
@@ -60,14 +59,13 @@ def train(
         path = output or model_path(spec_file)
         check_model_path(path, files_read(spec, spec_file))
         result = run_spec(spec, scheduler=scheduler)
-        answer = answer_of(result)
         if result.run is None:  # `expect gradients` failed
-            return answer
+            return answer_of(result)
         save_model(result, path)
         return Answer(
-            lambda: [*answer.lines(), "", styled(f"Saved {path}", bold=True)],
-            lambda: answer.as_dict() | {"model": str(path)},
-            answer.status,
+            lambda: [*result_sections(result), strong_line(f"Saved {path}")],
+            lambda: result.as_dict() | {"model": str(path)},
+            status_of(result),
         )
 
     each_spec(specs, train_one, as_json)
@@ -78,3 +76,13 @@ def _trainable(spec: SpecIR) -> SpecIR:
         fix = "give --data FILE" + ("" if spec.trained else ', or add `data "file.csv"`')
         raise error("there are no rows to train on", spec.place(), fix)
     return replace(spec, recipe=replace(spec.recipe, train=spec.recipe.train or Training()))
+
+
+def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
+    """`remarks` are further comments."""
+    model = Model(result.model, [*remarks, *model_comments(result)])
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose the model
+    try:
+        model.save(path)
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,7 +1,6 @@
-"""The `%%nnspec` cell magic: a cell -> its run, shown as the diagram and the scores."""
+"""The `%%nnspec` cell magic: a cell -> its run, shown as the diagram and the sections of `nnspec run`."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -11,13 +10,24 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.api.spec import Spec
-from nnspec.ir.writer import expect_statement
+from nnspec.report import html
 from nnspec.report.diagram import draw
-from nnspec.report.summary import figure, title_of
+from nnspec.report.sections import result_sections
+from nnspec.report.terminal import Terminal
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError, TrainingError
 
-_Table = list[list[str]]  # its heading first
+# The notebook's own theme does the rest.
+_STYLE = """
+div.nnspec ul { margin: 0; padding: 0; list-style: none; }
+div.nnspec h3 { margin: 1em 0 0.3em; font-size: 1.1em; }
+div.nnspec p, div.nnspec pre { margin: 0.2em 0; }
+div.nnspec table { margin: 0.3em 0; }
+div.nnspec .left { text-align: left; white-space: pre; }
+div.nnspec .faint, div.nnspec .caption { opacity: 0.7; }
+div.nnspec .good { color: #2e9e5b; }
+div.nnspec .bad { color: #d1541e; }
+"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,48 +37,15 @@ class Shown:
     result: Result
     model: Model
 
-    def _tables(self) -> list[_Table]:
-        result, tables = self.result, []
-        if sets := {name: scores.measures for name, scores in result.scores.items()}:
-            measures = dict.fromkeys(name for each in sets.values() for name in each)
-            tables.append([["", *sets], ["rows", *(f"{each.rows:,}" for each in result.scores.values())]])
-            for name in measures:
-                figures = (figure(name, each[name]) if name in each else "" for each in sets.values())
-                tables[-1].append([title_of(name), *figures])
-        if (truth := result.truth_table) and len(truth.inputs) <= 32:
-            rows = zip(truth.inputs.tolist(), truth.outputs.tolist(), strict=True)
-            tables.append([[*truth.names, "h"]])
-            tables[-1] += [[*map(str, bits), " ".join(f"{h:.3f}" for h in values)] for bits, values in rows]
-        if result.verdicts:
-            tables.append([["", "expectation", "found"]])
-            for verdict in result.verdicts:
-                mark = "pass" if verdict.ok else "FAIL"
-                tables[-1].append([mark, expect_statement(verdict.expectation), verdict.found])
-        return tables
-
-    def _remarks(self) -> list[str]:
-        result = self.result
-        cost = [] if result.cost is None else [f"cost J = {result.cost:.6g}"]
-        stopped = ["The training was interrupted."] * result.interrupted
-        return [*cost, *result.columns, *(result.run.remarks if result.run else ()), *stopped]
-
     def __repr__(self) -> str:
-        rows = ["  ".join(row).strip() for table in self._tables() for row in table]
-        return "\n".join([repr(self.model), *rows, *self._remarks()])
+        return "\n".join(Terminal().lines(result_sections(self.result)))
 
     def _repr_html_(self) -> str:
-        diagram = draw(self.result.model, self.result.truth_table, self.result.source.spec)
-        parts = [f'<div style="max-width: {round(diagram.box[2])}px">{diagram.svg()}</div>']
-        for heading, *rows in self._tables():
-            lines = [_html_row(heading, "th"), *(_html_row(row, "td") for row in rows)]
-            parts.append(f"<table>{''.join(lines)}</table>")
-        parts.append(f"<p>{'<br>'.join(map(escape, self._remarks()))}</p>")
-        # The classes keep a notebook from reading the dollar signs in a user's labels as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _html_row(cells: list[str], tag: str) -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+        result = self.result
+        diagram = draw(result.model, result.truth_table, result.source.spec)
+        inside = html.fragment([diagram.block(), *result_sections(result)])
+        # The other classes keep a notebook from reading the dollar signs in a user's labels as mathematics.
+        return f'<div class="nnspec tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{inside}</div>'
 
 
 @magics_class

@@ -4,12 +4,12 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nnspec.report.diagram import FAINT, INK, Diagram
-from nnspec.report.documents import shortened
+from nnspec.report.document import Caption, Picture, Section, shortened
 from nnspec.support.diagnostics import require
 from nnspec.tables.table import Table
 
@@ -27,12 +27,6 @@ _STYLE = {
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
-
-
-class Plot(NamedTuple):
-    title: str
-    caption: str
-    svg: bytes
 
 
 def matplotlib(part: str) -> Any:
@@ -61,6 +55,10 @@ def saved(figure: Any, format: str = "svg") -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format=format, dpi=144, metadata={"Date": None} if format == "svg" else None)
     return file.getvalue()
+
+
+def plot_section(title: str, caption: str, figure: Any) -> Section:
+    return Section(title, [Picture(title, saved(figure)), Caption(caption)])
 
 
 def described(kind: str, table: Table) -> str:

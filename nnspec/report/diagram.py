@@ -11,9 +11,10 @@ from nnspec.features.pipeline import lower
 from nnspec.inference.gate_names import Gate, gates_of
 from nnspec.inference.truth_table import TruthTable, unit_names
 from nnspec.ir.model import ModelIR
+from nnspec.ir.network import Network
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import layers_statement
-from nnspec.report.documents import shortened
+from nnspec.report.document import Drawing, shortened
 from nnspec.support.wording import plural
 
 POSITIVE, NEGATIVE, INK, FAINT = "#1f6fb2", "#d1541e", "#1c2430", "#5d6775"
@@ -51,9 +52,7 @@ class Label(NamedTuple):
 
     @property
     def width(self) -> float:
-        return sum(
-            self.size * (1 if ord(each) > 0x2E7F else _LETTER + 0.12 * each.isupper()) for each in self.text
-        )
+        return sum(self.size * _letter_width(each) for each in self.text)
 
     @property
     def left(self) -> float:
@@ -74,6 +73,9 @@ class Diagram:
         right = max(label.left + label.width for label in self.labels) + 16
         top, bottom = min(label.y for label in self.labels) - 22, max(label.y for label in self.labels) + 22
         return left, top, right - left, bottom - top
+
+    def block(self) -> Drawing:
+        return Drawing(self.svg(), round(self.box[2]))
 
     def svg(self) -> str:
         left, top, width, height = map(round, self.box)
@@ -105,19 +107,24 @@ class Diagram:
         return "\n".join([*parts, "</svg>\n"])
 
 
+def outline(network: Network) -> str:
+    """The network in one line, for a sentence or a title."""
+    return layers_statement(network).removeprefix("layers ").replace("->", "→")
+
+
 def draw(model: ModelIR, truth_table: TruthTable | None = None, spec: SpecIR | None = None) -> Diagram:
     """With a truth table, small networks get their gates' names. Of several members, the first is drawn."""
     first, count = model.members[0], len(model.members)
     if count == 1:
-        return _Drawing(model, truth_table, spec).diagram
-    diagram = _Drawing(replace(model, members=(first,)), None, spec).diagram
+        return _Layers(model, truth_table, spec).diagram
+    diagram = _Layers(replace(model, members=(first,)), None, spec).diagram
     left, top, width, height = diagram.box
     caption = f"Member 1 of {count}, with a share of {first.share:.0%}"
     diagram.labels.append(Label(left + width / 2, top + height + 4, caption))
     return diagram
 
 
-class _Drawing:
+class _Layers:
     """Layers count from 0 here. A layer's slots are columns of the Theta that leaves it: 0 is the bias."""
 
     def __init__(self, model: ModelIR, table: TruthTable | None, spec: SpecIR | None) -> None:
@@ -152,9 +159,8 @@ class _Drawing:
             )
 
     def _slots(self, layer: int) -> list[int | None]:
-        return [0] * (self.has_biases and layer < self.last) + _abridged(
-            range(1, self.sizes[layer] + 1), _MOST_UNITS
-        )
+        units = _abridged(range(1, self.sizes[layer] + 1), _MOST_UNITS)
+        return [0, *units] if self.has_biases and layer < self.last else units
 
     def _places(self, layer: int) -> dict[int | None, float]:
         slots = self.slots[layer]
@@ -181,7 +187,7 @@ class _Drawing:
 
     def _units(self, layer: int) -> None:
         x, radius, labels = self.x[layer], self.radius, self.diagram.labels
-        kind = "input" if layer == 0 else "output" if layer == self.last else "hidden"
+        kind = {0: "input", self.last: "output"}.get(layer, "hidden")
         for slot, y in self._places(layer).items():
             if slot is None:
                 labels.append(Label(x, y, "⋮", 18, FAINT))
@@ -189,13 +195,20 @@ class _Drawing:
             self.diagram.circles.append(Circle(x, y, radius, _FILLS[kind if slot else "bias"]))
             name = shortened(self.names[layer][slot - 1], 20) if slot else "+1"
             if not slot or (self.is_roomy and len(name) <= 4):
-                labels.append(Label(x, y, name, (16 if len(name) < 4 else 14) if self.is_roomy else 10))
+                size = 16 if len(name) < 4 else 14
+                labels.append(Label(x, y, name, size if self.is_roomy else 10))
             elif kind != "hidden":
                 side = 1 if layer else -1
                 labels.append(Label(x + side * (radius + 7), y, name, anchor="start" if layer else "end"))
             gates = self.gates[layer] if self.gates else []
             if 0 < slot <= len(gates) and (caption := _caption(gates[slot - 1])):
                 labels.append(Label(x, y + radius + 14, caption, 13, backed=True))
+
+
+def _letter_width(letter: str) -> float:
+    if ord(letter) > 0x2E7F:  # the East Asian scripts, whose letters are square
+        return 1
+    return _LETTER + 0.12 if letter.isupper() else _LETTER
 
 
 def _abridged(items: Sequence[int], most: int) -> list[int | None]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nnspec.maths.formula import PRIMITIVES, Formula
 
+DIGITS = 9  # decimal places
 _LONGEST_FORMULA = 600  # in characters; a formula that reuses its parts can double at each step
 _SUM, _PRODUCT, _POWER, _OPERAND = range(4)  # how tightly a form binds
 
@@ -19,7 +20,7 @@ class _Part(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-class _TooLong(Exception):
+class _FormulaTooLong(Exception):
     pass
 
 
@@ -39,7 +40,7 @@ class Notation:
     function: str
     words: str
     total: str  # a sum over an index
-    digits: int = 9  # decimal places
+    digits: int = DIGITS
 
     def symbol(self, name: str, layer: int | str | None = None, *indices: int | str) -> str:
         letter, index = self.letters.get(name, name), ",".join(map(str, indices))
@@ -66,7 +67,7 @@ class Notation:
     def transposed(self, matrix: str) -> str:
         return f"({matrix})'"
 
-    def slope(self, of: str, along: str) -> str:
+    def derivative(self, of: str, along: str) -> str:
         d = self.letters.get("d", "d ")
         return self.fraction.format(d + of, d + along)
 
@@ -81,12 +82,14 @@ class Notation:
         }
         try:
             return formula.fold(self._table(), **parts).text
-        except _TooLong:
+        except _FormulaTooLong:
             return None
 
     def _number(self, value: float) -> _Part:
         text = self.number(value)
-        return _Part(text, _SUM if value < 0 else _OPERAND if text.replace(".", "").isdigit() else _PRODUCT)
+        if value < 0:
+            return _Part(text, _SUM)
+        return _Part(text, _OPERAND if text.replace(".", "").isdigit() else _PRODUCT)
 
     def _table(self) -> dict[str, Callable[..., _Part]]:
         def called(name: str) -> Callable[..., _Part]:
@@ -107,8 +110,9 @@ class Notation:
 
         def limited(write: Callable[..., _Part]) -> Callable[..., _Part]:
             def checked(*parts: Any) -> _Part:
-                if len((part := write(*parts)).text) > _LONGEST_FORMULA:
-                    raise _TooLong
+                part = write(*parts)
+                if len(part.text) > _LONGEST_FORMULA:
+                    raise _FormulaTooLong
                 return part
 
             return checked

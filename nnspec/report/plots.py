@@ -1,32 +1,33 @@
-"""A result -> plots of its costs, its predictions and its first layer; a sweep's scores -> a plot."""
+"""A result -> the page's plots: of costs, predictions, the first layer and the space of the inputs."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
-from nnspec.features.primitives import Quantity
+from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.targets import read_targets
 from nnspec.inference.scores import SETS, TradeOff
 from nnspec.inference.values import sample, sampled_rows
+from nnspec.ir.columns import Column
 from nnspec.ir.sources import File
-from nnspec.report.canvas import MOST_POINTS, Plot, described, matplotlib, new_axes, saved
-from nnspec.report.diagram import FAINT, NEGATIVE, POSITIVE
-from nnspec.report.documents import shortened
-from nnspec.report.summary import ScoredRows
+from nnspec.report.canvas import MOST_POINTS, described, matplotlib, new_axes, plot_section
+from nnspec.report.diagram import FAINT, INK, NEGATIVE, POSITIVE
+from nnspec.report.document import Section, shortened
+from nnspec.report.scores import ScoredRows
 from nnspec.results.result import Result
+from nnspec.tables.cells.values import numbers_of
+from nnspec.tables.table import Numbers, Table, Words
 
-_MOST_PICTURES = 36
-
-
-class SweepCurve(NamedTuple):
-    label: str
-    values: Sequence[float | str]
-    means: Sequence[float]
-    spreads: Sequence[float | None] | None
-    measure: str
+_MOST_PICTURES = 36  # of the first layer's units
+_MOST_OUTPUTS = 2  # that are drawn over the inputs
+_GRID = 200  # points along each input
+_COLOURS = [NEGATIVE, POSITIVE, "#2e9e5b", "#8e5bb5", "#c9a100"]
+_COLOURS += ["#17a2b8", "#d6569b", "#7a5546", "#6b7280", "#8a9a1b"]
+_MARKERS = "osD^vP<X>"
 
 
 def _logarithmic(axes: Any, which: str) -> None:
@@ -36,8 +37,9 @@ def _logarithmic(axes: Any, which: str) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def cost_curves(result: Result) -> Iterator[Plot]:
-    if not (run := result.run) or len(run.training_curve.costs) < 2:
+def cost_curves(result: Result) -> Iterator[Section]:
+    run = result.run
+    if run is None or len(run.training_curve.costs) < 2:
         return
     axes = new_axes("epoch", "cost")
     curves = (
@@ -46,25 +48,33 @@ def cost_curves(result: Result) -> Iterator[Plot]:
     )
     for name, (epochs, costs), colour in curves:
         if costs:
-            axes.plot(epochs, costs, color=colour, label=name, linewidth=2, marker="o" * (len(costs) < 20))
+            axes.plot(
+                epochs, costs, color=colour, label=name, linewidth=2, marker="o" if len(costs) < 20 else ""
+            )
     costs = (*run.training_curve.costs, *run.validation_curve.costs)
     if 0 < 30 * min(costs) < max(costs):
         _logarithmic(axes, "y")
     axes.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.grid(alpha=0.25)
     axes.legend()
-    earlier = " The validation curve is that of an earlier fit, which held rows out."
-    caption = run.stop + earlier * bool(run.held_out and run.validation_curve.costs)
-    yield Plot("Cost during training", caption, saved(axes.figure))
+    caption = run.stop
+    if run.held_out and run.validation_curve.costs:
+        caption += " The validation curve is that of an earlier fit, which held rows out."
+    yield plot_section("Cost during training", caption, axes.figure)
 
 
-def sweep_curve(curve: SweepCurve) -> Plot:
-    axes, means = new_axes(curve.label, f"validation {curve.measure}"), np.array(curve.means, np.float64)
-    spreads = np.nan_to_num(
-        np.array([0] * len(means) if curve.spreads is None else curve.spreads, np.float64)
-    )
-    is_numeric = not any(isinstance(value, str) for value in curve.values)
-    places = np.array(curve.values, np.float64) if is_numeric else np.arange(len(means))
+def sweep_curve(
+    label: str,
+    values: Sequence[float | str],
+    scores: Sequence[float],
+    deviations: Sequence[float],
+    measure: str,
+) -> Section:
+    """The best score for each value of one setting, with its standard deviation over the folds."""
+    axes = new_axes(label, f"validation {measure}")
+    means, spreads = np.array(scores, np.float64), np.nan_to_num(np.array(deviations, np.float64))
+    is_numeric = not any(isinstance(value, str) for value in values)
+    places = np.array(values, np.float64) if is_numeric else np.arange(len(means))
     order = np.argsort(places)
     axes.errorbar(
         places[order],
@@ -82,16 +92,18 @@ def sweep_curve(curve: SweepCurve) -> Plot:
         axes.minorticks_off()
     if len(places) <= 10 or not is_numeric:
         axes.set_xticks(
-            places, [shortened(each, 14) if isinstance(each, str) else f"{each:g}" for each in curve.values]
+            places, [shortened(each, 14) if isinstance(each, str) else f"{each:g}" for each in values]
         )
     else:
         axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.25)
-    caption = "Each point is the best trial with that value." + " Bars show its spread." * bool(spreads.any())
-    return Plot(f"Sweep of {shortened(curve.label, 40)}", caption, saved(axes.figure))
+    caption = "Each point is the best trial with that value."
+    if spreads.any():
+        caption += " Bars show its spread."
+    return plot_section(f"Sweep of {shortened(label, 40)}", caption, axes.figure)
 
 
-def predicted_against_actual(result: Result, rows: ScoredRows) -> Iterator[Plot]:
+def predicted_against_actual(result: Result, rows: ScoredRows) -> Iterator[Section]:
     lowered, shown = result.predictor.encoder.lowered, sampled_rows(rows.table.rows, MOST_POINTS)
     pairs = zip(lowered.outputs, read_targets(rows.table, lowered.pipeline.outputs), strict=True)
     for output, truth in [pair for pair in pairs if isinstance(pair[0], Quantity) and len(shown) > 1][:4]:
@@ -100,7 +112,7 @@ def predicted_against_actual(result: Result, rows: ScoredRows) -> Iterator[Plot]
         y = rows.values[shown, output.unit]
         axes.scatter(x, y, 18, POSITIVE, alpha=0.6, linewidths=0, rasterized=len(x) > 500)
         caption = f"On {described(SETS[rows.key], rows.table)}. An exact prediction lies on the dashed line."
-        yield Plot("Predicted against actual", caption, saved(axes.figure))
+        yield plot_section("Predicted against actual", caption, axes.figure)
 
 
 def _diagonal(axes: Any, through: float) -> None:
@@ -117,7 +129,7 @@ def _as_percent(axes: Any) -> None:
     axes.grid(alpha=0.25)
 
 
-def trade_off_curve(curve: TradeOff, threshold: float, label: str) -> Plot:
+def trade_off_curve(curve: TradeOff, threshold: float, label: str) -> Section:
     axes, shown = new_axes("recall", "precision"), sampled_rows(len(curve.thresholds), MOST_POINTS)
     axes.plot(curve.recall[shown], curve.precision[shown], color=POSITIVE, linewidth=2)
     axes.axhline(curve.precision[-1], color=FAINT, linewidth=1, linestyle="--")
@@ -127,12 +139,12 @@ def trade_off_curve(curve: TradeOff, threshold: float, label: str) -> Plot:
         caption += " The dot is the model's threshold."
     axes.set(xlim=(-0.02, 1.02), ylim=(0, 1.03))
     _as_percent(axes)
-    return Plot("The trade-off", caption, saved(axes.figure))
+    return plot_section("The trade-off", caption, axes.figure)
 
 
 def calibration(
     given: np.ndarray, truth: np.ndarray, name: str, rows: ScoredRows, is_probability: bool
-) -> Plot:
+) -> Section:
     """The mean prediction against the mean outcome, in groups of equal size."""
     groups = np.array_split(given.argsort(kind="stable"), min(max(len(given) // 25, 2), 10, len(given)))
     weights = np.ones(len(given)) if rows.weights is None else rows.weights + 1e-12
@@ -154,10 +166,10 @@ def calibration(
         f"Each dot is one of {len(groups)} equal groups of {rows.words}, with two standard errors. "
         "On the dashed line, the predictions can be taken at face value."
     )
-    return Plot("Calibration", caption, saved(axes.figure))
+    return plot_section("Calibration", caption, axes.figure)
 
 
-def first_layer(result: Result) -> Iterator[Plot]:
+def first_layer(result: Result) -> Iterator[Section]:
     if not (side := picture_side(result)):
         return
     network, data = result.model.members[0].network, result.source.spec.sources.data
@@ -181,7 +193,7 @@ def first_layer(result: Result) -> Iterator[Plot]:
     size = network.sizes[1]
     units = "each unit" if size == len(weights) else f"the first {len(weights)} of the {size:,} units"
     caption = f"The weights into {units} of layer 2, as pictures. Blue is positive and red negative."
-    yield Plot("What the first layer looks for", caption, saved(figure))
+    yield plot_section("What the first layer looks for", caption, figure)
 
 
 def picture_side(result: Result) -> int:
@@ -197,3 +209,106 @@ def picture_side(result: Result) -> int:
     x = encoder.units(sample(table, MOST_POINTS), "float64")
     x = x - x.mean(axis=0)
     return side if (x[:, side:] * x[:, :-side]).mean() > 0.25 * (x * x).mean() else 0
+
+
+def input_space(result: Result) -> Iterator[Section]:
+    """What a network with one or two numeric inputs gives everywhere, under the data."""
+    inputs = result.model.pipeline.inputs
+    if len(inputs) > 2 or any(column.categories for column in inputs):
+        return
+    if result.dataset.train and result.dataset.train.rows == 1:  # one row spans no space
+        return
+    space = _InputSpace(result)
+    if not np.isfinite(space.outputs).all():
+        return
+    for step in space.encoder.lowered.outputs[:_MOST_OUTPUTS]:
+        if len(inputs) == 2:
+            yield space.surface(step) if isinstance(step, Quantity) else space.boundary(step)
+        elif not isinstance(step, Argmax):
+            yield space.curve(step)
+
+
+class _InputSpace:
+    """`outputs` are the network's on a grid. `known` are the targets of the dots, which lie at `points`."""
+
+    def __init__(self, result: Result) -> None:
+        self.predictor, self.encoder = result.predictor, result.predictor.encoder
+        columns, units = result.model.pipeline.inputs, result.model.members[0].network.sizes[-1]
+        self.names = [str(column.name) for column in columns]
+        self.points, self.known, self.dots = np.empty((0, len(columns))), np.empty((0, units)), ""
+        if table := result.dataset.train or result.dataset.test:
+            rows = self.encoder.labelled(sample(table, MOST_POINTS))
+            self.points = np.column_stack([numbers_of(rows, column) for column in columns]).astype(np.float64)
+            self.known = self.encoder.examples(rows, "float64").dense_targets(units)
+            self.dots = f" Dots are {described('training' if result.dataset.train else 'test', table)}."
+        elif result.truth_table:
+            self.points = result.truth_table.inputs.astype(np.float64)
+            self.known, self.dots = self._outputs_at(self.points), " Dots are the rows of the truth table."
+        self.mesh = np.meshgrid(*map(_line, columns, self.points.T))
+        self.outputs = self._outputs_at(np.column_stack([each.ravel() for each in self.mesh]))
+
+    def _outputs_at(self, points: np.ndarray) -> np.ndarray:
+        columns: dict[str, Numbers | Words] = dict(zip(self.names, map(Numbers, points.T), strict=True))
+        return self.predictor.outputs(Table(columns, len(points), "grid", matrix=points))
+
+    def _quantities(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        """On the grid, and at the dots."""
+        grid, known = (self.encoder.values(each)[:, unit] for each in (self.outputs, self.known))
+        return grid.reshape(self.mesh[0].shape), known
+
+    def curve(self, step: Quantity | Threshold) -> Section:
+        axes, (fitted, known) = new_axes(self.names[0], step.name), self._quantities(step.unit)
+        axes.scatter(self.points[:, 0], known, 24, POSITIVE, alpha=0.6, linewidths=0)
+        axes.plot(self.mesh[0], fitted, color=NEGATIVE, linewidth=2)
+        return plot_section("Fitted curve", "The line is the network's output." + self.dots, axes.figure)
+
+    def surface(self, step: Quantity) -> Section:
+        axes, (fitted, known) = new_axes(*self.names), self._quantities(step.unit)
+        filled = axes.contourf(*self.mesh, fitted, 14)
+        axes.figure.colorbar(filled, label=shortened(step.name))
+        axes.scatter(
+            *self.points.T, 20, known, norm=filled.norm, edgecolors="white", linewidths=0.5, rasterized=True
+        )
+        return plot_section("Fitted surface", "Colour is the network's output." + self.dots, axes.figure)
+
+    def boundary(self, step: Threshold | Argmax) -> Section:
+        axes, count = new_axes(*self.names), len(step.labels)
+        chances, known = (
+            self.encoder.class_scores(each)[step.name][1] for each in (self.outputs, self.known)
+        )
+        colours = matplotlib("colors").to_rgba_array(_COLOURS)[np.arange(count) % len(_COLOURS)]
+        self._regions(axes, chances.reshape(_GRID, _GRID, count), colours)
+        size, classes = 110 if len(known) < 20 else 20, known.argmax(axis=1)
+        style = {"edgecolors": "white", "linewidths": 0.4, "rasterized": len(known) > 1000}
+        dots = [
+            axes.scatter(*self.points[classes == index].T, size, color=colour, marker=marker, **style)
+            for index, (colour, marker) in enumerate(zip(colours, cycle(_MARKERS), strict=False))
+        ]
+        if count <= len(_COLOURS):
+            texts = [f" {shortened(label, 14)}" for label in step.labels]  # one that starts with _ is dropped
+            layout = {
+                "loc": "outside upper center",
+                "ncols": min(count, 4),
+                "handletextpad": 0,
+                "columnspacing": 0.6,
+            }
+            axes.figure.legend(dots, texts, title=shortened(step.name), **layout)
+        caption = "Colour is the predicted class, and is paler where the network is less sure."
+        return plot_section("Decision boundary", caption + self.dots, axes.figure)
+
+    def _regions(self, axes: Any, chances: np.ndarray, colours: np.ndarray) -> None:
+        ranked, winners, (x, y) = np.sort(chances), chances.argmax(axis=2), self.mesh
+        image = colours[winners]
+        image[..., 3] = 0.04 + 0.24 * (ranked[..., -1] - ranked[..., -2])
+        extent = (x.min(), x.max(), y.min(), y.max())
+        axes.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="none")
+        for index in np.unique(winners)[1:]:
+            rival = np.where(winners == index, ranked[..., -2], ranked[..., -1])
+            axes.contour(x, y, chances[..., index] - rival, [0], colors=INK, linewidths=1.3)
+
+
+def _line(column: Column, values: np.ndarray) -> np.ndarray:
+    values = values[np.isfinite(values)]
+    low, high = (values.min(), values.max()) if len(values) else column.range or (0, 1)
+    margin = (high - low or abs(low) or 1) * (0.25 if len(values) < 10 else 0.05)
+    return np.linspace(low - margin, high + margin, _GRID)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import singledispatch
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,7 +29,8 @@ from nnspec.ir.expectations import (
 )
 from nnspec.ir.sources import Rows
 from nnspec.ir.spelling import name_listing, write_digits, write_name
-from nnspec.ir.writer import expect_statement, layers_statement
+from nnspec.ir.writer import layers_statement
+from nnspec.results.verdict import Verdict
 from nnspec.support.diagnostics import Diagnostic, SpecError, error
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.labels import label_index
@@ -43,19 +44,6 @@ if TYPE_CHECKING:
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _FALSE_AND_TRUE = ((0, 1), (-1, 1), ("no", "yes"), ("false", "true"))
-
-
-@dataclass(frozen=True)
-class Verdict:
-    expectation: Expectation
-    ok: bool
-    found: str  # what the network gave, in words
-
-    def as_dict(self) -> dict[str, Any]:
-        """For JSON."""
-        span = self.expectation.span
-        place = {"file": span.file, "line": span.line} if span else {}
-        return {**place, "ok": self.ok, "statement": expect_statement(self.expectation), "found": self.found}
 
 
 def check_expectations(dataset: Dataset) -> None:

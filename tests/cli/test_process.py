@@ -1,14 +1,17 @@
 """What only a process of its own shows: imports, pipes, signals and terminals."""
 
+import io
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 import nnspec as library
-from nnspec.cli.rendering.progress import bar_line
+from nnspec.cli.progress import progress_bar
 from nnspec.train.run import Progress
 
 pytestmark = pytest.mark.slow
@@ -105,7 +108,17 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves_the_model_so_far(write, fold
 
 
 @pytest.mark.parametrize("width", [10, 40, 60, 200])
-def test_the_bar_fits_any_terminal(width):
-    line = bar_line(Progress("Training", 0.25, 1200, 0.5), 3000, width)
-    assert len(line) <= width and "25%" in line
+def test_the_bar_fits_any_terminal(width, monkeypatch):
+    screen, now = io.StringIO(), [0]
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", str(width))
+    with progress_bar() as watch:
+        for fraction in (0.25 - 1 / 256, 0.25 - 1 / 512, 0.25):
+            now[0] += 7.8125  # at this pace, the rest takes 3,000 s
+            watch(Progress("Training", fraction, 1200, 0.5))
+        line = re.sub(r"\x1b\[[\d;?]*\w", "", screen.getvalue()).split("\r")[-1].rstrip()
+    assert len(line) <= width and "25%" in line and "\n" not in line
     assert width < 40 or line.endswith("cost 0.5000  up to 50 min left")

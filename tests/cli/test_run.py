@@ -1,6 +1,6 @@
 import pytest
 
-from nnspec.cli import running
+from nnspec.cli import run
 from nnspec.cli.app import COMMANDS
 from nnspec.support.version import VERSION
 
@@ -124,7 +124,7 @@ def test_no_failure_shows_a_traceback(nnspec, monkeypatch, fault, said):
     def fail(program):
         raise fault
 
-    monkeypatch.setattr(running, "prepare", fail)
+    monkeypatch.setattr(run, "prepare", fail)
     monkeypatch.delenv("NNSPEC_TRACEBACK")
     ran = nnspec("run", "xnor.nn", "and.nn")
     assert ran.status == 2 and ran.err.count(said) == 2 and "Traceback" not in ran.err

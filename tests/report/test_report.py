@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +15,7 @@ import pandas as pd
 import pytest
 
 import nnspec
-from nnspec.report.page import render
+from nnspec.api.report import save_report
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +31,7 @@ train lbfgs epochs 20
 HARNESS = """<body><script>
 const found = [];
 function clashes(page) {  // pairs of headings, labels or cells whose text overlaps
-  const cells = page.querySelectorAll("h2, h3, .lead, .figures li, .bars > span, .scores td");
+  const cells = page.querySelectorAll("h2, h3, header p, header li, .bars td, .figures td");
   const boxes = [...cells].map(cell => {
     const range = page.createRange();
     range.selectNodeContents(cell);
@@ -58,7 +60,10 @@ for (const width of [375, 1280]) {
 
 
 def report(text, suffix=".html", data=(), **options):
-    return render(nnspec.parse(text).run(*data), text, "<b>.nn", suffix, **options)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"report{suffix}")
+        save_report(path, nnspec.parse(text).run(*data), "<b>.nn", text, **options)
+        return path.read_bytes()
 
 
 def headings(page):
@@ -114,8 +119,9 @@ def test_quantities(inputs, plot):
     assert found[2:-2] == [*filter(None, [plot]), "Cost during training", "Predicted against actual"]
 
 
-def test_pictures_as_inputs(specs):
-    page = render(nnspec.load(specs / "digits.nn").run(), "", "digits", ".html")
+def test_pictures_as_inputs(specs, tmp_path):
+    nnspec.load(specs / "digits.nn").report(tmp_path / "digits.html")
+    page = (tmp_path / "digits.html").read_bytes()
     assert {"What the first layer looks for", "Confusion matrix"} <= set(headings(page))
 
 
@@ -135,7 +141,7 @@ def test_another_ending_is_refused():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "jinja2", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(nnspec.SpecError, match=r"nnspec\[report\]"):
         report(XNOR)
 
@@ -156,15 +162,16 @@ def test_a_tables_report_opens_with_the_decision_and_ends_with_the_network(tmp_p
     spec.train(rows.iloc[:, :3], price > 1.4e7).report(
         tmp_path / "dear.html", rows.iloc[:, :3], price > 1.4e7
     )
-    ending = ["What matters", "How each column acts", "Where it is worst", "The largest mistakes"]
+    ending = ["How each column acts", "Where it is worst", "The largest mistakes"]
     ending += ["What was done to the data", "Scores", "Network"]
     openings = {
         "price": ["How far off it is", "Predicted against actual", "Calibration", "How sure it is"],
         "dear": ["Choosing the threshold", "The trade-off", "Confusion matrix", "Calibration"],
     }
+    explained = {"price": "&lt;b&gt;price", "dear": "p(&lt;b&gt;price=True)"}
     for name, opening in openings.items():
         page = (tmp_path / f"{name}.html").read_bytes()
-        assert headings(page)[:11] == opening + ending
+        assert headings(page)[:11] == [*opening, f"What matters for {explained[name]}", *ending]
         assert b"guessing" in page[: page.index(b"</header>")]
 
 

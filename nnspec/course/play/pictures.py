@@ -12,7 +12,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.network import Network
 from nnspec.kernels.forward import Forward, layer_values
 from nnspec.maths.activations import Activation
-from nnspec.report.documents import shortened
+from nnspec.report.document import shortened
 from nnspec.tables.cells.values import codes_of, numbers_of
 from nnspec.tables.table import Numbers, Table, Words
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.course.play.pictures import MOST_UNITS, Plane
-from nnspec.course.trace.tracing import in_float64
+from nnspec.course.trace.tracing import PAGE_NOTATION, in_float64
 from nnspec.course.trace.worked_example import WorkedExample
 from nnspec.course.trace.worked_step import WorkedStep
 from nnspec.dataset import Dataset, row_weights
@@ -26,8 +26,8 @@ from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.blend import Blend
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
-from nnspec.report.documents import HTML_FRAGMENT, Block, Prose, shortened
-from nnspec.report.notation import HTML
+from nnspec.report.document import Block, Prose, shortened
+from nnspec.report.html import fragment
 from nnspec.results.driver import evaluate
 from nnspec.results.expectations import verdicts
 from nnspec.results.gradient_check import check_model
@@ -37,7 +37,6 @@ from nnspec.train.run import Run
 _SCORED_ROWS = 2000  # of each set, in every frame
 _MOST_BOOLEAN_INPUTS = 8
 _MOST_LISTED_INPUTS, _MOST_LISTED_COLUMNS = 3, 6  # of a truth table
-_NOTATION = replace(HTML, digits=5)
 
 
 class Scene:
@@ -142,7 +141,9 @@ class Scene:
             examples = Examples(
                 self.encoder.units(table, "float64"), np.zeros((table.rows, network.sizes[-1]))
             )
-        example = WorkedExample(network, examples.take(slice(row - 1, row)).expanded(), _NOTATION, MOST_UNITS)
+        example = WorkedExample(
+            network, examples.take(slice(row - 1, row)).expanded(), PAGE_NOTATION, MOST_UNITS
+        )
         stages = [
             _stage(f"Forward to layer {layer + 1}", "forward", layer, *example.forward_layer(layer))
             for layer in range(1, last + 1)
@@ -169,7 +170,7 @@ class Scene:
 
 
 def _stage(title: str, kind: str, layer: int, *blocks: Block) -> dict[str, Any]:
-    html = HTML_FRAGMENT.write(blocks).replace(" = ", " =\u00a0")  # a result stays on its sign's line
+    html = fragment(blocks).replace(" = ", " =\u00a0")  # a result stays on its sign's line
     return {"title": title, "kind": kind, "layer": layer, "html": html}
 
 

@@ -18,7 +18,8 @@ from nnspec.course.play.folder import Folder
 from nnspec.course.play.session import SPEC_NAME, Session
 from nnspec.kernels.threads import single_threaded_blas
 from nnspec.maths.activations import ACTIVATIONS
-from nnspec.support.diagnostics import Diagnostic, SpecError, TrainingError
+from nnspec.report.failures import as_spec_error, is_bug
+from nnspec.support.diagnostics import Diagnostic
 from nnspec.support.saving import discard_drafts
 
 
@@ -26,16 +27,10 @@ def answer(session: Session, line: str) -> dict[str, Any]:
     try:
         with np.errstate(all="ignore"):
             return session.answer(json.loads(line))
-    except SpecError as fault:
-        faults = fault.diagnostics
-    except (TrainingError, OSError) as fault:
-        faults = (Diagnostic(str(fault)),)
-    except MemoryError:
-        faults = (Diagnostic("there is not enough memory", fix="use fewer rows or a smaller network"),)
     except Exception as fault:
-        if os.environ.get("NNSPEC_TRACEBACK"):
+        if is_bug(fault) and os.environ.get("NNSPEC_TRACEBACK"):
             traceback.print_exc()
-        faults = (Diagnostic(f"nnspec has a bug: {type(fault).__name__}: {fault}", fix="please report it"),)
+        faults = as_spec_error(fault).diagnostics
     return {"errors": list(map(_as_dict, faults)), **session.news()}
 
 

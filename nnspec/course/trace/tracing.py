@@ -16,21 +16,24 @@ from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import Quantity, Threshold, scales_inputs
 from nnspec.inference.truth_table import boolean_rows
 from nnspec.ir.columns import Pipeline
-from nnspec.ir.model import ModelIR
-from nnspec.ir.network import Network, roll, unroll
+from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.network import Network, initial_thetas, roll, unroll
 from nnspec.ir.recipe import Recipe, Training, rates, with_defaults
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
-from nnspec.report.documents import FORMATS, Block, Grid, Heading, Maths, Prose, outline, shortened
-from nnspec.report.notation import Notation
+from nnspec.report.diagram import outline
+from nnspec.report.document import Block, Caption, Heading, Maths, Prose, TextTable, shortened
+from nnspec.report.markup import FORMATS
+from nnspec.report.notation import DIGITS, HTML, Notation
+from nnspec.results.result import Result
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import plural
 from nnspec.tables.cells.spelling import number_in
 from nnspec.tables.table import Numbers, Table
 
-DIGITS = 9
+PAGE_NOTATION = replace(HTML, digits=5)
 _MOST_DIGITS, _MOST_STEPS = 17, 1_000_000
 _STEPS_IN_FULL = 3  # with more, only the first and the last are worked
 _LISTED_COSTS = 10
@@ -54,6 +57,17 @@ def trace(
     chosen = FORMATS[format]
     notation = replace(chosen.notation, digits=digits)
     return chosen.write(trace_blocks(dataset, start, notation, row, steps, matrix))
+
+
+def worked_example(result: Result) -> list[Block]:
+    """For the report: the first step of training, unless nnspec went on to pick another network."""
+    model, caption = result.model, "From the weights in the diagram."
+    if result.run and not (result.run.choices or result.source.open_layers):
+        trained = model.members[0].network
+        stated = replace(trained, layers=result.source.network.layers)
+        start = trained.with_thetas(initial_thetas(stated, result.source.spec.recipe.seed))
+        model, caption = ModelIR(model.pipeline, (Member(start),)), "From the spec's starting weights."
+    return [Caption(caption), *trace_blocks(result.dataset, model, PAGE_NOTATION)]
 
 
 @np.errstate(all="ignore")  # weights that overflow are shown as they are
@@ -167,7 +181,7 @@ def _opening(
             [Maths(n.symbol(letter, None, unit + 1)), shortened(names[unit]), Maths(n.number(values[unit]))]
             for unit in example.shown[layer]
         ]
-    yield Grid(rows)
+    yield TextTable(rows)
 
 
 def _descent(stated: Training | None, steps: int) -> Training:
@@ -234,7 +248,7 @@ def _steps(
         cost, gradient = objective.of_sums(after, *sums_after)
         if step in (1, steps) or steps <= _STEPS_IN_FULL:
             if len(costs) > 1:
-                yield from (Heading(f"Steps 2 to {steps - 1:,}", 1), Grid(costs))
+                yield from (Heading(f"Steps 2 to {steps - 1:,}", 1), TextTable(costs))
             now = network.with_thetas(roll(theta, network.shapes))
             example = WorkedExample(now, examples.take(slice(index, index + 1)).expanded(), notation)
             yield Heading(f"Step {step:,}", 1)

@@ -11,7 +11,7 @@ from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, TANH, Activation
 from nnspec.maths.derivative import derivative
 from nnspec.maths.formula import evaluate
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
-from nnspec.report.documents import Block, Equations, Grid, Heading, Maths, Prose
+from nnspec.report.document import Block, Equations, Heading, Maths, Prose, TextTable
 from nnspec.report.notation import Notation
 
 WHOLE_LAYER, _ABRIDGED_LAYER = 5, 3  # units
@@ -59,7 +59,7 @@ class WorkedExample:
                 [f"i = {unit + 1}", *(Maths(n.number(value)) for value in theta[unit, columns])]
                 for unit in self.shown[layer + 1]
             ]
-            yield Grid([header, *rows])
+            yield TextTable([header, *rows])
 
     def forward(self) -> Iterator[Block]:
         yield Heading("Forward pass")

@@ -16,7 +16,7 @@ from nnspec.ir.spelling import name_listing, quoted, write_cell, write_name
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import SOFTMAX
 from nnspec.maths.losses import SQUARED
-from nnspec.report.documents import Block, Equations, Grid, Heading, Maths, Prose, shortened
+from nnspec.report.document import Block, Equations, Heading, Maths, Prose, TextTable, shortened
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.labels import UNSEEN, label_index
@@ -93,11 +93,11 @@ def input_slopes(example: WorkedExample, of: str, encoder: Encoder, row: Table) 
     yield Heading("Gradient for the inputs, at the starting weights")
     yield Prose("An input collects the deltas of the units that it feeds, through the same weights.")
     terms = n.total.format("i") + n.times(s("Theta", 1, "i", "j"), s("delta", 2, "i"))
-    yield Equations([equal(n.slope(of, s("x", None, "j")), terms)])
+    yield Equations([equal(n.derivative(of, s("x", None, "j")), terms)])
     yield Equations(
         [
             equal(
-                n.slope(of, s("x", None, j + 1)),
+                n.derivative(of, s("x", None, j + 1)),
                 example.products(weights[:, j], delta, 1),
                 n.number(slopes[j]),
             )
@@ -107,7 +107,7 @@ def input_slopes(example: WorkedExample, of: str, encoder: Encoder, row: Table) 
     if rows := _in_data_units(slopes, encoder, row):
         yield Prose("Through the scaling and the encodings, per unit of each column as it was typed:")
         rough = replace(n, digits=min(n.digits, 6))  # these come from differences
-        yield Grid([["column", "slope"], *([name, Maths(rough.number(value))] for name, value in rows)])
+        yield TextTable([["column", "slope"], *([name, Maths(rough.number(value))] for name, value in rows)])
 
 
 def _in_data_units(slopes: np.ndarray, encoder: Encoder, row: Table) -> list[tuple[str, float]]:

@@ -11,7 +11,7 @@ from nnspec.ir.network import Network, roll, unroll
 from nnspec.kernels.backprop import signals
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import SOFTMAX
-from nnspec.report.documents import Block, Equations, Grid, Heading, Maths, Prose
+from nnspec.report.document import Block, Equations, Heading, Maths, Prose, TextTable
 from nnspec.report.notation import Notation
 
 _WHOLE, _ABRIDGED = 6, 4  # rows or columns of a matrix
@@ -133,7 +133,7 @@ class WorkedMatrices:
 
     def _grid(
         self, name: str, label: str, rows: Sequence[int], height: int, values: np.ndarray, first: int
-    ) -> Grid:
+    ) -> TextTable:
         columns = _shown(values.shape[1])
         rest = ["..."] * (len(columns) < values.shape[1])
         grid = [[Maths(name), *(f"j = {column + first}" for column in columns), *rest]]
@@ -143,7 +143,7 @@ class WorkedMatrices:
             )
             if following > row + 1:
                 grid.append(["..."] * len(grid[0]))
-        return Grid(grid)
+        return TextTable(grid)
 
 
 def _shown(count: int) -> list[int]:

@@ -9,7 +9,7 @@ from nnspec.course.trace.worked_example import WorkedExample, equal
 from nnspec.ir.network import roll, unroll
 from nnspec.ir.recipe import Training
 from nnspec.kernels.objective import Objective
-from nnspec.report.documents import Block, Equations, Heading, Prose
+from nnspec.report.document import Block, Equations, Heading, Prose
 
 
 class Move(NamedTuple):

@@ -1,0 +1,176 @@
+"""A class's specs + a key -> the marks of each, and their table. They run in a process that can be ended."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from nnspec import language
+from nnspec.course.marking.marks import Key, RuleBroken
+from nnspec.ir.expectations import Expectation, ExpectGradients
+from nnspec.ir.spec import SpecIR
+from nnspec.ir.writer import expect_statement
+from nnspec.report.document import Block, Code, Lines, Section, Text, TextTable, clipped, mark, strong_line
+from nnspec.report.failures import as_spec_error, is_bug
+from nnspec.report.sections import result_sections, verdict_lines
+from nnspec.results import driver
+from nnspec.results.result import Result
+from nnspec.results.verdict import Verdict
+from nnspec.support.diagnostics import TrainingError
+
+# Runs an answer on some other machine, with these of the key's expectations.
+Remote = Callable[[SpecIR, Sequence[Expectation]], Result]
+
+# Forking spares each marking the imports, but is safe on Linux alone.
+_PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+_LONGEST_REMARK = 200
+
+
+@dataclass(frozen=True)
+class Marked:
+    ok: bool
+    passes: Sequence[bool]  # for each of the key's lines; none if the answer could not be run
+    remark: str  # on the first failure
+    sections: Sequence[Block] = ()
+    found: dict[str, Any] = field(default_factory=dict)  # for JSON
+
+
+class Marker:
+    """One process marks answer after answer, and a new one takes over from one that hangs or dies."""
+
+    def __init__(self, key: Path, seconds: float, with_sections: bool, remote: Remote | None = None) -> None:
+        """`seconds` is the limit for each answer."""
+        self._arguments, self._seconds = (key, with_sections, remote), seconds
+        self._running: tuple[Any, Connection] | None = None
+
+    def mark(self, path: Path) -> Marked:
+        """Raises SpecError for an answer with an error, and TrainingError for one that does not finish."""
+        pipe, reply, cause = self._pipe(), None, "it took more memory than there is"
+        with suppress(EOFError, OSError):  # the process has died
+            pipe.send(path)
+            if pipe.poll(self._seconds):
+                reply = pipe.recv()
+            else:
+                cause = f"it did not finish in {self._seconds:g} seconds (--time-limit)"
+        if reply is None:
+            self.close()
+            raise TrainingError(cause)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _pipe(self) -> Connection:
+        if self._running is None:
+            ours, theirs = _PROCESSES.Pipe()
+            process = _PROCESSES.Process(target=_serve, args=(theirs, *self._arguments), daemon=True)
+            process.start()
+            theirs.close()
+            self._running = process, ours
+        return self._running[1]
+
+    def close(self) -> None:
+        if self._running:
+            process, pipe = self._running
+            self._running = None
+            process.kill()
+            process.join()
+            pipe.close()
+
+
+def class_sections(key: Key, answers: Sequence[tuple[Path, Marked]]) -> list[Block]:
+    """The key, a row of marks for each answer, and how many pass."""
+    count = len(key.expectations)
+    statements = [f"{number}  {expect_statement(each)}" for number, each in enumerate(key.expectations, 1)]
+    if key.spec.forbidden:
+        statements.append(f"forbid {', '.join(key.spec.forbidden)}")
+    rows: list[list[Text]] = [["spec", *map(str, range(1, count + 1)), "mark"]]
+    for path, marked in answers:
+        marks = map(mark, marked.passes) if marked.passes else ["-"] * count
+        rows.append(
+            [str(path), *marks, f"{sum(marked.passes)}/{count}", clipped(marked.remark, _LONGEST_REMARK)]
+        )
+    return [
+        Section("Key", [Code(statements)]),
+        Section("Marks", [TextTable(rows, left=[0, count + 2])]),
+        strong_line(f"{sum(marked.ok for _, marked in answers):,} of {len(answers):,} pass"),
+    ]
+
+
+def _serve(pipe: Connection, key_path: Path, with_sections: bool, remote: Remote | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends this process
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    key = Key(language.load(key_path))
+    _limit_memory()
+    while True:
+        path = pipe.recv()
+        reply: Marked | Exception
+        try:
+            reply = _marked(key, path, with_sections, remote)
+        except Exception as fault:
+            if is_bug(fault) and os.environ.get("NNSPEC_TRACEBACK"):
+                raise
+            # Other exceptions may not survive the pipe.
+            reply = TrainingError(str(fault)) if isinstance(fault, TrainingError) else as_spec_error(fault)
+        pipe.send(reply)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _limit_memory() -> None:
+    """To half of the machine's, so that a huge answer meets an error before the machine swaps."""
+    if sys.platform == "linux":
+        import resource
+
+        held = int(Path("/proc/self/statm").read_text().split()[5])  # pages of data, as the limit counts them
+        most = (held + os.sysconf("SC_PHYS_PAGES") // 2) * resource.getpagesize()
+        with suppress(ValueError):  # a lower limit is in force
+            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+
+
+def _keywords(path: Path) -> Iterator[str]:
+    for statement in language.candidates(language.read_spec(path)).syntax.statements:
+        yield statement.keyword.word
+        if statement.keyword.word == "member":
+            yield from (each.keyword.word for each in statement.in_block())
+
+
+def _marked(key: Key, path: Path, with_sections: bool, remote: Remote | None) -> Marked:
+    spec = language.load(path)
+    gradients = [each for each in key.expectations if isinstance(each, ExpectGradients)]
+    try:
+        if key.spec.forbidden:
+            key.refuse_forbidden(list(_keywords(path)))
+        dataset = key.dataset_for(spec)
+        if remote:
+            result = remote(spec, gradients)
+        else:
+            result = driver.run(dataset, spec.recipe.train is not None, gradients)
+        result = key.judged(result)
+    except RuleBroken as broken:
+        return _unmarked(key, str(broken))
+    own, keyed = result.verdicts[: len(spec.expectations)], result.verdicts[len(spec.expectations) :]
+    remarks = [f"for {number}, found: {each.found}" for number, each in enumerate(keyed, 1) if not each.ok]
+    remarks += [f"its own `{expect_statement(each.expectation)}` fails" for each in own if not each.ok]
+    sections = result_sections(result) if with_sections else []
+    return Marked(result.ok, [each.ok for each in keyed], next(iter(remarks), ""), sections, result.as_dict())
+
+
+def _unmarked(key: Key, rule: str) -> Marked:
+    failed, remark = [Verdict(each, False, rule) for each in key.expectations], f"no marks: {rule}"
+    sections: list[Block] = [
+        Section("Expectations", [verdict_lines(failed)]),
+        Lines([[mark(False), f"  {remark}"]]),
+    ]
+    found = {"ok": False, "broken_rule": rule, "expectations": [each.as_dict() for each in failed]}
+    return Marked(False, [False] * len(failed), remark, sections, found)

@@ -1,0 +1,82 @@
+"""Which columns matter, how each one acts, and why one row is predicted as it is -> blocks."""
+
+import numpy as np
+
+from nnspec.inference.importance import Effect, Importance
+from nnspec.report.document import (
+    LONGEST_NAME,
+    Abridged,
+    Bar,
+    Block,
+    Caption,
+    Lines,
+    Name,
+    Prose,
+    Section,
+    Text,
+    TextTable,
+    abridged,
+    left_out,
+)
+from nnspec.report.scores import change, level
+from nnspec.support.wording import plural
+
+MOST_COLUMNS = 30
+_MOST_DRAWN = 6  # effects
+
+
+def ranking_section(found: Importance, most: int = MOST_COLUMNS) -> Section:
+    shown = list(found.importance.items())[:most]
+    largest = shown[0][1] or 1
+    rows: list[list[Text]] = [
+        [Name(name, 36), Bar(size / largest), change(size, found.is_probability).lstrip("+")]
+        for name, size in shown
+    ]
+    blocks: list[Block] = [TextTable(rows, left=[0, 1], has_header=False)]
+    if rest := len(found.importance) - len(shown):
+        blocks.append(Lines([left_out(f"and {plural(rest, 'more column')}")]))
+    blocks.append(Caption("the mean change in a prediction when that column is shuffled among the rows"))
+    return Section(f"What matters for {abridged(found.of, LONGEST_NAME)}", blocks)
+
+
+def effect_blocks(found: Importance) -> list[Block]:
+    """Bars where there is room for them, and else a line for each column."""
+    lines = [Prose(f"{name}: {_effect_in_words(effect, found)}") for name, effect in found.effects.items()]
+    in_words = "the mean prediction if every row had that value; it need not be a cause"
+    in_bars = (
+        "The mean prediction if every row had that value. Bars start from the rows' own mean. "
+        "This describes the model, and need not be a cause."
+    )
+    return [Abridged([*_effect_bars(found), Caption(in_bars)], [*lines, Caption(in_words)], is_large=True)]
+
+
+def _effect_in_words(effect: Effect, found: Importance) -> str:
+    """Of a quantity: its ends and its middle, and any peak or dip between them."""
+    figures = np.array(effect.predictions)
+    places = np.arange(len(figures))
+    if effect.is_ordered:
+        places = np.unique([0, len(figures) // 2, len(figures) - 1, figures.argmin(), figures.argmax()])
+    steps = ", ".join(
+        f"{abridged(effect.values[place], 24)} -> {level(figures[place], found.is_probability)}"
+        for place in places
+    )
+    return steps if effect.of == found.of else f"{effect.of} at {steps}"
+
+
+def _effect_bars(found: Importance) -> list[Block]:
+    """All on one scale, so that they can be compared."""
+    effects = list(found.effects.items())[:_MOST_DRAWN]
+    shifts = [0, *(each - effect.base for _, effect in effects for each in effect.predictions)]
+    low, span = min(shifts), (max(shifts) - min(shifts)) or 1
+    sections: list[Block] = []
+    for name, effect in effects:
+        rows: list[list[Text]] = []
+        for value, prediction in zip(effect.values, effect.predictions, strict=True):
+            shift = prediction - effect.base
+            bar = Bar(abs(shift) / span, shift < 0, start=(min(shift, 0) - low) / span)
+            rows.append([abridged(value, 40), bar, level(prediction, found.is_probability)])
+        title = abridged(name, LONGEST_NAME)
+        if effect.of != found.of:
+            title += f", on {abridged(effect.of, 60)}"
+        sections.append(Section(title, [TextTable(rows, left=[0, 1], has_header=False)]))
+    return sections

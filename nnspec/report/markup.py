@@ -1,0 +1,178 @@
+"""Blocks -> a file of plain text, Markdown or LaTeX. These have headings, prose, equations and tables."""
+
+import html
+import re
+import textwrap
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from nnspec.report.document import (
+    Abridged,
+    Bar,
+    Block,
+    Caption,
+    Code,
+    CountMatrix,
+    Equations,
+    Heading,
+    Hint,
+    Lines,
+    Maths,
+    Notes,
+    Prose,
+    Section,
+    Text,
+    TextTable,
+    parts_of,
+    printable,
+)
+from nnspec.report.notation import LATEX, TEXT, Notation
+
+_Basic = Heading | Prose | Equations | TextTable
+
+_WIDTH = 100
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0307\u0308\u030a\u030c\u0327", "`'^~=.\"rvc", strict=True)
+)
+# The basic fonts keep these in the typewriter face alone, and other spellings of them need more fonts.
+_TYPEWRITTEN = '\\{}$^_~<>|"`'
+# An equation is set as a paragraph, so that TeX breaks a long one at its signs.
+_PREAMBLE = r"""\documentclass{article}
+\usepackage{amsmath}
+\usepackage[margin=2cm]{geometry}
+\setlength{\parindent}{0pt}
+\setlength{\parskip}{5pt}
+\interlinepenalty=10000
+\raggedbottom
+\renewcommand{\arraystretch}{1.4}
+\newcommand{\worked}[1]{{\par\hangindent=3em\raggedright\leftskip=1em$#1$\par}}
+\begin{document}
+
+"""
+
+
+def _basic(blocks: Iterable[Block], level: int = 1) -> Iterator[_Basic]:
+    """Any other block in terms of the basic ones. Pictures and charts are left out."""
+    for block in blocks:
+        match block:
+            case Heading() | Prose() | Equations() | TextTable():
+                yield block
+            case Section(title, parts):
+                if inside := list(_basic(parts, level + 1)):
+                    yield from (Heading(title, level), *inside)
+            case Notes() | Lines() | Code():
+                yield from (Prose(_words(line)) for line in block.lines)
+            case Caption():
+                yield Prose(_words(block.text))
+            case CountMatrix():
+                yield block.as_table()
+            case Abridged(whole):
+                yield from _basic(whole, level)
+
+
+def _words(text: Text) -> str:
+    parts = (part for part in parts_of(text) if not isinstance(part, Bar | Hint))
+    return "".join(part if isinstance(part, str) else part.text for part in parts)
+
+
+def _cells(table: TextTable, escaped: Callable[[str], str], maths: str) -> list[list[str]]:
+    """The header first, and every row as long as the longest. `maths` is a template."""
+    rows = [
+        [maths.format(cell) if isinstance(cell, Maths) else escaped(_words(cell)) for cell in row]
+        for row in table.rows
+    ]
+    if table.gap:
+        before, words = table.gap
+        rows.insert(before, [escaped(_words(words))])
+    if not table.has_header:
+        rows.insert(0, [])
+    width = max(map(len, rows))
+    return [row + [""] * (width - len(row)) for row in rows]
+
+
+def _as_text(block: _Basic) -> str:
+    match block:
+        case Heading(text, level):
+            underline = "=" if level == 1 else "-"
+            return f"{printable(text)}\n{underline * len(text)}"
+        case Prose(text):
+            return textwrap.fill(printable(text).replace("→", "->"), _WIDTH)
+        case Equations(lines):
+            wrapper = textwrap.TextWrapper(
+                _WIDTH, "  ", " " * 8, break_long_words=False, break_on_hyphens=False
+            )
+            # A sign stays with what follows it.
+            glued = (re.sub(r"(?<= [-+=]) | (?=more:)|(?<=more:) ", "\0", line) for line in lines)
+            return "\n".join(map(wrapper.fill, glued)).replace("\0", " ")
+    rows = _cells(block, printable, "{}")
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def _markdown_text(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|#~])", r"\\\1", html.escape(printable(text), quote=False))
+    return escaped.replace("$", "<span>$</span>")  # a backslash does not stop every renderer's maths
+
+
+def _as_markdown(block: _Basic) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {_markdown_text(text)}"
+        case Prose(text):
+            return _markdown_text(text)
+        case Equations(lines):
+            return "\n\n".join(f"$$\n{line}\n$$" for line in lines)
+    header, *rows = _cells(block, _markdown_text, "${}$")
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["--:"] * len(header), *rows))
+
+
+def _latex_character(character: str) -> str:
+    if character in _TYPEWRITTEN:
+        return rf"\texttt{{\char{ord(character)}}}"
+    if character in "&%#":
+        return "\\" + character
+    if character in "[]*":
+        return f"{{{character}}}"
+    if character.isascii():
+        return character
+    parts = unicodedata.normalize("NFD", character)
+    letter, mark = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and mark in _ACCENTS:
+        return f"\\{_ACCENTS[mark]}{{{letter}}}"
+    return {"ß": r"{\ss}", "→": r"$\to$"}.get(character, f"{{[U+{ord(character):04X}]}}")
+
+
+def _latex_text(text: str) -> str:
+    return "".join(map(_latex_character, printable(text)))
+
+
+def _as_latex(block: _Basic) -> str:
+    match block:
+        case Heading(text, level):
+            return f"\\{'sub' * (level - 1)}section*{{{_latex_text(text)}}}"
+        case Prose(text):
+            return _latex_text(text)
+        case Equations(lines):
+            return "\n".join(rf"\worked{{{line}}}" for line in lines)
+    cells = _cells(block, _latex_text, "${}$")
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
+    start = rf"\quad{{\small\begin{{tabular}}{{{'r' * len(cells[0])}}}"
+    return "\n".join([start, header + r" \hline", *rows, r"\end{tabular}}"])
+
+
+class Format(NamedTuple):
+    notation: Notation
+    block: Callable[[_Basic], str]
+    start: str = ""
+    end: str = ""
+
+    def write(self, blocks: Iterable[Block]) -> str:
+        return self.start + "\n\n".join(map(self.block, _basic(blocks))) + self.end + "\n"
+
+
+FORMATS = {
+    "text": Format(TEXT, _as_text),
+    "markdown": Format(LATEX, _as_markdown),
+    "latex": Format(LATEX, _as_latex, _PREAMBLE, "\n\n\\end{document}"),
+}
