@@ -12,6 +12,10 @@ _PAGE = 4096
 APART = 2 * _PAGE + 3 * CACHE_LINE
 
 
+def divide_up(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 

@@ -9,10 +9,10 @@ from nnspec.ir.network import Network, roll
 from nnspec.kernels.arena import address_of
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward
-from nnspec.kernels.job import Runner
-from nnspec.kernels.layout import Layout, Weights
+from nnspec.kernels.layout import StoredWeights, WeightLayout
 from nnspec.kernels.rescale import row_chunks
 from nnspec.kernels.routines import callable_routine, routine
+from nnspec.kernels.runner import Runner
 from nnspec.kernels.workspace import Purpose, Workspace
 
 
@@ -32,9 +32,10 @@ class Backprop:
             network, examples, max(len(examples), 1), smoothing, dropout, seed, purpose
         )
         self._network = network
-        self._gradient = Weights(runner.layout)
+        self._gradient = StoredWeights(runner.layout)
         self._loss = ctypes.c_double()
-        runner.job.losses, runner.job.totals = ctypes.addressof(self._loss), self._gradient.buffer.address
+        runner.job.losses = ctypes.addressof(self._loss)
+        runner.job.totals = self._gradient.buffer.address
 
     def _pass(self, theta: np.ndarray, backward: bool) -> float:
         runner = self._runner
@@ -64,31 +65,25 @@ class Backprop:
 
     def jacobian(self, theta: np.ndarray, rows: slice, seeds: np.ndarray) -> np.ndarray:
         """Row i is the gradient of seeds[i] . z, where z is the last layer's. Safe from several threads."""
-        layout, inputs = Layout(self._network), self._runner.examples.take(rows).expanded().inputs
+        layout = WeightLayout(self._network)
+        inputs = self._runner.examples.take(rows).expanded().inputs
         if self._runner.examples.rescale:
             raise ValueError("a Jacobian needs rows that are already scaled")
         if np.shape(seeds) != (len(inputs), layout.sizes[-1]):
             raise ValueError(
                 f"expected {len(inputs)} rows of {layout.sizes[-1]} seeds, not {np.shape(seeds)}"
             )
-        weights = Weights(layout)
+        weights = StoredWeights(layout)
         weights.write(theta)
         space = Workspace(weights, "train", layout.block, layout.block)
-        run, delta = (
-            callable_routine("passes.jacobian", layout.precision),
-            space.signal("delta", -1, layout.block),
-        )
+        run = callable_routine("passes.jacobian", layout.precision)
+        nets = ctypes.addressof(space.nets)
+        delta = space.signal("delta", -1, layout.block)
         result = np.empty((len(inputs), layout.weight_count), layout.precision)
         for chunk in row_chunks(len(inputs), layout.block):
             block = inputs[chunk]
             delta[: len(block)] = seeds[chunk]
-            run(
-                ctypes.addressof(space.plans),
-                address_of(block),
-                block.strides[0],
-                len(block),
-                address_of(result[chunk]),
-            )
+            run(nets, address_of(block), block.strides[0], len(block), address_of(result[chunk]))
         return result
 
 
@@ -106,12 +101,12 @@ def signals(network: Network, theta: np.ndarray, examples: Examples, smoothing: 
     """What backpropagation itself leaves in its working memory."""
     backprop = Backprop(network, examples, smoothing, purpose="inspect")
     backprop.sums(theta)
-    space, layers = backprop._runner.workspace, range(len(network.layers))
+    space = backprop._runner.workspace
+    layers = range(len(network.layers))
     z, a, delta = (
         [space.signal(name, index, len(examples)).copy() for index in layers] for name in ("z", "a", "delta")
     )
     # Training takes the loss straight from z, so h comes from the forward pass that predicts.
-    a[-1] = Forward(network, roll(theta, network.shapes), examples.rescale, examples.expansion).outputs(
-        examples.inputs
-    )
+    forward = Forward(network, roll(theta, network.shapes), examples.rescale, examples.expansion)
+    a[-1] = forward.outputs(examples.inputs)
     return Signals(z, a, delta, backprop._latest_losses())

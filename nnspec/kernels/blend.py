@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from nnspec.ir.model import Member
 from nnspec.kernels.expansion import Expansion
-from nnspec.kernels.forward import Predictor, weights_of
+from nnspec.kernels.forward import ForwardPass, weights_of
 from nnspec.kernels.rescale import Rescale
 
 
-class Blend(Predictor):
-    """It takes raw numbers with `rescale`, or cells with `expansion`."""
+class Blend(ForwardPass):
+    """Of a model's members. It takes raw numbers with `rescale`, or features with `expansion`."""
 
     def __init__(
         self, members: Sequence[Member], rescale: Rescale | None = None, expansion: Expansion | None = None

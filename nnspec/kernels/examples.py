@@ -19,7 +19,7 @@ class Examples:
     targets: np.ndarray
     weights: np.ndarray | None = None  # one per row
     rescale: Rescale | None = None  # if given, the inputs are raw, and `Backprop` scales them as it reads
-    expansion: Expansion | None = None  # if given, an input cell may stand for several units
+    expansion: Expansion | None = None  # if given, the inputs are features, which may stand for several units
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -29,7 +29,7 @@ class Examples:
         return Examples(self.inputs[rows], self.targets[rows], weights, self.rescale, self.expansion)
 
     def expanded(self) -> Examples:
-        """With a cell for each input unit."""
+        """With a feature for each input unit."""
         if self.expansion is None:
             return self
         return Examples(self.expansion.units(self.inputs), self.targets, self.weights)

@@ -1,4 +1,4 @@
-"""Rows that hold one cell for a whole column of categories or bins -> the input units that it stands for."""
+"""Rows of features -> the input units that they stand for."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,20 +12,25 @@ CellKind = Literal["value", "one_hot", "ramps"]
 
 @dataclass(frozen=True)
 class Expansion:
-    """Each cell's kind and number of units. The units follow one another in the cells' order."""
+    """Each feature's kind and number of units. The units follow one another in the features' order.
+
+    A feature is one encoded number, which may stand for all the units of a one-hot or a binned column.
+    A ramp is the unit of one bin: it rises from 0 to 1 across that bin.
+    """
 
     kinds: tuple[CellKind, ...]
     widths: tuple[int, ...]
 
-    def units(self, cells: np.ndarray) -> np.ndarray:
-        units = np.empty((len(cells), sum(self.widths)), cells.dtype)
+    def units(self, features: np.ndarray) -> np.ndarray:
+        units = np.empty((len(features), sum(self.widths)), features.dtype)
         start = 0
         for index, (kind, width) in enumerate(zip(self.kinds, self.widths, strict=True)):
-            cell, steps = cells[:, index, None], np.arange(width, dtype=cells.dtype)
+            feature = features[:, index, None]
+            steps = np.arange(width, dtype=features.dtype)
             if kind == "one_hot":
-                cell = cell == steps
+                feature = feature == steps
             elif kind == "ramps":
-                cell = np.clip(cell - steps, 0, 1)
-            units[:, start : start + width] = cell
+                feature = np.clip(feature - steps, 0, 1)
+            units[:, start : start + width] = feature
             start += width
         return units

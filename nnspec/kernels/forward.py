@@ -10,11 +10,10 @@ from numpy import ndarray  # looking it up in np would be 3% of a row's time
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of, round_up
 from nnspec.kernels.expansion import Expansion
-from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.layout import Layout, Weights
+from nnspec.kernels.layout import StoredWeights, WeightLayout
 from nnspec.kernels.rescale import Rescale, readable, reading_precision, row_chunks
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import Plan, Prediction
+from nnspec.kernels.tables import NetworkTable, PredictionJob
 from nnspec.kernels.threads import parallel_map
 from nnspec.kernels.workspace import Workspace
 from nnspec.maths.activations import LINEAR
@@ -30,42 +29,49 @@ class _Context:
 
     def __init__(
         self,
-        members: Sequence[Weights],
+        members: Sequence[StoredWeights],
         shares: np.ndarray,
         rescale: Rescale | None,
         given: str,
         activates: bool,
     ) -> None:
-        layout, block = members[0].layout, min(member.layout.block for member in members)
-        far = layout.strides[0] > 2 * CACHE_LINE
-        self.workspaces = [Workspace(member, "predict", block, block, far_inputs=far) for member in members]
+        layout = members[0].layout
+        block = min(member.layout.block for member in members)
+        self.workspaces = [
+            Workspace(member, "predict", block, block, far_inputs=layout.has_long_rows) for member in members
+        ]
         space = self.workspaces[0]
-        self.job = Prediction(members=len(members), unpad=routine("moving.unpad", layout.precision))
-        if activates and (last := layout.activations[-1]) != LINEAR:
-            self.job.activate = routine("activating.activate", layout.precision, last.formula, False, False)
+        self.job = job = PredictionJob(members=len(members), unpad=routine("moving.unpad", layout.precision))
+        last = layout.activations[-1]
+        if activates and last != LINEAR:
+            job.activate = routine("formulas.activate", layout.precision, last.formula, False, False)
         if len(members) > 1:
-            self.job.shares, self.job.blend = address_of(shares), routine("moving.blend", layout.precision)
-            self.job.total = space.arena.take(block * layout.strides[-1]).address
+            job.shares = address_of(shares)
+            job.blend = routine("moving.blend", layout.precision)
+            job.total = space.arena.take(block * layout.strides[-1]).address
         if rescale:
             request, table = rescale.compiled(given, layout.precision)
-            self.job.rescale, self.job.scaling = routine(*request), ctypes.addressof(table)
-            self.job.only_checks = given == layout.precision and not rescale.changes_values
+            job.rescale = routine(*request)
+            job.scaling = ctypes.addressof(table)
+            job.only_checks = given == layout.precision and not rescale.changes_values
             space.reserve_inputs()
-        self.plans = (Plan * len(members))(*(each.plans[0] for each in self.workspaces))
-        self.job.plans = ctypes.addressof(self.plans)
+        self.nets = (NetworkTable * len(members))(*(each.nets[0] for each in self.workspaces))
+        job.nets = ctypes.addressof(self.nets)
         self.run = callable_routine("passes.predict")
         # Copying one row in and out is quicker than asking NumPy for two addresses.
         result = np.empty((1, layout.sizes[-1]), layout.precision)
-        self.row_job = Prediction.from_buffer_copy(self.job)
-        self.row_job.rows, self.row_job.outputs = 1, address_of(result)
+        self.row_job = PredictionJob.from_buffer_copy(self.job)
+        self.row_job.rows = 1
+        self.row_job.outputs = address_of(result)
         # With no declared arguments ctypes converts nothing, and a short call is not worth freeing the GIL.
         is_short = sum(member.layout.row_work for member in members) < _SHORT_ROW_WORK
-        run = (ctypes.PYFUNCTYPE if is_short else ctypes.CFUNCTYPE)(ctypes.c_int)(routine("passes.predict"))
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_int) if is_short else ctypes.CFUNCTYPE(ctypes.c_int)
+        run = prototype(routine("passes.predict"))
         run.argtypes = None  # type: ignore[assignment]
         self.for_one_row = run, ctypes.byref(self.row_job), result.copy
 
 
-class Predictor:
+class ForwardPass:
     """h = g(the sum of each member's share times its last z). Safe to call from several threads.
 
     With `rescale` it takes raw numbers. Without `activates` it gives that sum itself.
@@ -73,21 +79,22 @@ class Predictor:
 
     def __init__(
         self,
-        members: Sequence[Weights],
+        members: Sequence[StoredWeights],
         shares: Sequence[float],
         rescale: Rescale | None = None,
         activates: bool = True,
     ) -> None:
-        self._members, self._shares, self._activates = members, np.array(shares, np.float64), activates
+        self._members = members
+        self._shares = np.array(shares, np.float64)
+        self._rescale = rescale
+        self._activates = activates
         layouts = [member.layout for member in self._members]
         if len({(each.precision, each.sizes[0], each.sizes[-1]) for each in layouts}) != 1:
             raise ValueError("the networks of a blend need the same inputs, outputs and precision")
-        self._layout, self._rescale = layouts[0], rescale
-        columns = self._layout.columns
-        if rescale and len(rescale.center) != columns:
-            raise ValueError(f"this network has {columns} inputs, but {len(rescale.center)} are scaled")
+        self._layout = layouts[0]
+        self._layout.check_rescale(rescale)
         self._row_work = sum(layout.row_work // 4 + _ROW_OVERHEAD for layout in layouts)
-        self._one_row = (1, columns)
+        self._one_row = (1, self._layout.columns)
         self._idle: dict[np.dtype, list[_Context]] = {}
 
     def weights_changed(self) -> None:
@@ -113,30 +120,33 @@ class Predictor:
             return outputs
         if inputs.shape[1:] != self._one_row[1:] or inputs.dtype.kind not in "fiu":
             return None
-        if len(inputs) == 1 and inputs.dtype != (given := self._given(inputs.dtype)):
+        given = self._given(inputs.dtype)
+        if len(inputs) == 1 and inputs.dtype != given:
             return self.usual_outputs(readable(inputs, given))
         outputs, unusual = self._predict(inputs)
         return None if unusual else outputs
 
     def checked_outputs(self, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
         """Also whether `rescale` met an unusual cell."""
-        if inputs.shape == self._one_row and (outputs := self.usual_outputs(inputs)) is not None:
-            return outputs, False
+        if inputs.shape == self._one_row:
+            outputs = self.usual_outputs(inputs)
+            if outputs is not None:
+                return outputs, False
         return self._predict(inputs)
 
     def _predict(self, inputs: np.ndarray) -> tuple[np.ndarray, bool]:
         layout = self._layout
-        if inputs.ndim != 2 or inputs.shape[1] != layout.columns:
-            raise ValueError(
-                f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}"
-            )
+        layout.check_inputs(inputs)
         outputs = np.empty((len(inputs), layout.sizes[-1]), layout.precision)
         given = self._given(inputs.dtype)
 
         def predict(chunk: slice) -> int:
-            context, rows = self._context(given), readable(inputs[chunk], given)
+            context = self._context(given)
+            rows = readable(inputs[chunk], given)
             job = context.job
-            job.input_stride, job.rows, job.outputs = rows.strides[0], len(rows), address_of(outputs[chunk])
+            job.rows = len(rows)
+            job.input_stride = rows.strides[0]
+            job.outputs = address_of(outputs[chunk])
             unusual = context.run(ctypes.addressof(job), address_of(rows))
             self._idle[rows.dtype].append(context)
             return unusual
@@ -157,15 +167,15 @@ class Predictor:
             return _Context(self._members, self._shares, self._rescale, given, self._activates)
 
 
-def weights_of(network: Network, thetas: Sequence[np.ndarray], expansion: Expansion | None) -> Weights:
+def weights_of(network: Network, thetas: Sequence[np.ndarray], expansion: Expansion | None) -> StoredWeights:
     if [np.shape(theta) for theta in thetas] != network.shapes:
         raise ValueError(f"this network's weights have the shapes {network.shapes}")
-    weights = Weights(Layout(network, expansion))
+    weights = StoredWeights(WeightLayout(network, expansion))
     weights.write_thetas(thetas)
     return weights
 
 
-class Forward(Predictor):
+class Forward(ForwardPass):
     """Of one network."""
 
     def __init__(
@@ -185,10 +195,10 @@ def layer_values(
     values = []
     for layer, theta in zip(network.layers, thetas, strict=True):
         alone = replace(network, inputs=inputs.shape[-1], layers=(layer,))
+        a = Forward(alone, [theta]).outputs(inputs)
         if before_activation:
-            bare = alone.without_last_activation()
-            values.append(Forward(bare, [theta]).outputs(inputs))
-        inputs = Forward(alone, [theta]).outputs(inputs)
-        if not before_activation:
-            values.append(inputs)
+            values.append(Forward(alone.without_last_activation(), [theta]).outputs(inputs))
+        else:
+            values.append(a)
+        inputs = a
     return values

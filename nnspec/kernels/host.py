@@ -48,9 +48,11 @@ def host() -> Host:
         features.update({name: False for name in features if name.startswith(("avx512", "avx10", "evex"))})
     triple = llvm().get_process_triple()
     if features.get("avx512f"):
-        shape = 64, 32
+        vector_bytes, registers = 64, 32
     elif features.get("avx"):
-        shape = 32, 16
+        vector_bytes, registers = 32, 16
+    elif triple.startswith(("aarch64", "arm64")):
+        vector_bytes, registers = 16, 32
     else:
-        shape = 16, 32 if triple.startswith(("aarch64", "arm64")) else 16
-    return Host(triple, llvm().get_host_cpu_name(), features.flatten(), *shape)
+        vector_bytes, registers = 16, 16
+    return Host(triple, llvm().get_host_cpu_name(), features.flatten(), vector_bytes, registers)

@@ -14,7 +14,7 @@ from nnspec.kernels.tables import Scaling
 from nnspec.kernels.threads import parallel_map
 
 _CHUNK_CELLS = 1 << 19
-_FEW_CELLS = 64  # NumPy is as quick with these, and has nothing to compile
+_FEW_CELLS = 64  # NumPy is as quick with these, and a gate's first run then compiles for 0.2 s less
 _MOST_LANES = 16
 _FLOAT32, _FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
@@ -83,7 +83,7 @@ class Rescale:
             if not self.softness.any():
                 table.softness = 0
             self._tables.setdefault(working, (table, values))
-        return ("rescaling.rescale", given, working, precision), self._tables[working][0]
+        return ("moving.rescale", given, working, precision), self._tables[working][0]
 
     def apply(
         self, source: np.ndarray, precision: str, out: np.ndarray | None = None
@@ -94,12 +94,8 @@ class Rescale:
                 f"expected rows of {len(self.center)} numbers, not an array of shape {source.shape}"
             )
         given = reading_precision(source.dtype)
-        if (
-            out is None
-            and not self.changes_values
-            and source.dtype == precision
-            and source.flags.c_contiguous
-        ):
+        is_ready = not self.changes_values and source.dtype == precision and source.flags.c_contiguous
+        if is_ready and out is None:
             lowest, highest, missing = column_ranges(source)
             if not missing.any():
                 infinite = np.isinf(lowest).any() or np.isinf(highest).any()
@@ -115,21 +111,22 @@ class Rescale:
                 target[...] = cells
                 return target, False
         request, table = self.compiled(given, precision)
-        run, stride = callable_routine(*request), source.shape[1] * target.itemsize
+        run = callable_routine(*request)
+        stride = source.shape[1] * target.itemsize
 
         def rescale(chunk: slice) -> int:
             rows = readable(source[chunk], given)
             arguments = address_of(rows), rows.strides[0], address_of(target[chunk]), stride, len(rows)
             return run(ctypes.addressof(table), *arguments)
 
-        return target, any(
-            parallel_map(rescale, row_chunks(len(source), _CHUNK_CELLS // (source.shape[1] or 1)))
-        )
+        chunks = row_chunks(len(source), _CHUNK_CELLS // (source.shape[1] or 1))
+        return target, any(parallel_map(rescale, chunks))
 
 
 def column_ranges(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's lowest and highest number, which are NaN if it has none, and its count of NaNs."""
-    given, columns = reading_precision(matrix.dtype), matrix.shape[1]
+    given = reading_precision(matrix.dtype)
+    columns = matrix.shape[1]
     if 0 < matrix.size <= _FEW_CELLS:
         cells = matrix.astype(np.float64)
         return np.fmin.reduce(cells), np.fmax.reduce(cells), np.isnan(cells).sum(axis=0)
@@ -139,14 +136,16 @@ def column_ranges(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
         found = np.empty((3, round_up(columns, _MOST_LANES)), given)
         found[0], found[1], found[2] = np.inf, -np.inf, 0
         first, step = address_of(found), found.strides[0]
-        run = callable_routine("rescaling.ranges", given)
+        run = callable_routine("moving.ranges", given)
         run(address_of(rows), rows.strides[0], len(rows), columns, first, first + step, first + 2 * step)
         return found[:, :columns].astype(np.float64)
 
-    found, *others = parallel_map(measure, row_chunks(len(matrix) or 1, _CHUNK_CELLS // (columns or 1)))
-    for other in others:
-        found = np.array(
-            [np.minimum(found[0], other[0]), np.maximum(found[1], other[1]), found[2] + other[2]]
-        )
-    found[:2, found[0] > found[1]] = np.nan
-    return found[0], found[1], found[2].astype(np.int64)
+    chunks = row_chunks(len(matrix) or 1, _CHUNK_CELLS // (columns or 1))
+    (lowest, highest, missing), *others = parallel_map(measure, chunks)
+    for low, high, count in others:
+        lowest = np.minimum(lowest, low)
+        highest = np.maximum(highest, high)
+        missing += count
+    is_empty = lowest > highest
+    lowest[is_empty] = highest[is_empty] = np.nan
+    return lowest, highest, missing.astype(np.int64)

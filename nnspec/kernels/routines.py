@@ -19,10 +19,10 @@ _ARGUMENTS = {
     "passes.predict": 2,
     "passes.jacobian": 5,
     "learning.learn": 3,
-    "cell_updates.catch_up": 6,
+    "updating.catch_up": 6,
     "sparse.running_sums": 4,
-    "rescaling.rescale": 6,
-    "rescaling.ranges": 7,
+    "moving.rescale": 6,
+    "moving.ranges": 7,
 }
 
 _addresses: dict[tuple[Hashable, ...], int] = {}
@@ -34,9 +34,12 @@ if hasattr(os, "register_at_fork"):
 def routine(name: str, *settings: Hashable) -> int:
     """`name` is "module.function" in kernels.source; that function takes the host and the settings."""
     request = (name, *settings)
-    if (address := _addresses.get(request)) is None:
+    address = _addresses.get(request)
+    if address is None:
         with _lock:
-            address = _addresses[request] = _addresses.get(request) or _obtain(name, settings)
+            if request not in _addresses:
+                _addresses[request] = _obtain(name, settings)
+            address = _addresses[request]
     return address
 
 
@@ -53,7 +56,8 @@ def _callable_at(address: int, arguments: int) -> Callable[..., int]:
 def _obtain(name: str, settings: tuple[Hashable, ...]) -> int:
     key = key_of(repr((name, settings, host())))
     entry = f"nnspec_{key}"
-    if (code := disk.read(key)) is None:
+    code = disk.read(key)
+    if code is None:
         code = _compile(name, settings, entry)
         disk.write(key, code)
     return _load(entry, code)
@@ -63,7 +67,7 @@ def _compile(name: str, settings: tuple[Hashable, ...], entry: str) -> bytes:
     collecting = gc.isenabled()
     gc.disable()  # searching numba's many objects for cycles would take a fifth of the time
     try:
-        from nnspec.kernels.source import building
+        from nnspec.kernels.source import building  # numba is slow to load
 
         return building.object_code(name, settings, host(), entry)
     finally:
@@ -87,8 +91,7 @@ def _load(entry: str, code: bytes) -> int:
 def _toolchain() -> bytes:
     """A digest of all the code that decides what a kernel compiles to."""
     package = Path(__file__).parent
-    files = [package / "host.py", package / "tables.py", *sorted((package / "source").glob("*.py"))]
-    files += sorted((package.parent / "maths").glob("*.py"))
+    files = sorted(package.rglob("*.py")) + sorted((package.parent / "maths").rglob("*.py"))
     # Reading the version files spares a warm start the import of numba.
     for library in ("numba", "llvmlite"):
         found = find_spec(library)

@@ -8,15 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from nnspec.ir.network import Network
-from nnspec.kernels.arena import address_of
+from nnspec.kernels.arena import address_of, divide_up
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.forward import Predictor
-from nnspec.kernels.job import Runner
-from nnspec.kernels.layout import Weights
+from nnspec.kernels.forward import ForwardPass
+from nnspec.kernels.layout import StoredWeights
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import Terms
+from nnspec.kernels.runner import Runner
+from nnspec.kernels.tables import Gain, Rule, UpdateTerms
 
 ADAM_EPSILON = 1e-8
+_GAIN = np.dtype(Gain)
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,18 @@ class Update:
     frozen_layers: tuple[int, ...] = ()  # 1 is Theta1
     frozen_biases: bool = False
     seed: int = 0
-    # For Adam, a number for each cell that multiplies its weights' rate. With a `gain_rate` they are learned
-    # at so many times the rate, each scaling its cell's weights as it changes; a lazy cell's stays.
+    # For Adam, a number for each feature that multiplies its weights' rate. With a `gain_rate` they are
+    # learned at so many times the rate, each scaling its feature's weights as it changes. A feature that is
+    # updated lazily keeps its gain.
     gains: Sequence[float] | np.ndarray | None = None
     gain_rate: float = 0.0
-    # For each cell: training counts its ramps below this one from -1 to 0, which centres them.
+    # For each feature: training counts its ramps below this one from -1 to 0, which centres them.
     pivots: Sequence[int] | None = None
 
 
 class Stepper:
+    """Holds the weights and the optimiser's state between calls of `advance`."""
+
     def __init__(self, network: Network, examples: Examples, theta: np.ndarray, update: Update) -> None:
         self._update = update
         # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
@@ -57,47 +61,59 @@ class Stepper:
         )
         runner.weights.write(theta)
         job, layout = runner.job, runner.layout
-        self._terms = terms = Terms(update.method == "adam", bool(update.penalty or update.decay))
-        has_gains, has_sums = update.gains is not None, bool(layout.cells and layout.cells.runs)
-        all_terms = terms._replace(gains=has_gains, running_sums=has_sums)  # a lazy row has neither
-        job.update = routine("updating.update", layout.precision, all_terms)
-        if runner.stamps:
-            job.catch_up = routine("cell_updates.catch_up", layout.precision, terms)
-            job.update_lazily = routine("cell_updates.lazy", layout.precision, terms)
-        # A Gain in each row, in the order that the cells are stored.
-        self._gains, self._columns = (
-            np.zeros((layout.columns, 4)),
-            layout.cells.columns if layout.cells else slice(None),
-        )
-        self._gains[:, :2] = 1
-        if update.gains is not None:
-            if update.method != "adam" or np.shape(update.gains) != (layout.columns,):
-                raise ValueError(f"gains need Adam, and one for each of the {layout.columns} cells")
-            self._gains[:, 0] = np.asarray(update.gains)[self._columns]
-            job.gains, job.gain_rate = address_of(self._gains), update.gain_rate
-            job.update_cells = routine("cell_updates.by_cell")
-        self._means, self._squares = (runner.arena.take(layout.weight_bytes) for _ in range(2))
-        job.means, job.squares = self._means.address, self._squares.address
-        job.penalty, job.frozen_biases = update.penalty / job.rows, update.frozen_biases
-        job.plain_biases = not (terms.shrinks or update.frozen_biases)
+        self._terms = UpdateTerms(adam=update.method == "adam", shrinks=bool(update.penalty or update.decay))
+        self._choose_routines()
+        self._prepare_gains()
+        self._means = runner.arena.take(layout.weight_bytes)
+        self._squares = runner.arena.take(layout.weight_bytes)
+        job.means = self._means.address
+        job.squares = self._squares.address
+        job.penalty = update.penalty / job.rows
+        job.frozen_biases = update.frozen_biases
+        job.plain_biases = not (self._terms.shrinks or update.frozen_biases)
         for number, layer in enumerate(runner.workspace.layers, 1):
             layer.frozen = number in update.frozen_layers
         # Running sums give their weights back only to within rounding, which frozen weights must not show.
-        frozen = runner.weights.views[0].size if layout.cells and 1 in update.frozen_layers else 0
+        frozen = runner.weights.views[0].size if layout.features and 1 in update.frozen_layers else 0
         self._frozen_start = np.array(theta[:frozen], layout.precision)
-        self.steps_per_epoch = -(-job.rows // job.batch)
+        self.steps_per_epoch = divide_up(job.rows, job.batch)
         self.step_work = runner.step_work  # in bytes of weights times rows
         self.step = 0
         self._weight_squares = 0.0
 
+    def _choose_routines(self) -> None:
+        job, layout = self._runner.job, self._runner.layout
+        has_sums = bool(layout.features and layout.features.runs)
+        all_terms = self._terms._replace(gains=self._update.gains is not None, running_sums=has_sums)
+        job.update = routine("updating.update", layout.precision, all_terms)
+        if self._runner.stamps:  # a lazy row has neither of those terms
+            job.catch_up = routine("updating.catch_up", layout.precision, self._terms)
+            job.update_lazily = routine("updating.lazy", layout.precision, self._terms)
+
+    def _prepare_gains(self) -> None:
+        """They are kept in the features' stored order, which is `_columns`."""
+        job, layout = self._runner.job, self._runner.layout
+        update = self._update
+        self._columns = layout.features.columns if layout.features else slice(None)
+        self._gains = np.zeros(layout.columns, _GAIN)
+        self._gains["value"] = self._gains["growth"] = 1
+        if update.gains is None:
+            return
+        if update.method != "adam" or np.shape(update.gains) != (layout.columns,):
+            raise ValueError(f"gains need Adam, and one for each of the {layout.columns} features")
+        self._gains["value"] = np.asarray(update.gains)[self._columns]
+        job.gains = address_of(self._gains)
+        job.gain_rate = update.gain_rate
+        job.update_features = routine("updating.by_feature")
+
     @property
     def theta(self) -> np.ndarray:
-        return self.theta_of(self.snapshot()) if self._runner.layout.cells else self._runner.weights.read()
+        return self.theta_of(self.snapshot()) if self._runner.layout.features else self._runner.weights.read()
 
     @property
     def gains(self) -> np.ndarray:
         gains = np.empty(len(self._gains))
-        gains[self._columns] = self._gains[:, 0]
+        gains[self._columns] = self._gains["value"]
         return gains
 
     def snapshot(self) -> np.ndarray:
@@ -110,10 +126,10 @@ class Stepper:
         state = runner.weights.buffer, self._means, self._squares, runner.stamps
         saved = [buffer.memory.copy() for buffer in state]
         try:
-            catch_up = callable_routine("cell_updates.catch_up", runner.layout.precision, self._terms)
+            catch_up = callable_routine("updating.catch_up", runner.layout.precision, self._terms)
             for panel in runner.lazy_panels:
                 catch_up(
-                    ctypes.addressof(runner.job), runner.job.plans, ctypes.addressof(panel), self.step, 0, 0
+                    ctypes.addressof(runner.job), runner.job.nets, ctypes.addressof(panel), self.step, 0, 0
                 )
             return stored.copy()
         finally:
@@ -126,37 +142,34 @@ class Stepper:
         return theta
 
     def last_z(self, snapshot: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """The last layer's z for rows of cells, without dropout."""
+        """The last layer's z for rows of features, without dropout."""
         self._restored(snapshot)
-        self._predictor.weights_changed()
-        return self._predictor.outputs(inputs)
+        self._forward.weights_changed()
+        return self._forward.outputs(inputs)
 
-    def _restored(self, snapshot: np.ndarray) -> Weights:
+    def _restored(self, snapshot: np.ndarray) -> StoredWeights:
         self._spare.buffer.memory.view(self._runner.layout.precision)[...] = snapshot
         return self._spare
 
     @cached_property
-    def _spare(self) -> Weights:
-        return Weights(self._runner.layout)
+    def _spare(self) -> StoredWeights:
+        return StoredWeights(self._runner.layout)
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor([self._spare], [1.0], activates=False)
+    def _forward(self) -> ForwardPass:
+        return ForwardPass([self._spare], [1.0], activates=False)
 
     def advance(self, rates: np.ndarray) -> np.ndarray:
         """A step for each rate. Returns each batch's cost, with the penalty as of its epoch's start."""
-        job, count = self._runner.job, len(rates)
+        job = self._runner.job
+        count = len(rates)
         steps = np.arange(self.step, self.step + count)
-        schedule, losses, weight_squares = (
-            self._schedule(rates, steps + 1),
-            np.zeros(count),
-            np.zeros(count + 1),
-        )
-        job.schedule, job.losses, job.weight_squares = (
-            address_of(schedule),
-            address_of(losses),
-            address_of(weight_squares[1:]),
-        )
+        schedule = self._schedule(rates, steps + 1)
+        losses = np.zeros(count)
+        weight_squares = np.zeros(count + 1)  # the first is from before this call
+        job.schedule = address_of(schedule)
+        job.losses = address_of(losses)
+        job.weight_squares = address_of(weight_squares[1:])
         self._runner.steps_done[0] = 0
         try:
             self._runner.run(self.step, count)
@@ -173,19 +186,24 @@ class Stepper:
 
     def _schedule(self, rates: np.ndarray, times: np.ndarray) -> np.ndarray:
         """A Rule in each row."""
-        update, schedule = self._update, np.empty((len(rates), 5))
+        update = self._update
+        schedule = np.empty((len(rates), len(Rule._fields_)))
         rate, epsilon, momentum, beta2, kept = schedule.T
-        rate[:], epsilon[:], momentum[:], beta2[:] = rates, 0, update.momentum, 1
+        rate[:] = rates
+        momentum[:] = update.momentum
         kept[:] = 1 - rate * update.decay
-        if (
-            update.method == "adam"
-        ):  # its bias corrections and factors 1 - beta, moved out of the loop over weights
-            correction = np.sqrt(_warmth(update.beta2, times) / (1 - update.beta2))
-            rate *= correction * (1 - update.momentum) / _warmth(update.momentum, times)
-            epsilon[:], beta2[:] = ADAM_EPSILON * correction, update.beta2
+        if update.method == "adam":
+            # Its bias corrections and its factors 1 - beta are moved out of the loop over the weights.
+            correction = np.sqrt(_bias_correction(update.beta2, times) / (1 - update.beta2))
+            rate *= correction * (1 - update.momentum) / _bias_correction(update.momentum, times)
+            epsilon[:] = ADAM_EPSILON * correction
+            beta2[:] = update.beta2
+        else:
+            epsilon[:] = 0
+            beta2[:] = 1
         return schedule
 
 
-def _warmth(beta: float, times: np.ndarray) -> np.ndarray:
+def _bias_correction(beta: float, times: np.ndarray) -> np.ndarray:
     """1 - beta^t. The floor keeps exp from its slow, underflowing range."""
     return 1 - np.exp(np.maximum(times * np.log(max(beta, 1e-300)), -50))

@@ -8,8 +8,18 @@ from typing import NamedTuple, TypeVar, get_type_hints
 
 _Class = TypeVar("_Class", bound=type)
 
+VALUE, ONE_HOT, RAMPS = range(3)  # the kinds of feature
+# A product's epilogue, which is what it does to its sums before it stores them: nothing, ReLU, multiplying by
+# g'(z), or multiplying by ReLU's derivative.
+KEEP, RECTIFY, SCALE, GATE = range(4)
+SKIP_VECTORS, SKIP_DEPTH = 4, 24  # the least width and depth of a product that gains by skipping zeros
+MASK_ROWS, SKIP_STEPS = 256, 64  # of A at a time: each row has a mask, with a bit for each step
+LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
+COUNTER_SPACING = 128  # neighbouring cache lines are fetched in pairs
+
 
 def _table(declared: _Class) -> _Class:
+    """Gives the structure a 64-bit field for each of its annotations."""
     kinds = {int: ctypes.c_int64, float: ctypes.c_double}
     declared._fields_ = [(name, kinds[kind]) for name, kind in get_type_hints(declared).items()]  # type: ignore[attr-defined]
     return declared
@@ -17,6 +27,8 @@ def _table(declared: _Class) -> _Class:
 
 @_table
 class LayerTable(ctypes.Structure):
+    """One layer's sizes, and where its weights and its z, a and delta lie."""
+
     fan_in: int
     units: int
     vectors: int  # that hold one row of units
@@ -24,7 +36,7 @@ class LayerTable(ctypes.Structure):
     offset: int  # of its biases within a set of weights; a row for each input follows them
     transposed: int  # where, within a thread's transposed weights, its first unit's row would be
     transposed_stride: int
-    whole: int  # vectors that the forward product fills; any units after them are left over
+    whole_vectors: int  # those that the forward product fills; any units after them are left over
     # From this vector of units on, the gradient is summed with a row for each unit, and then transposed.
     first_by_unit: int
     by_unit: int  # where, from the start of a thread's or a slice's gradients
@@ -32,7 +44,7 @@ class LayerTable(ctypes.Structure):
     z: int
     a: int
     delta: int
-    slopes: int  # g'(z), between the forward and the backward pass; for a rectified layer, a
+    derivatives: int  # g'(z), between the forward and the backward pass; for a rectified layer, a
     rectified: int  # the products apply ReLU themselves
     activate: int
     multiply_inputs: int  # the product whose A is this layer's inputs
@@ -50,14 +62,14 @@ class Panel(ctypes.Structure):
     with_biases: int
     # Of a sparse first layer:
     number: int  # among that layer's panels
-    first_cell: int
-    cells: int
-    lazy: int  # part of a cell of so many labels that only those in use are updated
+    first_feature: int
+    features: int
+    lazy: int  # part of a feature of so many labels that only those in use are updated
 
 
 @_table
-class Cell(ctypes.Structure):
-    """An input cell, and the rows of the first layer's weights that it stands for."""
+class FeatureTable(ctypes.Structure):
+    """A feature, and the rows of the first layer's weights that it stands for."""
 
     kind: int
     column: int
@@ -68,17 +80,17 @@ class Cell(ctypes.Structure):
 
 @_table
 class Gain(ctypes.Structure):
-    """What multiplies a cell's rate, with the state of its own Adam."""
+    """What multiplies the learning rate of a feature's weights, with the state of its own Adam."""
 
     value: float
-    growth: float  # its latest factor, which the cell's weights get in the next step
-    mean: float
+    growth: float  # its latest factor, which the feature's weights get in the next step
+    mean: float  # of dJ / d(log gain)
     square: float
 
 
 @_table
-class Plan(ctypes.Structure):
-    """A network and the memory that one thread works in."""
+class NetworkTable(ctypes.Structure):
+    """A network and the memory that one thread works in. The routines call it `net`."""
 
     lanes: int
     item: int  # bytes in a number
@@ -105,14 +117,14 @@ class Plan(ctypes.Structure):
     queue: int  # of rows to fetch ahead
     far_inputs: int  # 0 where the rows are in cache anyway
     # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
-    # The cells that are plain values come first, in the lists and in the weights, and take the dense product.
-    cells: int
-    cell_count: int
+    # The plain values come first, in the lists and in the weights, and take the dense product.
+    features: int
+    feature_count: int
     values: int
     first_ramps: int
-    shapes: int  # the cells' first rows, pivots and widths again, as three lines of real numbers
+    shapes: int  # the features' first rows, pivots and widths again, as three rows of real numbers
     shape_stride: int
-    sorted_cells: int  # where, after a row's factors, its other cells are put in order
+    sorted_features: int  # where, after a row's factors, its other features are put in order
     indices: int  # int32
     factors: int
     list_stride: int
@@ -147,7 +159,7 @@ class Queue(ctypes.Structure):
 
 @_table
 class Scaling(ctypes.Structure):
-    """One number for each column behind every address."""
+    """The arrays of a `Rescale`, each with a number for each column."""
 
     columns: int
     center: int
@@ -159,8 +171,10 @@ class Scaling(ctypes.Structure):
 
 
 @_table
-class Prediction(ctypes.Structure):
-    plans: int  # one for each member
+class PredictionJob(ctypes.Structure):
+    """The forward pass of a model's members over some rows."""
+
+    nets: int  # a NetworkTable for each member
     members: int
     shares: int  # float64
     total: int  # the members' last z, blended
@@ -169,7 +183,7 @@ class Prediction(ctypes.Structure):
     rows: int
     scaling: int
     rescale: int  # 0: the inputs are read in place
-    only_checks: int  # and so they are where scaling changes no usual cell
+    only_checks: int  # scaling changes no usual cell, so rows without another are read in place too
     blend: int
     activate: int
     unpad: int
@@ -191,10 +205,10 @@ class Team(ctypes.Structure):
 
 
 @_table
-class Job(ctypes.Structure):
+class LearningJob(ctypes.Structure):
     """Steps of backpropagation. Each has a phase over slices of rows and a phase over panels of weights."""
 
-    plans: int  # one for each thread
+    nets: int  # a NetworkTable for each thread
     # The rows.
     inputs: int
     input_stride: int
@@ -212,6 +226,7 @@ class Job(ctypes.Structure):
     batch: int
     # How many slices sum a gradient of their own. If 0, each thread has a slice, and panels read all deltas.
     private_slices: int
+    keeps_batch: int  # the working memory holds the whole batch, and not just a block for each thread
     half: int  # the inputs in the first half, if each half is multiplied apart; else 0
     gap: int  # unused rows of working memory after each private slice, or each thread's block
     panels: int
@@ -228,11 +243,11 @@ class Job(ctypes.Structure):
     dropout: float
     frozen_biases: int
     plain_biases: int  # they move by the same rule as the weights
-    gains: int  # one for each cell, or 0
+    gains: int  # one for each feature, or 0
     gain_rate: float
     stamps: int  # for each row of a lazy panel, the first step that it has not had; 0 if no panel is lazy
     after_lazy: int  # bytes of weights up to the end of the last lazy panel
-    lags: int  # for each step of the window, the one update that stands for all since then
+    lags: int  # for each step of LAZY_WINDOW, the one Rule that stands for all steps since then
     # The results.
     losses: int  # float64, one a step: the sum over its rows
     weight_squares: int  # float64, one a step, written only where an epoch starts
@@ -243,14 +258,14 @@ class Job(ctypes.Structure):
     gather: int
     rescale: int
     lay_out_targets: int
-    score: int
+    compute_losses: int
     add_rows: int
     add_up: int
     scatter: int
     clear: int
     running_sums: int
     catch_up: int
-    update_cells: int
+    update_features: int
     update_lazily: int
     update: int
     steps_done: int  # the address of their count, apart from this table, which every thread reads
@@ -258,7 +273,7 @@ class Job(ctypes.Structure):
 
 @_table
 class Rule(ctypes.Structure):
-    """What one update multiplies by."""
+    """The factors of one step's update."""
 
     rate: float
     epsilon: float
@@ -267,19 +282,10 @@ class Rule(ctypes.Structure):
     kept: float  # of a weight, after its decay
 
 
-class Terms(NamedTuple):
+class UpdateTerms(NamedTuple):
     """What an update is compiled with. Each term that is left out saves time."""
 
     adam: bool
     shrinks: bool  # by a penalty or a decay
     gains: bool = False
     running_sums: bool = False
-
-
-VALUE, ONE_HOT, RAMPS = range(3)
-# What a product does to its sums before it stores them. A gate multiplies by ReLU's slope.
-KEEP, RECTIFY, SCALE, GATE = range(4)
-SKIP_VECTORS, SKIP_DEPTH = 4, 24  # the least width and depth of a product that gains by skipping zeros
-MASK_ROWS, SKIP_STEPS = 256, 64  # of A at a time: each row has a mask, with a bit for each step
-LAZY_WINDOW = 64  # steps after which every row of a lazy panel is brought up to date
-COUNTER_SPACING = 128  # neighbouring cache lines are fetched in pairs

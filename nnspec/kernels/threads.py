@@ -27,6 +27,8 @@ class _Scope(threading.local):
 
 
 class _Shared:
+    """What all threads of this process share."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.requests: SimpleQueue[Callable[[], Any]] = SimpleQueue()
@@ -47,9 +49,8 @@ def _quota() -> float:
     """The cores that a container may use, under cgroup v2 or v1."""
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
-            quota, period = map(
-                int, " ".join(Path("/sys/fs/cgroup", file).read_text() for file in files).split()
-            )
+            text = " ".join(Path("/sys/fs/cgroup", file).read_text() for file in files)
+            quota, period = map(int, text.split())
             if quota > 0:
                 return math.ceil(quota / period)
     return math.inf
@@ -96,7 +97,9 @@ def _serve(requests: SimpleQueue[Callable[[], Any]]) -> None:
 def enlist(tasks: list[Callable[[], Any]]) -> None:
     """Offer tasks to the helpers. One may start late or never, so the caller must not depend on it."""
     # Within a map, helpers are running its items, and the thread that began it may only be waiting.
-    wanted = max(len(tasks), _scope.mapping.helpers if tasks and _scope.mapping else 0)
+    wanted = len(tasks)
+    if tasks and _scope.mapping:
+        wanted = max(wanted, _scope.mapping.helpers)
     if _shared.helpers < wanted:
         with _shared.lock, suppress(RuntimeError):  # no more threads can be started
             while _shared.helpers < wanted:
@@ -107,6 +110,8 @@ def enlist(tasks: list[Callable[[], Any]]) -> None:
 
 
 class _Map:
+    """One call of `parallel_map`: its items, its results and the threads at work on it."""
+
     def __init__(self, function: Callable[[Any], Any], items: list[Any], threads: int) -> None:
         self.function, self.threads = function, threads
         self.helpers: int = _scope.mapping.helpers if _scope.mapping else threads
@@ -124,7 +129,8 @@ class _Map:
         return max(self.threads // (len(self.unfinished) or 1), 1)
 
     def work(self) -> None:
-        outer, _scope.mapping = _scope.mapping, self
+        outer = _scope.mapping
+        _scope.mapping = self
         try:
             while not self.failures:
                 try:
@@ -160,9 +166,7 @@ class _Map:
                     self.work()
                 with self.changed:
                     while self.helping or (self.waiting and not self.failures):
-                        self.changed.wait(
-                            0.1
-                        )  # with a timeout, since Windows delivers no Ctrl-C to an endless wait
+                        self.changed.wait(0.1)  # Windows delivers no Ctrl-C to an endless wait
                 break
             except KeyboardInterrupt as interruption:
                 self.fail(-1, interruption)

@@ -83,8 +83,8 @@ def test_a_cut_or_damaged_file_gives_what_its_text_gives(tmp_path, monkeypatch):
         "column a categories [\n1\n]\nlayers 1 -> 2\r\nweights [\r\n1 2\r\n3 4\r\n]\r\nexpect 1 -> 1 1",
     ],
 )
-def test_lines_that_only_look_like_weights(tmp_path, monkeypatch, text):
-    monkeypatch.setattr(large_models, "_SMALL_BYTES", 0)
+def test_lines_that_only_look_like_weights(tmp_path, text):
+    text += "\n# " + "a large file " * 10_000
     (tmp_path / "a.nn").write_bytes(text.encode())
     assert load(tmp_path / "a.nn") == parse(text)
 

@@ -79,7 +79,7 @@ def test_editing_a_helper_makes_stored_code_stale(tmp_path):
         Path(nnspec.__file__).parent, tmp_path / "nnspec", ignore=shutil.ignore_patterns("__pycache__")
     )
     assert run(tmp_path / "cache", cwd=tmp_path) == COMPILED
-    with (tmp_path / "nnspec/kernels/source/lanes.py").open("a") as helper:
+    with (tmp_path / "nnspec/kernels/source/vector_maths.py").open("a") as helper:
         helper.write("Lanes.at_least = lambda self, other: self.like(7)\n")
     assert run(tmp_path / "cache", cwd=tmp_path) == "[7.0, 7.0, 7.0] True\n"
 

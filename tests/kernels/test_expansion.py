@@ -9,7 +9,6 @@ from networks import names, network_of, random_cells, random_thetas
 
 from nnspec.ir.model import Member
 from nnspec.ir.network import roll, unroll
-from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.blend import Blend
 from nnspec.kernels.examples import Examples
@@ -136,12 +135,11 @@ def test_gains_need_no_expansion_and_snapshots_can_be_averaged():
 
 
 @pytest.mark.parametrize(("hidden", "batch"), [([200, 100], 64), ([40, 40], 256)])
-def test_neither_threads_nor_looking_at_the_weights_change_a_bit(hidden, batch, monkeypatch):
+def test_neither_threads_nor_looking_at_the_weights_change_a_bit(hidden, batch, limit_threads):
     network, thetas, examples = case(hidden, 900, "float32")
-    monkeypatch.setattr(threads, "cores", lambda: 8)
     results = set()
     for count, cuts in ((1, [100]), (2, [100]), (5, [1, 63, 20, 16])):
-        monkeypatch.setattr(threads, "_limit", count)
+        limit_threads(count)
         stepper = Stepper(
             network,
             examples,
@@ -164,8 +162,8 @@ def test_neither_threads_nor_looking_at_the_weights_change_a_bit(hidden, batch, 
     assert len(results) == 1
 
 
-def test_a_huge_batch_of_many_labels_is_not_held_whole(monkeypatch):
-    monkeypatch.setattr(threads, "_limit", 1)
+def test_a_huge_batch_of_many_labels_is_not_held_whole(limit_threads):
+    limit_threads(1)
     network, thetas, examples = case([16, 400], 4001, "float32", Expansion(("one_hot",), (9000,)))
     assert Stepper(network, examples, unroll(thetas), Update("adam", 4000, 0.9))._runner.workspace.rows < 4000
 

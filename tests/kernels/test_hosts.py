@@ -15,7 +15,7 @@ from nnspec.kernels.forward import Forward
 from nnspec.kernels.host import Host, host, llvm
 from nnspec.kernels.source import building
 from nnspec.kernels.stepper import Stepper, Update
-from nnspec.kernels.tables import Terms
+from nnspec.kernels.tables import UpdateTerms
 from nnspec.maths.activations import SOFTMAX, TANH
 from nnspec.maths.losses import CROSS_ENTROPY
 
@@ -61,22 +61,22 @@ def test_every_vector_shape_matches_numpy(vector_bytes, registers, precision, mo
 
 ROUTINES = [
     ("product.multiply", "float32", True),
-    ("dots.multiply", "float32"),
+    ("product.dots", "float32"),
     ("skipping.multiply", "float32", True),
     ("sparse.multiply", "float32", False),
-    ("sparse.list_cells", "float32"),
+    ("sparse.list_features", "float32"),
     ("sparse.clear", "float32"),
     ("moving.transpose", "float32"),
     ("moving.join", "float32"),
     ("moving.gather", "float32"),
     ("moving.lay_out_targets", "float32"),
-    ("activating.activate", "float32", TANH.formula, True, True),
-    ("scoring.score", "float64", SOFTMAX, CROSS_ENTROPY),
-    ("updating.update", "float32", Terms(True, True, True, True)),
-    ("cell_updates.by_cell",),
-    ("cell_updates.catch_up", "float32", Terms(True, False)),
-    ("cell_updates.lazy", "float32", Terms(True, False)),
-    ("rescaling.rescale", "float64", "float64", "float32"),
+    ("formulas.activate", "float32", TANH.formula, True, True),
+    ("formulas.losses", "float64", SOFTMAX, CROSS_ENTROPY),
+    ("updating.update", "float32", UpdateTerms(True, True, True, True)),
+    ("updating.by_feature",),
+    ("updating.catch_up", "float32", UpdateTerms(True, False)),
+    ("updating.lazy", "float32", UpdateTerms(True, False)),
+    ("moving.rescale", "float64", "float64", "float32"),
     ("passes.predict",),
     ("learning.learn",),
 ]

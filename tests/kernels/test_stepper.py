@@ -4,7 +4,6 @@ import reference
 from networks import names, network_of, random_examples, random_thetas
 
 from nnspec.ir.network import roll, unroll
-from nnspec.kernels import threads
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.stepper import Stepper, Update
@@ -119,13 +118,12 @@ def test_frozen_weights_stay():
 @pytest.mark.parametrize(("hidden", "dropout"), [("tanh", 0.1), ("relu", 0.1), ("relu", 0)])
 @pytest.mark.slow
 def test_neither_threads_nor_the_cut_into_calls_change_a_bit(
-    sizes, rows, batch, hidden, dropout, monkeypatch
+    sizes, rows, batch, hidden, dropout, limit_threads
 ):
     network, examples, theta = case(sizes, rows, "float32", hidden)
-    monkeypatch.setattr(threads, "cores", lambda: 8)
     results = []
     for count, cuts in ((1, [30]), (2, [30]), (3, [13, 17]), (7, [1, 29])):
-        monkeypatch.setattr(threads, "_limit", count)
+        limit_threads(count)
         stepper = Stepper(
             network, examples, theta, Update("adam", batch, 0.9, penalty=1, dropout=dropout, seed=3)
         )

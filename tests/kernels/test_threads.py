@@ -21,9 +21,8 @@ PREDICTOR = Forward(NETWORK, THETAS)
 
 
 @pytest.fixture(autouse=True)
-def two_threads(monkeypatch):
-    monkeypatch.setattr(threads, "cores", lambda: 2)
-    monkeypatch.setattr(threads, "_limit", 2)
+def two_threads(limit_threads):
+    limit_threads(2)
 
 
 def train_and_predict(_=None):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nnspec.language import matrices, parse, read_spec, syntax
+from nnspec.language import matrices, parse, read_spec
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.limits import SPEC_BYTES
 
@@ -69,11 +69,9 @@ def test_files_that_are_no_spec(tmp_path):
             read_spec(tmp_path / name)
 
 
-def test_too_many_rows_of_text_point_to_a_file(monkeypatch):
-    monkeypatch.setattr(syntax, "_FEWEST_PARTS", 100)
-    monkeypatch.setattr(syntax, "ROW_PARTS", 100)
+def test_too_many_rows_of_text_point_to_a_file():
     with pytest.raises(SpecError, match="put the rows in a file") as refusal:
-        parse("data {\n" + '1 "red" -> "yes"\n' * 30 + "}\ntrain")
+        parse("data {\n" + '1 "red" -> "yes"\n' * 61_000 + "}\ntrain")
     assert len(refusal.value.diagnostics) == 1
 
 

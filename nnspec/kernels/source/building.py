@@ -1,26 +1,127 @@
-"""A routine's Python source -> machine code.
+"""A routine's Python source -> machine code, through numba's internals. Check this file when numba changes.
 
 Left to itself, numba optimises and assembles every function, and again inside each caller. Here it only
 writes LLVM code, which is optimised once for the whole routine. That halves the first run.
+
+Its usual contexts load all of its NumPy support and SciPy's BLAS, and compile a function for something as
+small as `int(x)`. That would be a third of a first run. So the contexts here know only what routines use:
+numbers, tuples, ranges and tables.
 """
 
-import importlib
+import ctypes
 import inspect
+import operator
 from collections.abc import Callable, Hashable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core import codegen, compiler, cpu, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
+from numba.core.typing import arraydecl, builtins, context, templates
 
 from nnspec.kernels.host import Host, llvm
-from nnspec.kernels.source.contexts import builtin, target
-from nnspec.kernels.source.memory import record_type
 
+_DECLARATIONS = builtins.__name__, arraydecl.__name__  # with "array", numba means a table's fields too
+_LOWERINGS = (
+    "cpython.builtins",
+    "cpython.iterators",
+    "cpython.numbers",
+    "cpython.rangeobj",
+    "cpython.tupleobj",
+    "np.arrayobj",
+)
 _SCALARS = {int: types.int64, float: types.float64, None: types.void}
+
+
+class _Typing(context.BaseContext):
+    def refresh(self) -> None:
+        pass
+
+
+class _Lowering(cpu.CPUContext):
+    def load_additional_registries(self) -> None:
+        pass
+
+    def post_lowering(self, module: Any, library: Any) -> None:
+        """Routines never allocate, so numba's runtime is not linked in."""
+
+
+def _plain_declarations() -> Any:
+    def plain(candidates: Any) -> list[Any]:
+        return [each for each in candidates if any(base.__module__ in _DECLARATIONS for base in each.__mro__)]
+
+    every = templates.builtin_registry
+    registry = templates.Registry()
+    registry.functions, registry.attributes = plain(every.functions), plain(every.attributes)
+    registry.globals = [
+        (value, kind)
+        for value, kind in every.globals
+        if isinstance(kind, types.Function) and plain(kind.templates)
+    ]
+    return registry
+
+
+@cache
+def target() -> Any:
+    for name in _LOWERINGS:
+        import_module(f"numba.{name}")
+    typing = _Typing()
+    typing.install_registry(_plain_declarations())
+    return _Lowering(typing)
+
+
+def _declare(function: Any, result_of: Callable[..., Any]) -> None:
+    class Template(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            result = result_of(*arguments)
+            return None if result is None else templates.signature(result, *arguments)
+
+    registry = templates.Registry()
+    registry.register_global(function, types.Function(Template))
+    target().typing_context.install_registry(registry)
+
+
+def define(
+    function: Any, result_of: Callable[..., Any], generate: Callable[..., Any], *parameters: Any
+) -> None:
+    """Let routines call this function or use this operator, on the `parameters`' kinds of type.
+
+    `result_of` takes the arguments' types. `generate(context, builder, signature, values)` writes the code.
+    """
+    _declare(function, result_of)
+    target().insert_func_defn([(generate, function, parameters or (types.VarArg(types.Any),))])
+
+
+def builtin(result_of: Callable[..., Any], generate: Callable[..., Any]) -> Any:
+    """A new function for routines to call."""
+
+    def function(*arguments: Any) -> Any:
+        raise TypeError("this only runs compiled")
+
+    define(function, result_of, generate)
+    return function
+
+
+def _to_integer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.cast(builder, *values, *signature.args, signature.return_type)
+
+
+_declare(operator.getitem, lambda items, _: items.dtype if isinstance(items, types.UniTuple) else None)
+for _kind in (types.Boolean, types.Number):  # narrower than the `int` of older versions of numba
+    define(int, lambda _: types.int64, _to_integer, _kind)
+
+
+@cache
+def record_type(table: type[ctypes.Structure]) -> Any:
+    return numba.from_dtype(np.dtype(table))
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -38,7 +139,11 @@ class _Library(codegen.JITCodeLibrary):
 
 
 class _Compiler(compiler.CompilerBase):
-    """Without the passes for arrays, closures and `with`, which routines do not have."""
+    """Without the passes for arrays, closures and `with`, which routines do not have.
+
+    Nor is there a pass to single assignments, so a variable has one type. `x = CONSTANT` gives it a type
+    that holds no other number; write `x = int(CONSTANT)` where it is assigned again.
+    """
 
     def define_pipelines(self) -> list[Any]:
         passes = PassManager("routine")
@@ -69,11 +174,12 @@ def _lowered(function: Callable[..., Any], arguments: tuple[Any, ...], result: A
 
 
 def _emit_call(builder: Any, lowered: Any, arguments: Any) -> Any:
-    context, signature = target(), lowered.signature
+    context = target()
+    signature = lowered.signature
     callee = context.declare_function(builder.module, lowered.fndesc)
-    return context.call_conv.call_function(builder, callee, signature.return_type, signature.args, arguments)[
-        1
-    ]
+    call_function = context.call_conv.call_function
+    _status, result = call_function(builder, callee, signature.return_type, signature.args, arguments)
+    return result
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -93,7 +199,8 @@ def _module(function: Callable[..., Any], entry: str) -> Any:
     annotations = [parameter.annotation for parameter in declared.parameters.values()]
     arguments = tuple(_SCALARS.get(annotation) or record_type(annotation) for annotation in annotations)
     result = _SCALARS[declared.return_annotation]
-    lowered, context = _lowered(function, arguments, result), target()
+    lowered = _lowered(function, arguments, result)
+    context = target()
     kind = ir.FunctionType(
         context.get_value_type(result), [context.get_value_type(each) for each in arguments]
     )
@@ -110,11 +217,11 @@ def object_code(name: str, settings: tuple[Hashable, ...], host: Host, entry: st
     """An object file that exports the routine as `entry` and needs no other symbol."""
     source, _, factory = name.partition(".")
     with global_compiler_lock:
-        module = _module(
-            getattr(importlib.import_module(f"{__package__}.{source}"), factory)(host, *settings), entry
-        )
+        make_routine = getattr(import_module(f"{__package__}.{source}"), factory)
+        module = _module(make_routine(host, *settings), entry)
     machine = host.machine()
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
     for item in [*module.functions, *module.global_variables]:
         if not item.is_declaration and item.name != entry:
             item.linkage = "internal"

@@ -12,20 +12,21 @@ from numba import types
 from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
-from nnspec.kernels.source.lanes import INDEX, Lanes, constants
-from nnspec.kernels.source.lookahead import emit_fetch_to_write, emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
     call,
     call_llvm,
+    emit_fetch_to_write,
     emit_prefetch,
+    emit_take,
     instruction,
     integers,
     lesser,
 )
-from nnspec.kernels.source.strips import Strip, by_shape, finishes_of
+from nnspec.kernels.source.strips import Strip, by_shape, epilogues_of
+from nnspec.kernels.source.vector_maths import INDEX, Lanes, constants
 from nnspec.kernels.source.vectors import vectors_of
-from nnspec.kernels.tables import MASK_ROWS, SKIP_DEPTH, SKIP_STEPS, SKIP_VECTORS, Plan
+from nnspec.kernels.tables import KEEP, MASK_ROWS, SKIP_DEPTH, SKIP_STEPS, SKIP_VECTORS, NetworkTable
 
 _STRIP_BYTES = 384  # so that a mask's rows of a strip of B stay in the first cache
 
@@ -44,7 +45,8 @@ def _masks_along_rows(strip: Strip) -> None:
     builder, lanes, size = strip.builder, strip.vectors.lanes, strip.vectors.size
     whole = builder.udiv(strip.steps, INTEGER(lanes))
     with cgutils.for_range(builder, strip.rows) as row:
-        line, found = strip.shift(strip.a, row.index, strip.stride), cgutils.alloca_once(builder, INTEGER)
+        line = strip.shift(strip.a, row.index, strip.stride)
+        found = cgutils.alloca_once(builder, INTEGER)
 
         def add_bits(index: Any) -> None:
             used = builder.bitcast(_nonzero(strip.vector(strip.shift(line, index, size))), ir.IntType(lanes))
@@ -67,21 +69,20 @@ def _masks_along_rows(strip: Strip) -> None:
 def _masks_along_columns(strip: Strip) -> None:
     """Also copies each vector of rows to `packed`. In place, every step would lie on another page."""
     builder, vectors, shift = strip.builder, strip.vectors, strip.shift
-    lanes, size, half = vectors.lanes, vectors.size, SKIP_STEPS // 2
+    lanes, size = vectors.lanes, vectors.size
+    half = SKIP_STEPS // 2
     middle = builder.select(builder.icmp_signed("<", strip.steps, INTEGER(half)), strip.steps, INTEGER(half))
-    none, wide = constants(INDEX, [0] * lanes), ir.VectorType(INTEGER, lanes)
-    with cgutils.for_range(
-        builder, builder.udiv(builder.add(strip.rows, INTEGER(lanes - 1)), INTEGER(lanes))
-    ) as group:
-        column, packed = (
-            shift(strip.a, group.index, size),
-            shift(strip.packed, group.index, SKIP_STEPS * size),
-        )
-        count, halves = builder.sub(strip.rows, builder.mul(group.index, INTEGER(lanes))), []
+    none = constants(INDEX, [0] * lanes)
+    wide = ir.VectorType(INTEGER, lanes)
+    groups = builder.udiv(builder.add(strip.rows, INTEGER(lanes - 1)), INTEGER(lanes))
+    with cgutils.for_range(builder, groups) as group:
+        column = shift(strip.a, group.index, size)
+        packed = shift(strip.packed, group.index, SKIP_STEPS * size)
+        count = builder.sub(strip.rows, builder.mul(group.index, INTEGER(lanes)))
+        halves = []
         for begin, end in ((INTEGER(0), middle), (middle, strip.steps)):
-            found, bit = (
-                cgutils.alloca_once_value(builder, each) for each in (none, constants(INDEX, [1] * lanes))
-            )
+            found = cgutils.alloca_once_value(builder, none)
+            bit = cgutils.alloca_once_value(builder, constants(INDEX, [1] * lanes))
             with cgutils.for_range(builder, end, begin) as step:
                 value = strip.first_numbers(shift(column, step.index, strip.stride), count)
                 strip.write(shift(packed, step.index, size), value.value)
@@ -94,7 +95,11 @@ def _masks_along_columns(strip: Strip) -> None:
 
 
 def _masks(strip: Strip) -> None:
-    (_masks_along_columns if strip.transposed else _masks_along_rows)(strip)
+    """Bit k of a row's mask says that its number at step k of the depth is not zero."""
+    if strip.transposed:
+        _masks_along_columns(strip)
+    else:
+        _masks_along_rows(strip)
 
 
 def _rows(strip: Strip) -> None:
@@ -116,21 +121,20 @@ def _rows(strip: Strip) -> None:
         mask = builder.load(left)
         step = call_llvm(builder, "llvm.cttz.i64", INTEGER, mask, ir.IntType(1)(1))
         factor = strip.number(shift(numbers, step, strip.a_step))
-        for total, place in zip(
-            sums, strip.line(strip.opaque(shift(strip.b, step, strip.b_stride))), strict=True
-        ):
+        line = strip.line(strip.opaque(shift(strip.b, step, strip.b_stride)))
+        for total, place in zip(sums, line, strict=True):
             strip.add_product(total, factor, strip.vector(place))
         builder.store(builder.and_(mask, builder.sub(mask, INTEGER(1))), left)
         builder.cbranch(builder.icmp_signed("!=", builder.load(left), INTEGER(0)), body, done)
         builder.position_at_end(done)
-        strip.store_finished(sums, places, finishes_of(strip.rectifies))
+        strip.store_sums(sums, places, epilogues_of(strip.rectifies))
 
 
 def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     size, item = vectors.size, vectors.item
     widest = max(2 * SKIP_VECTORS - 1, min(12, _STRIP_BYTES // size))
-    parameters = "c c_stride a a_row a_group a_step b b_stride start rows masks finish beside queue"
+    parameters = "c c_stride a a_row a_group a_step b b_stride start rows masks epilogue factor_offset queue"
     shapes = {width: {"width": width} for width in range(SKIP_VECTORS, widest + 1)}
     run_rows = by_shape(vectors, parameters, shapes, _rows, rectifies=rectifies)
     write_masks = by_shape(
@@ -138,7 +142,7 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
     )
 
     def routine(
-        plan: Plan,
+        net: NetworkTable,
         c: int,
         c_stride: int,
         a: int,
@@ -150,50 +154,42 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
         rows: int,
         columns: int,
         depth: int,
-        finish: int,
-        beside: int,
+        epilogue: int,
+        factor_offset: int,
     ) -> int:
-        """A finish must not find its factors in C itself, which holds partial sums."""
-        strips, transposed = (columns + widest - 1) // widest, int(a_step != item)
+        """An epilogue must not find its factors in C itself, which holds partial sums."""
+        strips = (columns + widest - 1) // widest
+        transposed = int(a_step != item)
         while rows > 0:
-            count, done = lesser(rows, MASK_ROWS), 0
+            count = lesser(rows, MASK_ROWS)
+            done = 0
             while done < depth and depth >= SKIP_DEPTH and columns >= SKIP_VECTORS:
-                steps, numbers, lines = (
-                    lesser(depth - done, SKIP_STEPS),
-                    a + done * a_step,
-                    b + done * b_stride,
-                )
-                write_masks(
-                    transposed,
-                    plan.masks,
-                    plan.packed,
-                    numbers,
-                    a_step if transposed else a_row,
-                    count,
-                    steps,
-                )
+                steps = lesser(depth - done, SKIP_STEPS)
+                numbers = a + done * a_step
+                lines = b + done * b_stride
+                stride = a_step if transposed else a_row
+                write_masks(transposed, net.masks, net.packed, numbers, stride, count, steps)
                 used = 0
                 for row in range(count):
-                    used += _count_bits(integers(plan.masks)[row])
+                    used += _count_bits(integers(net.masks)[row])
                 # In the time of one multiply-add: a number costs a load more, and at least their latency.
                 cost = used * (columns + strips if columns > 6 else 7) + 4 * count * columns
                 if cost > count * steps * columns and count > 1 and (2 * steps > SKIP_STEPS or not done):
                     break
-                own = (
-                    (plan.packed, item, (SKIP_STEPS - 1) * size, size)
-                    if transposed
-                    else (numbers, a_row, 0, item)
-                )
+                own = numbers, a_row, 0, item
+                if transposed:
+                    own = net.packed, item, (SKIP_STEPS - 1) * size, size
                 first = 0
                 for strip in range(strips):
-                    end, across = (strip + 1) * columns // strips, first * size
+                    end = (strip + 1) * columns // strips
+                    across = first * size
                     run_rows(
                         end - first,
                         (c + across, c_stride),
                         own,
                         (lines + across, b_stride),
-                        (start + across if start and not done else 0, count, plan.masks),
-                        (finish * (done + steps == depth), beside, plan.queue),
+                        (start + across if start and not done else 0, count, net.masks),
+                        (epilogue if done + steps == depth else KEEP, factor_offset, net.queue),
                     )
                     first = end
                 done += steps
@@ -203,8 +199,18 @@ def multiply(host: Host, precision: str, rectifies: bool) -> Callable[..., int]:
                     (b + done * b_stride, b_stride),
                     0 if done else start,
                 )
-                call(plan.multiply, plan, (c, c_stride), rest, (count, columns, depth - done), finish, beside)
-            c, a, rows = c + count * c_stride, a + count * a_row, rows - count
+                call(
+                    net.multiply,
+                    net,
+                    (c, c_stride),
+                    rest,
+                    (count, columns, depth - done),
+                    epilogue,
+                    factor_offset,
+                )
+            c += count * c_stride
+            a += count * a_row
+            rows -= count
         return 0
 
     return routine

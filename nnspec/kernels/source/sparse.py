@@ -1,6 +1,6 @@
 """A first layer whose rows of inputs are lists of (row of weights, factor).
 
-A category is one entry. The weights of a cell's ramps are stored as running sums, so a position along them
+A category is one entry. The weights of a feature's ramps are stored as running sums, so a position along them
 is two entries however many ramps there are.
 """
 
@@ -13,12 +13,11 @@ from numba.core import cgutils
 
 from nnspec.kernels.host import CACHE_LINE, Host
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.lanes import INDEX, Lanes, constants
-from nnspec.kernels.source.lookahead import emit_take
 from nnspec.kernels.source.memory import (
     INTEGER,
     array_reader,
     emit_prefetch,
+    emit_take,
     greater,
     instruction,
     lesser,
@@ -26,19 +25,20 @@ from nnspec.kernels.source.memory import (
     table_reader,
 )
 from nnspec.kernels.source.strips import Strip, by_shape
+from nnspec.kernels.source.vector_maths import INDEX, Lanes, constants
 from nnspec.kernels.source.vectors import Vectors, vectors_of
-from nnspec.kernels.tables import ONE_HOT, RAMPS, RECTIFY, Cell, Plan
+from nnspec.kernels.tables import ONE_HOT, RAMPS, RECTIFY, FeatureTable, NetworkTable
 
-cell_at = table_reader(Cell)
+feature_at = table_reader(FeatureTable)
 indices_at = array_reader("int32")
 
 _WIDEST = 8  # vectors in a strip: enough separate sums to hide the latency of a multiply-add
 
 
 @subroutine
-def runs_of(cell: Cell) -> Any:
+def runs_of(feature: FeatureTable) -> Any:
     """The first row and the number of rows on each side of the pivot."""
-    return (cell.first, cell.pivot), (cell.first + cell.pivot, cell.width - cell.pivot)
+    return (feature.first, feature.pivot), (feature.first + feature.pivot, feature.width - feature.pivot)
 
 
 def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
@@ -61,15 +61,17 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
                     source, total = (kept, listed) if scatters else (listed, kept)
                     strip.add_product(total, factor, strip.vector(source))
             if not scatters:
-                strip.store_finished(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
+                strip.store_sums(held, strip.line(shift(strip.c, row.index, strip.c_stride)), [RECTIFY])
 
-    parameters = "c c_stride start start_stride b b_stride indices factors stride begin end rows finish queue"
+    parameters = (
+        "c c_stride start start_stride b b_stride indices factors stride begin end rows epilogue queue"
+    )
     run_strip = by_shape(
         vectors, parameters, {width: {"width": width} for width in range(1, _WIDEST + 1)}, rows_of
     )
 
     def routine(
-        plan: Plan,
+        net: NetworkTable,
         c: int,
         c_stride: int,
         start: int,
@@ -81,18 +83,21 @@ def multiply(host: Host, precision: str, scatters: bool) -> Callable[..., int]:
         columns: int,  # in vectors
         first_panel: int,
         end_panel: int,
-        finish: int,
+        epilogue: int,
     ) -> int:
-        lists, bounds, across = at * plan.list_stride, indices_at(plan.bounds), 0
+        lists = at * net.list_stride
+        bounds = indices_at(net.bounds)
+        across = 0
         while columns > 0:
             width = lesser(columns, _WIDEST)
             run_strip(
                 width,
                 (c + across, c_stride, start + across, start_stride, b + across, b_stride),
-                (plan.indices + lists, plan.factors + lists, plan.list_stride),
-                (int64(bounds[first_panel]), int64(bounds[end_panel]), rows, finish, plan.queue),
+                (net.indices + lists, net.factors + lists, net.list_stride),
+                (int64(bounds[first_panel]), int64(bounds[end_panel]), rows, epilogue, net.queue),
             )
-            columns, across = columns - width, across + width * size
+            columns -= width
+            across += width * size
         return 0
 
     return routine
@@ -106,7 +111,8 @@ def _one_hot_entry(x: Lanes, first: Lanes, pivot: Lanes, width: Lanes) -> list[t
 def _ramp_entries(x: Lanes, first: Lanes, pivot: Lanes, width: Lanes) -> list[tuple[Lanes, Lanes]]:
     # The run below the pivot leads downwards, and its ramps go from 0 to -1. An empty run is never chosen.
     side = pivot.where("==", 0, 1, pivot.where("==", width, -1, x.where(">=", pivot, 1, -1)))
-    first, distance = side.where(">", 0, first + pivot, first), side * (x - pivot)
+    first = side.where(">", 0, first + pivot, first)
+    distance = side * (x - pivot)
     unit = _unit_at(distance, side.where(">", 0, width - pivot, pivot))
     share = (distance - unit).at_least(0).at_most(1)
     return [
@@ -116,7 +122,7 @@ def _ramp_entries(x: Lanes, first: Lanes, pivot: Lanes, width: Lanes) -> list[tu
 
 
 def _unit_at(x: Lanes, width: Lanes) -> Lanes:
-    """Whatever x is, NaN too, this is one of the cell's own units."""
+    """Whatever x is, NaN too, this is one of the feature's own units."""
     within = x.where(">", 0, x, 0).at_most(width - 1)
     return Lanes(x.builder, x.builder.sitofp(_whole(within), x.value.type))
 
@@ -129,10 +135,10 @@ def _lister(vectors: Vectors, entries_of: Callable[..., list[tuple[Lanes, Lanes]
     lanes = vectors.lanes
 
     @instruction(types.void, types.int64, types.int64, *[vectors.type] * 4)
-    def write_entries(builder: Any, indices: Any, factors: Any, *cells: Any) -> None:
-        entries = entries_of(*(Lanes(builder, each) for each in cells))
+    def write_entries(builder: Any, indices: Any, factors: Any, *features: Any) -> None:
+        entries = entries_of(*(Lanes(builder, each) for each in features))
         in_turn = constants(
-            INDEX, [entry * lanes + cell for cell in range(lanes) for entry in range(len(entries))]
+            INDEX, [entry * lanes + feature for feature in range(lanes) for entry in range(len(entries))]
         )
         for address, parts in (
             (indices, [_whole(index) for index, _ in entries]),
@@ -144,38 +150,35 @@ def _lister(vectors: Vectors, entries_of: Callable[..., list[tuple[Lanes, Lanes]
     return write_entries
 
 
-def list_cells(host: Host, precision: str) -> Callable[..., int]:
+def list_features(host: Host, precision: str) -> Callable[..., int]:
     vectors = vectors_of(host, precision)
     numbers, load, lanes, item = vectors.numbers, vectors.load, vectors.lanes, vectors.item
     list_one_hots, list_ramps = _lister(vectors, _one_hot_entry), _lister(vectors, _ramp_entries)
 
-    def routine(plan: Plan, inputs: int, input_stride: int, rows: int, at: int) -> int:
-        """A row's list ends with its cells in their stored order. Each kind's last vector spills over."""
-        values, ramps, end, cells = plan.values, plan.first_ramps, plan.cell_count, plan.cells
-        stride, sorted_at, shapes, step = plan.list_stride, plan.sorted_cells, plan.shapes, plan.shape_stride
-        indices, factors = plan.indices + at * stride, plan.factors + at * stride
+    def routine(net: NetworkTable, inputs: int, input_stride: int, rows: int, at: int) -> int:
+        """A row's list ends with its features in their stored order. Each kind's last vector spills over."""
+        values, ramps, end, features = net.values, net.first_ramps, net.feature_count, net.features
+        stride, sorted_at, shapes, step = net.list_stride, net.sorted_features, net.shapes, net.shape_stride
+        indices, factors = net.indices + at * stride, net.factors + at * stride
         for row in range(rows):
-            given, own = numbers(inputs + row * input_stride), factors + row * stride
+            given = numbers(inputs + row * input_stride)
+            own = factors + row * stride
             for number in range(values):
-                numbers(own)[number] = given[cell_at(cells, number).column]
+                numbers(own)[number] = given[feature_at(features, number).column]
             for number in range(values, end):
-                numbers(own + sorted_at)[number - values] = given[cell_at(cells, number).column]
+                numbers(own + sorted_at)[number - values] = given[feature_at(features, number).column]
         for kind in (ONE_HOT, RAMPS):
-            for number in range(
-                values if kind == ONE_HOT else ramps, ramps if kind == ONE_HOT else end, lanes
-            ):
+            begin, stop = (values, ramps) if kind == ONE_HOT else (ramps, end)
+            for number in range(begin, stop, lanes):
                 shape, entry = shapes + number * item, number + greater(number - ramps, 0)
                 first, pivot, width = load(shape), load(shape + step), load(shape + 2 * step)
                 for row in range(0, rows * stride, stride):
                     x = load(factors + row + sorted_at + (number - values) * item)
+                    index_at, factor_at = indices + row + 4 * entry, factors + row + item * entry
                     if kind == ONE_HOT:
-                        list_one_hots(
-                            indices + row + 4 * entry, factors + row + item * entry, x, first, pivot, width
-                        )
+                        list_one_hots(index_at, factor_at, x, first, pivot, width)
                     else:
-                        list_ramps(
-                            indices + row + 4 * entry, factors + row + item * entry, x, first, pivot, width
-                        )
+                        list_ramps(index_at, factor_at, x, first, pivot, width)
         return 0
 
     return routine

@@ -9,9 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nnspec.kernels.source.elementary import evaluate
-from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast
 from nnspec.kernels.source.memory import INTEGER, flattened, variadic
+from nnspec.kernels.source.vector_maths import INDEX, Lanes, broadcast, evaluate
 from nnspec.kernels.source.vectors import Vectors
 from nnspec.kernels.tables import GATE, RECTIFY, SCALE
 from nnspec.maths.activations import RELU
@@ -48,7 +47,8 @@ class Strip(SimpleNamespace):
 
     def first_numbers(self, place: Any, count: Any) -> Lanes:
         """Zeros follow them, and no memory past them is touched."""
-        address, count = self.builder.ptrtoint(place, INTEGER), self.builder.trunc(count, INDEX)
+        address = self.builder.ptrtoint(place, INTEGER)
+        count = self.builder.trunc(count, INDEX)
         return Lanes(self.builder, self.vectors.emit_partial_load(self.builder, address, count))
 
     def number(self, place: Any) -> Lanes:
@@ -84,20 +84,22 @@ class Strip(SimpleNamespace):
             ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False
         )
 
-    def store_finished(self, sums: Sequence[Any], places: Sequence[Any], finishes: Sequence[int]) -> None:
-        """Store the sums, after whichever of these `finish` asks for."""
-        builder, after = self.builder, self.builder.append_basic_block()
-        choice = builder.switch(self.finish, after)
-        for finish in finishes:
-            choice.add_case(finish, block := builder.append_basic_block())
+    def store_sums(self, sums: Sequence[Any], places: Sequence[Any], epilogues: Sequence[int]) -> None:
+        """Store the sums, after whichever of these `epilogue` asks for."""
+        builder = self.builder
+        after = self.builder.append_basic_block()
+        choice = builder.switch(self.epilogue, after)
+        for epilogue in epilogues:
+            block = builder.append_basic_block()
+            choice.add_case(epilogue, block)
             builder.position_at_end(block)
             for total, place in zip(sums, places, strict=True):
                 value = self.vector(total)
-                if finish == RECTIFY:
+                if epilogue == RECTIFY:
                     value = rectified(value)
                 else:
-                    other = self.vector(self.shift(place, self.beside))
-                    value = value * other if finish == SCALE else _gated(value, other)
+                    other = self.vector(self.shift(place, self.factor_offset))
+                    value = value * other if epilogue == SCALE else _gated(value, other)
                 self.write(total, value.value)
             builder.branch(after)
         builder.position_at_end(after)
@@ -111,12 +113,12 @@ def rectified(z: Lanes) -> Lanes:
 
 
 def _gated(delta: Lanes, a: Lanes) -> Lanes:
-    """ReLU's slope is 0 or 1, and the same at a as at z, so z need not be kept."""
+    """ReLU's derivative is 0 or 1, and the same at a as at z, so z need not be kept."""
     assert RELU.formula
     return evaluate(derivative(RELU.formula, "z"), z=a).where(">", 0, delta, 0)
 
 
-def finishes_of(rectifies: bool) -> tuple[int, ...]:
+def epilogues_of(rectifies: bool) -> tuple[int, ...]:
     return (SCALE, RECTIFY, GATE) if rectifies else (SCALE,)
 
 
@@ -152,7 +154,8 @@ def by_shape(
         done = builder.append_basic_block()
         choice = builder.switch(key, done)
         for option, shape in shapes.items():
-            choice.add_case(option, block := builder.append_basic_block())
+            block = builder.append_basic_block()
+            choice.add_case(option, block)
             builder.position_at_end(block)
             builder.call(function_of(builder.module, shape), arguments)
             builder.branch(done)

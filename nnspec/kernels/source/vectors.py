@@ -10,10 +10,19 @@ from numba import types
 from numba.extending import models, register_model
 
 from nnspec.kernels.host import ITEM_BYTES, Host
-from nnspec.kernels.source.contexts import define
-from nnspec.kernels.source.elementary import PRIMITIVES, evaluate
-from nnspec.kernels.source.lanes import INDEX, Lanes, broadcast, constants, split, suffix, vector_type
+from nnspec.kernels.source.building import define
 from nnspec.kernels.source.memory import array_reader, call_llvm, instruction, pointer
+from nnspec.kernels.source.vector_maths import (
+    INDEX,
+    PRIMITIVES,
+    Lanes,
+    broadcast,
+    constants,
+    evaluate,
+    split,
+    suffix,
+    vector_type,
+)
 from nnspec.maths.formula import Formula
 
 
@@ -54,7 +63,8 @@ class Vectors:
         self.type = Vector(precision, lanes)
         self.llvm_type = vector_type(precision, lanes)
         self.numbers = array_reader(precision)
-        self.load, self.store = self.loader(precision), self.storer(precision)
+        self.load = self.loader(precision)
+        self.store = self.storer(precision)
         self.splat = instruction(self.type, getattr(types, precision))(
             lambda builder, number: broadcast(builder, number, lanes)
         )
@@ -111,13 +121,8 @@ class Vectors:
         @instruction(types.void, types.int64, self.type, types.int32)
         def store_some(builder: Any, address: Any, value: Any, count: Any) -> None:
             where = pointer(builder, address, kind), INDEX(1), self._first(builder, count)
-            call_llvm(
-                builder,
-                f"llvm.masked.store.{suffix(kind)}.p0",
-                ir.VoidType(),
-                _convert(builder, value, kind),
-                *where,
-            )
+            name = f"llvm.masked.store.{suffix(kind)}.p0"
+            call_llvm(builder, name, ir.VoidType(), _convert(builder, value, kind), *where)
 
         return store_some
 
@@ -128,15 +133,17 @@ class Vectors:
 
     def _emit_total(self, builder: Any, value: Any) -> Any:
         value = _convert(builder, value, vector_type("float64", self.lanes))
-        while (half := value.type.count // 2) >= 1:
-            value = builder.fadd(*split(builder, value, half))
+        while value.type.count > 1:
+            value = builder.fadd(*split(builder, value, value.type.count // 2))
         return builder.extract_element(value, INDEX(0))
 
 
 def _convert(builder: Any, value: Any, kind: Any) -> Any:
     if value.type == kind:
         return value
-    return (builder.fpext if isinstance(kind.element, ir.DoubleType) else builder.fptrunc)(value, kind)
+    if isinstance(kind.element, ir.DoubleType):
+        return builder.fpext(value, kind)
+    return builder.fptrunc(value, kind)
 
 
 @cache
@@ -146,5 +153,5 @@ def vectors_of(host: Host, precision: str) -> Vectors:
 
 @cache
 def bundles_of(host: Host, precision: str) -> Vectors:
-    """Four registers as one vector. Their instructions alternate, which hides a long formula's latency."""
+    """A bundle is four registers as one vector. Their instructions alternate, which hides latency."""
     return Vectors(precision, 4 * host.lanes(precision))

@@ -1,4 +1,4 @@
-"""A network and its rows -> a checked job for the learning routine, and the threads that run it."""
+"""A network and its rows -> a checked LearningJob, and the threads that run it."""
 
 import ctypes
 import sys
@@ -11,13 +11,13 @@ import numpy as np
 from nnspec.ir.network import Network
 from nnspec.kernels import threads
 from nnspec.kernels.arena import APART, Arena, Buffer, address_of, round_up
-from nnspec.kernels.division import Division
+from nnspec.kernels.division import StepDivision
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.host import CACHE_LINE
-from nnspec.kernels.layout import Layout, Weights
+from nnspec.kernels.layout import StoredWeights, WeightLayout
 from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, SKIP_VECTORS, Job, Panel, Rule, Team
+from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, SKIP_VECTORS, LearningJob, Panel, Rule, Team
 from nnspec.kernels.workspace import Purpose, Workspace
 
 # Work is counted in bytes of weights times rows.
@@ -28,12 +28,14 @@ _LEAST_ROWS_BY_UNIT = 24
 _NEAR_BYTES = 256 * 1024
 
 
-def checked(examples: Examples, layout: Layout) -> Examples:
+def _checked(examples: Examples, layout: WeightLayout) -> Examples:
     """The kernels work on raw memory, so nothing reaches them but through here."""
     inputs, targets, weights = examples.inputs, examples.targets, examples.weights
+    layout.check_inputs(inputs)
+    layout.check_rescale(examples.rescale)
     rows, units = len(inputs), layout.sizes[-1]
-    if inputs.ndim != 2 or inputs.shape[1] != layout.columns or not 0 < rows < 2**32:
-        raise ValueError(f"expected rows of {layout.columns} inputs, not an array of shape {inputs.shape}")
+    if not 0 < rows < 2**32:
+        raise ValueError(f"expected from 1 to 2^32 - 1 rows, not {rows}")
     if targets.shape == (rows,) and targets.dtype.kind in "iu":
         if targets.min() < 0 or targets.max() >= units:
             raise ValueError(f"labels must lie in 0..{units - 1}")
@@ -48,16 +50,8 @@ def checked(examples: Examples, layout: Layout) -> Examples:
         weights = np.require(weights, layout.precision, ["C", "A"])
         if weights.shape != (rows,) or not (weights >= 0).all():
             raise ValueError(f"expected {rows} row weights, none of them negative")
-    rescale = examples.rescale
-    if rescale and len(rescale.center) != layout.columns:
-        raise ValueError(f"this network has {layout.columns} inputs, but {len(rescale.center)} are scaled")
-    return Examples(
-        readable(inputs, reading_precision(inputs.dtype) if rescale else layout.precision),
-        targets,
-        weights,
-        rescale,
-        examples.expansion,
-    )
+    inputs = readable(inputs, reading_precision(inputs.dtype) if examples.rescale else layout.precision)
+    return Examples(inputs, targets, weights, examples.rescale, examples.expansion)
 
 
 def _has_many_zeros(inputs: np.ndarray) -> bool:
@@ -67,6 +61,7 @@ def _has_many_zeros(inputs: np.ndarray) -> bool:
 
 @cache
 def _pause() -> int:
+    """The address of the system's function that gives the core to another thread."""
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
@@ -89,36 +84,41 @@ class Runner:
         lazy: bool = False,
         pivots: Sequence[int] | None = None,
     ) -> None:
-        self.layout = layout = Layout(network, examples.expansion, _has_many_zeros(examples.inputs), pivots)
-        self.examples = examples = checked(examples, layout)
+        self.layout = layout = WeightLayout(
+            network, examples.expansion, _has_many_zeros(examples.inputs), pivots
+        )
+        self.examples = examples = _checked(examples, layout)
         if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
-        precision, rows, self.arena = layout.precision, len(examples), Arena()
-        batch, take = min(batch, rows), self.arena.take
-        division = Division(
-            layout, batch, threads.worth_planning_for(), batch < rows, lazy, purpose != "train"
-        )
-        self.step_work, self.team_size = division.step_work, division.team_size
+        self.arena = Arena()
+        take = self.arena.take
+        precision = layout.precision
+        rows = len(examples)
+        batch = min(batch, rows)
+        shuffled = batch < rows
+        inspected = purpose != "train"
+        division = StepDivision(layout, batch, threads.worth_planning_for(), shuffled, lazy, inspected)
+        self.step_work = division.step_work
+        self.team_size = division.team_size
         self.lazy_panels = division.lazy_panels
-        self._panels, self._slice_panels = (
-            (Panel * len(each))(*each) for each in (division.panels, division.slice_panels)
-        )
+        self._panels = (Panel * len(division.panels))(*division.panels)
+        self._slice_panels = (Panel * len(division.slice_panels))(*division.slice_panels)
+
         block = min(layout.block, round_up(batch, layout.lanes))
-        self.weights = Weights(layout)
-        # Short rows in order are fetched well enough by the processor itself.
-        far = examples.inputs.nbytes > _NEAR_BYTES and (batch < rows or layout.strides[0] > 2 * CACHE_LINE)
         gap = round_up(APART // min(layout.strides), layout.lanes) if division.private_slices else 0
         if division.keeps_batch:
             working_rows = batch + division.private_slices * gap
         else:
             working_rows = self.team_size * (block + gap)
+        far = examples.inputs.nbytes > _NEAR_BYTES and (shuffled or layout.has_long_rows)
+        self.weights = StoredWeights(layout)
         self.workspace = Workspace(
-            self.weights, purpose, working_rows, block, self.team_size, far, dropout > 0
+            self.weights, purpose, working_rows, block, self.team_size, far_inputs=far, drops=dropout > 0
         )
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
         self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
-        self.job = Job(
-            plans=ctypes.addressof(self.workspace.plans),
+        self.job = LearningJob(
+            nets=ctypes.addressof(self.workspace.nets),
             inputs=address_of(examples.inputs),
             input_stride=examples.inputs.strides[0],
             targets=address_of(examples.targets),
@@ -131,6 +131,7 @@ class Runner:
             seed=seed % 2**63,
             batch=batch,
             private_slices=division.private_slices,
+            keeps_batch=division.keeps_batch,
             gap=gap,
             half=division.half,
             panels=ctypes.addressof(self._panels),
@@ -141,7 +142,7 @@ class Runner:
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
             lay_out_targets=routine("moving.lay_out_targets", precision),
-            score=routine("scoring.score", precision, layout.activations[-1], network.loss),
+            compute_losses=routine("formulas.losses", precision, layout.activations[-1], network.loss),
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
@@ -152,25 +153,29 @@ class Runner:
 
     def _place_lazy_state(self) -> Buffer:
         """Returns the stamps."""
-        job, stride, take = self.job, self.layout.strides[1], self.arena.take
+        job = self.job
+        stride = self.layout.strides[1]
+        take = self.arena.take
         stamps = take(8 * self.layout.sizes[0])
-        job.stamps, job.lags = stamps.address, take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
+        job.stamps = stamps.address
+        job.lags = take(LAZY_WINDOW * ctypes.sizeof(Rule)).address
         job.after_lazy = max(1 + panel.first + panel.count for panel in self.lazy_panels) * stride
-        for plan in self.workspace.plans:
-            plan.labels = take(2 * 8 * job.batch).address
-            plan.label_gradients = take(job.batch * stride).address
+        for net in self.workspace.nets:
+            net.labels = take(2 * 8 * job.batch).address
+            net.label_gradients = take(job.batch * stride).address
         return stamps
 
     def _mark_owners(self, shares: list[list[Panel]]) -> None:
+        """Tell each thread which weights it most likely updates, so that it can fetch them ahead."""
         layout = self.layout
 
         def offset(panel: Panel, row: int) -> int:
             return layout.offsets[panel.layer] + (1 + panel.first + row) * layout.strides[panel.layer + 1]
 
-        for plan, share in zip(self.workspace.plans, shares, strict=True):
+        for net, share in zip(self.workspace.nets, shares, strict=True):
             if own := [panel for panel in share if not panel.lazy]:
-                plan.first_owned = max(offset(own[0], 0), self.job.after_lazy)
-                plan.owned = offset(own[-1], own[-1].count) - plan.first_owned
+                net.first_owned = max(offset(own[0], 0), self.job.after_lazy)
+                net.owned = offset(own[-1], own[-1].count) - net.first_owned
 
     def _place_gradients(self, block: int) -> None:
         """Each slice has room for a whole gradient, or else each thread for a panel's."""
@@ -184,37 +189,41 @@ class Runner:
             # Summing by unit changes no bit. It skips delta's zeros, or the leftover units' empty lanes.
             skips = index == 0 and layer.multiply_deltas != space.dense and not layout.has_zeros[0]
             is_half_empty = 0 < layer.units % layout.lanes <= layout.lanes // 2 <= layer.fan_in // 4
-            has_few = layer.whole < layer.vectors or (is_half_empty and layer.vectors < SKIP_VECTORS)
+            has_few = layer.whole_vectors < layer.vectors or (is_half_empty and layer.vectors < SKIP_VECTORS)
             if block >= _LEAST_ROWS_BY_UNIT and (skips or has_few):
-                layer.first_by_unit, layer.by_unit = 0 if skips else layer.vectors - 1, size
+                layer.first_by_unit = 0 if skips else layer.vectors - 1
+                layer.by_unit = size
                 layer.by_unit_stride = layout.stride(layer.fan_in if job.private_slices else count)
                 size += (layer.vectors - layer.first_by_unit) * layout.lanes * layer.by_unit_stride
         job.gradient_stride = round_up(size, CACHE_LINE) + APART
         job.gradients = self.arena.take((job.private_slices or self.team_size) * job.gradient_stride).address
 
     def _prepare_inputs(self) -> None:
-        job, precision, rescale = self.job, self.layout.precision, self.examples.rescale
-        if self.layout.cells:
-            job.scatter, job.clear = (
-                routine("sparse.multiply", precision, True),
-                routine("sparse.clear", precision),
-            )
+        job = self.job
+        precision = self.layout.precision
+        rescale = self.examples.rescale
+        if self.layout.features:
+            job.scatter = routine("sparse.multiply", precision, True)
+            job.clear = routine("sparse.clear", precision)
             job.running_sums = routine("sparse.running_sums", precision)
-            job.update_cells = routine("cell_updates.by_cell")
+            job.update_features = routine("updating.by_feature")
         if rescale:
             if job.batch < job.rows:
                 raise ValueError("raw rows cannot be taken in batches")
             request, scaling = rescale.compiled(self.examples.inputs.dtype.name, precision)
-            job.rescale, job.scaling = routine(*request), ctypes.addressof(scaling)
+            job.rescale = routine(*request)
+            job.scaling = ctypes.addressof(scaling)
             if rescale.changes_values or self.examples.inputs.dtype != precision:
                 self.workspace.reserve_inputs()
         elif job.batch < job.rows:
-            job.order, job.gather = self.arena.take(8 * job.rows).address, routine("moving.gather", precision)
+            job.order = self.arena.take(8 * job.rows).address
+            job.gather = routine("moving.gather", precision)
             self.workspace.reserve_inputs(job.half)
 
     def run(self, first_step: int, steps: int) -> None:
         """If this is interrupted, `steps_done` whole steps have been applied."""
-        self._first_step, self.steps_done[0] = first_step, 0
+        self._first_step = first_step
+        self.steps_done[0] = 0
         size = min(self.team_size, threads.allowed()) if self.team_size > 1 else 1
         size = max(1, min(size, steps * self.step_work // _THREAD_CALL_WORK))
         trial = _TRIAL_WORK // self.step_work
@@ -231,7 +240,9 @@ class Runner:
 
     def _run(self, size: int, steps: int) -> float:
         """Returns the seconds that it took."""
-        learn, stop, done = callable_routine("learning.learn"), threads.stop_flag(), self.steps_done[0]
+        learn = callable_routine("learning.learn")
+        stop = threads.stop_flag()
+        done = self.steps_done[0]
         memory = ctypes.create_string_buffer(COUNTER_SPACING * (2 + size))
         counters = round_up(ctypes.addressof(memory), COUNTER_SPACING)
         team = Team(size, counters, _pause(), self._first_step, done, done + steps, ctypes.addressof(stop))

@@ -1,27 +1,145 @@
-"""The formulas' primitives as vector instructions, good to a few units in the last place.
+"""Arithmetic on LLVM vectors with Python's operators, and the formulas' primitives built from it.
 
-numba has no vector exp or log. Each function here reduces its argument to a short interval and evaluates
-a polynomial, whose coefficients are worked out as the routine compiles.
+numba has no vector exp or log. Each such function here reduces its argument to a short interval and evaluates
+a polynomial, whose coefficients are worked out as the routine compiles. They are good to a few units in the
+last place.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.polynomial import Chebyshev, Polynomial
 
-from nnspec.kernels.source.lanes import Lanes
+from nnspec.kernels.source.memory import call_llvm
 from nnspec.maths.formula import Formula
 
+INDEX = ir.IntType(32)
 # Constants in two parts: the first has so few bits that its product with a whole number is exact.
-_LN2 = {True: (0.693359375, math.log(2) - 0.693359375), False: (0.6931471803691238, 1.9082149292705877e-10)}
+_LN2_FLOAT32 = 0.693359375, math.log(2) - 0.693359375
+_LN2_FLOAT64 = 0.6931471803691238, 1.9082149292705877e-10
 _PI_BEYOND_DOUBLE = 1.2246467991473532e-16
+
+
+def vector_type(precision: str, count: int) -> Any:
+    return ir.VectorType(ir.FloatType() if precision == "float32" else ir.DoubleType(), count)
+
+
+def constants(element: Any, values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(element, len(values)), values)
+
+
+def broadcast(builder: Any, scalar: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, count), None)
+    return builder.shuffle_vector(
+        builder.insert_element(empty, scalar, INDEX(0)), empty, constants(INDEX, [0] * count)
+    )
+
+
+def split(builder: Any, vector: Any, count: int) -> list[Any]:
+    starts = range(0, vector.type.count, count)
+    return [
+        builder.shuffle_vector(vector, vector, constants(INDEX, range(start, start + count)))
+        for start in starts
+    ]
+
+
+def joined(builder: Any, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        both = constants(INDEX, range(2 * pieces[0].type.count))
+        pieces = [builder.shuffle_vector(*pieces[i : i + 2], both) for i in range(0, len(pieces), 2)]
+    return pieces[0]
+
+
+def suffix(vector: Any) -> str:
+    """How LLVM's intrinsics name this vector type."""
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """An LLVM vector. Using an operator on it writes the instruction."""
+
+    builder: Any
+    value: Any
+    constant: float | None = None  # every lane's value, where it is known
+
+    @property
+    def is_float32(self) -> bool:
+        return isinstance(self.value.type.element, ir.FloatType)
+
+    def like(self, other: Lanes | float) -> Lanes:
+        if isinstance(other, Lanes):
+            return other
+        kind = self.value.type
+        rounded = float("inf") * other if self.is_float32 and abs(other) > 3.4028234e38 else float(other)
+        return Lanes(self.builder, constants(kind.element, [rounded] * kind.count), other)
+
+    def _binary(self, operation: str, other: Lanes | float) -> Lanes:
+        return Lanes(self.builder, getattr(self.builder, operation)(self.value, self.like(other).value))
+
+    def __add__(self, other: Lanes | float) -> Lanes:
+        return self._binary("fadd", other)
+
+    def __sub__(self, other: Lanes | float) -> Lanes:
+        return self._binary("fsub", other)
+
+    def __mul__(self, other: Lanes | float) -> Lanes:
+        return self._binary("fmul", other)
+
+    def __truediv__(self, other: Lanes | float) -> Lanes:
+        return self._binary("fdiv", other)
+
+    def __neg__(self) -> Lanes:
+        return Lanes(self.builder, self.builder.fneg(self.value))
+
+    def llvm(self, name: str, *others: Lanes | float) -> Lanes:
+        """One of LLVM's own functions, such as sqrt."""
+        operands = [self.value, *(self.like(other).value for other in others)]
+        kind = self.value.type
+        return Lanes(self.builder, call_llvm(self.builder, f"llvm.{name}.{suffix(kind)}", kind, *operands))
+
+    def times_plus(self, factor: Lanes | float, addend: Lanes | float) -> Lanes:
+        return self.llvm("fmuladd", factor, addend)
+
+    def where(
+        self, comparison: str, other: Lanes | float, then: Lanes | float, otherwise: Lanes | float
+    ) -> Lanes:
+        """`then` where the comparison holds, which it never does for NaN."""
+        holds = self.builder.fcmp_ordered(comparison, self.value, self.like(other).value)
+        return Lanes(
+            self.builder, self.builder.select(holds, self.like(then).value, self.like(otherwise).value)
+        )
+
+    # Both keep a NaN in self, so that relu does not hide a divergence.
+    def at_least(self, other: Lanes | float) -> Lanes:
+        return self.like(other).where(">", self, other, self)
+
+    def at_most(self, other: Lanes | float) -> Lanes:
+        return self.like(other).where("<", self, other, self)
+
+    def on_bits(self, operation: str, operand: Lanes | int) -> Lanes:
+        """An integer instruction on the numbers' bit patterns."""
+        kind = self.value.type
+        element = ir.IntType(32 if self.is_float32 else 64)
+        bits = ir.VectorType(element, kind.count)
+        if isinstance(operand, Lanes):
+            right = self.builder.bitcast(operand.value, bits)
+        else:
+            right = constants(element, [operand] * kind.count)
+        result = getattr(self.builder, operation)(self.builder.bitcast(self.value, bits), right)
+        return Lanes(self.builder, self.builder.bitcast(result, kind))
 
 
 def _format(x: Lanes) -> tuple[int, int]:
     """The bits of the fraction, and the exponent's bias."""
-    return (23, 127) if x.single else (52, 1023)
+    return (23, 127) if x.is_float32 else (52, 1023)
 
 
 def _horner(x: Lanes, polynomial: Any) -> Lanes:
@@ -37,7 +155,7 @@ def _series(
 ) -> Lanes:
     """A power series, shortened to the degree for float32 or float64 by dropping Chebyshev terms."""
     whole = Polynomial([term(power) for power in range(22)]).convert(domain=interval, kind=Chebyshev)
-    return _horner(x, whole.cutdeg(degrees[0] if x.single else degrees[1]))
+    return _horner(x, whole.cutdeg(degrees[0] if x.is_float32 else degrees[1]))
 
 
 def _round_product(x: Lanes, factor: float, offset: int = 0) -> tuple[Lanes, Lanes]:
@@ -51,7 +169,7 @@ def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     """2^n and e^r - 1, where x = n ln 2 + r."""
     fraction_bits, bias = _format(x)
     n, shifted = _round_product(x, 1 / math.log(2), bias)
-    high, low = _LN2[x.single]
+    high, low = _LN2_FLOAT32 if x.is_float32 else _LN2_FLOAT64
     r = n.times_plus(-low, n.times_plus(-high, x))
     tail = _series(r, lambda k: 1 / math.factorial(k + 2), (-0.35, 0.35), (4, 10))
     return shifted.on_bits("shl", fraction_bits), (r * r).times_plus(tail, r)
@@ -86,7 +204,7 @@ def log(x: Lanes) -> Lanes:
     m = normal.on_bits("sub", exponent.on_bits("sub", bias).on_bits("shl", fraction_bits))
     n = exponent.on_bits("or_", x.like(2.0**fraction_bits)) - (2.0**fraction_bits + bias)
     n = x.where("<", tiny, n - fraction_bits, n)
-    high, low = _LN2[x.single]
+    high, low = _LN2_FLOAT32 if x.is_float32 else _LN2_FLOAT64
     finite = n.times_plus(high, n.times_plus(low, _log_one_plus(m - 1)))
     return x.where(">", 0, x.where("<", math.inf, finite, x), x.where("==", 0, -math.inf, math.nan))
 
@@ -99,13 +217,14 @@ def _sine(x: Lanes, half_turns: float) -> Lanes:
     """sin(x + half_turns * pi)."""
     n, shifted = _round_product(x + half_turns * math.pi, 1 / math.pi)
     r, rest = x, math.pi
-    for bits in (8, 20, 53) if x.single else (26, 53):
+    for bits in (8, 20, 53) if x.is_float32 else (26, 53):
         piece = round(rest * 2**bits) / 2**bits
-        r, rest = (n - half_turns).times_plus(-piece, r), rest - piece
+        r = (n - half_turns).times_plus(-piece, r)
+        rest = rest - piece
     r = (n - half_turns).times_plus(-_PI_BEYOND_DOUBLE, r).at_least(-1.6).at_most(1.6)
     square = r * r
     tail = _series(square, lambda k: (-1) ** (k + 1) / math.factorial(2 * k + 3), (0, 2.56), (4, 8))
-    odd = shifted.on_bits("shl", 31 if x.single else 63)
+    odd = shifted.on_bits("shl", 31 if x.is_float32 else 63)
     return (r * square).times_plus(tail, r).on_bits("xor", odd)
 
 
@@ -123,7 +242,7 @@ def erf(x: Lanes) -> Lanes:
     def scaled_tail(u: np.ndarray) -> np.ndarray:
         return np.array([math.erfc(each) * math.exp(each * each) for each in 2.4 / (u + 1.4)])
 
-    fitted = Chebyshev.interpolate(scaled_tail, 9 if x.single else 24)
+    fitted = Chebyshev.interpolate(scaled_tail, 9 if x.is_float32 else 24)
     far = x.like(1) - exp(-square) * _horner(x.like(2.4) / size - 1.4, fitted)
     return size.where("<", 1, size * near, far).llvm("copysign", x)
 
@@ -138,7 +257,7 @@ def _power(base: Lanes, exponent: Lanes) -> Lanes:
 
 
 def _folding(operation: Callable[..., Any]) -> Callable[..., Lanes]:
-    """Keeps track of constants, so that a slope's z^(3 - 1) is still a whole power."""
+    """Keeps track of constants, so that a derivative's z^(3 - 1) is still a whole power."""
 
     def apply(*operands: Lanes) -> Lanes:
         known = [operand.constant for operand in operands]
