@@ -108,7 +108,9 @@ class _Adviser:
     def _dead(self, index: int, a: np.ndarray) -> str | None:
         dead = int((a == 0).all(axis=0).sum())
         # A good fit can spare some units, and a penalty switches spare ones off on purpose.
-        needed = 0.5 if self.is_poor else math.inf if self.network.penalty else 0.75
+        if self.network.penalty and not self.is_poor:
+            return None
+        needed = 0.5 if self.is_poor else 0.75
         if self.network.activations[index] != RELU or dead < needed * a.shape[1]:
             return None
         if not self.network.thetas[index].any():  # a start from zeros has its own note

@@ -181,12 +181,9 @@ class Session:
         training, data = with_defaults(_training_of(spec)), spec.sources.data
         hidden = [each.name for each in scene.network.activations[:-1]]
         degree = spec.columns.polynomial.degree if spec.columns.polynomial else 1
+        source = data.path if isinstance(data, File) else ""
         settings = {
-            "data": data.shape
-            if isinstance(data, Generated)
-            else data.path
-            if isinstance(data, File)
-            else "",
+            "data": data.shape if isinstance(data, Generated) else source,
             "noise": (data.noise or 0) if isinstance(data, Generated) else None,
             "polynomial": degree if data else None,
             "activation": hidden[0] if hidden else None,
@@ -293,7 +290,8 @@ def _notes(dataset: Dataset) -> list[str]:
     if dataset.train and not stated.method:
         notes.append(f"The spec names no method, so Run uses `{train_statement(editing.DEFAULT_TRAINING)}`.")
     left_out = [f"`{name}`" for name in ("patience", "restarts", "average", "refit") if getattr(stated, name)]
-    left_out += ["`regularize auto`"] * (spec.network.penalty == "auto")
+    if spec.network.penalty == "auto":
+        left_out.append("`regularize auto`")
     if left_out:
         notes.append(f"The page trains one network once, without {', '.join(left_out)}.")
     if len(spec.members) > 1:

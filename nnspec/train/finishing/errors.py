@@ -62,17 +62,17 @@ def _errors(
         # As far as a group's errors are alike in size, its rows count as one: this is the design effect.
         likeness = max(explained(groups, _ratios(errors)[None]), 0)
         weights = 1 / (1 + likeness * (np.bincount(groups)[groups] - 1))
-        curves = [_Curve(output, predicted, groups, weights)]
-        curves += (_Curve(each, column_values(table, each), groups, weights) for each in inputs)
+        curves = [_FactorFit(output, predicted, groups, weights)]
+        curves += (_FactorFit(each, column_values(table, each), groups, weights) for each in inputs)
         errors, factors = _normalised(errors, [curve for curve in curves if len(curve.points) > 1])
     count = min(len(errors), _MOST_QUANTILES)
     quantiles = np.quantile(errors, np.arange(1, count + 1) / (count + 1), method="weibull")
     return Errors(str(output.name), _brief(quantiles, 3), tuple(factors))
 
 
-def _normalised(errors: np.ndarray, curves: list["_Curve"]) -> tuple[np.ndarray, list[Factor]]:
+def _normalised(errors: np.ndarray, curves: list["_FactorFit"]) -> tuple[np.ndarray, list[Factor]]:
     """Takes the column that explains most of the sizes, for as long as one clearly does."""
-    chosen: list[_Curve] = []
+    chosen: list[_FactorFit] = []
     while curves and len(chosen) < _MOST_FACTORS:
         ratios = _ratios(errors)
         gains = {curve: curve.gain(ratios) for curve in curves}
@@ -91,7 +91,7 @@ def _ratios(errors: np.ndarray) -> np.ndarray:
     return sizes / sizes.mean()
 
 
-class _Curve:
+class _FactorFit:
     """A factor being fitted. Each row is shared between the two points on either side of its value."""
 
     def __init__(self, column: Column, values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> None:
