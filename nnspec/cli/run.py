@@ -71,8 +71,8 @@ def _mark(
     specs: Sequence[Path], key_path: Path, as_json: bool, seconds: float, scheduler: str | None
 ) -> NoReturn:
     # A plain `run` starts faster without these.
+    from nnspec.course.marking.key import Key
     from nnspec.course.marking.marker import Marked, Marker, class_sections
-    from nnspec.course.marking.marks import Key
 
     key, paths = Key(language.load(key_path)), expand(specs)
     if scheduler and key.dataset:

@@ -13,8 +13,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from nnspec import language
-from nnspec.editors.completion import completions
-from nnspec.editors.hover import hover
+from nnspec.editors.assistance import completions, hover
 from nnspec.ir.sources import Reading
 from nnspec.language.formatter import format_spec
 from nnspec.language.highlighting import highlights
@@ -37,6 +36,7 @@ _ITEM_KINDS = {
     "function": types.CompletionItemKind.Function,
     "column": types.CompletionItemKind.Field,
 }
+_LINE = re.compile(r"[^\r\n]+")
 _MOST_COLOURED = 20_000  # stretches; an editor would stall on all of a large model's numbers
 
 # pygls ends a line at a form feed or U+2028, which editors do not, so it is sent whole texts and no edits.
@@ -137,13 +137,15 @@ def _completions(document: _Document, text: str, offset: int | None) -> list[typ
     end = len(text) if offset is None else offset
     start, found = completions(text, end, lambda file: _columns_of(document.folder / file.path, file.reading))
     is_quoted = text.startswith('"', start) and start < end
-    place = document.range(start, end + (is_quoted and text.startswith('"', end)))  # editors close a quote
+    if is_quoted and text.startswith('"', end):  # editors close a quote
+        end += 1
+    place, quote = document.range(start, end), '"' if is_quoted else ""
     return [
         types.CompletionItem(
             each.text,
             kind=_ITEM_KINDS[each.kind],
             documentation=_markdown(each.help) if each.help else None,
-            filter_text='"' * is_quoted + each.text.strip('"'),
+            filter_text=quote + each.text.strip('"'),
             text_edit=types.TextEdit(place, each.text),
         )
         for each in found
@@ -159,7 +161,7 @@ def _columns_of(path: Path, reading: Reading) -> Sequence[str]:
 
 @lru_cache(maxsize=32)
 def _read_columns(path: Path, reading: Reading, changed: int) -> tuple[str, ...]:
-    from nnspec.tables.formats.files import stream_table
+    from nnspec.tables.formats.files import stream_table  # the server answers before it is loaded
 
     return tuple(next(stream_table(path, reading)).columns)
 
@@ -193,7 +195,9 @@ def _colour(params: types.SemanticTokensParams) -> types.SemanticTokens:
     data: list[int] = []
     last = types.Position(0, 0)
     for start, end, kind in islice(highlights(document.text), _MOST_COLOURED):
-        for line in re.compile(r"[^\r\n]+").finditer(document.text, start, end) if kind in kinds else ():
+        if kind not in kinds:
+            continue
+        for line in _LINE.finditer(document.text, start, end):
             at = document.position(line.start())
             column = at.character - (last.character if at.line == last.line else 0)
             data += [at.line - last.line, column, document.units(line[0]), kinds.index(kind), 0]

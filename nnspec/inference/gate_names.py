@@ -22,6 +22,10 @@ from nnspec.support.wording import plural
 
 _CLEAN = 0.1  # how far a gate may stray from off and on, as a share of the gap between them
 _MOST_HIDDEN, _MOST_OUTPUTS = 16, 64  # units that are named in one layer
+_MOST_TERMS = 8  # of a sum of products
+_MOST_LITERALS = 24
+_OPPOSITE = {"AND": "OR", "OR": "AND"}
+_NEGATED = {"AND": "NAND", "OR": "NOR", "XOR": "XNOR"}
 
 
 class Gate(NamedTuple):
@@ -36,6 +40,27 @@ class _Unit(NamedTuple):
     values: np.ndarray
     bits: np.ndarray
     levels: tuple[float, float]  # off and on
+
+
+class Expression(NamedTuple):
+    """A variable's name where there are no operands, and otherwise AND, OR or XOR."""
+
+    name: str
+    operands: tuple[Expression, ...] = ()
+    negated: bool = False
+
+    def __invert__(self) -> Expression:
+        if self.name in _OPPOSITE and self.operands:
+            return Expression(_OPPOSITE[self.name], tuple(~each for each in self.operands))
+        return self._replace(negated=not self.negated)
+
+    @property
+    def literals(self) -> int:
+        return sum(each.literals for each in self.operands) or 1
+
+
+class _NoShortFormula(Exception):
+    pass
 
 
 def name_gates(truth_table: TruthTable, model: ModelIR, spec: SpecIR | None = None) -> list[str]:
@@ -92,8 +117,8 @@ def _gate(unit: _Unit, finder: FormulaFinder, earlier: list[_Unit]) -> Gate:
         low, high = f"{values.min():.2g}", f"{values.max():.2g}"
         spread = f"it is {low} on every row" if low == high else f"its values run from {low} to {high}"
         return Gate(unit.name, None, False, f"{name} is not a clean gate: {spread}")
-    node = finder.find(bits) or _from_earlier(bits, earlier)
-    formula = node and spelled(node)
+    expression = finder.find(bits) or _from_earlier(bits, earlier)
+    formula = spelled(expression) if expression else None
     if clean:
         rows = f"is on in {int(bits.sum()):,} of the {len(bits):,} rows, and has no short formula"
         return Gate(unit.name, formula, True, f"{name} = {formula}" if formula else f"{name} {rows}")
@@ -102,55 +127,32 @@ def _gate(unit: _Unit, finder: FormulaFinder, earlier: list[_Unit]) -> Gate:
     return Gate(unit.name, formula, False, f"{name} is not a clean gate: one row gives {worst:.2g}{nearest}")
 
 
-def _from_earlier(bits: np.ndarray, earlier: list[_Unit]) -> Node | None:
+def _from_earlier(bits: np.ndarray, earlier: list[_Unit]) -> Expression | None:
     """As an AND or an OR of units in the layer before, for a function with no short formula in the inputs."""
     for target in (bits, ~bits):
         terms, remaining = [], np.ones_like(bits)
         for unit in earlier:
-            for negated, signal in enumerate((unit.bits, ~unit.bits)):
+            for negated, signal in ((False, unit.bits), (True, ~unit.bits)):
                 if not (target & ~signal).any() and (remaining & ~signal).any():
-                    terms.append(Node(unit.name, negated=bool(negated)))
+                    terms.append(Expression(unit.name, negated=negated))
                     remaining &= signal
         if np.array_equal(remaining, target):
             return joined("AND", terms) if target is bits else ~joined("AND", terms)
     return None
 
 
-_MOST_TERMS = 8  # of a sum of products
-_MOST_LITERALS = 24
-_OPPOSITE = {"AND": "OR", "OR": "AND"}
-_NEGATED = {"AND": "NAND", "OR": "NOR", "XOR": "XNOR"}
-
-
-class Node(NamedTuple):
-    """A variable's name where there are no operands, and otherwise AND, OR or XOR."""
-
-    name: str
-    operands: tuple[Node, ...] = ()
-    negated: bool = False
-
-    def __invert__(self) -> Node:
-        if self.name in _OPPOSITE and self.operands:
-            return Node(_OPPOSITE[self.name], tuple(~each for each in self.operands))
-        return self._replace(negated=not self.negated)
-
-    @property
-    def literals(self) -> int:
-        return sum(each.literals for each in self.operands) or 1
-
-
-def joined(operator: str, operands: Sequence[Node]) -> Node:
+def joined(operator: str, operands: Sequence[Expression]) -> Expression:
     if len(operands) == 1:
         return operands[0]
     if operator == "XOR":
         odd = sum(each.negated for each in operands) % 2 == 1
-        return Node(operator, tuple(each._replace(negated=False) for each in operands), odd)
+        return Expression(operator, tuple(each._replace(negated=False) for each in operands), odd)
     parts = (each.operands if each.operands and each.name == operator else (each,) for each in operands)
-    return Node(operator, tuple(part for group in parts for part in group))
+    return Expression(operator, tuple(part for group in parts for part in group))
 
 
-def spelled(node: Node) -> str:
-    name, operands, negated = node
+def spelled(expression: Expression) -> str:
+    name, operands, negated = expression
     if not operands:
         return f"NOT {name}" if negated else name
     if name in _OPPOSITE and all(each.negated and not each.operands for each in operands):
@@ -165,10 +167,6 @@ def packed(bits: np.ndarray) -> int:
     return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
 
-class _TooLong(Exception):
-    pass
-
-
 class FormulaFinder:
     """For functions of these inputs, whose rows count up in binary."""
 
@@ -178,13 +176,13 @@ class FormulaFinder:
         self._true = (1 << len(inputs)) - 1
         self._zeros = [self._true ^ ones for ones in self._ones]
 
-    def find(self, bits: np.ndarray) -> Node | None:
+    def find(self, bits: np.ndarray) -> Expression | None:
         """`bits` are not all the same."""
         try:
-            node = self._split(packed(bits), range(len(self._names)))
-        except _TooLong:
+            expression = self._split(packed(bits), range(len(self._names)))
+        except _NoShortFormula:
             return None
-        return node if node.literals <= _MOST_LITERALS else None
+        return expression if expression.literals <= _MOST_LITERALS else None
 
     def _cases(self, f: int, variable: int) -> tuple[int, int]:
         """f with the variable set to 0, and to 1."""
@@ -192,25 +190,25 @@ class FormulaFinder:
         low, high = f & self._zeros[variable], f & self._ones[variable]
         return low | low << distance, high | high >> distance
 
-    def _split(self, f: int, among: Sequence[int]) -> Node:
+    def _split(self, f: int, among: Sequence[int]) -> Expression:
         """As an AND, OR or XOR of parts that share no variable or, failing that, as a sum of products."""
         used = [variable for variable in among if len(set(self._cases(f, variable))) == 2]
         if len(used) == 1:
-            return Node(self._names[used[0]], negated=f != self._ones[used[0]])
+            return Expression(self._names[used[0]], negated=f != self._ones[used[0]])
         for target in (f, self._true ^ f):
             groups = self._groups(target, used, lambda a, b, c, d: a & d != b & c)
             parts = [self._without(target, used, group, lambda low, high: low | high) for group in groups]
             if len(groups) > 1 and reduce(int.__and__, parts) == target:
-                node = joined("AND", list(map(self._split, parts, groups)))
-                return node if target == f else ~node
+                expression = joined("AND", list(map(self._split, parts, groups)))
+                return expression if target == f else ~expression
         groups = self._groups(f, used, lambda a, b, c, d: a ^ b != c ^ d)
         if len(groups) > 1:
             parts = [self._without(f, used, group, lambda low, high: low) for group in groups]
-            node = joined("XOR", list(map(self._split, parts, groups)))
-            return node if reduce(int.__xor__, parts) == f else ~node
+            expression = joined("XOR", list(map(self._split, parts, groups)))
+            return expression if reduce(int.__xor__, parts) == f else ~expression
         if sums := list(self._sums_of_products(f, used)):
-            return min(sums, key=lambda node: node.literals)
-        raise _TooLong
+            return min(sums, key=lambda expression: expression.literals)
+        raise _NoShortFormula
 
     def _groups(self, f: int, used: list[int], entangled: Callable[..., bool]) -> list[list[int]]:
         """`entangled` judges a pair of variables by the four cases of f."""
@@ -230,28 +228,30 @@ class FormulaFinder:
                 f = merge(*self._cases(f, variable))
         return f
 
-    def _sums_of_products(self, f: int, used: list[int]) -> Iterator[Node]:
+    def _sums_of_products(self, f: int, used: list[int]) -> Iterator[Expression]:
         for target in (f, self._true ^ f):
-            terms: list[Node] = []
+            terms: list[Expression] = []
             try:
                 self._cover(target, target, used, (), terms)
-            except _TooLong:
+            except _NoShortFormula:
                 continue
-            node = joined("OR", terms)
-            yield node if target == f else ~node
+            expression = joined("OR", terms)
+            yield expression if target == f else ~expression
 
-    def _cover(self, must: int, may: int, used: list[int], term: tuple[Node, ...], terms: list[Node]) -> int:
+    def _cover(
+        self, must: int, may: int, used: list[int], term: tuple[Expression, ...], terms: list[Expression]
+    ) -> int:
         """Minato and Morreale's irredundant cover. It adds to `terms`, and gives the rows that they cover."""
         if not must:
             return 0
         if may == self._true:
             terms.append(joined("AND", term))
             if len(terms) > _MOST_TERMS:
-                raise _TooLong
+                raise _NoShortFormula
             return may
         variable, *rest = used
         (must_low, must_high), (may_low, may_high) = self._cases(must, variable), self._cases(may, variable)
-        literal = Node(self._names[variable])
+        literal = Expression(self._names[variable])
         high = self._cover(must_high & ~may_low, may_high, rest, (*term, literal), terms)
         low = self._cover(must_low & ~may_high, may_low, rest, (*term, ~literal), terms)
         both = self._cover(must_low & ~low | must_high & ~high, may_low & may_high, rest, term, terms)

@@ -14,7 +14,7 @@ from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.tables.table import Numbers, Table
 
-_MOST_CELLS = 20_000_000
+_MOST_VALUES = 20_000_000
 _MOST_INPUTS_WITH_DATA = 6
 
 
@@ -42,7 +42,7 @@ def truth_table(predictor: Predictor, train: Table | None) -> TruthTable | None:
     inputs = model.pipeline.inputs
     if len(inputs) > (limits.TRUTH_TABLE_INPUTS if train is None else _MOST_INPUTS_WITH_DATA):
         return None
-    if 2 ** len(inputs) * sum(sum(member.network.sizes) for member in model.members) > _MOST_CELLS:
+    if 2 ** len(inputs) * sum(sum(member.network.sizes) for member in model.members) > _MOST_VALUES:
         return None
     if any(column.categories or column.encodings or column.range not in (None, (0, 1)) for column in inputs):
         return None

@@ -201,7 +201,8 @@ class _Layers:
                 side = 1 if layer else -1
                 labels.append(Label(x + side * (radius + 7), y, name, anchor="start" if layer else "end"))
             gates = self.gates[layer] if self.gates else []
-            if 0 < slot <= len(gates) and (caption := _caption(gates[slot - 1])):
+            caption = _caption(gates[slot - 1]) if 0 < slot <= len(gates) else None
+            if caption:
                 labels.append(Label(x, y + radius + 14, caption, 13, backed=True))
 
 

@@ -85,10 +85,11 @@ def best_rows(result: Result) -> str | None:
 
 def scored_rows(result: Result) -> ScoredRows | None:
     """The rows that say most about new ones, with their predictions."""
-    key, held_out = best_rows(result), result.run and result.run.held_out
+    key, held_out = best_rows(result), result.run.held_out if result.run else None
     if key == "validate" and held_out:
         return ScoredRows(key, held_out.table, held_out.values, score_weights(result.dataset, held_out.table))
-    if key and (table := getattr(result.dataset, key)):
+    table = getattr(result.dataset, key) if key else None
+    if key and table:
         return ScoredRows(key, table, result.predictor.values(table), score_weights(result.dataset, table))
     return None
 
@@ -132,7 +133,7 @@ def _of_rare_class(scores: Scores) -> str:
         f"(recall {scores.recall:.1%}), with {plural(int(flagged - caught), 'false alarm')}. "
         f"Its average precision is {scores.average_precision:.3f}"
     )
-    guess = scores.baseline and scores.baseline.average_precision
+    guess = scores.baseline.average_precision if scores.baseline else None
     return words + (f", where guessing scores {guess:.3f}." if guess else ".")
 
 

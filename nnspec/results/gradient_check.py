@@ -32,8 +32,9 @@ SAMPLED_ROWS = 200
 _MADE_UP_ROWS = 8
 _TOLERANCE = 1e-6  # of a weight's gradient
 _ROUNDING = 50 * float(np.finfo(np.float64).eps)  # of the cost
-# Differences prove nothing once their own error is above both this share of the largest slope, and the floor.
+# Differences prove nothing once their error passes both this share of the largest derivative and the floor.
 _RESOLUTION, _RESOLUTION_FLOOR = 1e-4, 1e-6
+_STACK_ENTRIES = 2**18  # nudged values at a time, so that they stay in cache
 
 EpsilonFault = Literal["too small", "too large"]
 _CAUSES = {
@@ -115,16 +116,16 @@ def check_network(
     weights_sampled = not everything and len(theta) > SAMPLED_WEIGHTS
     indices = _sample_weights(network, generator) if weights_sampled else np.arange(len(theta))
 
-    smoothing = (recipe.train and recipe.train.smoothing) or 0.0
+    smoothing = (recipe.train.smoothing or 0.0) if recipe.train else 0.0
     backprop = Backprop(network, examples, smoothing, recipe.dropout or 0.0, recipe.seed)
     penalty = 0.0 if network.penalty == "auto" else network.penalty or 0.0
     objective = Objective(backprop, len(examples), network.shapes, penalty)
     if not network.biases:
         indices = indices[objective.penalised[indices] > 0]
     if recipe.dropout:
-        differences = with_dropout(network, objective, theta)
+        differences = _with_dropout(network, objective, theta)
     else:
-        differences = stacked(network, objective, theta, examples.expanded(), smoothing)
+        differences = _stacked(network, objective, theta, examples.expanded(), smoothing)
     cost, gradient = objective.cost_and_gradient(theta)
     check = _compare(differences, max(abs(cost), 1.0), gradient, indices, epsilon)
     return replace(check, weights_sampled=weights_sampled, rows_sampled=rows_sampled, rows=len(examples))
@@ -143,11 +144,11 @@ def check_function(
         raise ValueError(f"The gradient has {len(claimed)} entries but theta has {len(theta)}.")
     if not 0 < epsilon < math.inf:
         raise ValueError("epsilon must be a number above 0, such as 1e-4.")
-    # A cost near 0 may be made of larger terms, which show in its slope or its bend.
+    # A cost near 0 may be made of larger terms, which show in its derivative or its bend.
     nudge = EPSILON * np.cos(np.arange(len(theta)))
     down, here, up = (cost(theta + side * nudge) for side in (-1, 0, 1))
     size = max(abs(here), min(1.0, abs(up - down) / EPSILON + abs(up + down - 2 * here) / EPSILON**2))
-    return _compare(one_at_a_time(cost, theta), size, claimed, np.arange(len(theta)), epsilon)
+    return _compare(_one_at_a_time(cost, theta), size, claimed, np.arange(len(theta)), epsilon)
 
 
 def _sample_weights(network: Network, generator: np.random.Generator) -> np.ndarray:
@@ -205,10 +206,7 @@ def _compare(
     )
 
 
-_STACK_ENTRIES = 2**18  # nudged values at a time, so that they stay in cache
-
-
-def one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Differences:
+def _one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Differences:
     def differences(indices: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
         up, down = (_nudged_costs(cost, theta, indices, nudge) for nudge in (epsilon, -epsilon))
         return (up - down) / (2 * epsilon), np.zeros(len(indices), bool)
@@ -216,10 +214,10 @@ def one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Dif
     return differences
 
 
-def with_dropout(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
+def _with_dropout(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
     """Only the kernel knows its mask, so each nudge runs it whole, and kinks are told from the costs."""
     if not (_loss_kinks(network) or any(_activation_kinks(network))):
-        return one_at_a_time(objective.cost, theta)
+        return _one_at_a_time(objective.cost, theta)
 
     def differences(indices: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
         cost = objective.cost(theta)
@@ -246,7 +244,7 @@ def _nudged_costs(
     return costs
 
 
-def stacked(
+def _stacked(
     network: Network, objective: Objective, theta: np.ndarray, examples: Examples, smoothing: float
 ) -> Differences:
     """Many nudges in one pass.
@@ -298,7 +296,9 @@ class _Rest:
         self._own_z, self.z = np.ascontiguousarray(sums[layer].T), sums[first]
         self._network, self._later = replace(network, layers=network.layers[first:]), thetas[first + 1 :]
         self._examples, self._smoothing = examples, smoothing
-        self._unit, self._own_kinks, self._links = None, tuple[Formula, ...](), np.eye(self.z.shape[1])
+        self._unit = None
+        self._own_kinks: tuple[Formula, ...] = ()
+        self._links = np.eye(self.z.shape[1])
         if first > layer:
             alone = replace(network, inputs=1, layers=(Layer(1, network.activations[layer]),))
             self._unit, self._own_kinks = Forward(alone, [np.eye(1, 2, 1)]), _activation_kinks(alone)[0]

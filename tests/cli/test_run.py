@@ -81,7 +81,6 @@ def test_wildcards_are_expanded_but_a_file_with_such_a_name_is_itself(nnspec, wr
     assert nnspec("check", "none*.nn").status == 2
 
 
-@pytest.mark.slow
 def test_a_class_is_marked_against_a_key(nnspec, write):
     key = write("class/key.nn", "expect 0 1 -> 0\nexpect truth x1 XNOR x2")
     write("class/ann.nn", "logic same = a XNOR b")

@@ -53,17 +53,15 @@ class LayerDifferences(NamedTuple):
     has_biases: bool
 
     def lines(self) -> Iterator[str]:
-        count, biases = int(self.wrong.sum()), int(self.wrong[:, 0].sum()) * self.has_biases
+        count = int(self.wrong.sum())
         if not count:
             yield f"Theta{self.layer}: all {self.wrong.size:,} agree"
             return
-        which = (
-            ", all of them biases"
-            if biases == count
-            else ""
-            if biases or not self.has_biases
-            else ", none of them a bias"
-        )
+        biases, which = int(self.wrong[:, 0].sum()), ""
+        if self.has_biases and biases == count:
+            which = ", all of them biases"
+        elif self.has_biases and not biases:
+            which = ", none of them a bias"
         yield f"Theta{self.layer}: {count:,} of {self.wrong.size:,} differ{which}"
         for unit, column, claimed, right in self.largest:
             origin = f"weight {column}" if column else "bias"
@@ -96,11 +94,14 @@ class Diagnosis:
         lines = [f"Your gradient ({self.source}) {verdict} backpropagation: {figure}."]
         if self.ok:
             names = "; ".join(each.name for [each] in self.explanations)
-            return lines + [f"Its digits are too few to rule out: {names}. Save it with more."] * bool(names)
+            if names:
+                lines.append(f"Its digits are too few to rule out: {names}. Save it with more.")
+            return lines
         lines += [line for layer in self.layers for line in layer.lines()]
         if self.mistake:
             fixes = (f"  fix: {each.advice}" for each in self.explanations[0])
-            return [*lines, f"Likely mistake{'s' * (len(self.mistakes) > 1)}: {self.mistake}.", *fixes]
+            noun = "mistakes" if len(self.mistakes) > 1 else "mistake"
+            return [*lines, f"Likely {noun}: {self.mistake}.", *fixes]
         if self.explanations:
             lines.append(f"{len(self.explanations)} explanations fit the difference equally well:")
             return lines + [
@@ -138,7 +139,8 @@ def diagnose_rows(model: ModelIR, recipe: Recipe, examples: Examples, path: Path
     claim = read_claim(path, gradients.shapes)
     # A frozen weight's gradient may be given as it is, or as 0.
     counted = ~(_frozen(network, recipe, gradients) & (claim.values == 0))
-    right, sizes, explanations = np.where(counted, gradients.right, 0), gradients.sizes(), []
+    right, sizes = np.where(counted, gradients.right, 0), gradients.sizes()
+    explanations: list[Explanation] = []
     for relative, absolute in _NOISE:
         noise = relative * sizes + absolute
         allowed = claim.rounding + noise + relative * np.abs(claim.values)
@@ -152,10 +154,12 @@ def diagnose_rows(model: ModelIR, recipe: Recipe, examples: Examples, path: Path
         if explanations or not wrong.any():
             break
     gap, size = np.linalg.norm(claim.values - right), np.linalg.norm(claim.values + right)
+    if not size > 1e-6 * gap:  # the two are opposite, or not numbers
+        size = gap
     layers = zip(*(roll(each, gradients.shapes) for each in (wrong, claim.values, right)), strict=True)
     return Diagnosis(
         ok=not wrong.any(),
-        relative_difference=float(gap / (size if size > 1e-6 * gap else gap) if gap else 0.0),
+        relative_difference=float(gap / size) if gap else 0.0,
         layers=tuple(_differences(number, network.biases, *each) for number, each in enumerate(layers, 1)),
         explanations=tuple({tuple(name for name, _ in each): each for each in explanations}.values()),
         source=claim.source,
@@ -272,7 +276,7 @@ def _differences(
 ) -> LayerDifferences:
     gaps = np.nan_to_num(np.abs(claimed - right)[wrong], nan=np.inf)
     places = np.argwhere(wrong)[np.sort(np.argsort(-gaps, kind="stable")[:_LISTED_WEIGHTS])].tolist()
-    first = int(not has_biases)
+    first = 0 if has_biases else 1
     largest = (Difference(i + 1, j + first, float(claimed[i, j]), float(right[i, j])) for i, j in places)
     return LayerDifferences(number, wrong, tuple(largest), has_biases)
 

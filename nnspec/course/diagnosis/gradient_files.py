@@ -159,7 +159,8 @@ def _pasted(text: str, origin: str, layers: int) -> dict[str, _Array]:
             exponent = int(factor[1])
             continue
         if label := _LABEL.match(line):
-            name, exponent, line, resumed, is_open = label[1], 0, line[label.end() :], [], False
+            name, line = label[1], line[label.end() :]
+            exponent, resumed, is_open = 0, [], False
         for word in re.findall(r"[;\]]|[^\s,;\[\]()]+", line):
             if word in ";]":
                 is_open = False
@@ -170,7 +171,8 @@ def _pasted(text: str, origin: str, layers: int) -> dict[str, _Array]:
                 )
                 raise error(f"{word[:40]!r} is not a number", Span(origin, number), fix)
             if not is_open:
-                row, is_open = resumed.pop(0) if resumed else [], True
+                row = resumed.pop(0) if resumed else []
+                is_open = True
                 if not row:
                     rows.setdefault(name, []).append(row)
             row.append(Decimal(word).scaleb(exponent))

@@ -34,13 +34,15 @@ MEAN_MISSING = Mistake("1/m missing", "divide the sum over the rows by their num
 LAST_ROW_ONLY = Mistake("only the last row accumulated", "add each row's share: Delta = Delta + delta * a'")
 WRONG_SIGN = Mistake("wrong sign", "the output's delta starts from h - y, and the gradient points uphill")
 ROW_MAJOR = Mistake("row-major unrolling", "unroll column by column: Theta(:), or ravel(order='F') in NumPy")
-SLOPE_OMITTED = Mistake("slope omitted", "multiply each delta by g'(z), the slope of its activation")
-SLOPE_OF_A = Mistake(
+DERIVATIVE_OMITTED = Mistake("slope omitted", "multiply each delta by g'(z), the slope of its activation")
+DERIVATIVE_OF_A = Mistake(
     "slope taken of a in place of z", "use g'(z): a is g(z) already, so g'(a) applies g twice"
 )
 Z_FOR_A = Mistake("z(1-z) in place of g'(z)", "the slope is a (1 - a), where a = g(z): apply g first")
 Z_FOR_TANH = Mistake("1 - z^2 in place of g'(z)", "the slope is 1 - a^2, where a = tanh(z): apply tanh first")
-EXTRA_SLOPE = Mistake("extra slope at the output", "with cross-entropy the delta is h - y, with no g'(z)")
+EXTRA_DERIVATIVE = Mistake(
+    "extra slope at the output", "with cross-entropy the delta is h - y, with no g'(z)"
+)
 WRONG_COLUMN = Mistake("wrong column of delta dropped", "the bias's delta is the first: keep delta(2:end)")
 LABELS_SHIFTED = Mistake("labels shifted by one", "the lowest label belongs to the first output unit")
 NOT_ONE_HOT = Mistake("labels not one-hot", "y is 1 at the label's own unit and 0 elsewhere, not the label")
@@ -49,7 +51,7 @@ BIASES_MISSING = Mistake(
 )
 ALL_ZEROS = Mistake("all zeros", "the gradient was never filled in, or was saved before it was")
 
-_PASS_STAGES = ("targets", "output", "slopes", "column", "rows")  # a slip in these takes a backward pass
+_PASS_STAGES = ("targets", "output", "derivatives", "column", "rows")  # a slip in these takes a backward pass
 
 
 class Slip(NamedTuple):
@@ -58,6 +60,13 @@ class Slip(NamedTuple):
     mistake: Mistake
     stage: str
     how: Any = None
+
+
+class _Reach(NamedTuple):
+    """The layers in which a derivative is wrong."""
+
+    hidden: bool
+    output: bool
 
 
 def needs_pass(slip: Slip) -> bool:
@@ -79,13 +88,16 @@ class Gradients:
         assert network.penalty != "auto"
         self._network = network = replace(network, precision="float64").with_thetas(network.thetas)
         self._examples = examples = examples.expanded()
-        self._labels, self._first = labels, int(not network.biases)
+        self._labels = labels
+        self._first = 0 if network.biases else 1  # of a Theta's columns
         self.strength, self.rows = float(network.penalty or 0.0), len(examples)
         self.shapes = [(units, columns - self._first) for units, columns in network.shapes]
         theta = unroll(network.thetas)
         self._signals = signals(network, theta, replace(examples, weights=None))
         self._y = examples.dense_targets(network.sizes[-1]).astype(np.float64)
-        self._formulas = [each.formula and derivative(each.formula, "z") for each in network.activations]
+        self._formulas = [
+            derivative(each.formula, "z") if each.formula else None for each in network.activations
+        ]
         loss, sums = Backprop(network, examples).sums(theta)
         self._passes: dict[tuple[Slip, ...], list[np.ndarray]] = {(): roll(sums / self.rows, network.shapes)}
         self.theta, self.right = self._unrolled(network.thetas), self.made_with(())
@@ -119,18 +131,20 @@ class Gradients:
             numberings = dict.fromkeys(map(tuple, (range(units), range(1, units + 1), self._labels)))
             yield from (Slip(NOT_ONE_HOT, "targets", each) for each in numberings if len(each) == units)
         if network.loss == CROSS_ENTROPY and last == SIGMOID:
-            yield Slip(EXTRA_SLOPE, "output")
-        # Unless cross-entropy cancels it, the output's delta has a slope of its own.
-        has_own_slope = last != SOFTMAX and (network.loss, last) != (CROSS_ENTROPY, SIGMOID)
-        reaches = [(True, False)] * bool(hidden) + [(True, True), (False, True)] * has_own_slope
+            yield Slip(EXTRA_DERIVATIVE, "output")
+        # Unless cross-entropy cancels it, the output's delta has a derivative of its own.
+        has_own_derivative = last != SOFTMAX and (network.loss, last) != (CROSS_ENTROPY, SIGMOID)
+        reaches = [_Reach(hidden=True, output=False)] if hidden else []
+        if has_own_derivative:
+            reaches += [_Reach(hidden=True, output=True), _Reach(hidden=False, output=True)]
         yield from (
-            Slip(mistake, "slopes", reach)
-            for mistake in (SLOPE_OMITTED, SLOPE_OF_A, Z_FOR_A, Z_FOR_TANH)
+            Slip(mistake, "derivatives", reach)
+            for mistake in (DERIVATIVE_OMITTED, DERIVATIVE_OF_A, Z_FOR_A, Z_FOR_TANH)
             for reach in reaches
         )
         if hidden and network.biases:
-            # The slopes may have been given a first column too: that of a = 1, a plain 1, or that of z = 1.
-            yield from (Slip(WRONG_COLUMN, "column", how) for how in (None, "zero", "one", "slope"))
+            # The derivatives may have a first column too: that of a = 1, a plain 1, or that of z = 1.
+            yield from (Slip(WRONG_COLUMN, "column", how) for how in (None, "zero", "one", "derivative"))
 
     def made_with(self, slips: Sequence[Slip]) -> np.ndarray:
         data, unit_penalty = self.parts(slips)
@@ -171,36 +185,34 @@ class Gradients:
         return penalised
 
     def _backward(self, made: dict[str, Slip]) -> list[np.ndarray]:
-        thetas, slip = self._network.thetas, made.get("slopes")
-        slip = slip if slip and slip.how[0] else None  # it may reach the output alone
+        thetas, slip = self._network.thetas, made.get("derivatives")
+        slip = slip if slip and slip.how.hidden else None  # it may reach the output alone
         deltas = [self._output_delta(made)]
         for layer in reversed(range(1, len(thetas))):
-            slopes = self._slopes(layer - 1, slip)
+            derivatives = self._derivatives(layer - 1, slip)
             if "column" not in made:
-                deltas.insert(0, deltas[0] @ thetas[layer][:, 1:] * slopes)
+                deltas.insert(0, deltas[0] @ thetas[layer][:, 1:] * derivatives)
                 continue
             if how := made["column"].how:
-                at_one = self._slopes(layer - 1, slip, np.ones((1, 1))).item()
-                slopes = np.insert(slopes, 0, {"zero": 0, "one": 1, "slope": at_one}[how], axis=1)[:, :-1]
-            deltas.insert(0, deltas[0] @ thetas[layer][:, :-1] * slopes)
+                at_one = self._derivatives(layer - 1, slip, np.ones((1, 1))).item()
+                derivatives = np.insert(
+                    derivatives, 0, {"zero": 0, "one": 1, "derivative": at_one}[how], axis=1
+                )[:, :-1]
+            deltas.insert(0, deltas[0] @ thetas[layer][:, :-1] * derivatives)
         if "rows" in made:
             deltas = [delta * (np.arange(self.rows) == self.rows - 1)[:, None] for delta in deltas]
         return self._mean(deltas, [self._examples.inputs, *self._signals.a])
 
     def _output_delta(self, made: dict[str, Slip]) -> np.ndarray:
-        network, h, y, slip = (
-            self._network,
-            self._signals.a[-1],
-            self._targets(made.get("targets")),
-            made.get("slopes"),
-        )
+        network, slip = self._network, made.get("derivatives")
+        h, y = self._signals.a[-1], self._targets(made.get("targets"))
         assert network.loss
         if network.loss == CROSS_ENTROPY and network.activations[-1] in (SIGMOID, SOFTMAX):
-            return (h - y) * (self._slopes(-1, None) if "output" in made else 1)
+            return (h - y) * (self._derivatives(-1, None) if "output" in made else 1)
         errors = evaluate(derivative(network.loss.formula(), "h"), h=h, y=y)
         if network.activations[-1] == SOFTMAX:
             return h * (errors - (h * errors).sum(axis=1, keepdims=True))
-        return errors * self._slopes(-1, slip if slip and slip.how[1] else None)
+        return errors * self._derivatives(-1, slip if slip and slip.how.output else None)
 
     def _targets(self, slip: Slip | None) -> np.ndarray:
         if slip is None:
@@ -209,25 +221,24 @@ class Gradients:
             return np.repeat(self._y @ np.array(slip.how)[:, None], self._y.shape[1], axis=1)
         shift, wraps = slip.how  # the label that falls off one end comes round to the other, or is lost
         targets = np.roll(self._y, shift, axis=1)
-        targets[:, min(shift, 0)] *= wraps
+        if not wraps:
+            targets[:, min(shift, 0)] = 0
         return targets
 
-    def _slopes(self, layer: int, slip: Slip | None, at: np.ndarray | None = None) -> np.ndarray:
+    def _derivatives(self, layer: int, slip: Slip | None, at: np.ndarray | None = None) -> np.ndarray:
         z, a = (self._signals.z[layer], self._signals.a[layer]) if at is None else (at, at)
-        mistake, activation, formula = (
-            slip and slip.mistake,
-            self._network.activations[layer],
-            self._formulas[layer],
-        )
+        mistake = slip.mistake if slip else None
+        activation, formula = self._network.activations[layer], self._formulas[layer]
         assert formula
-        if mistake == SLOPE_OMITTED:
+        if mistake == DERIVATIVE_OMITTED:
             return np.ones_like(z)
         if (mistake, activation) in ((Z_FOR_A, SIGMOID), (Z_FOR_TANH, TANH)):
             return z * (1 - z) if activation == SIGMOID else 1 - z * z
-        return np.broadcast_to(evaluate(formula, z=a if mistake == SLOPE_OF_A else z), z.shape)
+        return np.broadcast_to(evaluate(formula, z=a if mistake == DERIVATIVE_OF_A else z), z.shape)
 
     def _mean(self, deltas: list[np.ndarray], inputs: list[np.ndarray]) -> list[np.ndarray]:
-        if (weights := self._examples.weights) is not None:
+        weights = self._examples.weights
+        if weights is not None:
             deltas = [delta * weights[:, None] for delta in deltas]
         pairs = zip(deltas, inputs, strict=False)
         return [np.column_stack([delta.sum(axis=0), delta.T @ a]) / self.rows for delta, a in pairs]

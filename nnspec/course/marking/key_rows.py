@@ -67,8 +67,8 @@ class KeyRows:
         self._key, self._table, self._predictor = key, table, predictor
         pipeline, encoder = predictor.model.pipeline, predictor.encoder
         inputs = inputs_for(pipeline, input_sources(key, pipeline), table)
-        self._cells = encoder.cells(inputs, predictor.precision)
-        self._values = encoder.values(predictor.from_cells.outputs(self._cells))
+        self._features = encoder.cells(inputs, predictor.precision)
+        self._values = encoder.values(predictor.from_cells.outputs(self._features))
         if np.isnan(self._values).any():
             raise error("the network's output is not a number")
         columns = key.schema.outputs
@@ -108,7 +108,9 @@ class KeyRows:
         loss, last = key.network.loss, model.last_layer
         assert loss
         wanted = key.network.layers[-1].activation if key.spec.network.layers else None
-        fitting = (wanted,) if wanted else (SIGMOID, SOFTMAX) if loss == CROSS_ENTROPY else (last.activation,)
+        fitting = (SIGMOID, SOFTMAX) if loss == CROSS_ENTROPY else (last.activation,)
+        if wanted:
+            fitting = (wanted,)
         if last.activation not in fitting:
             raise error(
                 f"the key's cost is of a last layer of {' or '.join(each.name for each in fitting if each)}"
@@ -132,7 +134,7 @@ class KeyRows:
             members = tuple(replace(each, network=replace(each.network, loss=loss)) for each in model.members)
             targets = targets.astype(model.precision)
             weights = None if weights is None else weights.astype(model.precision)
-            examples = Examples(self._cells, targets, weights, expansion=self._predictor.encoder.expansion)
+            examples = Examples(self._features, targets, weights, expansion=self._predictor.encoder.expansion)
             mean = cost(replace(model, members=members), examples, penalised=False)
         penalty = key.network.penalty if penalised and key.network.penalty != "auto" else None
         squares = sum(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import language
-from nnspec.course.marking.marks import Key, RuleBroken
+from nnspec.course.marking.key import Key, RuleBroken
 from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import expect_statement

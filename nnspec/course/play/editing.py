@@ -77,7 +77,7 @@ def with_layers(text: str, spec: SpecIR, network: Network) -> str:
 def with_weights(text: str, thetas: list[np.ndarray], biases: bool) -> str:
     layers = []
     for theta in thetas:
-        cells = [list(map(write_number, row[not biases :])) for row in theta]
+        cells = [list(map(write_number, row if biases else row[1:])) for row in theta]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         layers.append(
             "[" + ("\n" + " " * 9).join(" ".join(map(str.rjust, row, widths)) for row in cells) + "]"
@@ -97,9 +97,8 @@ def changed(text: str, spec: SpecIR, network: Network, setting: str, value: Any)
             return with_statement(text, "data", source_statement("data", data))
         case "polynomial" if spec.sources.data:
             text = _with_hidden(text, spec, network, network.layers[:-1], open_inputs=True)
-            return with_statement(
-                text, "polynomial", f"polynomial {int(value)}" * (int(value) > 1), after="data"
-            )
+            statement = f"polynomial {int(value)}" if int(value) > 1 else None
+            return with_statement(text, "polynomial", statement, after="data")
         case "activation":
             activation = {each.name: each for each in network.activations}.get(value) or ACTIVATIONS[value]
             hidden = tuple(replace(layer, activation=activation) for layer in network.layers[:-1])

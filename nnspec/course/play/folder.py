@@ -42,8 +42,10 @@ class Folder:
         wild = [number for number, part in enumerate(pattern.parts) if set(part) & set("*?[")]
         climbs = wild and ".." in pattern.parts[wild[0] :] and not os.path.lexists(pattern)
         try:
-            if not climbs and self.holds(pattern) and all(map(self.holds, files := expand(pattern))):
-                return files
+            if not climbs and self.holds(pattern):
+                files = expand(pattern)
+                if all(map(self.holds, files)):
+                    return files
         except SpecError as fault:
             raise error(fault.diagnostics[0].cause, place, "check the path") from None
         cause = "this path leads out of the folder that `nnspec play` was started in"
@@ -77,8 +79,10 @@ class Folder:
     def save(self, name: str, text: str, replaces: str | None) -> str | None:
         """Only a file that holds `replaces` is overwritten. Gives what it holds instead, if anything."""
         path = self.spec_path(name)
-        if path.exists() and (held := self.read(name)) not in (replaces, text):
-            return held
+        if path.exists():
+            held = self.read(name)
+            if held not in (replaces, text):
+                return held
         with replacing(path) as file:
             file.write(text.encode())
         return None

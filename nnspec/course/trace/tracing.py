@@ -1,42 +1,51 @@
 """A dataset -> one example worked through, in the course's notation, with the kernels' own numbers."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
 
-from nnspec.course.trace.worked_example import WHOLE_LAYER, WorkedExample
-from nnspec.course.trace.worked_input import input_slopes, output_slopes, typed_row
-from nnspec.course.trace.worked_matrices import WorkedMatrices
-from nnspec.course.trace.worked_step import Move, WorkedStep
+from nnspec.course.trace.example import WHOLE_LAYER, WorkedExample, equal
+from nnspec.course.trace.step import Move, WorkedMatrices, WorkedStep
 from nnspec.dataset import Dataset, row_weights
 from nnspec.features.encoder import Encoder
-from nnspec.features.primitives import Quantity, Threshold, scales_inputs
+from nnspec.features.primitives import Quantity, Scaled, Threshold, scales_inputs
 from nnspec.inference.truth_table import boolean_rows
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, initial_thetas, roll, unroll
 from nnspec.ir.recipe import Recipe, Training, rates, with_defaults
+from nnspec.ir.sources import Cell, Rows
+from nnspec.ir.spelling import name_listing, quoted, write_cell, write_name
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
+from nnspec.maths.activations import SOFTMAX
+from nnspec.maths.losses import SQUARED
 from nnspec.report.diagram import outline
-from nnspec.report.document import Block, Caption, Heading, Maths, Prose, TextTable, shortened
+from nnspec.report.document import Block, Caption, Equations, Heading, Maths, Prose, TextTable, shortened
 from nnspec.report.markup import FORMATS
 from nnspec.report.notation import DIGITS, HTML, Notation
 from nnspec.results.result import Result
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
-from nnspec.support.wording import plural
+from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.labels import UNSEEN, label_index
 from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.values import numbers_of
+from nnspec.tables.formats.objects import from_rows
 from nnspec.tables.table import Numbers, Table
 
 PAGE_NOTATION = replace(HTML, digits=5)
 _MOST_DIGITS, _MOST_STEPS = 17, 1_000_000
 _STEPS_IN_FULL = 3  # with more, only the first and the last are worked
 _LISTED_COSTS = 10
+_CELL = re.compile(r"\"([^\"]*)\"|'([^']*)'|(->|→)|((?:(?!->)[^\s,;→\[\]()])+)")
+_MOST_COLUMNS = 12  # whose derivatives are listed
 
 
 def trace(
@@ -56,7 +65,7 @@ def trace(
             raise error(f"a trace cannot have {value:,} {name}", fix=f"choose from 1 to {most:,}")
     chosen = FORMATS[format]
     notation = replace(chosen.notation, digits=digits)
-    return chosen.write(trace_blocks(dataset, start, notation, row, steps, matrix))
+    return chosen.write(_trace_blocks(dataset, start, notation, row, steps, matrix))
 
 
 def worked_example(result: Result) -> list[Block]:
@@ -67,11 +76,11 @@ def worked_example(result: Result) -> list[Block]:
         stated = replace(trained, layers=result.source.network.layers)
         start = trained.with_thetas(initial_thetas(stated, result.source.spec.recipe.seed))
         model, caption = ModelIR(model.pipeline, (Member(start),)), "From the spec's starting weights."
-    return [Caption(caption), *trace_blocks(result.dataset, model, PAGE_NOTATION)]
+    return [Caption(caption), *_trace_blocks(result.dataset, model, PAGE_NOTATION)]
 
 
 @np.errstate(all="ignore")  # weights that overflow are shown as they are
-def trace_blocks(
+def _trace_blocks(
     dataset: Dataset,
     start: ModelIR,
     notation: Notation,
@@ -81,10 +90,12 @@ def trace_blocks(
 ) -> list[Block]:
     """From the weights of `start`. Of several members, the first is worked."""
     network, encoder = in_float64(start.members[0].network), Encoder(start.pipeline, start.last_layer)
-    table, typed, weights, labelled = dataset.train or dataset.test, None, None, True
+    table, labelled = dataset.train or dataset.test, True
+    typed = weights = None
     if isinstance(row, str):
-        typed, labelled = typed_row(row, start.pipeline)
-        table, row, which = typed, 1, "The example is the row that you gave."
+        typed, labelled = _typed_row(row, start.pipeline)
+        table, row = typed, 1
+        which = "The example is the row that you gave."
     elif table is None:
         table, labelled = _truth_rows(start.pipeline, row, matrix), False
         which = f"The spec has no data, so the inputs are 0s and 1s: row {row:,}, counting up in binary."
@@ -105,7 +116,7 @@ def trace_blocks(
     if labelled:
         training = _descent(dataset.spec.recipe.train, steps)
         blocks.append(Prose(" ".join(_what_a_step_is(dataset, start, len(examples)))))
-        ending = list(input_slopes(example, notation.symbol("loss"), encoder, typed)) if typed else []
+        ending = list(_input_derivatives(example, notation.symbol("loss"), encoder, typed)) if typed else []
         recipe = dataset.spec.recipe
         return [
             *blocks,
@@ -113,7 +124,7 @@ def trace_blocks(
         ]
     blocks += WorkedMatrices(network, examples, row - 1, notation).forward() if matrix else example.forward()
     if typed:
-        return [*blocks, *output_slopes(example, encoder, typed)]
+        return [*blocks, *_output_derivatives(example, encoder, typed)]
     return [
         *blocks,
         Prose("With no target y there is no cost and no gradient. Add a data statement to see them."),
@@ -171,12 +182,15 @@ def _opening(
         which += " The targets are scaled too, so h and J are in scaled units."
     for each in steps.outputs:
         if labelled and isinstance(each, Threshold) and list(map(number_in, each.labels)) != [*each.levels]:
-            (first, second), (off, on) = map(shortened, each.labels), each.levels
+            first, second = map(shortened, each.labels)
+            off, on = each.levels
             which += f" The target is {off:g} for the class {first}, and {on:g} for {second}."
     yield Prose(which)
     rows = [["", "column", "value"]]
-    ends = [("x", steps.input_units, example.x, 0), ("y", steps.output_units, example.y, -1)]
-    for letter, names, values, layer in ends[: 1 + labelled]:
+    ends = [("x", steps.input_units, example.x, 0)]
+    if labelled:
+        ends.append(("y", steps.output_units, example.y, -1))
+    for letter, names, values, layer in ends:
         rows += [
             [Maths(n.symbol(letter, None, unit + 1)), shortened(names[unit]), Maths(n.number(values[unit]))]
             for unit in example.shown[layer]
@@ -258,7 +272,8 @@ def _steps(
                 yield from WorkedMatrices(now, examples, index, notation).blocks(worked, move)
             else:
                 yield from worked.blocks(move)
-            yield from ending * (step == 1)
+            if step == 1:
+                yield from ending
         elif step % math.ceil((steps - 2) / _LISTED_COSTS) == 0:
             costs.append([f"{step:,}", Maths(notation.number(cost))])
         if not math.isfinite(cost):
@@ -267,3 +282,103 @@ def _steps(
             )
             return
         theta, velocity, sums = after, moving, sums_after
+
+
+def _typed_row(text: str, pipeline: Pipeline) -> tuple[Table, bool]:
+    """From `1 0` or `1 0 -> 1`. Also whether it has its targets."""
+    sides: list[list[Cell]] = [[]]
+    for double, single, arrow, word in _CELL.findall(text.replace("，", ",")):
+        if arrow:
+            sides.append([])
+        else:
+            number = number_in(unicodedata.normalize("NFKC", word).replace("−", "-"))
+            sides[-1].append(word or double or single if np.isnan(number) else number)
+    if len(sides) > 2:
+        raise error("the row has more than one arrow", fix='write it as in --input "1 0 -> 1"')
+    for cells, names, noun in zip(
+        sides, (pipeline.input_names, pipeline.output_names), ("input", "target"), strict=False
+    ):
+        if len(cells) != len(names):
+            cause = f"the row has {plural(len(cells), noun)}, but the network takes {len(names):,}"
+            raise error(cause, fix=f"give {name_listing(names)}")
+    cells = [cell for side in sides for cell in side]
+    for column, cell in zip(pipeline.inputs, cells, strict=False):
+        if column.categories and label_index(column, column.categories, cell) == UNSEEN:
+            cause = f"{write_name(column.name)} has no category {write_cell(cell)}"
+            raise error(cause, fix=f"use one of {listing(list(map(quoted, column.categories)))}")
+    columns = from_rows(Rows((tuple(cells),), ((),)), "--input").columns.values()
+    every = (*pipeline.input_names, *pipeline.output_names)
+    return Table(dict(zip(every, columns, strict=False)), 1, "--input"), len(sides) == 2
+
+
+def _output_derivatives(example: WorkedExample, encoder: Encoder, row: Table) -> Iterator[Block]:
+    """With no target, the output itself is sent back."""
+    n, s, network = example.notation, example.notation.symbol, example.network
+    h, last = example.a[-1], len(network.layers)
+    unit = int(h.argmax())
+    # Under the squared loss, an error of 1 in one output makes each delta that output's derivative.
+    target = h - (np.arange(len(h)) == unit)
+    sent = WorkedExample(replace(network, loss=SQUARED), Examples(example.x[None], target[None]), n)
+    sent.shown, name = example.shown, s("h", None, unit + 1)
+    yield Heading("Backward pass")
+    which = "the output h" if len(h) == 1 else f"the largest output, number {unit + 1},"
+    yield Prose(f"The row has no target, so a delta here is the slope of {which} along that unit's z.")
+    if network.activations[-1] == SOFTMAX:
+        worked = {k: n.times(h[unit], f"({int(k == unit)} - {n.number(h[k])})") for k in sent.shown[last]}
+        rules = []
+    else:
+        worked, rules = {unit: sent.derivative(last, unit)}, [sent.derivative_rule(last)]
+    deltas = (
+        equal(s("delta", last + 1, k + 1), how, n.number(sent.delta[last][k])) for k, how in worked.items()
+    )
+    yield Equations([*rules, *deltas])
+    for layer in reversed(range(1, last)):
+        yield from sent.backward_layer(layer)
+    yield Heading("Gradient for the weights")
+    yield Prose("The slope along a weight is the delta that it leads to, times the a that it comes from.")
+    derivatives = [np.outer(delta, [1, *a]) for delta, a in zip(sent.delta[1:], sent.a, strict=False)]
+    yield from sent.weights(derivatives, "D")
+    yield from _input_derivatives(sent, name, encoder, row)
+
+
+def _input_derivatives(example: WorkedExample, of: str, encoder: Encoder, row: Table) -> Iterator[Block]:
+    n, s = example.notation, example.notation.symbol
+    weights, delta = example.thetas[0][:, 1:], example.delta[1]
+    derivatives = delta @ weights
+    yield Heading("Gradient for the inputs, at the starting weights")
+    yield Prose("An input collects the deltas of the units that it feeds, through the same weights.")
+    terms = n.total.format("i") + n.times(s("Theta", 1, "i", "j"), s("delta", 2, "i"))
+    yield Equations([equal(n.derivative(of, s("x", None, "j")), terms)])
+    yield Equations(
+        [
+            equal(
+                n.derivative(of, s("x", None, j + 1)),
+                example.products(weights[:, j], delta, 1),
+                n.number(derivatives[j]),
+            )
+            for j in example.shown[0]
+        ]
+    )
+    if rows := _in_data_units(derivatives, encoder, row):
+        yield Prose("Through the scaling and the encodings, per unit of each column as it was typed:")
+        rough = replace(n, digits=min(n.digits, 6))  # these come from differences
+        yield TextTable([["column", "slope"], *([name, Maths(rough.number(value))] for name, value in rows)])
+
+
+def _in_data_units(derivatives: np.ndarray, encoder: Encoder, row: Table) -> list[tuple[str, float]]:
+    """The steepest columns. Nothing where the network gets the cells as they are."""
+    is_plain = all(isinstance(each, Scaled) and each.formula is None for each in encoder.lowered.inputs)
+    if is_plain and not scales_inputs(encoder.lowered):
+        return []
+    found = []
+    for column in encoder.pipeline.inputs:
+        value = np.nan if column.categories or column.dates else numbers_of(row, column)[0]
+        if np.isfinite(value):
+            nudge = 1e-6 * (abs(value) or column.scale or 1.0)
+            nudged = {str(column.name): Numbers(np.array([value - nudge, value + nudge]))}
+            both = row.take(np.zeros(2, np.intp))
+            down, up = encoder.units(replace(both, columns=both.columns | nudged), "float64")
+            found.append((shortened(str(column.name)), float(derivatives @ (up - down)) / (2 * nudge)))
+    if len(found) > _MOST_COLUMNS:
+        found.sort(key=lambda each: -abs(each[1]))
+    return found[:_MOST_COLUMNS]

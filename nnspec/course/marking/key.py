@@ -167,7 +167,8 @@ class Key:
             if not key.train:  # then only the held-out rows themselves show how often rows recur by chance
                 recurring = 1 - sum(count == 1 for count in counts.values()) / table.rows
                 chance = _CHANCE_TWINS + 2 * recurring * dataset.train.rows / table.rows
-                allowed = min(chance * len(fresh) + (table.rows >= 20), len(fresh) - 1)
+                spare = 1 if table.rows >= 20 else 0
+                allowed = min(chance * len(fresh) + spare, len(fresh) - 1)
             if shared > allowed:
                 raise RuleBroken(f"it trains on {shared:,} of the key's {name} rows")
 
@@ -186,7 +187,8 @@ class Key:
                 label_index(Column(""), (*labels, *(order or ("0", "1"))), word) >= 0 for word in words
             )
             if order:
-                places = [place for label in order if (place := label_index(Column(""), labels, label)) >= 0]
+                indices = (label_index(Column(""), labels, label) for label in order)
+                places = [index for index in indices if index >= 0]
             else:
                 places = [(isinstance(key, str), key) for key in map(key_of, labels)]  # type: ignore[misc]
             if (labels and (is_renamed or places != sorted(places))) or (column.scale or 1) < 0:

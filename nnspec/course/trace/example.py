@@ -48,7 +48,8 @@ class WorkedExample:
 
     def columns(self, layer: int) -> list[int]:
         """Those shown of the Theta that leaves this layer."""
-        return [0] * self.network.biases + [unit + 1 for unit in self.shown[layer]]
+        columns = [unit + 1 for unit in self.shown[layer]]
+        return [0, *columns] if self.network.biases else columns
 
     def weights(self, thetas: Sequence[np.ndarray], name: str = "Theta") -> Iterator[Block]:
         n = self.notation
@@ -68,10 +69,10 @@ class WorkedExample:
 
     def forward_layer(self, layer: int) -> Iterator[Block]:
         n, s, activation = self.notation, self.notation.symbol, self.network.activations[layer - 1]
-        is_last = layer == len(self.thetas)
-        yield Prose(f"Layer {layer + 1}{', the output h,' * is_last} uses {activation.name}.")
+        role = ", the output h," if layer == len(self.thetas) else ""
+        yield Prose(f"Layer {layer + 1}{role} uses {activation.name}.")
         terms = n.total.format("j") + n.times(s("Theta", layer, "i", "j"), s("a", layer, "j"))
-        bias = f"{s('Theta', layer, 'i', 0)} + " * self.network.biases
+        bias = f"{s('Theta', layer, 'i', 0)} + " if self.network.biases else ""
         yield Equations([equal(s("z", layer + 1, "i"), bias + terms), self._definition(activation, layer)])
         yield Equations([line for unit in self.shown[layer] for line in self._unit(layer, unit)])
 
@@ -90,7 +91,7 @@ class WorkedExample:
         n, s = self.notation, self.notation.symbol
         weights, z = self.thetas[layer - 1][unit], self.z[layer]
         terms = self.products(weights[1:], self.a[layer - 1], layer - 1)
-        bias = f"{n.number(weights[0])} + " * self.network.biases
+        bias = f"{n.number(weights[0])} + " if self.network.biases else ""
         yield equal(s("z", layer + 1, unit + 1), bias + terms, n.number(z[unit]))
         applied = f"g({n.number(z[unit])})"
         if self.network.activations[layer - 1] == SOFTMAX:
@@ -117,7 +118,7 @@ class WorkedExample:
         symbols = {"h": s("h", None, "k"), "y": s("y", None, "k")}
         if loss == CROSS_ENTROPY and self.network.activations[-1] == SOFTMAX:
             is_one_class = bool((y == 1).any())
-            counted = ", which counts only the true class" * is_one_class
+            counted = ", which counts only the true class" if is_one_class else ""
             yield Prose(f"The loss is cross-entropy{counted}. It is computed from z.")
             rule = "-" + n.total.format("k") + n.times(symbols["y"], n.call("log", symbols["h"]))
             picked = "-" + n.call("log", n.number(h[y.argmax()]))
@@ -153,11 +154,11 @@ class WorkedExample:
         terms = n.total.format("i") + n.times(s("Theta", layer + 1, "i", "j"), s("delta", layer + 2, "i"))
         rule = n.times(f"({terms})", f"g'({s('z', layer + 1, 'j')})")
         yield Prose(f"Layer {layer + 1} takes its deltas from layer {layer + 2}, through the weights.")
-        yield Equations([equal(s("delta", layer + 1, "j"), rule), self.slope_rule(layer)])
+        yield Equations([equal(s("delta", layer + 1, "j"), rule), self.derivative_rule(layer)])
         yield self._deltas(
             layer,
             [
-                n.times(f"({self.products(theta[:, j + 1], later, layer + 1)})", self.slope(layer, j))
+                n.times(f"({self.products(theta[:, j + 1], later, layer + 1)})", self.derivative(layer, j))
                 for j in self.shown[layer]
             ],
         )
@@ -169,31 +170,33 @@ class WorkedExample:
         shown, delta = self.shown[last], s("delta", last + 1, "k")
         h_k, y_k = s("h", None, "k"), s("y", None, "k")
         gaps = [f"{n.number(h[k])} - {n.operand(y[k])}" for k in shown]
-        cancels = loss == CROSS_ENTROPY and activation in (SIGMOID, SOFTMAX)
         opening = "An output's delta is the slope of the loss along its z."
         if output_delta_is_gap(self.network):
-            yield Prose(opening + " With cross-entropy, the activation's own slope cancels." * cancels)
+            if loss == CROSS_ENTROPY:
+                opening += " With cross-entropy, the activation's own slope cancels."
+            yield Prose(opening)
             yield Equations([equal(delta, f"{h_k} - {y_k}")])
             yield self._deltas(last, gaps)
             return
-        slopes, e_k = evaluate(derivative(loss.formula(), "h"), h=h, y=y), s("e", None, "k")
+        derivatives, e_k = evaluate(derivative(loss.formula(), "h"), h=h, y=y), s("e", None, "k")
         if loss.name == "squared" and activation != SOFTMAX:
             yield Prose(opening)
             e_k, errors = f"({h_k} - {y_k})", [f"({gap})" for gap in gaps]
         else:
             yield Prose(opening + " Here e is the slope of the loss along h.")
-            errors = [n.operand(slopes[k]) for k in shown]
+            errors = [n.operand(derivatives[k]) for k in shown]
         if activation == SOFTMAX:
             mean = n.total.format("j") + n.times(s("h", None, "j"), s("e", None, "j"))
             yield Equations([equal(delta, n.times(h_k, f"({e_k} - {mean})"))])
             worked = [
-                n.times(h[k], f"({e} - {n.operand(h @ slopes)})") for k, e in zip(shown, errors, strict=True)
+                n.times(h[k], f"({e} - {n.operand(h @ derivatives)})")
+                for k, e in zip(shown, errors, strict=True)
             ]
         else:
             yield Equations(
-                [equal(delta, n.times(e_k, f"g'({s('z', last + 1, 'k')})")), self.slope_rule(last)]
+                [equal(delta, n.times(e_k, f"g'({s('z', last + 1, 'k')})")), self.derivative_rule(last)]
             )
-            worked = [n.times(e, self.slope(last, k)) for k, e in zip(shown, errors, strict=True)]
+            worked = [n.times(e, self.derivative(last, k)) for k, e in zip(shown, errors, strict=True)]
         yield self._deltas(last, worked)
 
     def _deltas(self, layer: int, worked: list[str]) -> Equations:
@@ -205,20 +208,20 @@ class WorkedExample:
             ]
         )
 
-    def slope_rule(self, layer: int) -> str:
+    def derivative_rule(self, layer: int) -> str:
         n, activation = self.notation, self.network.activations[layer - 1]
         assert activation.formula
-        rule = self._slope_from(activation, "a") or n.formula(derivative(activation.formula, "z"), z="z")
+        rule = self._derivative_from(activation, "a") or n.formula(derivative(activation.formula, "z"), z="z")
         return equal("g'(z)", rule or n.words.format("the derivative of g"))
 
-    def slope(self, layer: int, unit: int) -> str:
+    def derivative(self, layer: int, unit: int) -> str:
         n, activation = self.notation, self.network.activations[layer - 1]
         assert activation.formula
-        slope = float(evaluate(derivative(activation.formula, "z"), z=self.z[layer][unit]))
-        return self._slope_from(activation, n.operand(self.a[layer][unit])) or n.operand(slope)
+        value = float(evaluate(derivative(activation.formula, "z"), z=self.z[layer][unit]))
+        return self._derivative_from(activation, n.operand(self.a[layer][unit])) or n.operand(value)
 
-    def _slope_from(self, activation: Activation, a: str) -> str | None:
-        """The two slopes that the course writes in terms of a."""
+    def _derivative_from(self, activation: Activation, a: str) -> str | None:
+        """The two derivatives that the course writes in terms of a."""
         if activation == TANH:
             return f"(1 - {self.notation.times(a, a)})"
         return self.notation.times(a, f"(1 - {a})") if activation == SIGMOID else None
