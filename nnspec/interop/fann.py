@@ -15,9 +15,10 @@ from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.names import input_names, output_names
 
-_LARGEST_FILE = 50 * limits.WEIGHTS  # a connection takes about 40 bytes
+LARGEST_FILE = 50 * limits.WEIGHTS  # a connection takes about 40 bytes
 _NEURONS = "neurons (num_inputs, activation_function, activation_steepness)"
 _CONNECTIONS = "connections (connected_to_neuron, weight)"
+_LINEAR = 0  # its number among the activations
 _REACH = 150  # FANN holds steepness * z within this over the steepness
 _STEP_POINTS = (-2.6466527, -1.4722194, -0.54930615, 0.54930615, 1.4722194, 2.6466527)
 _STEP_LEVELS = (-0.99, -0.9, -0.5, 0.5, 0.9, 0.99)
@@ -64,7 +65,7 @@ _BUILT_IN = {0: (LINEAR, 1), 1: (STEP, 1), 3: (SIGMOID, 2), 5: (TANH, 1)}  # and
 _LEVEL_BEYOND = {1: 0, 2: 0, 3: 9, 4: 3, 5: 9, 6: 3, 7: 5, 8: 5, 12: 1, 13: 1}
 
 
-def read_net(path: Path) -> ModelIR:
+def read_model(path: Path) -> ModelIR:
     fields = _fields(path)
     if fields.get("network_type", "0") != "0":
         cause = "this is a shortcut or cascade network, whose connections skip layers"
@@ -89,14 +90,7 @@ def _damaged() -> SpecError:
 
 
 def _fields(path: Path) -> dict[str, str]:
-    try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise error(
-                f"this file is too large for a network within the limit of {limits.WEIGHTS:,} weights"
-            )
-        version, *lines = path.read_text("utf-8-sig", "replace").splitlines() or [""]
-    except OSError as failure:
-        raise error(f"cannot read this file: {failure.strerror or failure}") from None
+    version, *lines = path.read_text("utf-8-sig", "replace").splitlines() or [""]
     if version.startswith("FANN_FIX"):
         fix = "import the file from fann_save, and then export with --precision int16"
         raise error("this is FANN's fixed-point copy of a network, whose weights are rounded", fix=fix)
@@ -120,11 +114,13 @@ def _tuples(text: str, width: int) -> np.ndarray:
 def _layers(
     sizes: list[int], neurons: np.ndarray, connections: np.ndarray
 ) -> list[tuple[np.ndarray, Activation]]:
-    starts, counts = [0, *accumulate(size + 1 for size in sizes)], neurons[:, 0].astype(np.int64)
+    starts = [0, *accumulate(size + 1 for size in sizes)]
+    counts = neurons[:, 0].astype(np.int64)
     if len(neurons) != starts[-1] or counts.min() < 0 or counts.sum() != len(connections):
         raise _damaged()
     targets = np.repeat(np.arange(len(neurons)), counts)
     layers: list[tuple[np.ndarray, Activation]] = []
+    below = _LINEAR  # the activation of the layer before, or of the inputs
     for number, (fan_in, size) in enumerate(pairwise(sizes), 1):
         first = starts[number]
         own = (targets >= first) & (targets < first + size)
@@ -140,13 +136,10 @@ def _layers(
                 f"the neurons of layer {number} have different activations", fix="give each layer one"
             )
         # Every activation but the linear one keeps within -1 and 1.
-        is_bounded = bool(layers) and layers[-1][1].name.rstrip("0123456789") not in (
-            "linear",
-            "bounded_linear",
-        )
-        layers.append(
-            _layer(theta * steepnesses[:, None], int(functions[0]), steepnesses, is_bounded, number)
-        )
+        is_bounded = below != _LINEAR
+        function = int(functions[0])
+        layers.append(_layer(theta * steepnesses[:, None], function, steepnesses, is_bounded, number))
+        below = function
     return layers
 
 
@@ -163,9 +156,8 @@ def _layer(
         return theta * factor, activation
     if len(set(reach)) > 1:
         raise error(f"the neurons of layer {number} have different steepnesses", fix="give this layer one")
-    return theta, Activation(
-        f"{name}{number}", formula_of(lambda z: build(_between(z, -reach[0], reach[0])), "z")
-    )
+    bounded = formula_of(lambda z: build(_between(z, -reach[0], reach[0])), "z")
+    return theta, Activation(f"{name}{number}", bounded)
 
 
 def _scaling(fields: dict[str, str], side: str, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ import numpy as np
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import Blank, Lowered, OneHot, Quantity, Ramps, Scaled, Threshold
 from nnspec.interop.lookups import cell_notes, missing_code
-from nnspec.ir.model import ModelIR
+from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Network
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.ir.writer import activation_statements, column_statement, layers_statement
@@ -31,6 +31,11 @@ _FARTHEST_FOLD = 1e10
 
 Arrays = dict[str, np.ndarray]
 
+# A .mat file's codes for the types of its elements, and for the classes of its arrays.
+_INT8, _INT32, _UINT32, _DOUBLE, _MATRIX, _UTF16 = 1, 5, 6, 9, 14, 17
+_CELL_CLASS, _CHAR_CLASS, _DOUBLE_CLASS = 1, 4, 6
+_HEADER = b"MATLAB 5.0 MAT-file, written by nnspec".ljust(116) + bytes(8) + b"\x00\x01IM"
+
 
 class _Dialect(NamedTuple):
     """How the file's reader writes an expression, which holds numbers and none of the user's text."""
@@ -40,19 +45,18 @@ class _Dialect(NamedTuple):
     operations: dict[str, str]
 
 
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _FUNCTIONS = ("exp", "log", "sin", "cos", "sqrt", "abs", "tanh")
 _OCTAVE = _Dialect(
     lambda matrix, start, stop: f"{matrix}(:, {start + 1}:{stop})",
     "[{}]",
-    {name: f"({{}} {'.' * (sign in '*/')}{sign} {{}})" for name, sign in _SIGNS.items()}
+    {"add": "({} + {})", "sub": "({} - {})", "mul": "({} .* {})", "div": "({} ./ {})"}
     | {name: f"{name}({{}})" for name in _FUNCTIONS}
     | {"max": "max({}, {})", "min": "min({}, {})"},
 )
 _NUMPY = _Dialect(
     lambda matrix, start, stop: f"{matrix}[:, {start}:{stop}]",
     "np.hstack([{}])",
-    {name: f"({{}} {sign} {{}})" for name, sign in _SIGNS.items()}
+    {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})"}
     | {name: f"np.{name}({{}})" for name in _FUNCTIONS}
     | {"max": "np.maximum({}, {})", "min": "np.minimum({}, {})"},
 )
@@ -70,20 +74,19 @@ def npz_file(model: ModelIR) -> tuple[bytes, list[str]]:
 
 def mat_file(model: ModelIR) -> tuple[bytes, list[str]]:
     arrays, notes = _contents(model, _OCTAVE)
-    return mat_bytes(arrays), notes
+    return _mat_bytes(arrays), notes
 
 
 def _contents(model: ModelIR, dialect: _Dialect) -> tuple[Arrays, list[str]]:
-    pipeline, lowered, notes = model.pipeline, lower(model.pipeline, model.last_layer), list[str]()
-    members = _joined(model) or [
-        (each.network, _shared([theta.astype(np.float64) for theta in each.weights], each.share))
-        for each in model.members
-    ]
+    pipeline = model.pipeline
+    lowered = lower(pipeline, model.last_layer)
+    notes: list[str] = []
+    members = _joined(model) or [(each.network, _thetas_of(each)) for each in model.members]
     beside = _fills(lowered, notes) | _expansion(lowered, dialect, notes)
     beside |= _fold_inputs([thetas[0] for _, thetas in members], lowered, notes)
     arrays = {"nnspec_version": np.array([VERSION])}
     for m, (network, thetas) in enumerate(members, 1):
-        own = f"member{m}_" * (len(members) > 1)
+        own = f"member{m}_" if len(members) > 1 else ""
         arrays |= {f"{own}Theta{number}": theta for number, theta in enumerate(thetas, 1)}
         arrays[f"{own}activations"] = np.array([activation.name for activation in network.activations])
     if len(members) > 1:
@@ -102,17 +105,18 @@ def _contents(model: ModelIR, dialect: _Dialect) -> tuple[Arrays, list[str]]:
     if respelled := [str(column.name) for column in pipeline.inputs if column.aliases or column.missing]:
         names = name_listing(respelled)
         notes.append(f"apply the aliases and missing values of {names} first; see `column_statements`")
-    return {
-        **arrays,
+    arrays |= {
         "input_names": np.array(lowered.input_units),
         "output_names": np.array(lowered.output_units),
         "column_statements": np.array(list(map(column_statement, pipeline.inputs + pipeline.outputs))),
-        **beside,
-    }, notes + cell_notes(pipeline.inputs)
+    }
+    return arrays | beside, notes + cell_notes(pipeline.inputs)
 
 
-def _shared(thetas: list[np.ndarray], share: float) -> list[np.ndarray]:
-    return [*thetas[:-1], thetas[-1] * share]
+def _thetas_of(member: Member) -> list[np.ndarray]:
+    """Copies in float64, with its share folded into the last."""
+    *hidden, last = (theta.astype(np.float64) for theta in member.weights)
+    return [*hidden, last * member.share]
 
 
 def _joined(model: ModelIR) -> list[tuple[Network, list[np.ndarray]]] | None:
@@ -128,11 +132,13 @@ def _joined(model: ModelIR) -> list[tuple[Network, list[np.ndarray]]] | None:
     wide = Network(first.inputs, tuple(map(Layer, sizes, first.activations)))
     if wide.weight_count > limits.WEIGHTS:
         return None
-    thetas, starts = [np.zeros(shape) for shape in wide.shapes], [0] * (len(sizes) + 1)
+    thetas = [np.zeros(shape) for shape in wide.shapes]
+    starts = [0] * (len(sizes) + 1)
     for member in model.members:
-        own = _shared([theta.astype(np.float64) for theta in member.weights], member.share)
+        own = _thetas_of(member)
         for layer, theta in enumerate(own):
-            rows, column = slice(starts[layer + 1], starts[layer + 1] + len(theta)), 1 + starts[layer]
+            rows = slice(starts[layer + 1], starts[layer + 1] + len(theta))
+            column = 1 + starts[layer]
             thetas[layer][rows, 0] += theta[:, 0]
             thetas[layer][rows, column : column + theta.shape[1] - 1] += theta[:, 1:]
         for layer, theta in enumerate(own[:-1], 1):
@@ -142,7 +148,8 @@ def _joined(model: ModelIR) -> list[tuple[Network, list[np.ndarray]]] | None:
 
 def _fills(lowered: Lowered, notes: list[str]) -> Arrays:
     """An entry for each column of X, which has one for a quantity and one for each category."""
-    columns, fills = lowered.pipeline.inputs, list[float]()
+    columns = lowered.pipeline.inputs
+    fills: list[float] = []
     for column in columns:
         if column.kind != "categories":
             fills.append(np.nan if column.fill is None else float(column.fill))
@@ -166,7 +173,8 @@ def _expansion(lowered: Lowered, dialect: _Dialect, notes: list[str]) -> Arrays:
     ]
     if [name for own in names for name in own] == lowered.input_units:
         return {}
-    starts, parts = [0, *accumulate(map(len, names))], []
+    starts = [0, *accumulate(map(len, names))]
+    parts = []
     for each in lowered.inputs:
         first = starts[each.columns[0]]
         cells = [dialect.columns("X", starts[index], starts[index + 1]) for index in each.columns]
@@ -226,7 +234,8 @@ def _fold_outputs(
     thetas: list[np.ndarray], lowered: Lowered, is_linear: bool, dialect: _Dialect, notes: list[str]
 ) -> Arrays:
     """Changes each last Theta. Returns what could not be folded, and the labels."""
-    center, scale = np.zeros(len(thetas[0])), np.ones(len(thetas[0]))
+    center = np.zeros(len(thetas[0]))
+    scale = np.ones(len(thetas[0]))
     formulas: list[Formula | None] = [None] * len(center)
     arrays = {}
     for number, each in enumerate(lowered.outputs, 1):
@@ -256,12 +265,7 @@ def _fold_outputs(
     return arrays
 
 
-_INT8, _INT32, _UINT32, _DOUBLE, _MATRIX, _UTF16 = 1, 5, 6, 9, 14, 17  # types of elements
-_CELL_CLASS, _CHAR_CLASS, _DOUBLE_CLASS = 1, 4, 6
-_HEADER = b"MATLAB 5.0 MAT-file, written by nnspec".ljust(116) + bytes(8) + b"\x00\x01IM"
-
-
-def mat_bytes(arrays: dict[str, np.ndarray]) -> bytes:
+def _mat_bytes(arrays: dict[str, np.ndarray]) -> bytes:
     """A vector becomes a row, numbers become doubles, one text a char array, and several a cell array."""
     return _HEADER + b"".join(_variable(name, array) for name, array in arrays.items())
 
@@ -283,10 +287,8 @@ def _text(name: str, text: str) -> bytes:
 
 
 def _matrix(name: str, kind: int, shape: tuple[int, ...], content: bytes) -> bytes:
-    flags, sizes = (
-        _element(_UINT32, struct.pack("<II", kind, 0)),
-        _element(_INT32, struct.pack("<ii", *shape)),
-    )
+    flags = _element(_UINT32, struct.pack("<II", kind, 0))
+    sizes = _element(_INT32, struct.pack("<ii", *shape))
     return _element(_MATRIX, flags + sizes + _element(_INT8, name.encode()) + content)
 
 

@@ -1,12 +1,15 @@
-"""A model <-> a file of another program, in the format that its extension names."""
+"""A model <-> a file of another program, in the format that its extension names.
+
+Each format is imported when it is used, so that a program that only predicts waits for none of them.
+"""
 
 import re
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
 from nnspec.ir.model import ModelIR
 from nnspec.support.diagnostics import Span, SpecError, error, require
+from nnspec.support.limits import WEIGHTS
 from nnspec.support.saving import refuse_to_replace_unless, replacing
 from nnspec.tables.table import Table
 
@@ -43,35 +46,33 @@ def export(
         from nnspec.interop.c.header import header_file
 
         content, notes = header_file(model, file, self_test, prefix, precision, rows)
+    elif extension == ".onnx":
+        require("onnx", "onnx", "writing ONNX")
+        from nnspec.interop.onnx.writer import onnx_file
+
+        content, notes = onnx_file(model)
     else:
-        content, notes = _writer(extension)(model)
+        from nnspec.interop.matlab import mat_file, npz_file
+
+        content, notes = mat_file(model) if extension == ".mat" else npz_file(model)
     with replacing(file) as stream:
         stream.write(content)
     return notes
 
 
-def _writer(extension: str) -> Callable[[ModelIR], tuple[bytes, list[str]]]:
-    if extension == ".onnx":
-        require("onnx", "onnx", "writing ONNX")
-        from nnspec.interop.onnx.writing import onnx_file
-
-        return onnx_file
-    from nnspec.interop import matlab as theta_files
-
-    return theta_files.mat_file if extension == ".mat" else theta_files.npz_file
-
-
 def import_model(path: str | PathLike[str]) -> ModelIR:
     """A file that ends in .net is FANN's, and any other is ONNX."""
-    file = Path(path)
+    file, place = Path(path), Span(str(path))
     try:
         if file.suffix.lower() == ".net":
-            from nnspec.interop.fann import read_net
-
-            return read_net(file)
-        require("onnx", "onnx", "reading ONNX")
-        from nnspec.interop.onnx.reading import read_model
-
+            from nnspec.interop.fann import LARGEST_FILE, read_model
+        else:
+            require("onnx", "onnx", "reading ONNX")
+            from nnspec.interop.onnx.reader import LARGEST_FILE, read_model
+        if file.stat().st_size > LARGEST_FILE:
+            raise error(f"this file is too large for a network within the limit of {WEIGHTS:,} weights")
         return read_model(file)
+    except OSError as failure:
+        raise error(f"cannot read this file: {failure.strerror or failure}", place) from None
     except SpecError as fault:
-        raise fault.at(Span(str(path))) from None
+        raise fault.at(place) from None

@@ -173,3 +173,9 @@ def test_the_quick_tanh_is_as_close_as_it_says(activation, tmp_path):
     X = pd.DataFrame({"x1": np.float32([*np.linspace(-20, 20, 1001), 1e29, -1e29])})
     outputs, _, _ = predicted_in_c(model, X, tmp_path, "float32")
     np.testing.assert_allclose(outputs, model.outputs(X), 0, 4e-7)
+
+
+def test_a_regression_is_not_given_the_limit_for_classes_whatever_its_output_is_called(tmp_path):
+    text = "outputs class; column class quantity; activation f(z) = sin(z); layers 1 -> 1 f; weights [0 1e5]"
+    with pytest.raises(SpecError, match=r"range of class; the limit is 0\.5%"):
+        export(nnspec.parse(text).model(), tmp_path / "wave.h", precision="int16")

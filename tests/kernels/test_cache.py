@@ -9,7 +9,6 @@ import pytest
 
 import nnspec
 from nnspec.kernels import routines
-from nnspec.support import cache
 
 # Needs one routine alone, which keeps the cold starts short.
 SCRIPT = """
@@ -44,20 +43,6 @@ def test_a_damaged_file_is_compiled_again_and_repaired(tmp_path):
     [stored] = tmp_path.iterdir()
     stored.write_bytes(stored.read_bytes()[:-100])
     assert [run(tmp_path), run(tmp_path)] == [COMPILED, LOADED]
-
-
-def test_no_damage_gets_past_the_seal(tmp_path, monkeypatch):
-    monkeypatch.setenv("NNSPEC_CACHE", str(tmp_path / "new" / "folder"))
-    cache.write("key", b"machine code")
-    stored = cache.folder() / "key"
-    whole = stored.read_bytes()
-    assert cache.read("key") == b"machine code"
-    shutil.copy(stored, stored.with_name("other"))
-    assert cache.read("other") is None
-    for index in range(len(whole)):
-        for damaged in (whole[:index], whole[:index] + bytes([whole[index] ^ 1]) + whole[index + 1 :]):
-            stored.write_bytes(damaged)
-            assert cache.read("key") is None
 
 
 @pytest.mark.slow

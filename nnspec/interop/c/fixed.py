@@ -7,11 +7,18 @@ import numpy as np
 from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.transforms import apply_formula
 from nnspec.interop.c import templates
+from nnspec.interop.c.fixed_functions import LARGEST, Function, fit_curve, fit_table
 from nnspec.interop.c.fixed_inputs import FixedInputs
-from nnspec.interop.c.integers import LARGEST, Function, fit_curve, fit_table
-from nnspec.interop.c.quantising import Quantised, Sums, Terms, largest_value
+from nnspec.interop.c.fixed_scales import (
+    LayerInputs,
+    Quantised,
+    Scale,
+    Sums,
+    largest_value,
+    scale_for,
+    widened,
+)
 from nnspec.interop.c.rendering import Dense, Stage, layer_name
-from nnspec.interop.c.scales import Scale, scale_for, widened
 from nnspec.maths.activations import RELU, Activation
 from nnspec.maths.formula import Formula, evaluate
 
@@ -46,12 +53,16 @@ class Fixed(FixedInputs):
         super().render()
 
     def stages(self, members: list[list[Dense]]) -> list[list[Stage]]:
-        inputs, stages, lasts = self.input_terms(), [], []
+        inputs = self.input_terms()
+        stages = []
+        lasts = []
         for m, layers in enumerate(members):
-            terms, own = inputs, []
+            terms = inputs
+            own = []
             for n, layer in enumerate(layers[:-1]):
                 assert layer.activation
-                sums, bound = Sums(layer, terms, self.calibrating), largest_value(len(layer.biases))
+                sums = Sums(layer, terms, self.calibrating)
+                bound = largest_value(len(layer.biases))
                 if layer.activation.formula == RELU.formula:
                     stage, terms = self._relu(sums, bound, (m, n))
                 else:
@@ -77,22 +88,24 @@ class Fixed(FixedInputs):
         z = f"(result->sums[i] + ${{P}}_READ({biases}[i])) >> ${{P}}_READ({shifts}[i])"
         return f"${{p}}_clamp({z}, {low}L, {high}L)"
 
-    def _relu(self, sums: Sums, bound: int, which: tuple[int, int]) -> tuple[Stage, Terms]:
+    def _relu(self, sums: Sums, bound: int, which: tuple[int, int]) -> tuple[Stage, LayerInputs]:
         """A relu commutes with scaling, so each unit has the scale that suits it."""
-        top, spread = sums.seen.max(axis=0), np.ptp(sums.seen, axis=0)
+        top = sums.seen.max(axis=0)
+        spread = np.ptp(sums.seen, axis=0)
         tops = np.maximum(top + _HEADROOM * spread, np.maximum(spread / 8, 1e-30))
         scales = np.minimum(bound / tops, sums.finest)
         layer = sums.quantised(scales)
         stage = Stage(layer.weights, f"(int16_t){self._z(layer, which, 0, bound)}")
-        return stage, Terms.dense(np.clip(layer.z, 0, bound), 1 / scales, 0, bound)
+        return stage, LayerInputs.dense(np.clip(layer.z, 0, bound), 1 / scales, 0, bound)
 
     def _tabled(
         self, sums: Sums, activation: Activation, bound: int, which: tuple[int, int]
-    ) -> tuple[Stage, Terms]:
+    ) -> tuple[Stage, LayerInputs]:
         formula, bounds = activation.formula, activation.bounds
         assert formula
         if bounds and math.isfinite(bounds[1]):  # one table then serves every layer
-            slack, ends = self.slack * (bounds[1] - bounds[0]), bounds
+            slack = self.slack * (bounds[1] - bounds[0])
+            ends = bounds
             low, high = _moving(formula, -_LEVEL_BEYOND, _LEVEL_BEYOND, slack / 2)
         else:
             # The table is to be exact beside how much the units vary, which may be far less than their range.
@@ -100,24 +113,31 @@ class Fixed(FixedInputs):
             slack = self.slack * 3 * (float(seen.std()) or 1.0)
             low, high = _moving(formula, *widened(sums.seen.min(), sums.seen.max(), _HEADROOM), slack / 2)
             ends = _range_of(evaluate(formula, z=np.linspace(low, high, 1025)), seen)
-        offset, gain = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2 / bound or 1.0
+        offset = (ends[0] + ends[1]) / 2
+        gain = (ends[1] - ends[0]) / 2 / bound or 1.0
 
         def function(z: np.ndarray) -> np.ndarray:
             return np.clip(np.nan_to_num((evaluate(formula, z=z) - offset) / gain), -bound, bound)
 
         scale = _SPAN / (high - low)
-        first, is_fine = round(low * scale), scale <= sums.finest.min() and max(-low, high) * scale < LARGEST
-        if is_fine and (table := fit_table(lambda x: function((x + first) / scale), slack / gain)):
-            layer, last = sums.quantised(scale), first + _SPAN - 1
+        first = round(low * scale)
+        is_fine = scale <= sums.finest.min() and max(-low, high) * scale < LARGEST
+        table = fit_table(lambda x: function((x + first) / scale), slack / gain) if is_fine else None
+        if table:
+            layer = sums.quantised(scale)
+            last = first + _SPAN - 1
             unit = self.look_up(table, f"{self._z(layer, which, first, last)} + {-first}L")
             units = table(np.clip(layer.z, first, last) - first)
         else:  # it jumps or bends sharply, so its points are placed where they are needed
             scale = min(float(sums.finest.min()), 2**24 / max(-low, high))
-            layer, first, last = sums.quantised(scale), math.floor(low * scale), math.ceil(high * scale)
+            layer = sums.quantised(scale)
+            first = math.floor(low * scale)
+            last = math.ceil(high * scale)
             curve = fit_curve(lambda x: function(x / scale), first, last, lambda x, y: slack / gain / 2, [0])
             z = self._z(layer, which, first, last)
-            unit, units = f"(int16_t){self.curve(curve, z)}", curve(np.clip(layer.z, first, last))
-        return Stage(layer.weights, unit), Terms.dense(units, gain, offset, bound)
+            unit = f"(int16_t){self.curve(curve, z)}"
+            units = curve(np.clip(layer.z, first, last))
+        return Stage(layer.weights, unit), LayerInputs.dense(units, gain, offset, bound)
 
     def _domain_of(self, totals: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
         """The totals that were seen, and those beyond which they saturate."""
@@ -151,12 +171,13 @@ class Fixed(FixedInputs):
         self.outputs = curve(self._totals)
         output = self.curve(curve, "result->totals[i]")
         self.source.say(f"for (size_t i = 0; i < {units}; i++) result->outputs[i] = {output};")
-        if not (activation.built_in and activation.name not in ("relu", "silu", "step")):
+        if not activation.built_in or activation.name in ("relu", "silu", "step"):
             self.ranked = "outputs"  # a larger z need not give a larger h
         return None
 
     def _softmax(self, units: int) -> None:
-        reach, z_scale = int(min(13 * self._z_scale + 1, LARGEST)), self._z_scale
+        reach = int(min(13 * self._z_scale + 1, LARGEST))
+        z_scale = self._z_scale
         slack = 4 * self.slack * _TOP
         curve = fit_curve(
             lambda x: _TOP * np.exp(x / z_scale), -reach, 0, lambda x, y: slack * np.sqrt(y / _TOP)
@@ -165,7 +186,8 @@ class Fixed(FixedInputs):
         self.source.say(f"${{p}}_softmax(result->totals, result->outputs, {units});")
         powers = curve(self._totals - self._totals.max(axis=1, keepdims=True))
         total = powers.sum(axis=1, keepdims=True)
-        self.outputs, self.output_scale = (powers * _CERTAIN + total // 2) // total, Scale(5)
+        self.outputs = (powers * _CERTAIN + total // 2) // total
+        self.output_scale = Scale(5)
 
     def quantity(self, index: int, primitive: Quantity) -> str:
         """One curve takes z all the way to the data's units, so that h is not rounded on the way."""
@@ -194,7 +216,8 @@ class Fixed(FixedInputs):
             return np.where(is_usual, np.clip(relative, slack / 64, slack), 16 * np.maximum(slack, relative))
 
         curve = fit_curve(lambda x: scale.exact(function(x)), *domain, tolerance)
-        self.value_scales[index], self.quantities[index] = scale, curve(totals)
+        self.value_scales[index] = scale
+        self.quantities[index] = curve(totals)
         return self.curve(curve, f"result->{'totals' if formula else 'outputs'}[{primitive.unit}]")
 
     def _least_output(self, primitive: Threshold) -> int:
@@ -214,14 +237,12 @@ class Fixed(FixedInputs):
         if isinstance(primitive, Threshold):
             return (self.outputs[:, primitive.unit] >= self._least_output(primitive)).astype(np.int64)
         if primitive.favoured is None:
-            return (self._totals if self.ranked == "totals" else self.outputs)[:, primitive.units].argmax(
-                axis=1
-            )
+            ranked = self._totals if self.ranked == "totals" else self.outputs
+            return ranked[:, primitive.units].argmax(axis=1)
         values = np.maximum(self.outputs[:, primitive.units], 1)
         needed = round(primitive.above * 2**_SHARE_BITS) * values.sum(axis=1)
-        values[:, primitive.favoured] = np.where(
-            values[:, primitive.favoured] << _SHARE_BITS >= needed, 2**40, 0
-        )
+        is_enough = (values[:, primitive.favoured] << _SHARE_BITS) >= needed
+        values[:, primitive.favoured] = np.where(is_enough, 2**40, 0)
         return values.argmax(axis=1)
 
 
@@ -259,5 +280,8 @@ def _crossing(function: Function, low: int, high: int, level: float) -> tuple[in
     starts_above, ends_above = function(np.array([low, high])) >= level
     while starts_above != ends_above and high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if (function(np.array(middle)) >= level) == starts_above else (low, middle)
+        if (function(np.array(middle)) >= level) == starts_above:
+            low = middle
+        else:
+            high = middle
     return (low, high) if starts_above != ends_above else ()

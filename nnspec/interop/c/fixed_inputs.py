@@ -9,11 +9,29 @@ import numpy as np
 
 from nnspec.features.primitives import Blank, InputPrimitive, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of
-from nnspec.interop.c import integers, scales, templates
-from nnspec.interop.c.integers import LARGEST, WHOLE, Curve, Table, fit_curve, fit_table
-from nnspec.interop.c.quantising import Terms, largest_value
+from nnspec.interop.c import templates
+from nnspec.interop.c.fixed_functions import (
+    CLAMP,
+    CURVE,
+    FRACTION,
+    LARGEST,
+    LOOK_UP,
+    WHOLE,
+    LookupTable,
+    PiecewiseLinear,
+    bins,
+    fit_curve,
+    fit_table,
+)
+from nnspec.interop.c.fixed_scales import (
+    MISSING_NUMBER,
+    LayerInputs,
+    Scale,
+    input_scale,
+    largest_value,
+    widened,
+)
 from nnspec.interop.c.rendering import Place, Renderer, wave_of
-from nnspec.interop.c.scales import Scale, input_scale, widened
 from nnspec.interop.lookups import missing_code
 from nnspec.interop.samples import Sample, known_range
 from nnspec.ir.model import ModelIR
@@ -21,6 +39,7 @@ from nnspec.maths.formula import Formula, Tape, Term, evaluate
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.values import MISSING
 
+_REFUSES = 64  # added to a shift, where a number beyond the bounds is refused and does not saturate
 _FACTOR_BITS = 29  # a factor of a product is a fraction of its largest size
 _CLIP_ONE, _CLIP_REACH = 2**16, 2**23  # a value at the clip, and one so far out that the curve is level
 
@@ -57,9 +76,12 @@ class FixedInputs(Renderer, ABC):
     ) -> None:
         """The rows `calibrating` set the scales. `slack` is a table's error, as a share of its range."""
         super().__init__(model, prefix, cell="int32_t", real="int32_t", unit="int16_t", sum="int32_t")
-        self.missing, self.calibrating, self.slack = f"{prefix.upper()}_MISSING", calibrating, slack
+        self.missing = f"{prefix.upper()}_MISSING"
+        self.calibrating = calibrating
+        self.slack = slack
         self.is_missing = f"{{}} == {self.missing}"
-        self._sample, self._bound = sample, largest_value(self.terms)
+        self._sample = sample
+        self._bound = largest_value(self.terms)
         self.one = str(self._bound)
         own: list[list[InputPrimitive]] = [[] for _ in self.columns]
         for each in self.lowered.inputs:
@@ -69,43 +91,50 @@ class FixedInputs(Renderer, ABC):
             Scale() if is_text else input_scale(column, primitives)
             for column, primitives, is_text in zip(self.columns, own, self.is_text, strict=True)
         ]
-        rows, height = len(sample[0]), self.places[-1].row + self.places[-1].primitive.width
+        rows = len(sample[0])
+        height = self.places[-1].row + self.places[-1].primitive.width
         self._term_values = np.zeros((rows, self.terms))
         self._term_rows = np.zeros((rows, self.terms), np.int32)
-        self._gains, self._offsets = np.full(height, 1 / self._bound), np.zeros(height)
+        self._gains = np.full(height, 1 / self._bound)
+        self._offsets = np.zeros(height)
         self._bounds = {place.row: self._bound for place in self.places}
         self._factors: dict[tuple[int, Formula], tuple[str, np.ndarray, float]] = {}
-        self._softening: Curve | None = None
-        self.source.define(integers.CLAMP)
+        self._softening: PiecewiseLinear | None = None
+        self.source.define(CLAMP)
 
     def cells(self, index: int, values: Sequence[float] | np.ndarray) -> np.ndarray:
         return self.scales[index].integers(values)
 
     def literal(self, index: int, value: float) -> str | None:
-        if value != value:
+        if math.isnan(value):
             return self.missing
-        return (
-            f"{self.cells(index, [value])[0]}L"
-            if abs(self.scales[index].exact([value])[0]) < 2**31 - 1
-            else None
-        )
+        if abs(self.scales[index].exact([value])[0]) < 2**31 - 1:
+            return f"{self.cells(index, [value])[0]}L"
+        return None
 
     def check(self, index: int) -> str | None:
-        low, high = self._domain(index)
-        conditions = [f"x{index} >= {low}L && x{index} <= {high}L"] * (self.columns[index].range is None)
+        conditions = []
+        if self.columns[index].range is None:
+            low, high = self._domain(index)
+            conditions.append(f"x{index} >= {low}L && x{index} <= {high}L")
         conditions += [f"x{index} >= {least}L" for least in self._least(index)]
         return " && ".join(conditions) or None
 
     def _least(self, index: int) -> list[int]:
         """The least integer that the column's transform can take, if it has one."""
-        formula, scale = transform_of(self.columns[index]), self.scales[index]
-        bad, good = -LARGEST, int(self.cells(index, known_range(self.columns[index]))[1])
+        formula = transform_of(self.columns[index])
+        scale = self.scales[index]
+        bad = -LARGEST
+        good = int(self.cells(index, known_range(self.columns[index]))[1])
         if formula is None or np.isfinite(apply_formula(formula, [scale.numbers(np.array(bad))])):
             return []
         while good - bad > 1:
             middle = (good + bad) // 2
             is_finite = np.isfinite(apply_formula(formula, [scale.numbers(np.array(middle))]))
-            good, bad = (middle, bad) if is_finite else (good, middle)
+            if is_finite:
+                good = middle
+            else:
+                bad = middle
         return [good]
 
     def _domain(self, index: int) -> tuple[int, int]:
@@ -114,20 +143,21 @@ class FixedInputs(Renderer, ABC):
         return max([low, *self._least(index)]), high
 
     def _filled(self, index: int) -> np.ndarray:
-        column, cells = self.columns[index], self._sample[index]
+        column = self.columns[index]
+        cells = self._sample[index]
         if column.kind == "categories":
             return np.where(cells == MISSING, missing_code(column), cells)
         return self.cells(index, np.where(np.isnan(cells), float(column.fill or 0), cells))
 
-    def curve(self, curve: Curve, x: str) -> str:
+    def curve(self, curve: PiecewiseLinear, x: str) -> str:
         """The expression for it."""
         self._define_bin()
-        self.source.define(integers.CURVE)
+        self.source.define(CURVE)
         points = self.source.table("int32_t", f"curve{len(self.source.tables)}", np.concatenate(curve), 10)
         return f"{self.source.prefix}_curve({x}, {points}, {len(curve.xs)})"
 
-    def look_up(self, table: Table, x: str) -> str:
-        self.source.define(integers.LOOK_UP)
+    def look_up(self, table: LookupTable, x: str) -> str:
+        self.source.define(LOOK_UP)
         entries = self.source.table("int16_t", f"table{len(self.source.tables)}", table.entries)
         return f"${{p}}_look_up((uint16_t)({x}), {entries}, {table.shift})"
 
@@ -135,7 +165,7 @@ class FixedInputs(Renderer, ABC):
         fraction = (
             f"{self.source.prefix}_fraction((uint32_t)x - (uint32_t)low, (uint32_t)high - (uint32_t)low)"
         )
-        self.source.define(integers.FRACTION, templates.BIN, whole=f"{WHOLE}L", fraction=fraction)
+        self.source.define(FRACTION, templates.BIN, whole=f"{WHOLE}L", fraction=fraction)
 
     def _set(self, term: int, values: np.ndarray, rows: np.ndarray | int) -> None:
         self._term_values[:, term], self._term_rows[:, term] = values, rows
@@ -145,31 +175,33 @@ class FixedInputs(Renderer, ABC):
         if isinstance(place.primitive, Blank):
             cells = self._sample[index]
             is_missing = cells == MISSING if self.columns[index].kind == "categories" else np.isnan(cells)
-            return self._set(place.term, self._bound * is_missing, place.row)
-        codes = self._filled(index)
-        return self._set(place.term, self._bound * (codes >= 0), place.row + np.maximum(codes, 0))
+            self._set(place.term, np.where(is_missing, self._bound, 0), place.row)
+        else:
+            codes = self._filled(index)
+            self._set(place.term, np.where(codes >= 0, self._bound, 0), place.row + np.maximum(codes, 0))
 
     def ramps(self, place: Place, primitive: Ramps) -> None:
-        index, shift = primitive.columns[0], (WHOLE // self._bound).bit_length() - 1
+        index = primitive.columns[0]
+        shift = (WHOLE // self._bound).bit_length() - 1
         self._define_bin()
         self.source.define(templates.RAMPS, across=f"(int16_t)(across >> {shift})", one=self.one)
-        first, across = integers.bins(self._filled(index), self.cells(index, primitive.edges))
-        self._set(
-            place.term, (self._bound - (across >> shift)) * (first > 0), place.row + first - (first > 0)
-        )
+        first, across = bins(self._filled(index), self.cells(index, primitive.edges))
+        before = np.where(first > 0, self._bound - (across >> shift), 0)
+        self._set(place.term, before, place.row + np.maximum(first - 1, 0))
         self._set(place.term + 1, across >> shift, place.row + first)
 
     def scaled(self, place: Place, primitive: Scaled, fill: float | None) -> tuple[str, Sequence[float]]:
         """The value to be scaled is first made an integer x, which stands for x * step + origin."""
-        index, origin = primitive.columns[0], 0.0
+        index = primitive.columns[0]
+        origin = 0.0
         if primitive.formula is None:
-            (low, high), (step, origin) = (
-                self._domain(index),
-                (self.scales[index].step, self.scales[index].offset),
-            )
-            value, x = f"x{index}", self._filled(index)
+            low, high = self._domain(index)
+            step, origin = self.scales[index].step, self.scales[index].offset
+            value = f"x{index}"
+            x = self._filled(index)
         elif wave := wave_of(primitive.formula):
-            (low, high), step = (-self._bound, self._bound), 1 / self._bound
+            low, high = -self._bound, self._bound
+            step = 1 / self._bound
             value, x = self._wave(index, *wave)
         else:
             value, x, step = self._product(primitive.formula, primitive.columns)
@@ -187,13 +219,14 @@ class FixedInputs(Renderer, ABC):
             self._gains[place.row] = gain * 2**shift
             self._offsets[place.row] = offset + gain * (middle + (2**shift - 1) / 2)
             is_guessed = primitive.formula is None and self.columns[index].range is None
-            settings = [low, high, shift + 64 * is_guessed]
-        return value, (scales.MISSING if fill is None else self.cells(index, [fill])[0], *settings)
+            settings = [low, high, shift + _REFUSES if is_guessed else shift]
+        return value, (MISSING_NUMBER if fill is None else self.cells(index, [fill])[0], *settings)
 
     def _clipped(self, place: Place, x: np.ndarray, gain: float, center: float, clip: float) -> list[int]:
         """One curve serves every clip, since x is first counted in clips from the centre."""
         if self._softening is None:
-            bound, slack = self._bound, self.slack * self._bound
+            bound = self._bound
+            slack = self.slack * self._bound
             self._softening = fit_curve(
                 lambda t: bound * t / np.hypot(_CLIP_ONE, t),
                 -_CLIP_REACH,
@@ -201,27 +234,27 @@ class FixedInputs(Renderer, ABC):
                 lambda t, y: slack * (0.25 + np.abs(y) / bound),
                 hints=(-_CLIP_ONE, 0, _CLIP_ONE),
             )
-        middle, size = int(np.clip(round(center), -LARGEST, LARGEST)), abs(gain) * _CLIP_ONE
+        middle = int(np.clip(round(center), -LARGEST, LARGEST))
+        size = abs(gain) * _CLIP_ONE
         reach = int(min(_CLIP_REACH / size + 1, LARGEST, 2**31 - 2 - abs(middle)))
         shift = int(np.clip(22 - math.floor(math.log2(size)), 0, 62))
         factor = int(np.clip(round(size * 2**shift), 1, 2**23))
-        self._set(
-            place.term, self._softening((np.clip(x - middle, -reach, reach) * factor) >> shift), place.row
-        )
+        in_clips = (np.clip(x - middle, -reach, reach) * factor) >> shift
+        self._set(place.term, self._softening(in_clips), place.row)
         self._gains[place.row] = math.copysign(clip / self._bound, gain)
         return [middle - reach, middle + reach, (factor << 7) + shift]
 
     def _wave(self, index: int, period: float, is_cosine: bool) -> tuple[str, np.ndarray]:
         """The phase is a 64-bit fraction of a turn, so whole turns fall away as the product wraps."""
-        scale, turn = self.scales[index], 2**64
+        scale = self.scales[index]
+        turn = 2**64
         step = round(turn / Fraction(period) / Fraction(10) ** scale.decimals) % turn
-        start = round(turn * (scale.offset / Fraction(period) + Fraction(is_cosine, 4))) % turn
+        start = round(turn * (scale.offset / Fraction(period) + Fraction(1 if is_cosine else 0, 4))) % turn
         table = fit_table(lambda x: self._bound * np.sin(x * (math.pi / WHOLE)), 2 * self._bound * self.slack)
         assert table
         phase = (self._filled(index).astype(np.uint64) * np.uint64(step) + np.uint64(start)) >> np.uint64(48)
-        return self.look_up(table, f"((uint64_t)x{index} * {step}ULL + {start}ULL) >> 48"), table(
-            phase.astype(np.int64)
-        )
+        expression = self.look_up(table, f"((uint64_t)x{index} * {step}ULL + {start}ULL) >> 48")
+        return expression, table(phase.astype(np.int64))
 
     def _product(self, formula: Formula, columns: tuple[int, ...]) -> tuple[str, np.ndarray, float]:
         """Of factors that each depend on one column. Returns the expression, its integers and their step."""
@@ -229,9 +262,11 @@ class FixedInputs(Renderer, ABC):
         terms = formula.fold_all(
             tape.table(), **{f"x{n}": tape.variable(str(c)) for n, c in enumerate(columns)}
         )
-        pending, factors = [terms[-1].index], []
+        pending = [terms[-1].index]
+        factors = []
         while pending:
-            step = tape.steps[position := pending.pop()]
+            position = pending.pop()
+            step = tape.steps[position]
             if step.operation == "mul" and all(tape.steps[n].operation != "number" for n in step.operands):
                 pending += step.operands
             else:
@@ -239,7 +274,8 @@ class FixedInputs(Renderer, ABC):
         value, x, size = factors[0]
         for name, y, own_size in factors[1:]:
             value = f"(int32_t)(((int64_t){value} * {name}) >> {_FACTOR_BITS})"
-            x, size = (x * y) >> _FACTOR_BITS, size * own_size
+            x = (x * y) >> _FACTOR_BITS
+            size = size * own_size
         return value, x, size / 2**_FACTOR_BITS
 
     def _factor(self, formula: Formula) -> tuple[str, np.ndarray, float]:
@@ -251,7 +287,8 @@ class FixedInputs(Renderer, ABC):
             )
         index = int(names[0])
         if (index, formula) not in self._factors:
-            scale, domain = self.scales[index], self._domain(index)
+            scale = self.scales[index]
+            domain = self._domain(index)
             first, last = np.clip(self.cells(index, known_range(self.columns[index])), *domain).tolist()
 
             def function(x: np.ndarray) -> np.ndarray:
@@ -271,13 +308,13 @@ class FixedInputs(Renderer, ABC):
             self._factors[index, formula] = (name, curve(self._filled(index)), size)
         return self._factors[index, formula]
 
-    def input_terms(self) -> Terms:
+    def input_terms(self) -> LayerInputs:
         """Once every primitive has been rendered."""
         if any(isinstance(each, Scaled) for each in self.lowered.inputs):
-            softening = self._softening and self.source.render(
-                _CLIPPING, curve=self.curve(self._softening, "t")
-            )
-            self.source.define(_SCALE, clipping=softening or "")
+            clipping = ""
+            if self._softening:
+                clipping = self.source.render(_CLIPPING, curve=self.curve(self._softening, "t"))
+            self.source.define(_SCALE, clipping=clipping)
         values = self._term_values
         if self.is_sparse:
             from scipy.sparse import csr_array
@@ -285,4 +322,4 @@ class FixedInputs(Renderer, ABC):
             parts = (values.ravel(), self._term_rows.ravel(), np.arange(0, values.size + 1, self.terms))
             values = csr_array(parts, shape=(len(values), len(self._gains)))
         starts, bounds = np.array(list(self._bounds.items())).T
-        return Terms(values, self._gains, self._offsets, starts, bounds.astype(np.float64))
+        return LayerInputs(values, self._gains, self._offsets, starts, bounds.astype(np.float64))

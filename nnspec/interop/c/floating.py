@@ -8,8 +8,7 @@ from nnspec.features.input_encoder import LARGEST_UNIT, usable_range
 from nnspec.features.primitives import Quantity, Ramps, Scaled, Threshold
 from nnspec.interop.c import templates
 from nnspec.interop.c.rendering import Dense, Place, Renderer, Stage, layer_name, wave_of
-from nnspec.interop.c.source import DTYPES
-from nnspec.interop.c.syntax import function_body, number, remark
+from nnspec.interop.c.source import DTYPES, function_body, libm_suffix, number, remark
 from nnspec.interop.lookups import rounded_up
 from nnspec.ir.model import ModelIR
 from nnspec.maths.activations import LINEAR, RELU, Activation
@@ -83,11 +82,15 @@ _SOFTPLUS = "({0} > 0 ? {0} : 0) + logf(1 + expf(-fabsf({0})))"
 
 
 class Floating(Renderer):
-    one, missing, is_missing = "1", "NAN", "isnan({})"
+    one = "1"
+    missing = "NAN"
+    is_missing = "isnan({})"
 
     def __init__(self, model: ModelIR, prefix: str, cell: str, real: str) -> None:
         super().__init__(model, prefix, cell=cell, real=real, unit=real, sum=real)
-        self._cell, self._real, self._f = cell, real, "f" * (cell == "float")
+        self._cell = cell
+        self._real = real
+        self._f = libm_suffix(cell)
         self._functions: dict[tuple[Formula, str, bool], str] = {}
         self._has_clips = any(isinstance(each, Scaled) and each.clip for each in self.lowered.inputs)
         self._largest = float(np.finfo(np.float32).max if cell == "float" else np.finfo(np.float64).max)
@@ -110,14 +113,15 @@ class Floating(Renderer):
     def scaled(self, place: Place, primitive: Scaled, fill: float | None) -> tuple[str, Sequence[float]]:
         cell, source = self._cell, self.source
         limits = {"largest_clipped": number(min(1e150, self._largest), cell), "far": number(1e9, cell)}
-        clipping = source.render(_CLIPPING, f=self._f, **limits) * self._has_clips
+        clipping = source.render(_CLIPPING, f=self._f, **limits) if self._has_clips else ""
         source.define(_SCALE, f=self._f, largest=number(LARGEST_UNIT, cell), clipping=clipping)
         variables = [f"x{index}" for index in primitive.columns]
-        if cell == "float" and (wave := wave_of(primitive.formula)):  # a large angle would lose its digits
+        wave = wave_of(primitive.formula)
+        if wave and cell == "float":  # a large angle would lose its digits
             variables = [f"fmodf({variables[0]}, {number(wave[0], cell)})"]
-        value = (
-            self._call(primitive.formula, cell, variables, "an input") if primitive.formula else variables[0]
-        )
+        value = variables[0]
+        if primitive.formula:
+            value = self._call(primitive.formula, cell, variables, "an input")
         softness = 1 / primitive.clip if primitive.clip else 0.0
         return value, (np.nan if fill is None else fill, primitive.center, 1 / primitive.scale, softness)
 
@@ -130,7 +134,8 @@ class Floating(Renderer):
 
     def _stage(self, layer: Dense, member: int, number: int) -> Stage:
         biases = self.source.table(self._real, layer_name("biases", member, number), layer.biases)
-        z, activation = f"result->sums[i] + ${{P}}_READ({biases}[i])", layer.activation
+        z = f"result->sums[i] + ${{P}}_READ({biases}[i])"
+        activation = layer.activation
         if activation and activation != LINEAR:
             assert activation.formula
             z = self._call(activation.formula, self._real, [z], remark(activation.name), is_hidden=True)
@@ -157,7 +162,9 @@ class Floating(Renderer):
 
     def _own_primitives(self, formula: Formula, kind: str, is_hidden: bool) -> dict[str, str]:
         """Those that are written otherwise than in libm's terms."""
-        own, operations, p = {}, {step.operation for step in formula.steps}, self.source.prefix
+        own = {}
+        operations = {step.operation for step in formula.steps}
+        p = self.source.prefix
         if formula == RELU.formula:
             own["max"] = "{0} < {1} ? {1} : {0}"  # passes NaN on, so that it is noticed
         # Only a hidden unit can spare the digits of a value near 0.
@@ -165,14 +172,16 @@ class Floating(Renderer):
             self.source.define(_TANH)
             own |= {"tanh": f"{p}_tanh({{0}})", "sigmoid": f"0.5f + 0.5f * {p}_tanh(0.5f * {{0}})"}
         if self._cell == "float":
-            self.source.define(*[_ERF] * ("erf" in operations))
+            if "erf" in operations:
+                self.source.define(_ERF)
             own |= {"erf": f"{p}_erf({{0}})", "softplus": _SOFTPLUS}
         return own
 
     def last_activation(self, activation: Activation, units: int) -> None:
-        loop, h = f"for (size_t i = 0; i < {units}; i++)", "result->outputs[i]"
+        loop = f"for (size_t i = 0; i < {units}; i++)"
+        h = "result->outputs[i]"
         if activation.formula is None:
-            self.source.define(templates.LARGEST, _SOFTMAX, f="f" * (self._real == "float"))
+            self.source.define(templates.LARGEST, _SOFTMAX, f=libm_suffix(self._real))
             self.source.say(f"${{p}}_softmax(result->outputs, {units});")
         elif activation != LINEAR:
             self.source.say(
@@ -183,7 +192,8 @@ class Floating(Renderer):
     def render(self) -> None:
         super().render()
         for index, each in enumerate(self.predictions):
-            if isinstance(each.primitive, Quantity) and each.primitive[2:] != (0, 1, None):
+            output = each.primitive
+            if isinstance(output, Quantity) and (output.formula or (output.center, output.scale) != (0, 1)):
                 self.source.say(f"if (!isfinite(result->values[{index}])) return ${{P}}_NO_ANSWER;")
 
     def quantity(self, index: int, primitive: Quantity) -> str:

@@ -10,12 +10,11 @@ from nnspec.features.primitives import Quantity
 from nnspec.interop import lookups
 from nnspec.interop.c import measuring, templates
 from nnspec.interop.c.fixed import Fixed
+from nnspec.interop.c.fixed_scales import ROUNDING, widened
 from nnspec.interop.c.floating import Floating
 from nnspec.interop.c.measuring import Checked
 from nnspec.interop.c.rendering import Renderer
-from nnspec.interop.c.scales import ROUNDING, widened
-from nnspec.interop.c.source import DTYPES, size_of
-from nnspec.interop.c.syntax import braced, initializer, remark, rows, string
+from nnspec.interop.c.source import DTYPES, braced, initializer, remark, rows, size_of, string
 from nnspec.interop.samples import known_range
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spelling import name_listing, quoted, write_name
@@ -24,7 +23,7 @@ from nnspec.support.diagnostics import error
 from nnspec.support.version import VERSION
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.spelling import number_in
-from nnspec.tables.cells.values import MISSING
+from nnspec.tables.cells.values import MISSING, UNSEEN
 from nnspec.tables.table import Table
 
 PRECISIONS = ("float32", "int16")
@@ -47,22 +46,25 @@ def header_file(
     prefix = _checked_prefix(prefix, path)
     checked: Checked | None
     if precision is None:
-        renderer: Renderer = Floating(
-            model, prefix, "double", "float" if model.precision == "float32" else "double"
-        )
+        real = "float" if model.precision == "float32" else "double"
+        renderer: Renderer = Floating(model, prefix, "double", real)
         renderer.render()
         checked = measuring.with_self_test(renderer) if self_test else None
     elif precision in PRECISIONS:
-        checked = (measuring.in_int16 if precision == "int16" else measuring.in_float32)(model, prefix, table)
+        measure = measuring.in_int16 if precision == "int16" else measuring.in_float32
+        checked = measure(model, prefix, table)
         renderer = checked.renderer
     else:
         raise error(
             f"there is no header of precision {quoted(precision)}", fix=f"use {' or '.join(PRECISIONS)}"
         )
 
-    source, texts = renderer.source, sum(renderer.is_text)
-    parameters = [f"const {source.types['cell']} *numbers"] * (texts < len(renderer.columns))
-    parameters += ["const char *const *texts"] * bool(texts)
+    source = renderer.source
+    parameters = []
+    if not all(renderer.is_text):
+        parameters.append(f"const {source.types['cell']} *numbers")
+    if any(renderer.is_text):
+        parameters.append("const char *const *texts")
     source.define(templates.PREDICT, parameters=", ".join(parameters), body=_indented(source.statements))
     notes = [f"call {prefix}_predict; the comment at the top shows how", *_integer_notes(renderer)]
     notes += [*_size_notes(renderer, precision), *lookups.cell_notes(model.pipeline.inputs)]
@@ -72,7 +74,9 @@ def header_file(
     statement = checked.statement if checked else None
     code = "\n".join([*source.tables, *source.functions])
     header = f"{_opening(renderer, path, code, statement)}\n{code}\n#endif\n"
-    return header.encode(), notes + ([statement] if statement else [])
+    if statement:
+        notes.append(statement)
+    return header.encode(), notes
 
 
 def _checked_prefix(prefix: str | None, path: Path) -> str:
@@ -110,13 +114,17 @@ def _integer_notes(renderer: Renderer) -> list[str]:
     if not isinstance(renderer, Fixed):
         return []
     numbers = [n for n, is_text in enumerate(renderer.is_text) if not is_text]
-    names, p = renderer.model.pipeline.input_names, renderer.source.prefix.upper()
+    names = renderer.model.pipeline.input_names
+    p = renderer.source.prefix.upper()
     taken = [f"{write_name(names[n])} {renderer.scales[n]}" for n in numbers]
     given = [
         f"{write_name(renderer.predictions[n].name)} {scale}" for n, scale in renderer.value_scales.items()
     ]
-    notes = [f"it takes integers, which {p}_NUMBER_0(x) and so on make: {listing(taken)}"] * bool(taken)
-    notes += [f"it gives {listing(given)}"] * bool(given)
+    notes = []
+    if taken:
+        notes.append(f"it takes integers, which {p}_NUMBER_0(x) and so on make: {listing(taken)}")
+    if given:
+        notes.append(f"it gives {listing(given)}")
     if guessed := [names[n] for n in numbers if _is_guessed(renderer, n)]:
         notes.append(
             f"the model has no range for {name_listing(guessed)}, so the header guesses "
@@ -131,14 +139,13 @@ def _is_guessed(renderer: Renderer, index: int) -> bool:
 
 def _define_self_test(checked: Checked) -> None:
     renderer, source = checked.renderer, checked.renderer.source
-    cell, numbers, texts = source.types["cell"], [], []
+    cell = source.types["cell"]
+    numbers = []
+    texts = []
     for index, (column, cells) in enumerate(zip(renderer.columns, checked.rows, strict=True)):
         labels = column.categories or ()
-        words = (
-            [labels[code] if code >= 0 else "" if code == MISSING else "\t?!" for code in cells.tolist()]
-            if labels
-            else []
-        )
+        spellings = {MISSING: "", UNSEEN: "\t?!", **dict(enumerate(labels))}
+        words = [spellings[code] for code in cells.tolist()] if labels else []
         if renderer.is_text[index]:
             texts.append(map(string, words))
         else:
@@ -149,38 +156,45 @@ def _define_self_test(checked: Checked) -> None:
         return f"static const {cell} {name}[] {source.prefix.upper()}_FLASH = {content};"
 
     tables = [table("expected", checked.answers), table("slacks", checked.slacks)]
-    tables += [table("cells", np.transpose(numbers))] if numbers else []
+    is_large = renderer.result_bytes + len(numbers) * size_of(cell) > _STACK_BYTES // 4
+    storage = "static " if is_large else ""
+    arguments = []
+    if numbers:
+        tables.append(table("cells", np.transpose(numbers)))
+        arguments.append("numbers")
     if texts:
         content = rows(map(braced, zip(*texts, strict=True)))
         tables.append(f"static const char *const texts[][{len(texts)}] = {content};")
-    storage = "static " * (renderer.result_bytes + len(numbers) * size_of(cell) > _STACK_BYTES // 4)
+        arguments.append("texts[row]")
     source.define(
         templates.SELF_TEST,
         tables=_indented("\n".join(tables).split("\n")),
         storage=storage,
         rows=len(checked.answers),
-        copying=source.render(templates.COPYING, storage=storage) * bool(numbers),
-        arguments=", ".join(["numbers"] * bool(numbers) + ["texts[row]"] * bool(texts)),
+        copying=source.render(templates.COPYING, storage=storage) if numbers else "",
+        arguments=", ".join(arguments),
         answers=len(checked.slacks),
     )
 
 
 def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -> str:
-    source, model, texts = renderer.source, renderer.model, sum(renderer.is_text)
+    source, model = renderer.source, renderer.model
+    texts = sum(renderer.is_text)
     P = source.prefix.upper()
     layers = [layers_statement(member.network) for member in model.members]
-    layers[:0] = [f"A blend of {plural(len(layers), 'network')}:"] * (len(layers) > 1)
+    if len(layers) > 1:
+        layers.insert(0, f"A blend of {plural(len(layers), 'network')}:")
     remarks = [f"Measured by nnspec: {remark(statement)[1:-1]}."] if statement else []
     if isinstance(renderer, Fixed):
-        needs, includes, fetch, macros = (
-            "computes with integers alone",
-            [],
-            f"{P}_INTEGER(x)",
-            _macros(renderer),
-        )
+        needs = "computes with integers alone"
+        includes = []
+        fetch = f"{P}_INTEGER(x)"
+        macros = _macros(renderer)
         remarks.append("Each number is an integer, scaled as listed. Far outside its range it saturates.")
     else:
-        needs, includes, fetch = "needs only libm (-lm)", ["math"], "pgm_read_float(&(x))"
+        needs = "needs only libm (-lm)"
+        includes = ["math"]
+        fetch = "pgm_read_float(&(x))"
         macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
         remarks.append(f"Where the network's own answer is not finite, it returns {P}_NO_ANSWER.")
         remarks.append("Do not compile with -ffast-math, under which NAN cannot be recognised.")
@@ -204,8 +218,8 @@ def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -
         predictions=len(renderer.predictions),
         outputs=model.last_layer.size,
         macros="".join(line + "\n" for line in macros),
-        narrow=" && __SIZEOF_DOUBLE__ == 4" * (source.types["cell"] == "double"),
-        too_large=too_large * (source.table_bytes > _NEAR_FLASH),
+        narrow=" && __SIZEOF_DOUBLE__ == 4" if source.types["cell"] == "double" else "",
+        too_large=too_large if source.table_bytes > _NEAR_FLASH else "",
         fetch=fetch,
         work=_indented([f"{kind} {name}[{length}];" for name, (kind, length) in work]),
     )
@@ -224,7 +238,8 @@ def _macros(fixed: Fixed) -> list[str]:
 
 
 def _usage(renderer: Renderer, path: Path) -> list[str]:
-    p, cell = renderer.source.prefix, renderer.source.types["cell"]
+    p = renderer.source.prefix
+    cell = renderer.source.types["cell"]
     cells: dict[str, list[str]] = {"numbers": [], "texts": []}
     for index, column in enumerate(renderer.columns):
         if renderer.is_text[index]:
@@ -234,41 +249,41 @@ def _usage(renderer: Renderer, path: Path) -> list[str]:
             value = next(iter(lookups.number_codes(column)))
         else:
             value = sum(known_range(column)) / 2 if column.fill is None else float(column.fill)
-        cells["numbers"].append(
-            repr(value) + "f" if cell == "float" else renderer.literal(index, value) or "0"
-        )
+        literal = f"{value!r}f" if cell == "float" else renderer.literal(index, value)
+        cells["numbers"].append(literal or "0")
     given = [name for name in cells if cells[name]]
     kinds = {"numbers": f"{cell} ", "texts": "const char *"}
     shown = {"double": 'printf("%g\\n", result.values[0])', "float": "show(result.values[0])"}
     answer = shown.get(cell, 'printf("%ld\\n", (long)result.values[0])')
     if not isinstance(renderer.lowered.outputs[0], Quantity):
         answer = 'printf("%s\\n", result.labels[0])'
-    return [
-        f"#include {remark(path.name)}",
-        *(
-            f"{kinds[name]}{name}[{p.upper()}_{name.upper()}] = {braced(cells[name][:_SHOWN_CELLS])};"
-            + "  // and so on" * (len(cells[name]) > _SHOWN_CELLS)
-            for name in given
-        ),
-        f"{'static ' * (renderer.result_bytes > _STACK_BYTES)}{p}_result result;",
-        f"if ({p}_predict({', '.join(given)}, &result) == 0) {answer};",
-    ]
+    lines = [f"#include {remark(path.name)}"]
+    for name in given:
+        line = f"{kinds[name]}{name}[{p.upper()}_{name.upper()}] = {braced(cells[name][:_SHOWN_CELLS])};"
+        lines.append(f"{line}  // and so on" if len(cells[name]) > _SHOWN_CELLS else line)
+    storage = "static " if renderer.result_bytes > _STACK_BYTES else ""
+    lines.append(f"{storage}{p}_result result;")
+    lines.append(f"if ({p}_predict({', '.join(given)}, &result) == 0) {answer};")
+    return lines
 
 
 def _legend(renderer: Renderer) -> list[str]:
     def entry(place: str, name: str, labels: tuple[str, ...], details: list[str]) -> str:
-        shown = f": {listing(list(map(remark, labels)))}" * bool(labels)
+        shown = f": {listing(list(map(remark, labels)))}" if labels else ""
         return f"{place:<12} {remark(name)}{shown}" + "".join(f"; {detail}" for detail in details)
 
-    lines, fixed = [], renderer if isinstance(renderer, Fixed) else None
+    lines = []
+    fixed = renderer if isinstance(renderer, Fixed) else None
     for index, column in enumerate(renderer.columns):
-        unit, is_text = lookups.measured_in(column), renderer.is_text[index]
-        details = [f"in {remark(unit.strip(chr(34)))}"] if unit else []
+        unit = lookups.measured_in(column)
+        is_text = renderer.is_text[index]
+        details = ["in " + remark(unit.strip('"'))] if unit else []
         if fixed and not is_text:
             details.append(str(fixed.scales[index]))
             if column.kind != "categories":
                 span = "{:.12g} to {:.12g}"
-                known, wide = known_range(column), span.format(*widened(*known_range(column)))
+                known = known_range(column)
+                wide = span.format(*widened(*known_range(column)))
                 trained = f"its range is {span.format(*known)}"
                 details.append(
                     f"refused outside {wide}, a guess" if _is_guessed(renderer, index) else trained
@@ -278,4 +293,6 @@ def _legend(renderer: Renderer) -> list[str]:
     for index, (name, labels, _) in enumerate(renderer.predictions):
         scale = fixed.value_scales.get(index) if fixed else None
         lines.append(entry(f"values[{index}]", name, labels, [] if scale is None else [str(scale)]))
-    return lines + ([f"{'outputs':<12} the last layer's values; {fixed.output_scale}"] if fixed else [])
+    if fixed:
+        lines.append(f"{'outputs':<12} the last layer's values; {fixed.output_scale}")
+    return lines

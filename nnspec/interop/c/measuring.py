@@ -9,9 +9,9 @@ from nnspec.features.encoder import Encoder, predicted
 from nnspec.features.primitives import Argmax, Quantity, Scaled
 from nnspec.interop import samples
 from nnspec.interop.c.fixed import Fixed
+from nnspec.interop.c.fixed_scales import widened
 from nnspec.interop.c.floating import Floating
 from nnspec.interop.c.rendering import Renderer
-from nnspec.interop.c.scales import widened
 from nnspec.interop.lookups import number_codes, takes_text
 from nnspec.interop.samples import Sample, known_range
 from nnspec.ir.columns import Column
@@ -24,7 +24,9 @@ from nnspec.tables.table import Table
 MOST_ERROR = 0.005  # of an output's range
 LEAST_AGREEMENT = 0.995
 TEST_ROWS = 6
-_MADE_UP, _MOST_GIVEN, _CALIBRATING = 4_000, 20_000, 2_000
+_MADE_UP = 4_000
+_MOST_GIVEN = 20_000
+_CALIBRATING = 2_000
 _SLACKS = (4e-4, 5e-5)  # of the tables; the second is tried where the first is too coarse
 
 
@@ -42,6 +44,7 @@ class _Errors(NamedTuple):
     """Each error is a share of its output's range."""
 
     rows: int
+    is_given: bool  # those rows are the user's, and not made up
     usual: float  # the largest, but for the few rows on which a class may differ
     largest: float
     output: str
@@ -51,11 +54,11 @@ class _Errors(NamedTuple):
     def are_small(self) -> bool:
         return self.usual <= MOST_ERROR and (self.agreement is None or self.agreement >= LEAST_AGREEMENT)
 
-    def words(self, is_given: bool) -> str:
+    def words(self) -> str:
         def percent(share: float) -> str:
             return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
 
-        rows = plural(self.rows, "given row" if is_given else "made-up row")
+        rows = plural(self.rows, "given row" if self.is_given else "made-up row")
         text = f"on {rows} it differs from the model by up to {percent(self.largest)}"
         text += f" of the range of {self.output}"
         if self.usual < self.largest > MOST_ERROR:
@@ -69,35 +72,35 @@ class _Reference:
     """The model's own answers on the rows that measure a rendering."""
 
     def __init__(self, model: ModelIR, table: Table | None) -> None:
-        self._model, self.encoder = model, Encoder(model.pipeline, model.last_layer)
+        self._model = model
+        self.encoder = Encoder(model.pipeline, model.last_layer)
         self.is_given = table is not None
         lowered = self.encoder.lowered
-        self.sample = (
-            samples.made_up(lowered, _MADE_UP, 1)
-            if table is None
-            else samples.given(model, table, _MOST_GIVEN)
-        )
+        if table is None:
+            self.sample = samples.made_up(lowered, _MADE_UP, 1)
+        else:
+            self.sample = samples.given(model, table, _MOST_GIVEN)
         self._values = self.encoder.values(samples.outputs_for(model, self.sample))
         self._rows = np.isfinite(self._values).all(axis=1)
         for each, column in zip(lowered.outputs, model.pipeline.outputs, strict=False):
             if isinstance(each, Quantity) and column.range and table is None:
                 # Columns that were drawn apart can combine as no real row does, and give a wild prediction.
                 low, high = widened(*column.range)
-                is_tame = (
-                    self._rows & (self._values[:, each.unit] >= low) & (self._values[:, each.unit] <= high)
-                )
-                self._rows = is_tame if is_tame.mean() > 0.25 else self._rows
+                values = self._values[:, each.unit]
+                is_tame = self._rows & (values >= low) & (values <= high)
+                if is_tame.mean() > 0.25:
+                    self._rows = is_tame
         if not self._rows.any():
             raise error("the model gives no finite answer on the rows that were to measure the export")
 
     def errors(self, values: np.ndarray, choices: list[np.ndarray]) -> _Errors:
         """`values` are as the encoder gives them. `choices` has an entry for each output of classes."""
         rows, lowered = self._rows, self.encoder.lowered
-        wanted, gaps = (
-            self._values[rows],
-            np.nan_to_num(np.abs(values[rows] - self._values[rows]), nan=np.inf),
-        )
-        shares, same, chosen = [], [], iter(choices)
+        wanted = self._values[rows]
+        gaps = np.nan_to_num(np.abs(values[rows] - self._values[rows]), nan=np.inf)
+        shares = []
+        same = []
+        chosen = iter(choices)
         for each, column in zip(lowered.outputs, self._model.pipeline.outputs, strict=False):
             if isinstance(each, Quantity):
                 low, high = column.range or (wanted[:, each.unit].min(), wanted[:, each.unit].max())
@@ -112,27 +115,26 @@ class _Reference:
             shares.append((float(usual), float(own.max()), "its outputs"))
         _, largest, name = max(shares, key=lambda share: share[1])
         agreement = float(np.all(same, axis=0).mean()) if same else None
-        return _Errors(int(rows.sum()), max(shares)[0], largest, name, agreement)
+        return _Errors(int(rows.sum()), self.is_given, max(shares)[0], largest, name, agreement)
 
     def errors_of(self, model: ModelIR, sample: Sample) -> _Errors:
         values = self.encoder.values(samples.outputs_for(model, sample))
         classes = [each for each in self.encoder.lowered.outputs if not isinstance(each, Quantity)]
         choices = [predicted(each, values) for each in classes]
-        return self.errors(_single(values), choices)
+        return self.errors(_as_float32(values), choices)
 
 
 def with_self_test(renderer: Renderer, statement: str | None = None) -> Checked:
     """For floating point, whose sums round differently from nnspec's."""
-    model, is_single = (
-        renderer.model,
-        renderer.source.types["real"] == "float" or renderer.model.precision == "float32",
-    )
+    model = renderer.model
+    is_float32 = renderer.source.types["real"] == "float" or renderer.model.precision == "float32"
     rows = samples.made_up(renderer.lowered, TEST_ROWS)
     if renderer.source.types["cell"] == "float":
-        model, rows = _rounded(model), [_single(cells) for cells in rows]
+        model = _rounded(model)
+        rows = [_as_float32(cells) for cells in rows]
     outputs = samples.outputs_for(model, rows).astype(np.float64)
     is_finite = np.isfinite(outputs).all(axis=1)
-    slack = (1e-4 if is_single else 1e-9) * np.abs(outputs[is_finite]).max(initial=1)
+    slack = (1e-4 if is_float32 else 1e-9) * np.abs(outputs[is_finite]).max(initial=1)
     rows = [cells[is_finite] for cells in rows]
     return Checked(renderer, rows, outputs[is_finite], np.full(outputs.shape[1], slack), statement)
 
@@ -150,20 +152,19 @@ def in_float32(model: ModelIR, prefix: str, table: Table | None) -> Checked:
     if any(np.abs(theta).max() > 1e36 for member in model.members for theta in member.weights):
         raise error("some of the weights are too large for float32", fix="export without --precision")
     reference = _Reference(model, table)
-    errors = reference.errors_of(_rounded(model), [_single(cells) for cells in reference.sample])
+    errors = reference.errors_of(_rounded(model), [_as_float32(cells) for cells in reference.sample])
     if not errors.are_small:
-        words, columns = errors.words(reference.is_given), (*model.pipeline.inputs, *model.pipeline.outputs)
+        columns = (*model.pipeline.inputs, *model.pipeline.outputs)
         blurs = {str(column.name): _blur(column) for column in columns if column.kind != "categories"}
         if max(blurs.values(), default=0) < 1e-5:
-            raise _too_far("float32", words, "export without --precision")
-        raise _too_coarse(
-            [name for name, blur in blurs.items() if blur >= max(blurs.values()) / 4], f": {words}"
-        )
+            raise _too_far("float32", errors, "export without --precision")
+        worst = [name for name, blur in blurs.items() if blur >= max(blurs.values()) / 4]
+        raise _too_coarse(worst, f": {errors.words()}")
     renderer.render()
-    return with_self_test(renderer, errors.words(reference.is_given))
+    return with_self_test(renderer, errors.words())
 
 
-def _single(values: np.ndarray) -> np.ndarray:
+def _as_float32(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32).astype(np.float64) if values.dtype.kind == "f" else values
 
 
@@ -176,11 +177,11 @@ def _blur(column: Column) -> float:
 def _fits_float32(column: Column) -> bool:
     if column.kind == "categories":
         keys = np.array([] if takes_text(column) else list(number_codes(column)))
-        return bool((np.abs(keys) <= 2**24).all()) and len(set(_single(keys))) == len(keys)
+        return bool((np.abs(keys) <= 2**24).all()) and len(set(_as_float32(keys))) == len(keys)
     low, high = known_range(column)
-    return max(-low, high) < 1e36 and (
-        _blur(column) < 0.05 or (low % 1 == high % 1 == 0 and max(-low, high) <= 2**24)
-    )
+    size = max(-low, high)
+    is_whole = low % 1 == high % 1 == 0 and size <= 2**24
+    return size < 1e36 and (_blur(column) < 0.05 or is_whole)
 
 
 def _rounded(model: ModelIR) -> ModelIR:
@@ -199,9 +200,8 @@ def _rounded(model: ModelIR) -> ModelIR:
             for each in column.encodings
         ]
         fill = None if column.fill is None else near(float(column.fill))
-        return replace(
-            column, center=column.center and near(column.center), fill=fill, encodings=tuple(clauses)
-        )
+        center = None if column.center is None else near(column.center)
+        return replace(column, center=center, fill=fill, encodings=tuple(clauses))
 
     members = [
         replace(each, network=replace(each.network, precision="float32").with_thetas(each.weights))
@@ -215,25 +215,26 @@ def _too_coarse(names: list[str], detail: str) -> SpecError:
     return error(cause, fix="use --precision int16, which takes off an offset; or train on smaller numbers")
 
 
-def _too_far(precision: str, words: str, fix: str) -> SpecError:
-    limits = (
-        f"the limits are {MOST_ERROR:.1%} and {LEAST_AGREEMENT:.1%}"
-        if "class" in words
-        else f"the limit is {MOST_ERROR:.1%}"
-    )
-    return error(f"{precision} is too coarse for this model: {words}; {limits}", fix=fix)
+def _too_far(precision: str, errors: _Errors, fix: str) -> SpecError:
+    limits = f"the limit is {MOST_ERROR:.1%}"
+    if errors.agreement is not None:
+        limits = f"the limits are {MOST_ERROR:.1%} and {LEAST_AGREEMENT:.1%}"
+    return error(f"{precision} is too coarse for this model: {errors.words()}; {limits}", fix=fix)
 
 
 def in_int16(model: ModelIR, prefix: str, table: Table | None) -> Checked:
     if table is not None:
         model = _with_ranges(model, samples.given(model, table, _MOST_GIVEN))
     reference = _Reference(model, table)
-    lowered, count = reference.encoder.lowered, len(reference.sample[0])
+    lowered = reference.encoder.lowered
+    count = len(reference.sample[0])
     others = samples.stretched(samples.made_up(lowered, _CALIBRATING, 2), model.pipeline.inputs)
     tests = samples.made_up(lowered, TEST_ROWS)
     sample = samples.joined(reference.sample, others, tests)
     # The scales come from other rows than the error does, but for every second one of the user's.
-    calibrating = np.r_[count : count + _CALIBRATING, 0 : count * reference.is_given : 2]
+    calibrating = np.arange(count, count + _CALIBRATING)
+    if reference.is_given:
+        calibrating = np.concatenate([calibrating, np.arange(0, count, 2)])
     attempts = []
     for slack in _SLACKS:
         fixed = Fixed(model, prefix, sample, calibrating, slack)
@@ -250,13 +251,9 @@ def in_int16(model: ModelIR, prefix: str, table: Table | None) -> Checked:
     errors, fixed = min(attempts, key=lambda attempt: (not attempt[0].are_small, attempt[0].largest))
     if errors.are_small:
         answers = np.column_stack([fixed.outputs, *_values(fixed)])[-TEST_ROWS:]
-        return Checked(fixed, tests, answers, np.zeros(answers.shape[1]), errors.words(reference.is_given))
+        return Checked(fixed, tests, answers, np.zeros(answers.shape[1]), errors.words())
     fix = "use --precision float32, or train with `regularize`, since large weights magnify rounding"
-    raise _too_far(
-        "int16",
-        errors.words(reference.is_given),
-        fix if table else f"measure it on real rows with --data, {fix}",
-    )
+    raise _too_far("int16", errors, fix if table else f"measure it on real rows with --data, {fix}")
 
 
 def _values(fixed: Fixed) -> list[np.ndarray]:
@@ -265,7 +262,8 @@ def _values(fixed: Fixed) -> list[np.ndarray]:
         if isinstance(primitive, Quantity):
             columns.append(fixed.quantities[index])
         else:
-            chosen, is_spread = fixed.choices(primitive), isinstance(primitive, Argmax) and primitive.spread
+            chosen = fixed.choices(primitive)
+            is_spread = isinstance(primitive, Argmax) and primitive.spread
             columns.append(fixed.label_values(labels)[(chosen == index).astype(int) if is_spread else chosen])
     return columns
 

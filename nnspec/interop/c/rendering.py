@@ -28,8 +28,7 @@ from nnspec.features.primitives import (
 )
 from nnspec.interop import lookups
 from nnspec.interop.c import templates
-from nnspec.interop.c.source import DTYPES, Source, size_of
-from nnspec.interop.c.syntax import initializer, rows, string
+from nnspec.interop.c.source import DTYPES, Source, initializer, rows, size_of, string
 from nnspec.ir.columns import Column
 from nnspec.ir.model import ModelIR
 from nnspec.maths.activations import RELU, Activation
@@ -62,7 +61,7 @@ class Stage(NamedTuple):
     unit: str
 
 
-class Prediction(NamedTuple):
+class PredictedColumn(NamedTuple):
     name: str
     labels: tuple[str, ...]
     primitive: OutputPrimitive
@@ -77,11 +76,14 @@ class Renderer(ABC):
 
     def __init__(self, model: ModelIR, prefix: str, **types: str) -> None:
         """The C types are those of a `cell`, the last layer's `real`, a weight or `unit`, and a `sum`."""
-        self.model, self.lowered = model, lower(model.pipeline, model.last_layer)
-        self.columns, inputs = model.pipeline.inputs, self.lowered.inputs
+        self.model = model
+        self.lowered = lower(model.pipeline, model.last_layer)
+        self.columns = model.pipeline.inputs
+        inputs = self.lowered.inputs
         terms = [0, *accumulate(2 if isinstance(each, Ramps) else 1 for each in inputs)]
         starts = [0, *accumulate(each.width for each in inputs)]
-        self.places, self.terms = list(map(Place, inputs, terms, starts)), terms[-1]
+        self.places = list(map(Place, inputs, terms, starts))
+        self.terms = terms[-1]
         self.is_sparse = any(isinstance(each, Ramps | OneHot) for each in inputs)
         self.is_text = list(map(lookups.takes_text, self.columns))
         texts = [0, *accumulate(map(int, self.is_text))]
@@ -93,14 +95,13 @@ class Renderer(ABC):
         self._inputs = ("inputs", "input_rows") if len(model.members) > 1 else ("units", "rows")
         self._scalings: list[float] = []
         first = self.lowered.outputs[0]
-        self.predictions = (
-            [Prediction(name, BINARY, first) for name in first.labels]
-            if isinstance(first, Argmax) and first.spread
-            else [
-                Prediction(e.name, () if isinstance(e, Quantity) else e.labels, e)
-                for e in self.lowered.outputs
+        if isinstance(first, Argmax) and first.spread:
+            self.predictions = [PredictedColumn(name, BINARY, first) for name in first.labels]
+        else:
+            self.predictions = [
+                PredictedColumn(each.name, () if isinstance(each, Quantity) else each.labels, each)
+                for each in self.lowered.outputs
             ]
-        )
 
     @abstractmethod
     def cells(self, index: int, values: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -166,9 +167,10 @@ class Renderer(ABC):
                 own[place.primitive.columns[0]].append(place)
 
         def is_plain(index: int) -> bool:
-            [(first, _, _), *others], column = own[index], self.columns[index]
+            first = own[index][0].primitive
+            column = self.columns[index]
             has_rules = lookups.number_swaps(column) or largest_share(column)
-            return isinstance(first, Scaled) and not (first.formula or others or has_rules)
+            return isinstance(first, Scaled) and len(own[index]) == 1 and not (first.formula or has_rules)
 
         self._values = self.scratch(self._inputs[0], "unit", self.terms)
         self._rows = self.scratch(self._inputs[1], "row", self.terms) if self.is_sparse else None
@@ -176,8 +178,9 @@ class Renderer(ABC):
             run = list(group)
             if plain:
                 self._plain_run([own[index][0] for index in run])
-            for index in () if plain else run:
-                self._column(index, own[index])
+            else:
+                for index in run:
+                    self._column(index, own[index])
         for place in products:
             self._primitive(place)
         if self._scalings:
@@ -193,7 +196,8 @@ class Renderer(ABC):
 
     def _plain_run(self, run: list[Place]) -> None:
         """Quantities that need only a fill and a scaling share one loop."""
-        index, (_, term, row) = run[0].primitive.columns[0], run[0]
+        index = run[0].primitive.columns[0]
+        _, term, row = run[0]
         fills = (self.columns[place.primitive.columns[0]].fill for place in run)
         starts = [
             self._settings(p, None if f is None else float(f))[1] for p, f in zip(run, fills, strict=True)
@@ -210,10 +214,13 @@ class Renderer(ABC):
         )
 
     def _column(self, index: int, places: list[Place]) -> None:
-        column, x, say = self.columns[index], f"x{index}", self.source.say
+        column = self.columns[index]
+        x = f"x{index}"
+        say = self.source.say
         if column.kind == "categories":
             say(f"$row {x} = {self._code(index, column)};")
-            is_missing, code = f"{x} == {MISSING}", lookups.missing_code(column)
+            is_missing = f"{x} == {MISSING}"
+            code = lookups.missing_code(column)
             fill = None if code == MISSING else str(code)
         else:
             say(f"$cell {x} = numbers[{self.positions[index]}];")
@@ -227,15 +234,19 @@ class Renderer(ABC):
                 self.switch(place)
                 self._term(place, f"{is_missing} ? {self.one} : 0", place.row)
         say(f"if ({is_missing}) " + (f"return {index + 1};" if fill is None else f"{x} = {fill};"))
-        if column.kind != "categories" and (condition := self.check(index)):
+        condition = None if column.kind == "categories" else self.check(index)
+        if condition:
             say(f"if (!({condition})) return {index + 1};")
-        if (share := largest_share(column)) and (limit := self.literal(index, share)):
+        share = largest_share(column)
+        limit = self.literal(index, share) if share else None
+        if share and limit:
             say(f"if ({x} > {limit} || {x} < {self.literal(index, -share)}) return {index + 1};")
         for place in places:
             self._primitive(place)
 
     def _primitive(self, place: Place) -> None:
-        (primitive, term, row), index = place, place.primitive.columns[0]
+        primitive, term, row = place
+        index = place.primitive.columns[0]
         if isinstance(primitive, Scaled):
             value, start = self._settings(place)
             scale = f"${{p}}_scale({value}, ${{p}}_scalings + {start}, {self._values} + {term})"
@@ -261,7 +272,9 @@ class Renderer(ABC):
             self.source.say(f"{self._rows}[{place.term}] = {row};")
 
     def _code(self, index: int, column: Column) -> str:
-        source, row, position = self.source, self.source.types["row"], self.positions[index]
+        source = self.source
+        row = self.source.types["row"]
+        position = self.positions[index]
         if not self.is_text[index]:
             numbers = lookups.number_codes(column)
             source.define(templates.FIND_NUMBER, is_missing=self.is_missing.format("x"))
@@ -270,7 +283,8 @@ class Renderer(ABC):
             return f"${{p}}_find_number(numbers[{position}], {keys}, {codes}, {len(numbers)})"
         source.define(templates.FIND_TEXT)
         exact, loose = _spellings(column)
-        words, width = [*exact, *loose], max(map(len, exact | loose)) + 1
+        words = [*exact, *loose]
+        width = max(map(len, exact | loose)) + 1
         content = rows(string(word.decode()) for word in words)
         table = source.declare("char", f"words{index + 1}[][{width}]", content, len(words) * width)
         codes = source.table(row, f"codes{index + 1}", [*exact.values(), *loose.values()])
@@ -293,9 +307,11 @@ class Renderer(ABC):
         return members
 
     def _forward(self) -> None:
-        members, say = self._layers(), self.source.say
+        members = self._layers()
+        say = self.source.say
         for m, (layers, stages) in enumerate(zip(members, self.stages(members), strict=True)):
-            values, chosen, count = self._values, self._rows, str(self.terms)
+            values, chosen = self._values, self._rows
+            count = str(self.terms)
             for n, (layer, stage) in enumerate(zip(layers, stages, strict=True)):
                 self._sum(layer_name("weights", m, n), stage.weights, values, chosen, count)
                 size = len(layer.biases)
@@ -303,11 +319,14 @@ class Renderer(ABC):
                 if layer.activation is None:
                     say(f"{loop} result->{self.ranked}[i] {'+=' if m else '='} {stage.unit};")
                     continue
-                values, chosen, count = self.scratch("units", "unit", size), None, str(size)
+                values = self.scratch("units", "unit", size)
+                chosen = None
+                count = str(size)
                 if layer.activation.formula != RELU.formula or len(layers[n + 1].biases) < self.block:
                     say(f"{loop} {values}[i] = {stage.unit};")
                     continue
-                chosen, count = self.scratch("rows", "row", size), layer_name("active", m, n)
+                chosen = self.scratch("rows", "row", size)
+                count = layer_name("active", m, n)
                 say(
                     f"size_t {count} = 0;",
                     f"{loop} {{",
@@ -322,7 +341,8 @@ class Renderer(ABC):
         (height, units), source = weights.shape, self.source
         blocks = [weights[:, start : start + self.block].ravel() for start in range(0, units, self.block)]
         table = source.table(source.types["unit"], name, np.concatenate(blocks))
-        sums, whole = self.scratch("sums", "sum", units), units - units % self.block
+        sums = self.scratch("sums", "sum", units)
+        whole = units - units % self.block
         for start, width, repeats in ((0, self.block, whole // self.block), (whole, units - whole, 1)):
             if width and repeats:
                 function = templates.define_sum(source, width, None if chosen else height)
@@ -338,9 +358,9 @@ class Renderer(ABC):
                     f"result->labels[{number}] = NULL;",
                 )
                 continue
-            choice = self._choice(primitive) + f" == {number}" * (
-                isinstance(primitive, Argmax) and primitive.spread
-            )
+            choice = self._choice(primitive)
+            if isinstance(primitive, Argmax) and primitive.spread:
+                choice += f" == {number}"
             values = source.table(source.types["cell"], f"values{number}", self.label_values(labels))
             size = sum(len(label.encode()) + 5 for label in labels)
             names = source.declare("char *const", f"labels{number}[]", rows(map(string, labels)), size, False)
@@ -367,19 +387,21 @@ class Renderer(ABC):
     @property
     def result_bytes(self) -> int:
         """On a 32-bit processor."""
-        types, outputs = self.source.types, self.model.last_layer.size or 0
+        types = self.source.types
+        outputs = self.model.last_layer.size or 0
         answers = len(self.predictions) * (size_of(types["cell"]) + 4) + outputs * size_of(types["real"])
-        return -(-(answers + sum(size_of(kind) * length for kind, length in self.work.values())) // 4) * 4
+        scratch = sum(size_of(kind) * length for kind, length in self.work.values())
+        return 4 * math.ceil((answers + scratch) / 4)
 
 
 def layer_name(stem: str, member: int, layer: int) -> str:
-    return f"{stem}{layer + 1}" + f"_{member + 1}" * bool(member)
+    return f"{stem}{layer + 1}_{member + 1}" if member else f"{stem}{layer + 1}"
 
 
 def wave_of(formula: Formula | None) -> tuple[float, bool] | None:
     """Of the sine or cosine of a multiple of a variable: its period, and whether it is the cosine."""
     operations = [step.operation for step in formula.steps] if formula else []
-    if formula and operations in (["variable", "number", "mul", wave] for wave in ("sin", "cos")):
+    if formula and operations[:3] == ["variable", "number", "mul"] and operations[3:] in (["sin"], ["cos"]):
         return 2 * math.pi / float(formula.steps[1].value or 1), operations[-1] == "cos"
     return None
 
@@ -389,7 +411,8 @@ def _spellings(column: Column) -> tuple[dict[bytes, int], dict[bytes, int]]:
 
     The C code folds ASCII letters and spaces itself, so `label_index` is asked what another case means.
     """
-    codes, stated = lookups.text_codes(column), set(lookups.stated_words(column))
+    codes = lookups.text_codes(column)
+    stated = set(lookups.stated_words(column))
     folded = {word: b" ".join(word.encode().lower().split()) for word in codes}
     loose = {}
     for key in dict.fromkeys(folded.values()):

@@ -110,7 +110,9 @@ def define_sum(source: Source, width: int, count: int | None) -> str:
         products = source.render(_VECTORS, width=width, products=products)
     # In a narrow block the loop would cost more than its products, so it takes several terms at a turn.
     turn = 4 if count and count % 4 == 0 and width <= 4 else 1
-    name = f"{'dense' if count else 'sparse'}{width}" + f"x{turn}" * (turn > 1)
+    name = f"dense{width}" if count else f"sparse{width}"
+    if turn > 1:
+        name += f"x{turn}"
     source.define(
         _DENSE if count else _SPARSE,
         name=name,

@@ -1,8 +1,14 @@
-"""An ONNX file -> its tensors, the value of each of its operators, and from those a Model."""
+"""An ONNX file -> its tensors, the value of each of its operators, and from those a Model.
 
+A file that nnspec wrote gives the model that its metadata describes, if the graph bears that out.
+"""
+
+import json
 import math
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +18,11 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from nnspec import language
+from nnspec.dataset import model_of
+from nnspec.features.pipeline import lower
+from nnspec.features.primitives import Lowered
+from nnspec.inference.predictor import Predictor
+from nnspec.interop import samples
 from nnspec.interop.assembling import (
     assemble,
     class_columns,
@@ -19,28 +30,33 @@ from nnspec.interop.assembling import (
     refuse_too_many,
     switch_columns,
 )
-from nnspec.interop.onnx.flow import Flow, Pair, Result, Unfit, Value, demand
-from nnspec.interop.onnx.operators import ANY_ROWS, OPERATORS, Use
-from nnspec.interop.onnx.own_exports import own_export
+from nnspec.interop.lookups import takes_text
+from nnspec.interop.onnx.reader_operators import ANY_ROWS, OPERATORS, Use
+from nnspec.interop.onnx.reader_values import FinalValue, Flow, Pair, Unfit, Value, demand
+from nnspec.interop.onnx.writer import ERRORS_KEY, MEMBERS_KEY, SPEC_KEY, onnx_model, tensor_name
+from nnspec.interop.onnx.writer_inputs import unit_places
 from nnspec.ir.columns import Column
-from nnspec.ir.model import ModelIR
-from nnspec.ir.network import Precision
+from nnspec.ir.model import Errors, Factor, Member, ModelIR
+from nnspec.ir.network import Network, Precision
 from nnspec.ir.spelling import quoted
 from nnspec.ir.writer import write_model
 from nnspec.maths.activations import SIGMOID, SOFTMAX
 from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
+from nnspec.tables.cells.spelling import number_in
 from nnspec.tables.names import input_names, output_names
 
 _MOST_NUMBERS = 2 * limits.WEIGHTS  # leaves room for scaling and labels; the weights are counted later
+LARGEST_FILE = 10 * _MOST_NUMBERS  # bytes
 _REALS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _PLAIN = "nnspec imports one chain of dense layers and their activations"
+_ROWS = 500  # on which a graph is run, to compare it with its metadata's model
 
 
 def read_model(path: Path) -> ModelIR:
     model = _load(path)
     with suppress(KeyError, ValueError, TypeError), np.errstate(all="ignore"):  # then its operators are read
-        if own := own_export(model, lambda tensor: _array(tensor, path.parent)):
+        if own := _own_export(model, path.parent):
             return own
     with np.errstate(all="ignore"):  # weights that are not finite are refused at the end
         flow, labels = _network(model.graph, _values(model, path.parent))
@@ -56,13 +72,7 @@ def read_model(path: Path) -> ModelIR:
 
 def _load(path: Path) -> ModelProto:
     try:
-        if path.stat().st_size > 10 * _MOST_NUMBERS:
-            raise error(
-                f"this file is too large for a network within the limit of {limits.WEIGHTS:,} weights"
-            )
         model = onnx.load(path, format="protobuf", load_external_data=False)
-    except OSError as failure:
-        raise error(f"cannot read this file: {failure.strerror or failure}") from None
     except DecodeError:
         model = ModelProto()
     if not model.graph.node or not model.opset_import:
@@ -113,7 +123,8 @@ def _refusal(node: NodeProto, reason: str) -> SpecError:
 
 
 def _values(model: ModelProto, folder: Path) -> dict[str, Value]:
-    graph, foreign = model.graph, "a plain dense network has no such operator"
+    graph = model.graph
+    foreign = "a plain dense network has no such operator"
     opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
     try:
         name, flow, rows = _input(graph)
@@ -147,15 +158,15 @@ def _values(model: ModelProto, folder: Path) -> dict[str, Value]:
 def _network(graph: GraphProto, values: dict[str, Value]) -> tuple[Flow, tuple[object, ...] | None]:
     """The one network that all the outputs come from, and its labels if it has any."""
     given = [values.get(output.name) for output in graph.output]
-    results = [Result(each) if isinstance(each, Flow) else each for each in given]
-    ends = [each for each in results if isinstance(each, Result | Pair) and each.flow.thetas]
+    results = [FinalValue(each) if isinstance(each, Flow) else each for each in given]
+    ends = [each for each in results if isinstance(each, FinalValue | Pair) and each.flow.thetas]
     if not ends or len(ends) < len(given):
         raise error("an output of the graph does not come from a dense layer", fix=_PLAIN)
-    labelled = {end.labels for end in ends if isinstance(end, Result) and end.labels}
+    labelled = {end.labels for end in ends if isinstance(end, FinalValue) and end.labels}
     flow = ends[0].flow
     if any(end.flow is not flow for end in ends) or len(labelled) > 1:
         raise error("the graph's outputs come from different layers", fix="export it with one output")
-    return flow, labelled.pop() if labelled else None
+    return flow, next(iter(labelled), None)
 
 
 def _output_columns(flow: Flow, labels: tuple[object, ...] | None) -> list[Column]:
@@ -167,3 +178,91 @@ def _output_columns(flow: Flow, labels: tuple[object, ...] | None) -> list[Colum
     if flow.activation == SOFTMAX or (scales <= 0).any():
         raise error("the outputs are rescaled in a way that a model cannot hold", fix=_PLAIN)
     return quantity_columns(output_names(flow.width), flow.shift - flow.center * scales, scales)
+
+
+def _own_export(written: ModelProto, folder: Path) -> ModelIR | None:
+    """Raises KeyError, ValueError or TypeError where the metadata or the weights have been changed."""
+    metadata = {entry.key: entry.value for entry in written.metadata_props}
+    if SPEC_KEY not in metadata:
+        return None
+    # A spec with no weights at all would be one to train, which may not state all that a model does.
+    spec = language.parse(metadata[SPEC_KEY] + '\nweights "graph.npz"')
+    blank = spec.network.with_thetas([np.zeros(shape) for shape in spec.network.shapes])
+    outline = model_of(replace(spec, network=blank, trained=True))
+    lowered = lower(outline.pipeline, outline.last_layer)
+    tensors = {tensor.name.rstrip("_"): tensor for tensor in written.graph.initializer}
+    listed = json.loads(metadata.get(MEMBERS_KEY, "[]"))
+    members = [Member(language.parse(text).network, share) for share, text in listed] or outline.members
+
+    def read(name: str) -> np.ndarray:
+        return _array(tensors[name], folder)
+
+    members = [
+        replace(each, network=_with_weights(each.network, m, lowered, read)) for m, each in enumerate(members)
+    ]
+    errors = [
+        Errors(output, tuple(quantiles), tuple(Factor(name, tuple(a), tuple(b)) for name, a, b in factors))
+        for output, quantiles, factors in json.loads(metadata.get(ERRORS_KEY, "[]"))
+    ]
+    model = ModelIR(outline.pipeline, tuple(members), tuple(errors))
+    again = onnx_model(model)
+    return model if again.graph == written.graph or _answers_alike(written, again, model, lowered) else None
+
+
+def _with_weights(
+    network: Network, member: int, lowered: Lowered, read: Callable[[str], np.ndarray]
+) -> Network:
+    thetas = [np.zeros(shape) for shape in network.shapes]
+    multiplied, looked_up = unit_places(lowered.inputs)
+    for number, theta in enumerate(thetas, 1):
+        theta[:, 0] = read(tensor_name("biases", number, member))
+        is_absent = number == 1 and not len(multiplied)
+        weights = theta[:, :0] if is_absent else read(tensor_name("weights", number, member))
+        if weights.shape == theta[:, 1:].shape:
+            theta[:, 1:] = weights
+            continue
+        theta[:, 1 + multiplied] = weights
+        for index, units in looked_up.items():
+            theta[:, 1 + units] = read(tensor_name("rows", index + 1, member))[:-2].T
+    return network.with_thetas(thetas)
+
+
+def _answers_alike(written: ModelProto, again: ModelProto, model: ModelIR, lowered: Lowered) -> bool:
+    """Another version of nnspec arranges the same operators differently, so the graph is run."""
+    from onnx.reference import ReferenceEvaluator  # slow to load
+
+    arranging = {"Concat", "Slice", "Cast", "Equal", "MatMul", "Add"}
+    known = arranging | {node.op_type for node in again.graph.node}
+    if any(node.op_type not in known for node in written.graph.node):
+        return False
+    sample = samples.made_up(lowered, _ROWS)
+    cells = {}
+    is_float32 = any(each.type.tensor_type.elem_type == TensorProto.FLOAT for each in written.graph.input)
+    dtype = np.float32 if is_float32 else np.float64
+    for index, column in enumerate(model.pipeline.inputs):
+        if column.kind == "categories":
+            words = [*(column.categories or ()), "unseen label", ""]  # UNSEEN and MISSING count from the end
+            if takes_text(column):
+                values = np.array(words, object)
+            else:
+                values = np.array(list(map(number_in, words)), dtype)
+            cells[str(column.name)] = values[sample[index], None]
+        else:
+            cells[str(column.name)] = sample[index].astype(dtype)[:, None]
+            sample[index] = sample[index].astype(dtype).astype(np.float64)
+    if not any(map(takes_text, model.pipeline.inputs)):
+        cells = {written.graph.input[0].name: np.hstack(list(cells.values()))}
+    try:
+        *predictions, outputs = map(np.asarray, ReferenceEvaluator(written).run(None, cells))
+    except (RuntimeError, IndexError):
+        return False
+    expected = samples.outputs_for(model, sample)
+    decoded = Predictor(model).encoder.predictions(outputs).reshape(_ROWS, -1).T
+    return _close(outputs, expected) and all(map(_close, predictions, decoded))
+
+
+def _close(found: np.ndarray, expected: np.ndarray) -> bool:
+    if found.dtype.kind != "f":
+        return found.tolist() == expected.tolist()
+    expected = expected.astype(np.float64)
+    return np.allclose(found, expected, 1e-4, 1e-4 * np.nanmax(np.abs(expected)), equal_nan=True)

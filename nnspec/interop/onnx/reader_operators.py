@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from nnspec.interop.onnx.flow import Flow, Pair, Result, Test, Unfit, Value, demand
+from nnspec.interop.onnx.reader_values import Condition, FinalValue, Flow, Pair, Unfit, Value, demand
 from nnspec.maths.activations import SIGMOID
 from nnspec.maths.formula import Term, formula_of
 
@@ -22,6 +22,8 @@ _UNUSUAL = "a plain dense network does not use it in this way"
 
 @dataclass(frozen=True)
 class Use:
+    """One node of the graph, with the values that it takes."""
+
     operands: list[Any]  # None for one that is left out
     attributes: dict[str, Any]
     opset: int
@@ -47,9 +49,8 @@ def _unitwise(operands: list[Any], build: Callable[..., Term]) -> Flow:
     flows = [operand for operand in operands if isinstance(operand, Flow)]
     demand(flows and all(isinstance(operand, Flow | np.ndarray) for operand in operands), _UNUSUAL)
     first = flows[0]
-    demand(
-        all(flow is first or (flow.shares_layer(first) and flow.row == first.row) for flow in flows), _BRANCH
-    )
+    for flow in flows:
+        demand(flow is first or (flow.shares_layer(first) and flow.row == first.row), _BRANCH)
     demand(all(flow.term and not flow.is_scaled for flow in flows), "it does not follow a dense layer")
     assert first.term is not None
     terms = []
@@ -120,7 +121,7 @@ def _clip(use: Use) -> Flow:
 
 
 def _where(use: Use) -> Flow:
-    return _unitwise([use.take(0, Test).flow, *use.operands[1:]], lambda c, a, b: c.apply("pick", a, b))
+    return _unitwise([use.take(0, Condition).flow, *use.operands[1:]], lambda c, a, b: c.apply("pick", a, b))
 
 
 def _matmul(use: Use) -> Flow:
@@ -130,7 +131,8 @@ def _matmul(use: Use) -> Flow:
 def _gemm(use: Use) -> Flow:
     demand(not use.get("transA", 0), "transA mixes the examples")
     weights = use.take(1, np.ndarray, "its weights are not constants") * use.get("alpha", 1.0)
-    flow, biases = use.take(0, Flow).dense(weights.T if use.get("transB", 0) else weights), use.optional(2)
+    flow = use.take(0, Flow).dense(weights.T if use.get("transB", 0) else weights)
+    biases = use.optional(2)
     return flow if biases is None else flow.plus(flow.per_unit(biases) * use.get("beta", 1.0))
 
 
@@ -162,12 +164,13 @@ def _softmax(use: Use) -> Flow:
 
 
 def _cast(use: Use) -> Value:
-    value, to = use.operands[0], use.get("to", None)
-    if isinstance(value, Result) and value.is_choice:
+    value = use.operands[0]
+    to = use.get("to", None)
+    if isinstance(value, FinalValue) and value.is_choice:
         kinds = np.array(value.labels).dtype.kind
         demand(to in (TensorProto.INT64, TensorProto.INT32) and kinds == "i", "it changes the labels")
         return value
-    demand(to in _REALS and not isinstance(value, Test), "it does not cast to float or double")
+    demand(to in _REALS and not isinstance(value, Condition), "it does not cast to float or double")
     if isinstance(value, np.ndarray):
         demand(not np.any(value == ANY_ROWS), "it computes with the number of examples")
         return value.astype(_REALS[to])
@@ -181,7 +184,8 @@ def _flatten(use: Use) -> Flow:
 
 
 def _reshape(use: Use) -> Value:
-    value, shape = use.operands[0], use.take(1, np.ndarray).tolist()
+    value = use.operands[0]
+    shape = use.take(1, np.ndarray).tolist()
     if isinstance(value, np.ndarray):
         return value.reshape(shape)
     if isinstance(value, Flow) and value.batched and len(shape) == 2:
@@ -191,15 +195,14 @@ def _reshape(use: Use) -> Value:
     return _rearranged(use)
 
 
-def _rearranged(use: Use) -> Result:
-    value = use.take(0, Flow | Result)
-    return value if isinstance(value, Result) else Result(value)
+def _rearranged(use: Use) -> FinalValue:
+    value = use.take(0, Flow | FinalValue)
+    return value if isinstance(value, FinalValue) else FinalValue(value)
 
 
 def _squeeze(use: Use) -> Value:
-    return (
-        use.operands[0].squeeze(_axes(use)) if isinstance(use.operands[0], np.ndarray) else _rearranged(use)
-    )
+    value = use.operands[0]
+    return value.squeeze(_axes(use)) if isinstance(value, np.ndarray) else _rearranged(use)
 
 
 def _axes(use: Use) -> Any:
@@ -209,7 +212,7 @@ def _axes(use: Use) -> Any:
 
 def _shape(use: Use) -> np.ndarray:
     flow = use.take(0, Flow)
-    return np.array((use.rows,) * flow.batched + flow.row)[use.get("start", 0) : use.get("end", None)]
+    return np.array(flow.shape(use.rows))[use.get("start", 0) : use.get("end", None)]
 
 
 def _concat(use: Use) -> Value:
@@ -224,13 +227,13 @@ def _concat(use: Use) -> Value:
     return Pair(second)
 
 
-def _argmax(use: Use) -> Result:
+def _argmax(use: Use) -> FinalValue:
     value = use.take(0, Flow | Pair)
     flow, count = (value.flow, 2) if isinstance(value, Pair) else (value, value.width)
     flow.along_units(use.get("axis", 0))
     demand(count > 1 and flow.thetas and not flow.is_scaled, "it does not follow the last layer")
     demand(not use.get("select_last_index", 0), "it breaks ties in another way")
-    return Result(flow, tuple(range(count)), is_choice=True)
+    return FinalValue(flow, tuple(range(count)), is_choice=True)
 
 
 def _gather(use: Use) -> Value:
@@ -238,19 +241,19 @@ def _gather(use: Use) -> Value:
     demand(table.ndim == 1, "it looks rows up in a table")
     if isinstance(use.operands[1], np.ndarray):
         return np.asarray(table[use.operands[1]])
-    choice = use.take(1, Result)
+    choice = use.take(1, FinalValue)
     demand(choice.is_choice, _UNUSUAL)
     return replace(choice, labels=tuple(table[list(choice.labels)].tolist()))
 
 
-def _zip_map(use: Use) -> Result:
+def _zip_map(use: Use) -> FinalValue:
     value = use.take(0, Flow | Pair)
-    labels = use.get("classlabels_int64s", None) or [
-        each.decode() for each in use.get("classlabels_strings", [])
-    ]
+    labels = use.get("classlabels_int64s", None)
+    if not labels:
+        labels = [each.decode() for each in use.get("classlabels_strings", [])]
     flow, count = (value.flow, 2) if isinstance(value, Pair) else (value, value.width)
     demand(len(labels) == count > 1 and not flow.is_scaled, "its labels do not match the units")
-    return Result(flow, tuple(labels))
+    return FinalValue(flow, tuple(labels))
 
 
 def _constant(use: Use) -> np.ndarray:
@@ -273,7 +276,7 @@ OPERATORS: dict[str, Callable[[Use], Value]] = {
     "HardSigmoid": _activation(lambda z, use: _ramp(z, use.get("alpha", 0.2), use.get("beta", 0.5))),
     "HardSwish": _activation(lambda z, _: z * _ramp(z, 1 / 6, 0.5)),
     "Clip": _clip,
-    "Greater": lambda use: Test(_primitive("sub", use)),
+    "Greater": lambda use: Condition(_primitive("sub", use)),
     "Where": _where,
     "Softmax": _softmax,
     "MatMul": _matmul,

@@ -10,8 +10,8 @@ from onnx import ModelProto, helper
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import Argmax, Lowered, OutputPrimitive, Quantity, Threshold
 from nnspec.interop.lookups import cell_notes, rounded_up, takes_text
-from nnspec.interop.onnx.graph import ML, Graph, activate, primitives
-from nnspec.interop.onnx.inputs import Inputs, fits_float32, need_double, unit_places
+from nnspec.interop.onnx.writer_graph import ML, Graph, activate, primitives
+from nnspec.interop.onnx.writer_inputs import Inputs, fits_float32, need_double, unit_places
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network, Random
 from nnspec.ir.spec import SpecIR
@@ -25,7 +25,9 @@ IR_VERSION = 8
 OPSETS = {"": 17, ML: 2}
 # In the metadata, what `import` needs beside the graph's weights: the statements of the pipeline and the
 # first member; as JSON, each member's share and statements; and the errors behind intervals.
-SPEC_KEY, MEMBERS_KEY, ERRORS_KEY = "nnspec", "nnspec.members", "nnspec.errors"
+SPEC_KEY = "nnspec"
+MEMBERS_KEY = "nnspec.members"
+ERRORS_KEY = "nnspec.errors"
 
 
 def onnx_file(model: ModelIR) -> tuple[bytes, list[str]]:
@@ -36,7 +38,7 @@ def onnx_file(model: ModelIR) -> tuple[bytes, list[str]]:
 
 def tensor_name(kind: str, number: int, member: int) -> str:
     """Of the weights or biases of a layer, or of a column's table of rows. Members count from 0."""
-    return f"{kind}{number}" + f".{member + 1}" * bool(member)
+    return f"{kind}{number}.{member + 1}" if member else f"{kind}{number}"
 
 
 def onnx_model(model: ModelIR) -> ModelProto:
@@ -78,9 +80,12 @@ def _metadata(model: ModelIR) -> dict[str, str]:
 
 def _blend(graph: Graph, model: ModelIR, lowered: Lowered, inputs: Inputs) -> str:
     """The sum of each member's share times its last z."""
-    apply, add, precision = graph.apply, partial(graph.apply, "Add"), model.precision
+    apply = graph.apply
+    add = partial(graph.apply, "Add")
+    precision = model.precision
     multiplied, looked_up = unit_places(lowered.inputs)
-    units, rows = inputs.units(), {index: inputs.row_of(index) for index in looked_up}
+    units = inputs.units()
+    rows = {index: inputs.row_of(index) for index in looked_up}
 
     def tensor(values: np.ndarray, kind: str, number: int, member: int) -> str:
         return graph.constant(values, precision, tensor_name(kind, number, member))
@@ -132,12 +137,12 @@ def _favouring(graph: Graph, primitive: Argmax, units: str, precision: str) -> s
     """Values whose largest is the chosen label's."""
     if primitive.favoured is None:
         return units
-    apply, number = graph.apply, partial(graph.constant, dtype=np.float64)
+    apply = graph.apply
+    number = partial(graph.constant, dtype=np.float64)
     units = apply("Max", graph.cast(units, precision, np.float64), number(np.finfo(np.float64).tiny))
     chances = apply("Div", units, apply("ReduceSum", units, graph.constant([1], np.int64)))
-    verdicts = apply(
-        "Where", apply("GreaterOrEqual", chances, number(primitive.above)), number(2), number(-1)
-    )
+    is_enough = apply("GreaterOrEqual", chances, number(primitive.above))
+    verdicts = apply("Where", is_enough, number(2), number(-1))
     is_favoured = graph.constant(np.arange(len(primitive.labels)) == primitive.favoured, bool)
     return apply("Where", is_favoured, verdicts, chances)
 
@@ -149,7 +154,8 @@ def _give_label(graph: Graph, primitive: Threshold | Argmax, index: str) -> None
 
 
 def _notes(written: ModelProto, model: ModelIR, precise: list[str]) -> list[str]:
-    given, columns = "float64" if precise else "float32", model.pipeline.inputs
+    given = "float64" if precise else "float32"
+    columns = model.pipeline.inputs
     texts = [str(column.name) for column in columns if takes_text(column)]
     if texts:
         rest = f", and {given} for the others" if len(texts) < len(columns) else ""

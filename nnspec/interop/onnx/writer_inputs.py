@@ -17,7 +17,7 @@ from nnspec.interop.lookups import (
     takes_text,
     text_codes,
 )
-from nnspec.interop.onnx.graph import ML, Graph, primitives
+from nnspec.interop.onnx.writer_graph import ML, Graph, primitives
 from nnspec.ir.columns import Column
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
@@ -56,7 +56,8 @@ def _has_waves(primitive: InputPrimitive) -> bool:
 
 def _is_delicate(network: Network) -> bool:
     """Whether the weights of a float64 network hint at inputs that must not be rounded."""
-    first, formula = np.abs(network.thetas[0]), network.activations[0].formula
+    first = np.abs(network.thetas[0])
+    formula = network.activations[0].formula
     jumps = formula is not None and any(step.operation in ("step", "pick") for step in formula.steps)
     largest = first[:, 1:].max(axis=0)
     is_extreme = first.max() > _FARTHEST or ((largest > 0) & (largest < 1e-30)).any()
@@ -67,18 +68,19 @@ def _survives(column: Column) -> bool:
     if column.kind == "categories":
         keys = np.array(list(number_codes(column)))
         return np.abs(keys).max() < _EXACT_WHOLE and len(set(keys.astype(np.float32))) == len(keys)
-    center, scale = column.center or 0.0, column.scale or 1.0
+    center = column.center or 0.0
+    scale = column.scale or 1.0
     if column.range is None:
         return fits_float32(center, scale)
     low, high = column.range
     size = max(abs(low), abs(high))
     is_whole = low % 1 == high % 1 == 0 and size < _EXACT_WHOLE
     if transform_of(column):  # the scaling is then not in the units of the cells
-        center, scale = 0.0, size * scale
+        center = 0.0
+        scale = size * scale
     spread = min(abs(scale), high - low or math.inf)
-    return size < 1e30 and fits_float32(
-        max(abs(center), size), spread, _FARTHEST_WHOLE if is_whole else _FARTHEST
-    )
+    farthest = _FARTHEST_WHOLE if is_whole else _FARTHEST
+    return size < 1e30 and fits_float32(max(abs(center), size), spread, farthest)
 
 
 def unit_places(inputs: Sequence[InputPrimitive]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
@@ -106,12 +108,18 @@ class Inputs:
 
     def __init__(self, graph: Graph, lowered: Lowered, given: str, precision: str) -> None:
         """`given` is the type of the numbers that are fed."""
-        self._graph, self._primitives, self._given, self._precision = graph, lowered.inputs, given, precision
+        self._graph = graph
+        self._primitives = lowered.inputs
+        self._given = given
+        self._precision = precision
         self._columns = columns = lowered.pipeline.inputs
         texts = list(map(takes_text, columns))
-        self._matrix = None if any(texts) else graph.take(graph.fresh("X"), given, len(columns))
-        for column, is_text in zip(columns, texts, strict=True) if any(texts) else ():
-            graph.take(str(column.name), object if is_text else given, 1)
+        self._matrix = None  # the graph's one input, unless each column is fed under its name
+        if any(texts):
+            for column, is_text in zip(columns, texts, strict=True):
+                graph.take(str(column.name), object if is_text else given, 1)
+        else:
+            self._matrix = graph.take(graph.fresh("X"), given, len(columns))
         quantities = [index for index, column in enumerate(columns) if column.kind != "categories"]
         self._quantities = {index: place for place, index in enumerate(quantities)}
         is_plain = given == precision == "float32" and all(
@@ -124,12 +132,16 @@ class Inputs:
 
     def units(self) -> str | None:
         """The matrix of the units that are multiplied, if there are any."""
-        graph, groups, start = self._graph, dict[object, list[tuple[InputPrimitive, int]]](), 0
+        graph = self._graph
+        groups: dict[object, list[tuple[InputPrimitive, int]]] = {}  # each primitive with its first unit
+        start = 0
         for each in self._primitives:
             if _is_looked_up(each):
                 continue
-            is_alone = self._columns[each.columns[0]].kind == "categories"
-            key = start if is_alone else (type(each), each.formula if isinstance(each, Scaled) else None)
+            if self._columns[each.columns[0]].kind == "categories":
+                key: object = start  # it shares with no other
+            else:
+                key = type(each), each.formula if isinstance(each, Scaled) else None
             groups.setdefault(key, []).append((each, start))
             start += each.width
         if not groups:
@@ -143,7 +155,9 @@ class Inputs:
         return self._graph.apply("Squeeze", self._filled_codes(index), self._graph.constant([1], np.int64))
 
     def _group(self, group: Sequence[InputPrimitive]) -> str:
-        graph, first, index = self._graph, group[0], group[0].columns[0]
+        graph = self._graph
+        first = group[0]
+        index = group[0].columns[0]
         if isinstance(first, Scaled):
             return self._scaled([each for each in group if isinstance(each, Scaled)], first.formula)
         if isinstance(first, Ramps):
@@ -167,7 +181,8 @@ class Inputs:
 
     @cached_property
     def _swapped(self) -> str:
-        graph, cells = self._graph, self._cells(list(self._quantities))
+        graph = self._graph
+        cells = self._cells(list(self._quantities))
         x = graph.cast(cells, self._given, self._working)
         every = (number_swaps(self._columns[index]).items() for index in self._quantities)
         for swaps in zip_longest(*every, fillvalue=(math.nan, 0.0)):
@@ -178,11 +193,9 @@ class Inputs:
 
     @cached_property
     def _filled(self) -> str:
-        graph, x, fills = (
-            self._graph,
-            self._swapped,
-            [self._columns[index].fill for index in self._quantities],
-        )
+        graph = self._graph
+        x = self._swapped
+        fills = [self._columns[index].fill for index in self._quantities]
         if all(fill is None for fill in fills):
             return x
         row = graph.constant([math.nan if fill is None else fill for fill in fills], self._working, "fill")
@@ -212,14 +225,15 @@ class Inputs:
         working = "float64" if is_fine else self._working
         x = graph.cast(self._filled, self._working, working)
         x = self._of(x, [each.columns[0] for each in group for _ in range(each.width)])
-        x = apply(
-            "Div", apply("Sub", x, graph.constant(lows, working, "edges")), graph.constant(widths, working)
-        )
+        x = apply("Sub", x, graph.constant(lows, working, "edges"))
+        x = apply("Div", x, graph.constant(widths, working))
         x = apply("Clip", x, graph.constant(0, working), graph.constant(1, working))
         return graph.cast(x, working, self._precision)
 
     def _filled_codes(self, index: int) -> str:
-        graph, codes, fill = self._graph, self._codes_of(index), missing_code(self._columns[index])
+        graph = self._graph
+        codes = self._codes_of(index)
+        fill = missing_code(self._columns[index])
         if fill < 0:
             return codes
         is_missing = graph.apply("Equal", codes, graph.constant(MISSING, np.int64))
@@ -227,12 +241,12 @@ class Inputs:
 
     def _codes_of(self, index: int) -> str:
         if index not in self._codes:
-            column, cells = self._columns[index], self._cells([index])
-            self._codes[index] = (
-                self._encoded(cells, "keys_strings", _padded(column))
-                if takes_text(column)
-                else self._number_codes(cells, number_codes(column))
-            )
+            column = self._columns[index]
+            cells = self._cells([index])
+            if takes_text(column):
+                self._codes[index] = self._encoded(cells, "keys_strings", _padded(column))
+            else:
+                self._codes[index] = self._number_codes(cells, number_codes(column))
         return self._codes[index]
 
     def _encoded(self, cells: str, keys: str, table: dict[str, int] | dict[int, int]) -> str:
@@ -241,13 +255,13 @@ class Inputs:
 
     def _number_codes(self, cells: str, codes: dict[float, int]) -> str:
         graph, apply = self._graph, self._graph.apply
-        unseen, is_missing = graph.constant(UNSEEN, np.int64), apply("IsNaN", cells)
+        unseen = graph.constant(UNSEEN, np.int64)
+        is_missing = apply("IsNaN", cells)
         if len(codes) > _MOST_COMPARED and all(key % 1 == 0 for key in codes):
             whole = graph.cast(cells, self._given, np.int64)
             found = self._encoded(whole, "keys_int64s", {int(key): code for key, code in codes.items()})
-            found = apply(
-                "Where", apply("Equal", graph.cast(whole, np.int64, self._given), cells), found, unseen
-            )
+            is_whole = apply("Equal", graph.cast(whole, np.int64, self._given), cells)
+            found = apply("Where", is_whole, found, unseen)
             return apply("Where", is_missing, graph.constant(MISSING, np.int64), found)
         matches = graph.joined([apply("Equal", cells, graph.constant(list(codes), self._given)), is_missing])
         # At most one matches, so the product picks its code, counted from UNSEEN.

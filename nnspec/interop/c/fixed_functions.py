@@ -35,8 +35,9 @@ def bins(x: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each x's bin, and its fraction of the way across it. Edges are at most LARGEST."""
     first = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)
     part, whole = x - edges[first], edges[first + 1] - edges[first]
-    while (is_long := whole >> 17 > 0).any():
-        part, whole = part >> 2 * is_long, whole >> 2 * is_long
+    while (whole >= 2**17).any():
+        shift = np.where(whole >= 2**17, 2, 0)
+        part, whole = part >> shift, whole >> shift
     across = (part << 15) // np.maximum(whole, 1)
     below = x <= edges[0]
     return np.where(below, 0, first), np.where(below, 0, np.where(x >= edges[-1], WHOLE, across))
@@ -54,8 +55,8 @@ static inline int32_t ${p}_curve(int32_t x, const int32_t *points, size_t count)
 """
 
 
-class Curve(NamedTuple):
-    """Both are at most LARGEST."""
+class PiecewiseLinear(NamedTuple):
+    """Straight lines between points, whose coordinates are at most LARGEST."""
 
     xs: np.ndarray
     ys: np.ndarray
@@ -71,7 +72,7 @@ def fit_curve(
     high: int,
     tolerance: Callable[[np.ndarray, np.ndarray], np.ndarray | float],
     hints: Iterable[int] = (),
-) -> Curve:
+) -> PiecewiseLinear:
     """Few points that follow the function within the tolerance at each x and y. It may bend and jump."""
     high = max(high, low + 1)
 
@@ -90,19 +91,23 @@ def fit_curve(
         xs = np.union1d(xs, middles[is_off])
     ys, slacks = measured(xs)
     chosen = _fewest(xs.tolist(), ys.tolist(), slacks.tolist(), set(kept.tolist()))
-    return Curve(xs[chosen], np.rint(ys[chosen]).astype(np.int64))
+    return PiecewiseLinear(xs[chosen], np.rint(ys[chosen]).astype(np.int64))
 
 
 def _fewest(xs: list[int], ys: list[float], slacks: list[float], kept: set[int]) -> list[int]:
     """Each line goes on for as long as some slope passes near enough to every point that it has left out."""
-    chosen, least, most = [0], -np.inf, np.inf
+    chosen = [0]
+    least = -np.inf
+    most = np.inf
     for n in range(1, len(xs)):
         slope = (ys[n] - ys[chosen[-1]]) / (xs[n] - xs[chosen[-1]])
         if chosen[-1] < n - 1 and (not least <= slope <= most or xs[n - 1] in kept):
             chosen.append(n - 1)
-            least, most = -np.inf, np.inf
+            least = -np.inf
+            most = np.inf
         run, rise = xs[n] - xs[chosen[-1]], ys[n] - ys[chosen[-1]]
-        least, most = max(least, (rise - slacks[n]) / run), min(most, (rise + slacks[n]) / run)
+        least = max(least, (rise - slacks[n]) / run)
+        most = min(most, (rise + slacks[n]) / run)
     return [*chosen, len(xs) - 1]
 
 
@@ -117,19 +122,20 @@ static inline int16_t ${p}_look_up(uint16_t x, const int16_t *table, int shift)
 """
 
 
-class Table(NamedTuple):
-    """Entries are at most 2^14."""
+class LookupTable(NamedTuple):
+    """Straight lines between evenly spaced entries, which are at most 2^14."""
 
     entries: np.ndarray
     shift: int
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        start, across = self.entries[x >> self.shift], x & ((1 << self.shift) - 1)
+        start = self.entries[x >> self.shift]
+        across = x & ((1 << self.shift) - 1)
         rise = self.entries[(x >> self.shift) + 1] - start
         return start + ((rise * across + (1 << (self.shift - 1))) >> self.shift)
 
 
-def fit_table(function: Function, tolerance: float) -> Table | None:
+def fit_table(function: Function, tolerance: float) -> LookupTable | None:
     """The shortest that is within the tolerance, or None if 1,025 entries are too few."""
     x = np.arange(0, 2**16 + 1, 16)
     wanted = function(x)
@@ -140,5 +146,5 @@ def fit_table(function: Function, tolerance: float) -> Table | None:
         gaps = wanted[stride // 2 :: stride] - (entries[:-1] + entries[1:]) / 2
         entries = np.clip(entries + np.pad((gaps[:-1] + gaps[1:]) / 4, 1), wanted.min(), wanted.max())
         if np.abs(np.interp(x, x[::stride], entries) - wanted).max() <= max(tolerance, 0.5):
-            return Table(np.rint(entries).astype(np.int64), shift)
+            return LookupTable(np.rint(entries).astype(np.int64), shift)
     return None

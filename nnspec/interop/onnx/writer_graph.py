@@ -13,7 +13,8 @@ from nnspec.maths.activations import LEAK, Activation
 
 ML = "ai.onnx.ml"
 _SAME_NAMES = "neg abs sqrt exp log sin cos erf sigmoid tanh softplus add sub mul div pow max min"
-_ERF_REACH, _ERF_POINTS = 6.0, 32  # erf(6) rounds to 1
+_ERF_REACH = 6.0  # erf(6) rounds to 1
+_ERF_POINTS = 32
 
 
 class Graph:
@@ -90,7 +91,8 @@ def activate(graph: Graph, activation: Activation, z: str, precision: str) -> st
 
 def primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
     """A table for `Formula.fold`."""
-    apply, number = graph.apply, partial(graph.constant, dtype=precision)
+    apply = graph.apply
+    number = partial(graph.constant, dtype=precision)
     table: dict[str, Callable[..., str]] = {
         **{name: partial(apply, name.capitalize()) for name in _SAME_NAMES.split()},
         "number": number,
@@ -105,7 +107,8 @@ def primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
     def erf(x: str) -> str:
         """2x / sqrt(pi) times the integral of exp(-(xt)^2) from 0 to 1, by Gauss-Legendre."""
         points, shares = np.polynomial.legendre.leggauss(_ERF_POINTS)
-        x, last = graph.bounded(x, _ERF_REACH, precision), graph.constant([-1], np.int64)
+        x = graph.bounded(x, _ERF_REACH, precision)
+        last = graph.constant([-1], np.int64)
         powers = apply("Mul", apply("Unsqueeze", apply("Mul", x, x), last), number(-((points + 1) ** 2) / 4))
         terms = apply("Mul", apply("Exp", powers), number(shares / math.sqrt(math.pi)))
         return apply("Mul", x, apply("ReduceSum", terms, last, keepdims=0))

@@ -45,7 +45,10 @@ class Flow:
 
     @property
     def rank(self) -> int:
-        return len(self.row) + self.batched
+        return len(self.shape(1))
+
+    def shape(self, rows: int) -> tuple[int, ...]:
+        return (rows, *self.row) if self.batched else self.row
 
     @property
     def is_scaled(self) -> bool:
@@ -61,7 +64,7 @@ class Flow:
     def per_unit(self, constant: np.ndarray) -> np.ndarray:
         """A constant that is broadcast against this value, as an entry for each unit."""
         demand(constant.dtype.kind == "f", "its constant is not made of real numbers")
-        shape = (1,) * self.batched + self.row
+        shape = self.shape(1)
         fits = all(
             ours in (1, theirs) for ours, theirs in zip(constant.shape[::-1], shape[::-1], strict=False)
         )
@@ -96,16 +99,23 @@ class Flow:
             weights.dtype.kind == "f" and weights.ndim == 2, "its weights are not a matrix of real numbers"
         )
         demand(len(weights) == self.width and weights.size, "its weights do not fit the layer before it")
-        weights, center, factor = weights.astype(np.float64), self.each(self.center), self.each(self.factor)
-        shift, hidden, scaling = self.each(self.shift), self.hidden, self.input_scaling
+        weights = weights.astype(np.float64)
+        center = self.each(self.center)
+        factor = self.each(self.factor)
+        shift = self.each(self.shift)
+        hidden = self.hidden
+        scaling = self.input_scaling
         if self.thetas:
             demand(self.term, "softmax can only be the last layer")
             assert self.term is not None
-            hidden, shift = (*hidden, self.term.formula()), shift - center * factor
+            hidden = *hidden, self.term.formula()
+            shift = shift - center * factor
         else:
-            scaling, factor = (center, 1 / np.abs(np.where(factor, factor, 1))), np.sign(factor)
+            scaling = center, 1 / np.abs(np.where(factor, factor, 1))
+            factor = np.sign(factor)
         theta = np.column_stack([shift @ weights, weights.T * factor])
-        row, z = (*self.row[:-1], len(theta)), Tape().variable("z")
+        row = *self.row[:-1], len(theta)
+        z = Tape().variable("z")
         return Flow(row, self.batched, (*self.thetas, theta), hidden, z, input_scaling=scaling)
 
     def layers(self) -> list[tuple[np.ndarray, Activation]]:
@@ -120,7 +130,7 @@ class Flow:
 
 
 @dataclass(frozen=True, eq=False)
-class Test:
+class Condition:
     """Where the flow is above 0."""
 
     flow: Flow
@@ -134,7 +144,7 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class FinalValue:
     """The flow's values in another arrangement, or the label that they choose. No layer can follow."""
 
     flow: Flow
@@ -142,4 +152,4 @@ class Result:
     is_choice: bool = False
 
 
-Value = np.ndarray | Flow | Test | Pair | Result
+Value = np.ndarray | Flow | Condition | Pair | FinalValue
