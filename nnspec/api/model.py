@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnspec.dataset import header_hints, prepare, suited_to
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
 from nnspec.inference.cost import cost, objective
 from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_cells, drift_lines, is_lopsided, row_flags
 from nnspec.inference.importance import contributions, importance
@@ -100,16 +100,16 @@ class Model:
 
     def explain(self, X: Any, row: int | None = None, of: Any = None) -> dict[str, Any]:
         """What `nnspec explain --json` gives. `row` counts from 0, and `of` names an output or a class."""
-        table, findings, name = self._table(X), Findings(), None if of is None else str(of)
+        table, counts, name = self._table(X), CellCounts(), None if of is None else str(of)
         if row is None:
-            found = importance(self.predictor, table, name, findings).as_dict()
+            found = importance(self.predictor, table, name, counts).as_dict()
         elif -table.rows <= row < table.rows:
             one = table.take(np.array([row % table.rows]))
-            found = contributions(self.predictor, one, table, name, findings).as_dict()
+            found = contributions(self.predictor, one, table, name, counts).as_dict()
         else:
             raise error(f"there is no row {row:,} among X's {plural(table.rows, 'row')}", fix="count from 0")
-        _warn(findings.lines(), stacklevel=3)
-        return found
+        _warn(counts.lines(), stacklevel=3)
+        return found | {"findings": [finding.as_dict() for finding in counts.findings()]}
 
     def cost(self, X: Any, y: Any = None) -> float:
         """J, with the penalty. Leave out y where X is a table that holds the outputs."""
@@ -130,9 +130,9 @@ class Model:
 
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """The scores, under the keys that --json uses: "accuracy", "rmse", "baseline" and so on."""
-        predictor, labelled, findings = self._labelled(self._table(X, y))
-        cells = predictor.encoder.cells(labelled, predictor.precision, findings)
-        self._warn_of(labelled, cells, findings, stacklevel=3)
+        predictor, labelled, counts = self._labelled(self._table(X, y))
+        cells = predictor.encoder.cells(labelled, predictor.precision, counts)
+        self._warn_of(labelled, cells, counts, stacklevel=3)
         values = predictor.encoder.values(predictor.from_cells.outputs(cells))
         return score(predictor.encoder.lowered, labelled, values).as_dict()
 
@@ -171,14 +171,14 @@ class Model:
         return blend.usual_outputs if blend else lambda _: None
 
     def _outputs(self, table: Table) -> np.ndarray:
-        predictor, findings = self.predictor, Findings()
-        cells = predictor.encoder.cells(table, predictor.precision, findings)
-        self._warn_of(table, cells, findings, stacklevel=4)
+        predictor, counts = self.predictor, CellCounts()
+        cells = predictor.encoder.cells(table, predictor.precision, counts)
+        self._warn_of(table, cells, counts, stacklevel=4)
         return predictor.from_cells.outputs(cells)
 
-    def _warn_of(self, table: Table, cells: np.ndarray, findings: Findings, stacklevel: int) -> None:
-        lines = findings.lines() if findings else []
-        if table.named and table.rows >= FEWEST_ROWS and (findings.far or is_lopsided(cells, self._centred)):
+    def _warn_of(self, table: Table, cells: np.ndarray, counts: CellCounts, stacklevel: int) -> None:
+        lines = counts.lines() if counts else []
+        if table.named and table.rows >= FEWEST_ROWS and (counts.far or is_lopsided(cells, self._centred)):
             lines += drift_lines(Drift(self.model.pipeline).add(table).moved())
         _warn(lines, stacklevel + 1)
 
@@ -213,16 +213,16 @@ class Model:
                 return figure
             examples = None
 
-    def _labelled(self, table: Table) -> tuple[Predictor, Table, Findings]:
+    def _labelled(self, table: Table) -> tuple[Predictor, Table, CellCounts]:
         """The predictor that suits these targets, and the rows that have them."""
-        suited, findings = suited_to(self.model, table), Findings()
+        suited, counts = suited_to(self.model, table), CellCounts()
         predictor = self.predictor if suited is self.model else Predictor(suited)
-        return predictor, predictor.encoder.labelled(table, findings), findings
+        return predictor, predictor.encoder.labelled(table, counts), counts
 
     def _examples(self, table: Table, stacklevel: int) -> Examples:
-        predictor, labelled, findings = self._labelled(table)
-        examples = predictor.encoder.examples(labelled, predictor.precision, findings)
-        self._warn_of(table, examples.inputs, findings, stacklevel + 1)
+        predictor, labelled, counts = self._labelled(table)
+        examples = predictor.encoder.examples(labelled, predictor.precision, counts)
+        self._warn_of(table, examples.inputs, counts, stacklevel + 1)
         return examples
 
 

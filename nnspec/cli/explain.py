@@ -1,5 +1,6 @@
 """`nnspec explain`: a model + rows -> which columns matter, or why one row is predicted as it is."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from nnspec.cli.rendering.explanations import contribution_lines, importance_lin
 from nnspec.cli.rendering.terminal import warn
 from nnspec.cli.specs import finished_model
 from nnspec.dataset import header_hints, reading_for
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.predictor import Predictor
 from nnspec.ir.sources import Reading
@@ -51,22 +52,23 @@ def explain(
 
     def explain_one(path: Path) -> Answer:
         spec = language.load(path)
-        predictor, findings = Predictor(finished_model(spec, path)), Findings()
+        predictor, counts = Predictor(finished_model(spec, path)), CellCounts()
         source = file, reading_for(spec, reading), *header_hints(spec_of(predictor.model))
         table = read_table(*source, every_row=row is not None)  # rows count as in `predict`
         if row is None:
-            ranked = importance(predictor, table, of, findings)
-            answer = Answer(lambda: importance_lines(ranked), lambda: {"ok": True} | ranked.as_dict())
+            ranked = importance(predictor, table, of, counts)
+            lines, found = partial(importance_lines, ranked), ranked.as_dict()
         else:
             if row > table.rows:
                 raise error(
                     f"there is no row {row:,} among its {plural(table.rows, 'row')}", Span(table.origin)
                 )
             others = read_table(*source) if file.is_file() else table  # a pipe cannot be read again
-            why = contributions(predictor, table.take(slice(row - 1, row)), others, of, findings)
-            answer = Answer(lambda: contribution_lines(why, row), lambda: {"ok": True} | why.as_dict())
-        for line in findings.lines():
+            why = contributions(predictor, table.take(slice(row - 1, row)), others, of, counts)
+            lines, found = partial(contribution_lines, why, row), why.as_dict()
+        for line in counts.lines():
             warn(line)
-        return answer
+        findings = [finding.as_dict() for finding in (*table.findings, *counts.findings())]
+        return Answer(lines, lambda: {"ok": True, **found, "findings": findings})
 
     each_spec([spec_file], explain_one, as_json)

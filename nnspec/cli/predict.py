@@ -24,10 +24,11 @@ from nnspec.ir.sources import Reading
 from nnspec.ir.spelling import quoted
 from nnspec.ir.writer import spec_of
 from nnspec.support.diagnostics import Span, error
+from nnspec.support.findings import Finding, notes_of
 from nnspec.support.saving import replacing
 from nnspec.support.wording import plural
 from nnspec.tables.formats.files import expand, stream_table
-from nnspec.tables.formats.joining import joined_notes
+from nnspec.tables.formats.joining import joined_findings
 from nnspec.tables.table import Table
 
 _STREAM = Path("-")
@@ -78,15 +79,15 @@ def predict(
 
     intervals = None if interval is None else Intervals(predictor, _level(interval))
     source = sys.stdin.buffer if file == _STREAM else file
-    notes: list[str] = []
+    findings: list[Finding] = []
     batches = stream_table(
         source, reading_for(spec, reading), *header_hints(spec_of(predictor.model)), every_row=True
     )
     predictions = Predictions(
         predictor, keep or (), scores, intervals, flags, Drift(predictor.model.pipeline)
     )
-    _write(predictions.pieces(_noted(batches, notes)), output)
-    for line in (*notes, *predictions.findings.lines(), *drift_lines(predictions.drift.moved())):
+    _write(predictions.pieces(_noted(batches, findings)), output)
+    for line in (*notes_of(findings), *predictions.counts.lines(), *drift_lines(predictions.drift.moved())):
         warn(line)
     if output != _STREAM:
         tell(f"Wrote {plural(predictions.rows, 'row')} to {output}")
@@ -104,9 +105,9 @@ def _level(text: str) -> float:
     )
 
 
-def _noted(batches: Iterable[Table], notes: list[str]) -> Iterator[Table]:
+def _noted(batches: Iterable[Table], findings: list[Finding]) -> Iterator[Table]:
     for batch in batches:
-        notes[:] = joined_notes([*notes, *batch.notes])
+        findings[:] = joined_findings([*findings, *batch.findings])
         yield batch
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nnspec.cli.rendering import csv_text
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Argmax
 from nnspec.inference.drift import Drift, row_flags
 from nnspec.inference.intervals import Intervals
@@ -30,7 +30,7 @@ class Predictions:
     # Of all the batches so far:
     drift: Drift
     rows: int = 0
-    findings: Findings = field(default_factory=Findings)
+    counts: CellCounts = field(default_factory=CellCounts)
 
     def pieces(self, batches: Iterable[Table]) -> Iterator[bytes]:
         sizes = self.predictor.model.members[0].network.sizes
@@ -52,7 +52,7 @@ class Predictions:
         yield header or b""
 
     def _cells(self, table: Table) -> list:
-        encoder, outputs = self.predictor.encoder, self.predictor.outputs(table, self.findings)
+        encoder, outputs = self.predictor.encoder, self.predictor.outputs(table, self.counts)
         cells = [
             csv_text.number_cells(values) if labels is None else csv_text.label_cells(labels, values)
             for _, labels, values in encoder.columns(outputs)
@@ -76,7 +76,9 @@ class Predictions:
                 names += [f"p({prefix}{label})" for label in getattr(step, "labels", ())]
         if self.intervals:
             names += [f"{each.name}_{end}" for each in self.intervals.outputs for end in ("low", "high")]
-        names = list(distinct_names([*names, *["flags"] * self.flags]))
+        if self.flags:
+            names.append("flags")
+        names = list(distinct_names(names))
         given = [f"{name}_given" if name in names else name for name in kept]
         return [*distinct_names([*names, *given])[len(names) :], *names]
 

@@ -11,6 +11,7 @@ from nnspec.ir.sources import File, Folds, Share
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, error
+from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import numbers_of, refuse_infinite
 from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table
@@ -26,7 +27,7 @@ class Dataset:
     train: Table | None
     validate: Table | None = None
     test: Table | None = None
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # what was guessed or dropped on the way
     weight: Column | None = None  # of `weigh by`
     group: Column | None = None  # rows that agree in it stay on one side of every split
     order: Column | None = None  # held-out rows are later by it than those that predict them

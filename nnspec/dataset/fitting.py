@@ -1,25 +1,38 @@
-"""A data set -> its fitted pipeline, and its network with the number of inputs that the pipeline gives."""
+"""A data set -> its fitted pipeline, the lines that describe it, and its model before any training."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.infer.outputs import typed_outputs
+from nnspec.dataset.network import load_weights, scale_of, sized, with_last_layer
+from nnspec.dataset.preparing import prepare
+from nnspec.dataset.stated import stated_schema
 from nnspec.features.encoding import Settings
-from nnspec.features.pipeline import input_width, learn, lower_outputs
-from nnspec.features.targets import refuse_out_of_reach
-from nnspec.ir.columns import Pipeline
-from nnspec.ir.network import Matrix, Network, Random
+from nnspec.features.pipeline import learn
+from nnspec.features.primitives import ONE_HOT
+from nnspec.features.targets import read_targets, refuse_out_of_reach, with_targets
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.network import Matrix, Network, initial_thetas
+from nnspec.ir.recipe import default_precision
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
-from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.findings import Finding, notes_of
 from nnspec.support.wording import listing, plural
+from nnspec.tables.matching import align, made_up
+from nnspec.tables.table import Table
+
+_NAMES_SHOWN = 12
 
 
 class Fitted(NamedTuple):
     pipeline: Pipeline
     network: Network
-    notes: tuple[str, ...] = ()  # the data set's, then what learning filled or left out
+    findings: tuple[Finding, ...] = ()  # the data set's, then what learning filled or left out
 
 
 def stated_pipeline(dataset: Dataset) -> Pipeline:
@@ -36,29 +49,24 @@ def settings_of(dataset: Dataset) -> Settings:
     return Settings(scale, dataset.open_layers or len(layers) > 1, activation, loss.rules.scales_targets)
 
 
-def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:
-    starts = network.starts
-    return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
-
-
 def fit_pipeline(dataset: Dataset) -> Fitted:
     """Learns from the training rows alone. A trained model's pipeline stays as it is."""
     spec, table, pipeline = dataset.spec, dataset.train, stated_pipeline(dataset)
-    notes: list[str] = []
+    findings: list[Finding] = []
     if dataset.pipeline:
         pipeline = dataset.pipeline
     elif table is None or spec.trained:
         _require_categories(spec, pipeline)
     else:
         try:
-            pipeline, notes = learn(pipeline, table, settings_of(dataset))
+            pipeline, findings = learn(pipeline, table, settings_of(dataset))
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
     activation, loss = dataset.network.layers[-1].activation, dataset.network.loss
     if table is not None and activation and loss and (loss.rules.targets or not dataset.any_target):
         for column in pipeline.outputs:
             refuse_out_of_reach(table, column, activation, spec.place("layers", "loss"))
-    return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.notes, *notes))
+    return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.findings, *findings))
 
 
 def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
@@ -69,40 +77,92 @@ def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
             raise error(cause, spec.place(f"column {column.name}"), fix)
 
 
-def stated_width(network: Network) -> int | None:
-    """The number of input units, where `layers` or the weights give it."""
-    first = network.layers[0].weights if network.layers else None
-    return first.values.shape[1] - 1 if isinstance(first, Matrix) else network.inputs
+def model_of(spec: SpecIR) -> ModelIR:
+    """Of a saved model, or of a spec whose weights are all written. The latter may learn from `data`."""
+    if spec.trained:
+        loaded = replace(spec, network=load_weights(spec, spec.network))
+        dataset = Dataset(spec, *stated_schema(loaded), None)
+    else:
+        dataset = prepare(spec)
+    pipeline, first, _ = fit_pipeline(dataset)
+    last = first.layers[-1]
+    assert last.size and last.activation
+    members = [Member(first, spec.members[0].share if spec.members else 1.0)]
+    for member in spec.members[1:]:
+        network = with_last_layer(load_weights(spec, member.network), last.size, last.activation)
+        members.append(Member(sized(spec, network, pipeline), member.share))
+    if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
+        raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
+    return ModelIR(pipeline, tuple(members), spec.errors)
 
 
-def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
-    """With an input for each of the pipeline's units."""
-    try:
-        width = input_width(pipeline)
-    except SpecError as fault:
-        raise fault.at(spec.place("polynomial")) from None
-    if pipeline.decision:
-        try:
-            lower_outputs(pipeline, network.layers[-1])
-        except SpecError as fault:
-            raise fault.at(spec.place("decide")) from None
-    if (stated := stated_width(network)) not in (None, width):
-        names = [
-            write_name(column.name)
-            + (f" ({len(column.categories):,} categories)" if column.categories else "")
-            + "".join(f" (with `{clause.keyword}`)" for clause in column.encodings)
-            for column in pipeline.inputs
-        ]
-        products = f"`polynomial {pipeline.polynomial.degree}` of " if pipeline.polynomial else ""
-        given = f"{width:,}: {products}{listing(names, 10)}"
-        cause = f"the network has {plural(stated or 0, 'input')}, but the data gives {given}"
-        fix = "pick the columns with `inputs` or `ignore`"
-        if not isinstance(network.layers[0].weights, Matrix):
-            fix = f"start `layers` with {width} or `auto`, or {fix}"
-        raise error(cause, spec.place("layers", "weights"), fix)
-    network = replace(network, inputs=width)
-    if network.weight_count > limits.WEIGHTS:
-        count = plural(network.weight_count, "weight")
-        cause = f"with {plural(width, 'input')} the network has {count}; the limit is {limits.WEIGHTS:,}"
-        raise error(cause, spec.place("layers"), "use fewer inputs or smaller layers")
-    return network
+def initial_model(dataset: Dataset, fitted: Fitted) -> ModelIR:
+    """With the weights that are written, and the others as the seed draws them."""
+    spec, network = dataset.spec, fitted.network
+    network = replace(
+        network,
+        penalty=0.0 if network.penalty == "auto" else network.penalty or 0.0,
+        precision=network.precision
+        or default_precision(spec.recipe.train.method if spec.recipe.train else None),
+    )
+    members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
+    members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
+    return ModelIR(fitted.pipeline, tuple(members), spec.errors)
+
+
+def suited_to(model: ModelIR, table: Table) -> ModelIR:
+    """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
+    pipeline = model.pipeline
+    has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
+    if has_learned or not table.outputs or not made_up(pipeline.output_names):
+        return model
+    with suppress(SpecError):
+        read_targets(
+            with_targets(align(table, pipeline, with_outputs=True), pipeline.outputs), pipeline.outputs
+        )
+        return model
+    marked = tuple(map(Column, list(table.columns)[-table.outputs :]))
+    outputs, _ = typed_outputs(SpecIR(model.members[0].network), with_targets(table, marked), marked)
+    return replace(model, pipeline=replace(pipeline, outputs=outputs, header=()))
+
+
+def describe(pipeline: Pipeline, findings: Iterable[Finding] = ()) -> list[str]:
+    """The roles, then the notes."""
+    inputs, outputs = pipeline.inputs, pipeline.outputs
+    lines = _lines("inputs", inputs, "categories")
+    if products := pipeline.polynomial:
+        scaled = ", and then scaled" if products.scales else ""
+        lines.append(f"inputs: the numbers are multiplied up to degree {products.degree}{scaled}")
+    if flagged := [write_name(column.name) for column in inputs if column.clause("indicator")]:
+        lines.append(f"inputs, whether missing: {_names(flagged)}")
+    lines += _lines("outputs", outputs, "classes")
+    used = {*pipeline.input_names, *pipeline.output_names}
+    if unused := [write_name(name) for name in pipeline.header if name not in used]:
+        lines.append(f"not inputs: {listing(unused, _NAMES_SHOWN)}")
+    return [*lines, *notes_of(findings)]
+
+
+def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for column in columns:
+        name = write_name(column.name)
+        if column.clause("log"):
+            name += " (log)"
+        if column.dates:
+            groups.setdefault("dates", []).append(write_name(column.name))
+        elif column.categories is None:
+            is_scaled = bool(column.center) or column.scale not in (None, 1)
+            group = "scaled numbers" if is_scaled else "numbers as they are"
+            groups.setdefault(f"{group}, outliers softened" if column.clip else group, []).append(name)
+        elif role == "outputs" and column.categories == ONE_HOT:
+            groups.setdefault("a class each", []).append(name)
+        else:
+            values = listing(column.categories) if len(columns) == 1 else f"{len(column.categories):,}"
+            groups.setdefault(noun, []).append(f"{name} ({values})")
+    return [f"{role}, {group}: {_names(names)}" for group, names in groups.items()]
+
+
+def _names(names: list[str]) -> str:
+    if len(names) <= _NAMES_SHOWN:
+        return ", ".join(names)
+    return f"{', '.join(names[:3])}, ..., {names[-1]} ({plural(len(names), 'column')})"

@@ -1,29 +1,28 @@
-"""A spec's paths -> tables and weights."""
+"""A spec's `data`, `validate` or `test` -> its table: from a file, from the spec itself, or generated."""
+
+from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset.generated import generate
-from nnspec.ir.network import Layer, Matrix, Network, WeightsFile
 from nnspec.ir.sources import File, Generated, Reading, Rows
 from nnspec.ir.spec import SpecIR
+from nnspec.ir.writer import source_statement
 from nnspec.language.reading import inherit
-from nnspec.maths.activations import SIGMOID
-from nnspec.support import limits
-from nnspec.support.diagnostics import SpecError, error
-from nnspec.support.wording import listing, plural
-from nnspec.tables.formats.objects import from_rows
+from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import Finding
+from nnspec.tables.formats.objects import from_python, from_rows
 from nnspec.tables.matching import rename
 from nnspec.tables.table import Table
 
 
 def load_rows(spec: SpecIR, file: File | Rows | Generated) -> Table:
     if isinstance(file, Generated):
-        return replace(generate(file, spec.recipe.seed), origin=f"data {file.shape}")
+        return replace(_generated(file, spec.recipe.seed), origin=f"data {file.shape}")
     if isinstance(file, Rows):
         return _written_rows(spec, file)
-    from nnspec.tables.formats.files import read_table
+    from nnspec.tables.formats.files import read_table  # a spec with no file starts sooner without it
 
     try:
         table = read_table(spec.folder / file.path, reading_for(spec, file.reading), *header_hints(spec))
@@ -31,9 +30,18 @@ def load_rows(spec: SpecIR, file: File | Rows | Generated) -> Table:
         keyword = {spec.sources.test: "test", spec.sources.validate: "validate"}.get(file, "data")
         raise fault.at(spec.place(keyword)) from None
     data, own = spec.sources.data, file.reading.missing
-    if own and isinstance(data, File) and (replaced := [w for w in data.reading.missing if w not in own]):
-        return replace(table, not_missing=tuple(replaced))
+    if own and isinstance(data, File):
+        return replace(table, not_missing=tuple(word for word in data.reading.missing if word not in own))
     return table
+
+
+def with_statement(finding: Finding, spec: SpecIR, keyword: str) -> Finding:
+    """An option of a file is stated in the `data`, `validate` or `test` line that names the file."""
+    file = getattr(spec.sources, keyword)
+    if finding.option is None or not isinstance(file, File):
+        return finding
+    reading = replace(file.reading, **dict([finding.option]))
+    return replace(finding, statement=source_statement(keyword, File(file.path, reading)))
 
 
 def header_hints(spec: SpecIR) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
@@ -65,53 +73,55 @@ def _written_rows(spec: SpecIR, rows: Rows) -> Table:
     return rename(table, dict(zip(table.columns, inputs, strict=False)))
 
 
-def load_weights(spec: SpecIR, network: Network) -> Network:
-    """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
-    starts = network.starts
-    paths = {start.path for start in starts if isinstance(start, WeightsFile)}
-    if not paths:
-        return network
-    from nnspec.tables.formats.files import read_arrays
-
-    try:
-        files = {path: read_arrays(spec.folder / path) for path in paths}
-        layers = list(network.layers) or _layers_in(*files.items())
-        fan_in = network.inputs
-        for number, layer in enumerate(layers, 1):
-            if isinstance(layer.weights, WeightsFile):
-                path = layer.weights.path
-                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in, network.biases)
-                layers[number - 1] = replace(layer, size=len(theta), weights=Matrix(theta))
-            fan_in = layers[number - 1].size
-    except SpecError as fault:
-        raise fault.at(spec.place("weights")) from None
-    return replace(network, layers=tuple(layers))
+def _along(sides: np.ndarray) -> np.ndarray:
+    """Evenly from 0 to 1 in each class."""
+    return (np.arange(len(sides)) // 2 + 0.5) / ((len(sides) + 1) // 2)
 
 
-def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
-    path, arrays = file
-    count = 1
-    while f"Theta{count + 1}" in arrays:
-        count += 1
-    return [
-        Layer(None, SIGMOID if number < count else None, WeightsFile(path)) for number in range(1, count + 1)
-    ]
+def _spirals(sides: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    along = _along(sides)
+    return sides * (0.05 + 0.9 * along) * np.exp(2j * np.pi * 1.75 * along)
 
 
-def _theta(
-    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None, biases: bool
-) -> np.ndarray:
-    if name not in arrays:
-        raise error(f"{path} has no {name}", fix=f"it holds {listing(list(arrays)) or 'no arrays'}")
-    theta = np.atleast_2d(arrays[name])
-    if theta.ndim != 2 or theta.dtype.kind not in "biuf" or not theta.size or not np.isfinite(theta).all():
-        raise error(f"{name} in {path} is not a matrix of finite numbers")
-    if theta.size > limits.WEIGHTS:
-        raise error(f"{name} in {path} has {plural(theta.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
-    needed = (units or theta.shape[0], fan_in + biases if fan_in else theta.shape[1])
-    if theta.shape != needed:
-        fix = "transpose it" if theta.shape[::-1] == needed else "change `layers` to match"
-        cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *theta.shape, *needed)
-        bias = "the bias first" if biases else "no bias under `bias none`"
-        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with {bias}")
-    return theta if biases else np.insert(theta, 0, 0, axis=1)
+def _circles(sides: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    radius, turn = random.random((2, len(sides)))
+    return np.where(sides > 0, 0.45 * np.sqrt(radius), 0.65 + 0.3 * radius) * np.exp(2j * np.pi * turn)
+
+
+def _moons(sides: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return -sides * 0.6 * (np.exp(1j * np.pi * _along(sides)) - (0.5 + 0.25j))
+
+
+def _blobs(sides: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return sides * (0.4 + 0.4j) + _scatter(len(sides), 0.14, random)
+
+
+def _checker(sides: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    across, up = random.uniform(0.05, 0.95, (2, len(sides)))
+    return random.choice([-1, 1], len(sides)) * (across + 1j * sides * up)
+
+
+def _scatter(count: int, deviation: float, random: np.random.Generator) -> np.ndarray:
+    return random.normal(0, deviation, 2 * count).view(np.complex128)
+
+
+# Each takes every point's side, -1 or 1, and gives the points as complex numbers.
+_SHAPES = {
+    "spirals": _spirals,
+    "circles": _circles,
+    "moons": _moons,
+    "blobs": _blobs,
+    "checker": _checker,
+}
+
+
+def _generated(source: Generated, seed: int) -> Table:
+    """Seeded points in the square from -1 to 1, in the classes 0 and 1.
+
+    The noise is the standard deviation of a normal error in each coordinate.
+    """
+    random = np.random.default_rng([abs(seed), *b"data"])
+    classes = np.arange(source.rows) % 2
+    points = _SHAPES[source.shape](2 * classes - 1, random) + _scatter(source.rows, source.noise or 0, random)
+    order = random.permutation(source.rows)
+    return from_python(points[order].view(np.float64).reshape(-1, 2), classes[order])

@@ -3,36 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from nnspec.dataset.dataset import Dataset, may_have_been_seen
-from nnspec.dataset.infer.inputs import typed_inputs
-from nnspec.dataset.infer.kinds import FEW_VALUES, is_text
-from nnspec.dataset.infer.outputs import last_layer, typed_outputs
-from nnspec.dataset.infer.split_roles import (
-    check_groups_apart,
-    with_index,
-    with_split_roles,
-    with_stated_roles,
-)
-from nnspec.dataset.loading import load_rows, load_weights
-from nnspec.dataset.roles import Roles, assign_roles, check_column_lines, name_columns
-from nnspec.dataset.splits import hold_out, rows_of, sides_of
+from nnspec.dataset.infer.formats import format_findings
+from nnspec.dataset.infer.inputs import is_plain_array, typed_inputs
+from nnspec.dataset.infer.kinds import na_findings
+from nnspec.dataset.infer.outputs import may_be_classes, typed_outputs
+from nnspec.dataset.infer.splitting import with_split_roles, with_stated_roles
+from nnspec.dataset.loading import load_rows, with_statement
+from nnspec.dataset.network import load_weights
+from nnspec.dataset.roles import Roles, assign_roles, check_column_line, name_columns, with_index
+from nnspec.dataset.splits import hold_out, with_test
 from nnspec.dataset.stated import stated_schema
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.column_checks import Use
-from nnspec.ir.columns import Column, Reference, Schema
+from nnspec.ir.columns import Column, Schema
 from nnspec.ir.sources import File, Share
 from nnspec.ir.spec import SpecIR
-from nnspec.maths.activations import LINEAR, SOFTMAX
+from nnspec.ir.spelling import quoted, write_name
+from nnspec.support.diagnostics import error
+from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.values import cells_of, distinct_values, numbers_of, refuse_infinite
-from nnspec.tables.matching import align
+from nnspec.tables.cells.values import numbers_of, refuse_infinite, tally
+from nnspec.tables.matching import align, find_columns
 from nnspec.tables.table import Table, Words
 
-_SEEN_BEFORE = (
+_SEEN_BEFORE = Finding(
+    "seen_before",
     "no random share is held out, since the model may have been trained on those rows; "
-    "give a test file for an honest score"
+    "give a test file for an honest score",
 )
 
 
@@ -41,7 +39,7 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
     sources, network = spec.sources, load_weights(spec, spec.network)
     loaded = spec if network is spec.network else replace(spec, network=network)
     is_seen = may_have_been_seen(spec, sources.test)
-    notes = [_SEEN_BEFORE] if is_seen or may_have_been_seen(spec, sources.validate) else []
+    findings = [_SEEN_BEFORE] if is_seen or may_have_been_seen(spec, sources.validate) else []
     if data is None and sources.data is not None:
         data = load_rows(spec, sources.data)
     if test is None and isinstance(sources.test, File):
@@ -51,19 +49,28 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
 
     if (spec.trained and spec.columns.inputs) or (data is None and test is None):
         dataset = Dataset(spec, *stated_schema(loaded), None)
-        if data := _checked(dataset.schema, data, notes):
-            dataset = _with_test(with_stated_roles(replace(dataset, train=data), notes), share, (), notes)
+        if data:
+            dataset = replace(dataset, train=_checked(dataset, data, "data", findings))
+            dataset = with_stated_roles(dataset, findings)
+            dataset = with_test(dataset, share, (), findings) if share else dataset
     elif data is not None:
-        dataset = _typed(loaded, data, share, notes)
+        dataset = _typed(loaded, data, "data", share, findings)
     elif test is not None:  # nothing is trained, so these rows may name the columns and labels
-        dataset = _typed(loaded, test, None, notes)
-        dataset, test = replace(dataset, train=None), dataset.train and replace(dataset.train, notes=())
+        dataset = _typed(loaded, test, "test", None, findings)
+        assert dataset.train is not None
+        test = replace(dataset.train, findings=())
+        dataset = replace(dataset, train=None)
 
     for keyword, table in (("validate", validate), ("test", test)):
         if table and dataset.train and dataset.group:
-            check_groups_apart(dataset, dataset.train, table, keyword, notes)
-    validate, test = (_checked(dataset.schema, each, notes) for each in (validate, test or dataset.test))
-    dataset = replace(dataset, spec=spec, validate=validate, test=test, notes=tuple(dict.fromkeys(notes)))
+            _check_groups_apart(dataset, dataset.train, table, keyword, findings)
+    test = test or dataset.test
+    validate = _checked(dataset, validate, "validate", findings) if validate else None
+    test = _checked(dataset, test, "test", findings) if test else None
+    once: dict[str, Finding] = {}
+    for finding in findings:  # one file may serve twice
+        once.setdefault(finding.text, finding)
+    dataset = replace(dataset, spec=spec, validate=validate, test=test, findings=tuple(once.values()))
     if data is not None and isinstance(dataset.validation, Share):
         return hold_out(dataset, dataset.validation)
     return dataset
@@ -78,97 +85,103 @@ def with_candidate(dataset: Dataset, spec: SpecIR) -> Dataset:
     return replace(dataset, spec=spec, network=network, seed=seed)
 
 
-def _typed(spec: SpecIR, table: Table, share: Share | None, notes: list[str]) -> Dataset:
+def _typed(spec: SpecIR, table: Table, keyword: str, share: Share | None, findings: list[Finding]) -> Dataset:
     """The test rows are taken out first, so that they decide no column's kind."""
     table = name_columns(spec, table)
     layout = tuple(table.columns)
     table, roles = with_index(table, assign_roles(spec, table))
-    table = _labelled(table, roles.outputs, notes)
-    roles = with_split_roles(spec, table, roles, notes)
+    table = _labelled(spec, table, keyword, roles.outputs, findings)
+    roles = with_split_roles(spec, table, roles, findings)
     untyped = Schema(roles.inputs, roles.outputs)
     dataset = Dataset(
         spec, untyped, spec.network, table, weight=roles.weight, group=roles.group, order=roles.order
     )
     if share:
-        classes = [column for column in roles.outputs if _may_be_classes(spec, table, column)]
-        dataset = _with_test(dataset, share, classes, notes)
+        classes = [column for column in roles.outputs if may_be_classes(spec, table, column)]
+        dataset = with_test(dataset, share, classes, findings)
         table = dataset.train or table
-    outputs, network = typed_outputs(spec, table, roles.outputs, roles.inputs, notes)
+    outputs, network = typed_outputs(spec, table, roles.outputs, roles.inputs, findings)
     inputs, on_inputs = typed_inputs(spec, table, roles, outputs)
-    notes += on_inputs
-    _check_column_lines(spec, roles, inputs, outputs)
+    findings += on_inputs
+    read = outputs if is_plain_array(table, roles.inputs) else inputs + outputs  # only text has a format
+    findings += (with_statement(each, spec, keyword) for each in format_findings(table, read, roles.stated))
+    findings += na_findings(table, read, roles.stated)
+    if roles.stated:
+        _check_column_lines(spec, roles, inputs, outputs)
     # The layout is kept only where a file with no names could not be read without it.
     is_evident = layout == tuple([each.name for each in inputs + outputs])
     schema = Schema(inputs, outputs, () if is_evident else layout)
-    test = dataset.test and replace(dataset.test, named=True, notes=())
+    test = replace(dataset.test, named=True, findings=()) if dataset.test else None
     return replace(dataset, schema=schema, network=network, train=replace(table, named=True), test=test)
-
-
-def _with_test(dataset: Dataset, share: Share | None, classes: Sequence[Column], notes: list[str]) -> Dataset:
-    table = dataset.train
-    if share is None or table is None:
-        return dataset
-    kept, held = sides_of(dataset, table, share, "test", classes)
-    if lost := int(np.count_nonzero(~(kept | held))):
-        notes.append(
-            f"{plural(lost, 'row')} dropped, which neither side of the test split could take without a leak"
-        )
-    return replace(dataset, train=rows_of(table, kept), test=rows_of(table, held))
 
 
 def _check_column_lines(
     spec: SpecIR, roles: Roles, inputs: Sequence[Column], outputs: Sequence[Column]
 ) -> None:
-    if not roles.stated:
-        return
-    uses: dict[Reference, tuple[Use, Column | None]] = {}
     others: dict[Use, Column | None] = {
         "weigh by": roles.weight,
         "order by": roles.order,
         "group by": roles.group,
     }
-    uses |= {column.name: (use, None) for use, column in others.items() if column}
+    uses = {column.name: (use, column) for use, column in others.items() if column}
     uses |= {column.name: ("input", column) for column in inputs}
     uses |= {column.name: ("output", column) for column in outputs}
-    check_column_lines(
-        spec, ((line, *uses.get(name, ("unused", None))) for name, line in roles.stated.items())
-    )
+    for name, line in roles.stated.items():
+        check_column_line(spec, line, *uses.get(name, ("unused", line)))
 
 
-def _may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
-    """Whether to stratify by this output, before its kind is known."""
-    last = last_layer(spec.network)
-    cells = cells_of(table, column)
-    if column.kind == "categories":
-        return True
-    if isinstance(cells, Words) and is_text(cells):
-        return len(cells.words) <= max(FEW_VALUES, 0.9 * table.rows)
-    if column.kind == "quantity" or last.activation == LINEAR:
-        return False
-    values = distinct_values(numbers_of(table, column))
-    if last.activation == SOFTMAX:
-        return len(values) <= table.rows / 2
-    is_whole = last.size != 1 and (values == np.floor(values)).all()
-    return len(values) <= max(FEW_VALUES if is_whole else 2, last.size or 0)
-
-
-def _labelled(table: Table, outputs: Sequence[Column], notes: list[str]) -> Table:
-    notes += (f"{table.origin}: {note}" for note in table.notes)
+def _labelled(
+    spec: SpecIR, table: Table, keyword: str, outputs: Sequence[Column], findings: list[Finding]
+) -> Table:
+    """The rows that have targets. The table's findings join the others, each under its file's name."""
+    for finding in table.findings:
+        findings.append(
+            with_statement(replace(finding, text=f"{table.origin}: {finding.text}"), spec, keyword)
+        )
     kept = with_targets(table, outputs)
     if kept is not table:
-        notes.append(f"{table.origin}: {plural(table.rows - kept.rows, 'row')} with no target dropped")
+        findings.append(no_target_finding(table.origin, outputs, table.rows - kept.rows))
     return kept
 
 
-def _checked(schema: Schema, table: Table | None, notes: list[str]) -> Table | None:
+def no_target_finding(origin: str, outputs: Sequence[Column], rows: int) -> Finding:
+    note = f"{origin}: {plural(rows, 'row')} with no target dropped"
+    return Finding(
+        "no_target", note, columns=tuple(str(each.name) for each in outputs), evidence={"rows": rows}
+    )
+
+
+def _checked(dataset: Dataset, table: Table, keyword: str, findings: list[Finding]) -> Table:
     """Rows that decide nothing, under the schema's names. Their faults show now, not after training."""
-    if table is None:
-        return None
-    inputs, outputs = schema.inputs, schema.outputs
-    table = _labelled(align(table, schema, with_outputs=True), outputs, notes)
+    inputs, outputs = dataset.schema.inputs, dataset.schema.outputs
+    table = _labelled(
+        dataset.spec, align(table, dataset.schema, with_outputs=True), keyword, outputs, findings
+    )
     read_targets(table, outputs)
     for column in inputs:
         is_loose = table.matrix is None or isinstance(table.columns[str(column.name)], Words)
         if is_loose and column.kind != "categories":
             refuse_infinite(table, column, numbers_of(table, column))
     return table
+
+
+def _check_groups_apart(
+    dataset: Dataset, train: Table, table: Table, keyword: str, findings: list[Finding]
+) -> None:
+    """A file of held-out rows is as the user made it, so it breaks only a `group by` that they wrote."""
+    assert dataset.group
+    spec, group = dataset.spec, dataset.group
+    found = find_columns([str(group.name)], table) if table.named else {}
+    if not found:
+        return
+    known = set(tally(train, group))
+    shared = [label for label in tally(table, replace(group, name=found.popitem()[1])) if label in known]
+    if shared:
+        values = f"{plural(len(shared), 'value')} of {write_name(group.name)}"
+        cause = f"{table.origin} shares {values} with the training rows, such as {quoted(shared[0])}"
+        if spec.sources.group is not None:
+            raise error(
+                cause, spec.place(keyword), "keep each one's rows in one file, or write `group by none`"
+            )
+        evidence = {"values": len(shared)}
+        findings.append(Finding("shared_groups", cause, "group by none", (str(group.name),), evidence))

@@ -1,7 +1,7 @@
 """A spec + its table -> which columns are outputs and inputs, by name."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -43,7 +43,8 @@ def name_columns(spec: SpecIR, table: Table) -> Table:
     if not table.named and _are_new(columns.inputs, table):
         taken = {*given, *_look_up(spec, table, "ignore", columns.ignored)}
         taken.update(() if given else _look_up(spec, table, "outputs", columns.outputs))
-        free = [name for name in names[: len(names) - (table.outputs or not count)] if name not in taken]
+        last = table.outputs or (0 if count else 1)  # the columns at the end that are outputs
+        free = [name for name in names[: len(names) - last] if name not in taken]
         if len(free) == len(columns.inputs):
             given |= zip(free, map(str, columns.inputs), strict=True)
     return replace(rename(table, given), named=table.named) if given else table
@@ -191,10 +192,22 @@ def _by_position(table: Table, reference: Reference, place: Span | None) -> str:
     raise error(f"{table.origin} has no column {write_name(reference)}", place, fix)
 
 
-def check_column_lines(spec: SpecIR, lines: Iterable[tuple[Column, Use, Column | None]]) -> None:
-    """Each line comes with its column's use and, for an input or an output, the column as it was typed."""
-    learns = not spec.network.has_weights
-    for stated, use, typed in lines:
-        column = replace(stated, kind=typed.kind) if typed else stated
-        for conflict in typed_conflicts(column, use, learns, is_dated=bool(typed and typed.dates)):
-            raise error(conflict.cause, spec.place(conflict.keyword), conflict.fix)
+def check_column_line(spec: SpecIR, line: Column, use: Use, typed: Column) -> None:
+    """`typed` is the same column with all that the rows have told of it."""
+    column = replace(line, kind=typed.kind) if use in ("input", "output") else line
+    for conflict in typed_conflicts(column, use, not spec.network.has_weights, is_dated=bool(typed.dates)):
+        raise error(conflict.cause, spec.place(conflict.keyword), conflict.fix)
+
+
+def as_quantity(column: Column) -> Column:
+    return column if column.kind else replace(column, kind="quantity")
+
+
+def with_index(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    """With a data frame's index among the unused columns, since it may hold a subject's id or the time."""
+    if table.index is None or table.source_rows is not None:
+        return table, roles
+    index = {name: cells for name, cells in table.index().columns.items() if name not in table.columns}
+    columns, place = list(table.columns.items()), len(table.columns) - table.outputs
+    columns[place:place] = index.items()
+    return replace(table, columns=dict(columns)), replace(roles, unused=(*roles.unused, *map(Column, index)))

@@ -9,14 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from nnspec.dataset.dataset import Dataset
-from nnspec.dataset.infer.copies import find_copies
+from nnspec.dataset.infer.copies import copies_finding, find_copies, groups_with_copies
 from nnspec.dataset.infer.evidence import label_codes
-from nnspec.dataset.infer.time_order import times_of
+from nnspec.dataset.infer.splitting import times_of
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
 from nnspec.ir.sources import Folds, Share
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
 from nnspec.tables.cells.spelling import Key, key_of
 from nnspec.tables.cells.values import cells_of, labels_of, tally
@@ -30,7 +31,33 @@ def hold_out(dataset: Dataset, share: Share) -> Dataset:
     """With this share of the training rows as the validation rows."""
     assert dataset.train is not None
     share = Share(share.fraction, share.last or dataset.is_ordered)
-    return _split(dataset, *sides_of(dataset, dataset.train, share, "validate", _class_columns(dataset)))
+    findings: list[Finding] = []
+    sides = _sides_of(dataset, dataset.train, share, "validate", _class_columns(dataset), findings)
+    if not any(finding.kind == "copies" for finding in dataset.findings):  # the test split saw more rows
+        dataset = replace(dataset, findings=(*dataset.findings, *findings))
+    return _split(dataset, *sides)
+
+
+def with_test(dataset: Dataset, share: Share, classes: Sequence[Column], findings: list[Finding]) -> Dataset:
+    """With this share of the training rows as the test rows. `classes` are the outputs to stratify by."""
+    table = dataset.train
+    assert table is not None
+    kept, held = _sides_of(dataset, table, share, "test", classes, findings)
+    if lost := int(np.count_nonzero(~(kept | held))):
+        note = (
+            f"{plural(lost, 'row')} dropped, which neither side of the test split could take without a leak"
+        )
+        findings.append(Finding("between_splits", note, evidence={"rows": lost}))
+    return replace(dataset, train=_rows_of(table, kept), test=_rows_of(table, held))
+
+
+def copies_kept_together(dataset: Dataset) -> list[Finding]:
+    """What any split of the training rows finds, for the splits that training makes by itself."""
+    table = dataset.train
+    assert table is not None
+    findings: list[Finding] = []
+    _groups(dataset, table, _strata(table, _class_columns(dataset)), findings)
+    return findings
 
 
 def folds(dataset: Dataset, count: int) -> list[Dataset]:
@@ -40,13 +67,14 @@ def folds(dataset: Dataset, count: int) -> list[Dataset]:
     """
     spec, table = dataset.spec, dataset.train
     assert table is not None
-    if table.rows < count + dataset.is_ordered:
+    stretches = count + 1 if dataset.is_ordered else count
+    if table.rows < stretches:
         cause = f"{plural(table.rows, 'training row')} cannot make {count:,} folds"
         raise error(cause, spec.place("validate"), "use fewer folds")
     strata = _strata(table, _class_columns(dataset))
-    groups, random = _groups(dataset, table, strata), _random(dataset, "validate")
+    groups, random = _groups(dataset, table, strata, []), _random(dataset, "validate")
     if dataset.is_ordered:
-        ends = [table.rows * (number + 1) // (count + 1) for number in range(count)]
+        ends = [table.rows * (number + 1) // stretches for number in range(count)]
         sides = _sides_in_order(times_of(table, dataset.order), groups, ends, random)
     else:
         strata, sizes = _by_group(strata, groups)
@@ -78,20 +106,27 @@ def rejoin(dataset: Dataset) -> Dataset:
 def _split(dataset: Dataset, kept: np.ndarray, held: np.ndarray) -> Dataset:
     table, neither = dataset.train, ~(kept | held)
     assert table is not None
-    between = rows_of(table, neither) if neither.any() else None
-    return replace(dataset, train=rows_of(table, kept), validate=rows_of(table, held), between=between)
+    between = _rows_of(table, neither) if neither.any() else None
+    return replace(dataset, train=_rows_of(table, kept), validate=_rows_of(table, held), between=between)
 
 
-def rows_of(table: Table, mask: np.ndarray) -> Table:
+def _rows_of(table: Table, mask: np.ndarray) -> Table:
     """A stretch of rows is not copied."""
     rows = np.flatnonzero(mask)
     return table.take(slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
 
 
-def sides_of(dataset: Dataset, table: Table, share: Share, keyword: str, classes: Sequence[Column]) -> _Sides:
+def _sides_of(
+    dataset: Dataset,
+    table: Table,
+    share: Share,
+    keyword: str,
+    classes: Sequence[Column],
+    findings: list[Finding],
+) -> _Sides:
     """The rows that stay, and the share that `test` or `validate` takes."""
     strata = _strata(table, classes)
-    groups, random = _groups(dataset, table, strata), _random(dataset, keyword)
+    groups, random = _groups(dataset, table, strata, findings), _random(dataset, keyword)
     if (share.last or dataset.order) and table.rows > 1:
         end = table.rows - share_size(table.rows, share.fraction)
         ((kept, held),) = _sides_in_order(times_of(table, dataset.order), groups, [end], random)
@@ -123,30 +158,18 @@ def _too_few(dataset: Dataset, table: Table, what: str, keyword: str, fix: str =
     return error(cause, dataset.spec.place(keyword, "group", "order", "data"), fix + undo)
 
 
-def _groups(dataset: Dataset, table: Table, strata: np.ndarray) -> np.ndarray | None:
+def _groups(dataset: Dataset, table: Table, strata: np.ndarray, findings: list[Finding]) -> np.ndarray | None:
     """Each row's group, from 0 with no gaps. None where each row is its own."""
-    inputs, group, order = dataset.schema.inputs, dataset.group, dataset.order
-    if group or order:
-        inputs = tuple(
-            each for each in inputs if each.name not in (group and group.name, order and order.name)
-        )
-    originals = find_copies(table, inputs, dataset.schema.outputs, is_dated=order is not None)
-    if dataset.group is None:
-        if originals is None:
-            return None
-        distinct, groups = np.unique(originals, return_inverse=True)
-        # With about one pattern for each class, the rows are a look-up table that is given many times.
-        return groups if len(distinct) >= 2 * (strata.max() + 1) else None
-    groups = group_numbers(table, dataset.group)
-    if originals is not None and (groups != groups[originals]).any():
-        from scipy.sparse import coo_array, csgraph
-
-        links = coo_array((np.ones(table.rows), (groups, groups[originals])), (groups.max() + 1,) * 2)
-        joined = csgraph.connected_components(links, directed=False)[1][groups]
-        # Rows that many groups share are commonplace, and would chain them all into one.
-        if np.bincount(joined).max() <= max(table.rows / 10, 3 * np.bincount(groups).max()):
+    splitting = {column.name for column in (dataset.group, dataset.order) if column}
+    inputs = [column for column in dataset.schema.inputs if column.name not in splitting]
+    originals = find_copies(table, inputs, dataset.schema.outputs, is_dated=dataset.order is not None)
+    groups = group_numbers(table, dataset.group) if dataset.group else None
+    if originals is not None:
+        joined = groups_with_copies(table, originals, groups, classes=strata.max() + 1)
+        if joined is not None:
             groups = joined
-    return np.unique(groups, return_inverse=True)[1]
+            findings.append(copies_finding(originals))
+    return None if groups is None else np.unique(groups, return_inverse=True)[1]
 
 
 def group_numbers(table: Table, column: Column) -> np.ndarray:
@@ -159,9 +182,8 @@ def group_numbers(table: Table, column: Column) -> np.ndarray:
         codes = label_codes(cells)
     else:
         keys: dict[Key, int] = {}
-        codes = np.array([*(keys.setdefault(key_of(word), len(keys)) for word in cells.words), -1])[
-            cells.codes
-        ]
+        by_word = [keys.setdefault(key_of(word), len(keys)) for word in cells.words]
+        codes = np.array([*by_word, -1])[cells.codes]
     return np.where(codes < 0, codes.max() + 1 + np.arange(table.rows), codes)
 
 
@@ -182,7 +204,7 @@ def _sides_in_order(
 
     A group goes where most of its rows lie, and its rows from the other side of the cut are in neither part.
     """
-    is_known = times == times
+    is_known = ~np.isnan(times)
     ordered = np.sort(times[is_known])
     if not len(ordered):
         return [(is_known, is_known) for _ in ends]
@@ -245,7 +267,8 @@ def held_rows(
     totals = members if sizes is None else np.bincount(strata, sizes).astype(np.intp)
     wanted = share_size(int(totals.sum()), fraction)
     most = np.where(members > 1, totals - 1, 0)
-    least = np.minimum(most, int(np.count_nonzero(most) <= 2 * wanted))
+    has_room_for_each = np.count_nonzero(most) <= 2 * wanted
+    least = np.minimum(most, 1 if has_room_for_each else 0)
     ideal = totals * fraction
     given = np.clip(ideal.astype(np.intp), least, most)
     while (short := wanted - given.sum()) != 0:
@@ -267,7 +290,8 @@ def held_rows(
         held[group] = is_taken = spare[stratum] > 0 and size < 2 * left[stratum]
         if is_taken:
             left[stratum], spare[stratum] = left[stratum] - size, spare[stratum] - 1
-    if not held.any() and len(able := order[members[strata[order]] > 1]):
+    able = order[members[strata[order]] > 1]
+    if not held.any() and len(able):
         held[able[sizes[able].argmin()]] = True
     return held
 

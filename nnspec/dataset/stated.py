@@ -3,10 +3,8 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-from nnspec.dataset.fitting import stated_width
-from nnspec.dataset.infer.inputs import as_quantity
-from nnspec.dataset.infer.outputs import last_layer, output_units, with_last_layer
-from nnspec.dataset.roles import as_named, check_column_lines
+from nnspec.dataset.network import last_layer, output_units, stated_width, with_last_layer
+from nnspec.dataset.roles import as_named, as_quantity, check_column_line
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.column_checks import Use, product_count
 from nnspec.ir.columns import Column, Reference, Schema
@@ -51,12 +49,10 @@ def stated_schema(spec: SpecIR) -> tuple[Schema, Network]:
 
 
 def _check_column_lines(spec: SpecIR, schema: Schema) -> None:
-    uses: dict[str, tuple[Use, Column | None]] = {
-        folded(str(each.name)): ("input", each) for each in schema.inputs
-    }
+    uses: dict[str, tuple[Use, Column]] = {folded(str(each.name)): ("input", each) for each in schema.inputs}
     uses |= {folded(str(each.name)): ("output", each) for each in schema.outputs}
-    lines = spec.columns.described
-    check_column_lines(spec, ((line, *uses.get(folded(str(line.name)), ("unused", None))) for line in lines))
+    for line in spec.columns.described:
+        check_column_line(spec, line, *uses.get(folded(str(line.name)), ("unused", line)))
 
 
 def _input_count(spec: SpecIR, width: int | None) -> int:

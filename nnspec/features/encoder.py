@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
 from nnspec.features.input_encoder import Flag, InputEncoder
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import BINARY, Argmax, OutputPrimitive, Quantity, Threshold
@@ -50,38 +50,38 @@ class Encoder:
             return None
         return self._inputs.rescale
 
-    def cells(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
+    def cells(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
         """A cell for each input primitive. It may be the table's own matrix, so do not write to it."""
-        return self._inputs.encode(self._aligned(table, False, findings), precision, findings)
+        return self._inputs.encode(self._aligned(table, False, counts), precision, counts)
 
-    def units(self, table: Table, precision: Precision, findings: Findings | None = None) -> np.ndarray:
+    def units(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
         """A cell for each input unit."""
-        cells = self.cells(table, precision, findings)
+        cells = self.cells(table, precision, counts)
         return self.expansion.units(cells) if self.expansion else cells
 
     def flags(self, table: Table) -> list[Flag]:
         return self._inputs.flags(align(table, self.pipeline, with_outputs=False)) if table.rows else []
 
-    def labelled(self, table: Table, findings: Findings | None = None) -> Table:
+    def labelled(self, table: Table, counts: CellCounts | None = None) -> Table:
         """The rows that have targets, under the pipeline's names."""
-        return with_targets(self._aligned(table, True, findings), self.pipeline.outputs)
+        return with_targets(self._aligned(table, True, counts), self.pipeline.outputs)
 
-    def _aligned(self, table: Table, with_outputs: bool, findings: Findings | None) -> Table:
+    def _aligned(self, table: Table, with_outputs: bool, counts: CellCounts | None) -> Table:
         aligned = align(table, self.pipeline, with_outputs)
-        if findings is not None:
-            findings.matches |= dict.fromkeys(aligned.notes[len(table.notes) :])
+        if counts is not None:
+            counts.add_others(aligned.findings[len(table.findings) :])
         return aligned
 
     def examples(
         self,
         labelled: Table,
         precision: Precision,
-        findings: Findings | None = None,
+        counts: CellCounts | None = None,
         weights: np.ndarray | None = None,
     ) -> Examples:
         """Of rows as `labelled` gives them, or as a data set holds them."""
         return Examples(
-            self._inputs.encode(labelled, precision, findings),
+            self._inputs.encode(labelled, precision, counts),
             self._target_units(labelled, precision),
             None if weights is None else weights.astype(precision),
             expansion=self.expansion,

@@ -1,20 +1,15 @@
 """What an encoding is: four steps that learn it from chunks of rows and lower it to primitives."""
 
-from __future__ import annotations
-
-import importlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from nnspec.features.counts import CellCounts
+from nnspec.features.primitives import InputPrimitive
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.maths.activations import Activation
 from nnspec.maths.formula import Term
-
-if TYPE_CHECKING:
-    from nnspec.features.findings import Findings
-    from nnspec.features.primitives import InputPrimitive
-    from nnspec.tables.table import Table
+from nnspec.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -37,14 +32,6 @@ class Chunk:
     total: int
 
 
-@dataclass
-class Remarks:
-    """What learning has to tell the user."""
-
-    findings: Findings
-    notes: list[str] = field(default_factory=list)
-
-
 class Encoding:
     """It learns all the columns that have it at once, so that a wide array costs one pass.
 
@@ -60,7 +47,7 @@ class Encoding:
         return None
 
     def finish(
-        self, summary: Any, columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: Any, columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> Sequence[Column]:
         """The columns with what was learned. What they state is kept."""
         return columns
@@ -76,12 +63,3 @@ class Encoding:
     def restore(self, value: Term, clause: EncodingClause) -> Term:
         """From an output that the network predicts to the data's units."""
         return value
-
-
-class _Encodings(dict[str, Encoding]):
-    def __missing__(self, keyword: str) -> Encoding:
-        encoding = self[keyword] = importlib.import_module(f"nnspec.features.encodings.{keyword}").ENCODING
-        return encoding
-
-
-ENCODINGS = _Encodings()  # by keyword; each is imported when it is first asked for

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nnspec.features.counts import CellCounts, Far
 from nnspec.features.encodings.categories import ABSENT, fill_label
-from nnspec.features.findings import Far, Findings
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
@@ -19,17 +19,9 @@ from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.memory import TOO_LARGE_FIX, require_memory
 from nnspec.support.wording import plural
+from nnspec.tables.cells.labels import MISSING, UNSEEN
 from nnspec.tables.cells.spelling import spell
-from nnspec.tables.cells.values import (
-    LARGEST,
-    MISSING,
-    UNSEEN,
-    codes_of,
-    numbers_of,
-    plain_matrix,
-    refuse_infinite,
-    too_large,
-)
+from nnspec.tables.cells.values import LARGEST, codes_of, numbers_of, plain_matrix, refuse_infinite, too_large
 from nnspec.tables.table import Table
 
 LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
@@ -85,14 +77,14 @@ class InputEncoder:
         fill = np.array([column.fill or 0 for column in self._columns], np.float64)
         return Rescale(center, factor, fill, softness, *self._usual_ranges.copy())
 
-    def encode(self, table: Table, precision: Precision, findings: Findings | None) -> np.ndarray:
+    def encode(self, table: Table, precision: Precision, counts: CellCounts | None) -> np.ndarray:
         """Of a table that has the inputs' names."""
         if not table.rows:
             return np.empty((0, len(self._primitives)), precision)
-        findings = Findings() if findings is None else findings
+        counts = CellCounts() if counts is None else counts
         matrix = plain_matrix(table, self._columns) if self.is_plain else None
         if matrix is None:
-            return self._assemble(table, precision, findings)
+            return self._assemble(table, precision, counts)
         if matrix.dtype != precision:
             self._require_memory(table, precision)
         encoded, unusual = self.rescale.apply(matrix, precision)
@@ -100,14 +92,14 @@ class InputEncoder:
             lowest, highest, missing = column_ranges(matrix)
             low, high = self._usual_ranges
             for index in np.flatnonzero((missing > 0) | (lowest < low) | (highest > high)).tolist():
-                _checked_numbers(table, self._columns[index], matrix[:, index], findings)
+                _checked_numbers(table, self._columns[index], matrix[:, index], counts)
         return encoded
 
     def flags(self, table: Table) -> list[Flag]:
         """The cells that are filled, are unknown labels, or lie outside the training rows' range."""
         flags = []
         for column in self._columns:
-            name, (values, missing) = str(column.name), _read(table, column, Findings())
+            name, (values, missing) = str(column.name), _read(table, column, CellCounts())
             present = np.ones(table.rows, bool) if missing is None else ~missing
             flags.append(Flag(name, "filled", ~present))
             if column.kind == "categories" and column.categories != (ABSENT,):
@@ -117,9 +109,9 @@ class InputEncoder:
                 flags.append(Flag(name, "out of range", present & ((values < low) | (values > high))))
         return [flag for flag in flags if flag.rows.any()]
 
-    def _assemble(self, table: Table, precision: Precision, findings: Findings) -> np.ndarray:
+    def _assemble(self, table: Table, precision: Precision, counts: CellCounts) -> np.ndarray:
         self._require_memory(table, precision)
-        readings = [_read(table, column, findings) for column in self._columns]
+        readings = [_read(table, column, counts) for column in self._columns]
         encoded = np.empty((table.rows, len(self._primitives)), precision)
         size = max(_CHUNK_CELLS // len(self._primitives), 1024)
 
@@ -158,16 +150,16 @@ def _value(primitive: InputPrimitive, readings: Sequence[_Reading], rows: slice)
     return values[rows]
 
 
-def _read(table: Table, column: Column, findings: Findings) -> _Reading:
+def _read(table: Table, column: Column, counts: CellCounts) -> _Reading:
     if column.kind == "categories":
-        return _checked_codes(table, column, findings)
-    reading = _checked_numbers(table, column, numbers_of(table, column), findings)
+        return _checked_codes(table, column, counts)
+    reading = _checked_numbers(table, column, numbers_of(table, column), counts)
     if column.encodings:
         transformed(table, column, reading.values)  # refuses what the formulas cannot take
     return reading
 
 
-def _checked_numbers(table: Table, column: Column, values: np.ndarray, findings: Findings) -> _Reading:
+def _checked_numbers(table: Table, column: Column, values: np.ndarray, counts: CellCounts) -> _Reading:
     """Fills and counts a quantity's missing cells, counts the far ones, and refuses those past any use."""
     low, high = usual_range(column)
     if low <= float(values.min()) and float(values.max()) <= high:  # false where there is a NaN
@@ -180,11 +172,11 @@ def _checked_numbers(table: Table, column: Column, values: np.ndarray, findings:
         value, (least, most) = float(values[row]), usable_range(column)
         if column.range is None or not least <= value <= most:
             raise too_large(table, column, row, value)
-        findings.add_far(str(column.name), Far(len(far), value, column.range, bool(column.dates)))
+        counts.add_far(str(column.name), Far(len(far), value, column.range, bool(column.dates)))
     missing = np.isnan(values)
     if not missing.any():
         return _Reading(values)
-    _count_filled(table, column, missing, findings)
+    _count_filled(table, column, missing, counts)
     return _Reading(np.where(missing, float(column.fill or 0), values), missing)
 
 
@@ -209,19 +201,19 @@ def usual_range(column: Column) -> tuple[float, float]:
     return usable_range(column)
 
 
-def _checked_codes(table: Table, column: Column, findings: Findings) -> _Reading:
+def _checked_codes(table: Table, column: Column, counts: CellCounts) -> _Reading:
     """Each row's category, or -1 where it has no unit."""
     codes, words = codes_of(table, column, column.categories or ())
     if codes.min() >= 0:
         return _Reading(codes)
-    unseen, counts = np.unique(words.codes[codes == UNSEEN], return_counts=True)
+    unseen, rows = np.unique(words.codes[codes == UNSEEN], return_counts=True)
     if len(unseen) and column.categories != (ABSENT,):  # that column tells only whether a cell is blank
         values = (words.words[index] for index in unseen.tolist())
-        findings.add_unseen(str(column.name), dict(zip(values, counts.tolist(), strict=True)))
+        counts.add_unseen(str(column.name), dict(zip(values, rows.tolist(), strict=True)))
     missing = codes == MISSING
     if not missing.any():
         return _Reading(np.maximum(codes, -1))
-    _count_filled(table, column, missing, findings)
+    _count_filled(table, column, missing, counts)
     return _Reading(np.where(missing, fill_code(column), np.maximum(codes, -1)), missing)
 
 
@@ -231,10 +223,10 @@ def fill_code(column: Column) -> int:
     return categories.index(fill) if fill in categories else -1
 
 
-def _count_filled(table: Table, column: Column, missing: np.ndarray, findings: Findings) -> None:
+def _count_filled(table: Table, column: Column, missing: np.ndarray, counts: CellCounts) -> None:
     if column.fill is None:
         raise _nothing_to_fill(table, column, missing)
-    findings.filled[str(column.name)] += int(np.count_nonzero(missing))
+    counts.filled[str(column.name)] += int(np.count_nonzero(missing))
 
 
 def _nothing_to_fill(table: Table, column: Column, missing: np.ndarray) -> SpecError:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from nnspec.features import polynomial
-from nnspec.features.encoding import ENCODINGS, Chunk, Remarks, Settings
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Settings
+from nnspec.features.encodings import ENCODINGS, categories, quantity, target
 from nnspec.features.primitives import (
     ONE_HOT,
     Argmax,
@@ -26,15 +27,23 @@ from nnspec.ir.network import Layer
 from nnspec.ir.spelling import quoted
 from nnspec.maths.activations import Activation
 from nnspec.support.diagnostics import error
+from nnspec.support.findings import Finding
 from nnspec.support.wording import listing
 from nnspec.tables.cells.spelling import key_of
 from nnspec.tables.table import Table
 
+# A clause's keyword, a kind of input, or "target" for the outputs -> its encoding.
+_EVERY_ENCODING = ENCODINGS | {
+    "quantity": quantity.ENCODING,
+    "categories": categories.ENCODING,
+    "target": target.ENCODING,
+}
+
 Summary = dict[str, Any]  # by the encoding's keyword
 
 
-def learn(stated: Pipeline, table: Table, settings: Settings) -> tuple[Pipeline, list[str]]:
-    """`stated` holds the schema and whatever the spec fixes. The notes say what was filled or left out."""
+def learn(stated: Pipeline, table: Table, settings: Settings) -> tuple[Pipeline, list[Finding]]:
+    """`stated` holds the schema and whatever the spec fixes. The findings say what was filled or left out."""
     return finish(stated, summarise(stated, Chunk(table, settings, 0, table.rows)), settings)
 
 
@@ -53,7 +62,7 @@ def _by_encoding(pipeline: Pipeline) -> dict[str, list[int]]:
 def summarise(stated: Pipeline, chunk: Chunk) -> Summary:
     columns = (*stated.inputs, *stated.outputs)
     summary = {
-        keyword: ENCODINGS[keyword].summarise(chunk, [columns[place] for place in places])
+        keyword: _EVERY_ENCODING[keyword].summarise(chunk, [columns[place] for place in places])
         for keyword, places in _by_encoding(stated).items()
     }
     if stated.polynomial:
@@ -63,16 +72,18 @@ def summarise(stated: Pipeline, chunk: Chunk) -> Summary:
 
 def merge(first: Summary, second: Summary) -> Summary:
     return {
-        keyword: (merge_each if keyword == "polynomial" else ENCODINGS[keyword].merge)(own, second[keyword])
+        keyword: (merge_each if keyword == "polynomial" else _EVERY_ENCODING[keyword].merge)(
+            own, second[keyword]
+        )
         for keyword, own in first.items()
     }
 
 
-def finish(stated: Pipeline, summary: Summary, settings: Settings) -> tuple[Pipeline, list[str]]:
-    columns, remarks = [*stated.inputs, *stated.outputs], Remarks(Findings())
+def finish(stated: Pipeline, summary: Summary, settings: Settings) -> tuple[Pipeline, list[Finding]]:
+    columns, counts = [*stated.inputs, *stated.outputs], CellCounts()
     for keyword, places in _by_encoding(stated).items():
         own = replace(settings, scale="none") if stated.polynomial and keyword == "quantity" else settings
-        learned = ENCODINGS[keyword].finish(summary[keyword], [columns[n] for n in places], own, remarks)
+        learned = _EVERY_ENCODING[keyword].finish(summary[keyword], [columns[n] for n in places], own, counts)
         for place, column in zip(places, learned, strict=True):
             columns[place] = column
     count = len(stated.inputs)
@@ -80,7 +91,7 @@ def finish(stated: Pipeline, summary: Summary, settings: Settings) -> tuple[Pipe
     if stated.polynomial:
         products = polynomial.finish(summary["polynomial"], stated.polynomial, settings)
         pipeline = replace(pipeline, polynomial=products)
-    return pipeline, remarks.notes + (remarks.findings.lines() if remarks.findings else [])
+    return pipeline, counts.findings()
 
 
 def lower(pipeline: Pipeline, last: Layer) -> Lowered:
@@ -93,16 +104,14 @@ def lower_inputs(pipeline: Pipeline) -> tuple[InputPrimitive, ...]:
     primitives: list[InputPrimitive] = [*polynomial.lower(pipeline.inputs, products)] if products else []
     for index, column in enumerate(pipeline.inputs):
         if column.kind == "categories" or not products:
-            primitives += ENCODINGS[column.kind or "quantity"].lower(column, index)
+            primitives += _EVERY_ENCODING[column.kind or "quantity"].lower(column, index)
         for clause in column.encodings:
-            primitives += ENCODINGS[clause.keyword].lower(column, index)
+            primitives += _EVERY_ENCODING[clause.keyword].lower(column, index)
     return tuple(primitives)
 
 
 def input_width(pipeline: Pipeline) -> int:
-    if pipeline.polynomial or any(column.encodings for column in pipeline.inputs):
-        return sum(primitive.width for primitive in lower_inputs(pipeline))
-    return sum(len(column.categories) if column.categories else 1 for column in pipeline.inputs)
+    return sum(primitive.width for primitive in lower_inputs(pipeline))
 
 
 def lower_outputs(pipeline: Pipeline, last: Layer) -> tuple[OutputPrimitive, ...]:

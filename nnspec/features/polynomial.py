@@ -35,7 +35,7 @@ def summarise(chunk: Chunk, inputs: Sequence[Column], polynomial: Polynomial) ->
         if (too_large := np.abs(values) > 1e150).any():
             cause = f"{product.name} is too large to compute with"
             raise error(cause, chunk.table.place(int(too_large.argmax())), "lower the degree of `polynomial`")
-        summary.append(Moments.of(values[values == values]))
+        summary.append(Moments.of(values[~np.isnan(values)]))
     return summary
 
 

@@ -99,7 +99,7 @@ def _shape(ordered: np.ndarray) -> _Shape:
     if not np.isnan(ordered[:, -1]).any():  # NaN sorts last
         values = ordered.take(_ranks(ordered.shape[1]), axis=1)
     else:
-        counts = np.count_nonzero(ordered == ordered, axis=1).tolist()
+        counts = np.count_nonzero(~np.isnan(ordered), axis=1).tolist()
         values = np.take_along_axis(ordered, np.array([_ranks(count) for count in counts]), axis=1)
     values = values.astype(np.float64, copy=False)
     below, above = values[:, 0], values[:, 1]
@@ -110,7 +110,7 @@ def _shape(ordered: np.ndarray) -> _Shape:
 @lru_cache(maxsize=512)
 def _ranks(count: int) -> np.ndarray:
     """Of the two middle values, then of the quantiles."""
-    tail = max(int(count * TAIL), int(count >= 8))
+    tail = max(int(count * TAIL), 1 if count >= 8 else 0)
     quantiles = np.clip((_LEVELS * count).astype(np.intp), tail, count - 1 - tail)
     return np.concatenate([[(count - 1) // 2, count // 2], quantiles])
 

@@ -68,7 +68,9 @@ class Survey(NamedTuple):
 
     @staticmethod
     def of(chunk: Chunk, columns: Sequence[Column], size: int) -> Survey:
-        table, size = chunk.table, chunk.total if chunk.total <= 2 * size else size
+        table = chunk.table
+        if chunk.total <= 2 * size:
+            size = chunk.total
         rows, ranks = _lowest_ranked(chunk.start, table.rows, size)
         matrix = plain_matrix(table, columns)
         if matrix is not None:
@@ -86,7 +88,7 @@ class Survey(NamedTuple):
         for index in unusual:
             values = numbers_of(table, columns[index])
             refuse_infinite(table, columns[index], values)
-            present_ranks = np.where(values == values, every_rank, np.inf)
+            present_ranks = np.where(np.isnan(values), np.inf, every_rank)
             kept = np.argpartition(present_ranks, len(ranks) - 1)[: len(ranks)]
             sample[index], all_ranks[index] = values[kept], present_ranks[kept]
         return Survey(lowest, highest, missing, sample, all_ranks, size)
@@ -105,7 +107,7 @@ class Survey(NamedTuple):
 
 
 def _survey_column(values: np.ndarray, rows: np.ndarray | slice) -> tuple[np.ndarray | np.number, ...]:
-    return np.fmin.reduce(values), np.fmax.reduce(values), np.count_nonzero(values != values), values[rows]
+    return np.fmin.reduce(values), np.fmax.reduce(values), np.count_nonzero(np.isnan(values)), values[rows]
 
 
 def _ranks(start: int, rows: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from nnspec.features.encoding import ENCODINGS
+from nnspec.features.encodings import ENCODINGS
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.spelling import write_name
 from nnspec.maths.formula import Formula, Term, evaluate, formula_of
@@ -53,7 +53,7 @@ def transformed(table: Table, column: Column, values: np.ndarray) -> np.ndarray:
     if formula is None:
         return values
     result = apply_formula(formula, [values])
-    wrong = ~np.isfinite(result) & (values == values)
+    wrong = ~np.isfinite(result) & ~np.isnan(values)
     if wrong.any():
         row, name = int(wrong.argmax()), write_name(column.name)
         keyword = next(each.keyword for each in column.encodings if _transform((each.keyword,)))

@@ -68,7 +68,7 @@ class Drift:
             return {}
         sample, surprise = self._sample, math.log(3 * len(self._columns) / _FALSE_ALARMS)
         low, lower_middle, upper_middle, high = np.array(list(map(_landmarks, self._columns))).T[:, :, None]
-        counts = np.count_nonzero(sample == sample, axis=1)
+        counts = np.count_nonzero(~np.isnan(sample), axis=1)
         tests = (
             ((sample < low) | (sample > high), _OUTSIDE),
             (sample < lower_middle, _ON_ONE_SIDE),
@@ -129,11 +129,11 @@ def _divergence(shares: np.ndarray, usual: float) -> np.ndarray:
 
 def _how(column: Column, values: np.ndarray) -> str:
     assert column.range
-    fill, values = float(column.fill or 0), values[values == values]
+    fill, values = float(column.fill or 0), values[~np.isnan(values)]
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest").tolist()
     now = f"{spell_value(column, low)} to {spell_value(column, high)}"
     before = " to ".join(spell_value(column, each) for each in column.range)
     words = f"most values are now {now}, around {spell_value(column, middle)}"
     words += f"; they were {before}, around {spell_value(column, fill)}"
     is_rescaled = middle * fill > 0 and not 1 / 8 < middle / fill < 8
-    return words + ". Has its unit changed?" * is_rescaled
+    return f"{words}. Has its unit changed?" if is_rescaled else words

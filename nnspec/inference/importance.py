@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import predicted, probabilities
-from nnspec.features.findings import Findings
 from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
 from nnspec.features.transforms import apply_formula
 from nnspec.inference.predictor import Predictor
@@ -78,7 +78,7 @@ class _Mixer:
     """Predicts for rows that take each column from any of the given rows. Those are encoded only once."""
 
     def __init__(
-        self, predictor: Predictor, tables: Sequence[Table], of: str | None, findings: Findings | None
+        self, predictor: Predictor, tables: Sequence[Table], of: str | None, counts: CellCounts | None
     ) -> None:
         model, encoder = predictor.model, predictor.encoder
         self._predictor, self.columns = predictor, model.pipeline.inputs
@@ -86,7 +86,7 @@ class _Mixer:
         first, *others = (align(table, model.pipeline, with_outputs=False) for table in tables)
         self._cells = np.vstack(
             [
-                encoder.cells(first, model.precision, findings),
+                encoder.cells(first, model.precision, counts),
                 *(encoder.cells(each, model.precision) for each in others),
             ]
         )
@@ -174,10 +174,10 @@ def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
 
 
 def importance(
-    predictor: Predictor, table: Table, of: str | None = None, findings: Findings | None = None
+    predictor: Predictor, table: Table, of: str | None = None, counts: CellCounts | None = None
 ) -> Importance:
     """`of` names an output or a class."""
-    mixer = _Mixer(predictor, [_compared(table)], of, findings)
+    mixer = _Mixer(predictor, [_compared(table)], of, counts)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     ranking = own.argmax(axis=1) + own.max(axis=1) / 2 if label is None else own[:, label]
     wanted = min(max(mixer.affordable // (2 * count), _FEWEST_ROWS), mixer.chunk)
@@ -224,7 +224,7 @@ def _effect(mixer: _Mixer, own: np.ndarray, rows: np.ndarray, index: int) -> Eff
 
 def _typical_rows(column: Column, values: np.ndarray) -> np.ndarray:
     """A row for each of the commonest categories, or of a few quantiles."""
-    present = np.flatnonzero(values == values)
+    present = np.flatnonzero(~np.isnan(values))
     distinct, firsts, counts = np.unique(values[present], return_index=True, return_counts=True)
     if column.categories is not None:
         firsts = firsts[np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])]
@@ -237,10 +237,10 @@ def _typical_rows(column: Column, values: np.ndarray) -> np.ndarray:
 
 
 def contributions(
-    predictor: Predictor, row: Table, others: Table, of: str | None = None, findings: Findings | None = None
+    predictor: Predictor, row: Table, others: Table, of: str | None = None, counts: CellCounts | None = None
 ) -> Contributions:
     """Shapley values of the one row's columns, where a column that is left out takes the others' values."""
-    mixer = _Mixer(predictor, [row, _compared(others)], of, findings)
+    mixer = _Mixer(predictor, [row, _compared(others)], of, counts)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     if label is None:
         label = int(predicted(mixer.output, predictor.values(row))[0])
@@ -266,7 +266,7 @@ def contributions(
 
 
 def _cell(column: Column, value: float) -> str:
-    if value == value:
+    if not math.isnan(value):
         return spell_value(column, value)
     return "missing" if column.categories is None else "missing or unknown"
 

@@ -62,9 +62,10 @@ def _reach(errors: Errors, level: float) -> tuple[float, float]:
     most = (count - 1) / (count + 1)
     if level > most + 1e-9:
         cause = f"this model's held-out errors give intervals up to {int(most * 1000 + 1e-6) / 10:g}%"
-        raise error(
-            cause, fix="ask for a lower level" + ", or hold more rows out in training" * (most < 0.98)
-        )
+        fix = "ask for a lower level"
+        if most < 0.98:
+            fix += ", or hold more rows out in training"
+        raise error(cause, fix=fix)
     shares = np.arange(1, count + 1) / (count + 1)
     # The tails are equal, unless the errors are so skewed that the prediction itself would lie outside.
     negative = np.interp(0, errors.quantiles, shares)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
-from nnspec.features.findings import Findings
 from nnspec.ir.model import ModelIR
 from nnspec.kernels.blend import Blend
 from nnspec.tables.table import Table
@@ -30,10 +30,10 @@ class Predictor:
         rescale = self.encoder.rescale
         return Blend(self.model.members, rescale) if rescale else None
 
-    def outputs(self, table: Table, findings: Findings | None = None) -> np.ndarray:
+    def outputs(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
         """The last layer's h, a row for each of the table's."""
-        return self.from_cells.outputs(self.encoder.cells(table, self.precision, findings))
+        return self.from_cells.outputs(self.encoder.cells(table, self.precision, counts))
 
-    def values(self, table: Table, findings: Findings | None = None) -> np.ndarray:
+    def values(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
         """The same in float64, with each quantity in the data's units."""
-        return self.encoder.values(self.outputs(table, findings))
+        return self.encoder.values(self.outputs(table, counts))

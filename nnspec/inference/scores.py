@@ -16,7 +16,7 @@ from nnspec.features.targets import read_targets
 from nnspec.ir.expectations import MEASURES
 from nnspec.ir.spec import SpecIR
 from nnspec.support.diagnostics import error
-from nnspec.tables.cells.values import label_index
+from nnspec.tables.cells.labels import label_index
 from nnspec.tables.table import Table
 
 # From the rows that say most about new data to those that say least.
@@ -189,7 +189,9 @@ def score_classes(
     mass = counts if weights is None else np.bincount(cells, weights, classes**2).reshape(classes, -1)
     sizes, total = mass.sum(axis=1), mass.sum()
     given = np.maximum(chances[np.arange(rows), truth], _LEAST_PROBABILITY)
-    ranked = [positive] if classes == 2 and positive is not None else range(classes == 2, classes)
+    ranked: Sequence[int] = range(classes)
+    if classes == 2:  # then one class's curve says it all
+        ranked = [1 if positive is None else positive]
     curves = {
         index: trade_off(chances[:, index], truth == index, weights)
         for index in ranked
@@ -210,11 +212,13 @@ def score_classes(
             average_precision=curves[positive].average_precision if positive in curves else 1.0,
             **of_positives(mass[positive, positive], mass[:, positive].sum(), sizes[positive]),
         )
-        baseline = baseline and replace(
-            baseline,
-            average_precision=float(sizes[positive] / total),
-            **of_positives(sizes[positive] * (guess == positive), total, sizes[positive]),
-        )
+        if baseline:
+            caught = sizes[positive] if guess == positive else 0
+            baseline = replace(
+                baseline,
+                average_precision=float(sizes[positive] / total),
+                **of_positives(caught, total, sizes[positive]),
+            )
     return replace(scores, baseline=baseline)
 
 

@@ -15,7 +15,7 @@ from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import listing
-from nnspec.tables.cells.columns import text_of
+from nnspec.tables.cells.text import text_of
 from nnspec.tables.names import distinct_names, output_names
 
 

@@ -14,8 +14,8 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.wording import listing
 from nnspec.tables.cells import text as cell_text
+from nnspec.tables.cells.labels import MISSING, UNSEEN, label_index
 from nnspec.tables.cells.spelling import EXACT_BELOW, key_of, number_in, spell
-from nnspec.tables.cells.values import MISSING, UNSEEN, label_index
 
 _CASES = (str, str.lower, str.upper, str.title, str.capitalize)
 _FEW_LABELS = 100  # up to here, a table has room for the rarer spellings of a number
@@ -53,7 +53,7 @@ def number_swaps(column: Column) -> dict[float, float]:
 
 def number_codes(column: Column) -> dict[float, int]:
     """In rising order."""
-    values = sorted({value for value in map(number_in, stated_words(column)) if value == value})
+    values = sorted({value for value in map(number_in, stated_words(column)) if not math.isnan(value)})
     return {value: code_of(column, value) for value in values}
 
 
@@ -77,9 +77,10 @@ def _stems(word: str, has_room: bool) -> list[str]:
     key = key_of(word)
     if not isinstance(key, str):
         truths = {0: ["false"], 1: ["true"]}.get(key, [])  # type: ignore[call-overload]
-        return [word, spell(key), *truths, *[repr(key)] * has_room]
+        stems = [word, spell(key), *truths]
+        return [*stems, repr(key)] if has_room else stems
     value = cell_text.number(word)  # as in 5 mg
-    if value == value and has_room:
+    if has_room and not math.isnan(value):
         return [word, key, word.replace(" ", ""), spell(value), repr(value)]
     return [word, key]
 

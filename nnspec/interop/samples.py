@@ -15,7 +15,8 @@ from nnspec.interop.lookups import number_swaps
 from nnspec.ir.columns import Column
 from nnspec.ir.model import ModelIR
 from nnspec.support.diagnostics import Span, error
-from nnspec.tables.cells.values import MISSING, UNSEEN, codes_of, numbers_of
+from nnspec.tables.cells.labels import MISSING, UNSEEN
+from nnspec.tables.cells.values import codes_of, numbers_of
 from nnspec.tables.matching import align
 from nnspec.tables.table import Numbers, Table, Words
 

@@ -1,7 +1,7 @@
 """The columns: which are inputs and outputs, and how each becomes numbers."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
@@ -9,6 +9,7 @@ Cell = float | str
 
 # Of `calendar`: each one's length in days, and its pairs of sine and cosine. Three tell all weekdays apart.
 CYCLES = {"hour": (1.0, 2), "weekday": (7.0, 3), "year": (365.2425, 2)}
+TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # the units in which a source stores durations
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,28 @@ class EncodingClause:
     keyword: str
     settings: tuple[float, ...] = ()  # the numbers after the keyword
     learned: tuple[Cell, ...] | None = None  # the list in brackets; None leaves it to the training rows
+
+
+class CellFormat(NamedTuple):
+    """How a column's cells are written. None means that it is not known.
+
+    A spec may state any part, a reader is handed what is known of a file, training learns the rest, and a
+    model reads new cells by it.
+    """
+
+    aliases: tuple[tuple[str, str], ...] = ()  # (as written, read as)
+    missing: tuple[str, ...] = ()  # further spellings of a missing cell
+    decimal: str | None = None
+    grouping: str | None = None  # between thousands
+    unit: str | None = None  # "" where the numbers had none
+    dates: str | None = None  # the order of day, month and year: "ymd", "dmy" or "mdy"
+    # Of `decimal`, while a file is read. A column whose cells could be read either way has "borrowed" it from
+    # its neighbours, and it is "doubtful" where the file suggests that 1.234 is over a thousand.
+    basis: Literal["given", "guessed", "borrowed", "doubtful"] = "given"
+
+    def stored(self) -> "CellFormat":
+        """For text that was made from real numbers, and says nothing of how their owner writes."""
+        return CellFormat(missing=self.missing)
 
 
 @dataclass(frozen=True)
@@ -46,7 +69,10 @@ class Column:
     dates: str | None = None  # the order of day, month and year: "ymd", "dmy" or "mdy"
 
     def clause(self, keyword: str) -> EncodingClause | None:
-        return next((each for each in self.encodings if each.keyword == keyword), None)
+        for clause in self.encodings:
+            if clause.keyword == keyword:
+                return clause
+        return None
 
     def with_clause(self, clause: EncodingClause) -> "Column":
         """In place of the one with the same keyword, or else after the others."""

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nnspec.dataset import Dataset, Fitted, describe, fit_pipeline, initial_model, row_weights
-from nnspec.features.findings import Findings
+from nnspec.dataset.splits import copies_kept_together
+from nnspec.features.counts import CellCounts
 from nnspec.features.transforms import transform_of, transformed
 from nnspec.inference.cost import cost
 from nnspec.inference.drift import Drift
@@ -16,6 +17,7 @@ from nnspec.ir.model import ModelIR
 from nnspec.results.expectations import check_expectations, verdicts
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import numbers_of
 from nnspec.tables.table import Table
 from nnspec.train.run import Run, Watch
@@ -59,7 +61,7 @@ def judged(dataset: Dataset, scored: Callable[[], Result], key: Sequence[Expecta
         start = _starting_model(dataset)
         check = check_model(start, dataset)
         if not check.ok:
-            stopped = Result(dataset, Predictor(start), gradient_check=check)
+            stopped = Result(dataset, Predictor(start), gradient_check=check, findings=dataset.findings)
             return replace(stopped, verdicts=verdicts(stopped, (*own, *key), lenient=True))
     result = replace(scored(), gradient_check=check)
     if result.interrupted:
@@ -75,19 +77,26 @@ def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
         require_threshold(dataset.spec)
         fitted = fit_pipeline(dataset) if dataset.train else None
         model = _starting_model(dataset, fitted)
-        return _scored(Result(dataset, Predictor(model)), (fitted or dataset).notes)
+        return _scored(Result(dataset, Predictor(model)), (fitted or dataset).findings)
     result = Result(dataset, Predictor(run.model), run)
     try:
-        return _scored(result, (run.fitted or dataset).notes)
+        return _scored(result, _findings_of(dataset, run))
     except KeyboardInterrupt:  # the weights are worth more than their scores
         return replace(result, run=replace(run, interrupted=True))
 
 
-def _scored(result: Result, notes: Sequence[str]) -> Result:
+def _findings_of(dataset: Dataset, run: Run) -> Sequence[Finding]:
+    findings = (run.fitted or dataset).findings
+    if run.held_out and not dataset.validate and not any(each.kind == "copies" for each in findings):
+        return (*findings, *copies_kept_together(dataset))
+    return findings
+
+
+def _scored(result: Result, found: Sequence[Finding]) -> Result:
     predictor, model, dataset = result.predictor, result.model, result.dataset
     encoder, held_out = predictor.encoder, result.run and result.run.held_out
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
-    lines = describe(model.pipeline, notes) if any(tables.values()) else []
+    findings = list(found)
     scores, total = {}, None
     for name, table in tables.items():
         if name == "validate" and held_out:
@@ -96,21 +105,30 @@ def _scored(result: Result, notes: Sequence[str]) -> Result:
                 encoder.lowered, held_out.table, held_out.values, held_out.folds, weights
             )
         elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
-            findings = Findings()
+            counts = CellCounts()
             if table is (dataset.train or dataset.test) and _has_cost(table, model):
                 weights = row_weights(dataset, table) if name == "train" else None
-                examples = encoder.examples(table, model.precision, findings, weights)
+                examples = encoder.examples(table, model.precision, counts, weights)
                 cells, total = examples.inputs, cost(model, examples)
             else:
-                cells = encoder.cells(table, model.precision, findings)
+                cells = encoder.cells(table, model.precision, counts)
             values = encoder.values(predictor.from_cells.outputs(cells))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
-            if name != "train" or dataset.spec.trained:  # else the notes have said it
-                lines += (f"{name} rows: {line}" for line in findings.lines())
+            if name != "train" or dataset.spec.trained:  # else learning has counted the same cells
+                findings += counts.of_part(name)
     truth = truth_table(predictor, dataset.train or dataset.test)
     new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)
     drift = Drift(model.pipeline).add(new_rows).moved() if new_rows else {}
-    return replace(result, columns=tuple(lines), scores=scores, cost=total, truth_table=truth, drift=drift)
+    lines = describe(model.pipeline, findings) if any(tables.values()) else []
+    return replace(
+        result,
+        columns=tuple(lines),
+        findings=tuple(findings),
+        scores=scores,
+        cost=total,
+        truth_table=truth,
+        drift=drift,
+    )
 
 
 def _has_cost(table: Table, model: ModelIR) -> bool:

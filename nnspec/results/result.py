@@ -11,6 +11,7 @@ from nnspec.inference.scores import Scores
 from nnspec.inference.truth_table import TruthTable
 from nnspec.ir.model import ModelIR
 from nnspec.results.expectations import Verdict
+from nnspec.support.findings import Finding
 from nnspec.train.run import Run
 
 if TYPE_CHECKING:
@@ -22,13 +23,14 @@ class Result:
     source: Dataset  # as the spec gave it; `dataset` has the split that training used
     predictor: Predictor  # of the final weights
     run: Run | None = None
-    columns: tuple[str, ...] = ()  # each column's role, and what was dropped or filled
+    columns: tuple[str, ...] = ()  # the lines on each column's role, and on the findings that are not quiet
     scores: Mapping[str, Scores] = field(default_factory=dict)  # of "train", "validate" and "test"
     cost: float | None = None  # on the training rows or, with none, the test rows
     truth_table: TruthTable | None = None
     gradient_check: "GradientCheck | None" = None
     verdicts: tuple[Verdict, ...] = ()
     drift: Mapping[str, str] = field(default_factory=dict)  # each column that has moved -> how
+    findings: tuple[Finding, ...] = ()  # what was guessed, dropped or filled
 
     @property
     def model(self) -> ModelIR:
@@ -64,6 +66,8 @@ class Result:
             result["metrics"] = {name: scores.as_dict() for name, scores in self.scores.items()}
         if self.drift:
             result["drift"] = dict(self.drift)
+        if self.findings or self.scores:
+            result["findings"] = [finding.as_dict() for finding in self.findings]
         if run := self.run:
             result["training"] = _run_as_dict(run)
         if table := self.truth_table:

@@ -1,10 +1,48 @@
 """What nnspec guessed or noticed, as data. Notes, advice, reports and --json all render these records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal[
+    # Of a file's layout.
+    "sheet",
+    "arrays",
+    "separator",
+    "titles",
+    "header",
+    "no_header",
+    "header_rule",
+    "second_header",
+    "units_row",
+    "renamed_header",
+    "repeated_header",
+    "blank_rows",
+    "totals",
+    "closing_notes",
+    "matched_by_position",
+    # Of its columns.
+    "decimal_mark",
+    "date_order",
+    "kind",
+    "na",
+    "spellings",
+    "left_out",
+    "blanks_only",
+    # Of its rows, and how they are split.
+    "no_target",
+    "group",
+    "order",
+    "copies",
+    "between_splits",
+    "shared_groups",
+    "seen_before",
+    "shards",
+    # Of cells, as they are encoded.
+    "rare_categories",
+    "filled",
+    "unknown_categories",
+    "far_numbers",
     # Of a training.
     "floor",
     "log",
@@ -27,6 +65,10 @@ class Finding:
     statement: str | None = None  # the one that overrides it, where one can
     columns: tuple[str, ...] = ()
     evidence: Mapping[str, Any] = field(default_factory=dict, compare=False)  # the figures behind it
+    rows: tuple[int, ...] = field(default=(), compare=False)  # as lines of their file, from 1
+    quiet: bool = False  # it is in --json, but no note is printed
+    # The option of a file that overrides it, with its value. A data set makes that the statement.
+    option: tuple[str, Any] | None = field(default=None, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -34,5 +76,11 @@ class Finding:
             "text": self.text,
             "statement": self.statement,
             "columns": list(self.columns),
+            "rows": list(self.rows),
             "evidence": dict(self.evidence),
         }
+
+
+def notes_of(findings: Iterable[Finding]) -> list[str]:
+    """The lines that a person is shown."""
+    return [finding.text for finding in findings if not finding.quiet]

@@ -8,17 +8,17 @@ from dataclasses import replace
 from nnspec.ir.columns import Schema
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.support.diagnostics import Span, error, nearest
+from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
-from nnspec.tables.cells.text import lazy_pattern
 from nnspec.tables.names import folded
 from nnspec.tables.table import Table
 
-_MADE_UP = lazy_pattern(r"x\d+|y\d*")
-_CASED_UNIT = lazy_pattern(
+_MADE_UP = re.compile(r"x\d+|y\d*")
+_CASED_UNIT = re.compile(
     r"(?<![^\W\d_])(?:[mMpP](?:Wh?|VA?|Ah?|J|Hz|Pa|N|Ω|[oO]hm|eV|Sv|Bq|bar)|[mM]g|m[mMsS]|[np][mM]|[mM]L"
     r"|[kKMG][bB](?:ps)?)(?![^\W\d_])"
 )
-_PUNCTUATION = lazy_pattern(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
+_PUNCTUATION = re.compile(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
 
 
 def find_columns(wanted: Iterable[str], table: Table, others: Collection[str] = ()) -> dict[str, str]:
@@ -119,7 +119,8 @@ def _by_position(
     if names[: len(inputs)] == list(map(str, range(len(inputs)))):  # as pandas numbers columns
         return aligned
     note = f"the model's columns have no names, so {theirs} are taken in order as {listing(layout, 12)}"
-    return replace(aligned, notes=(*table.notes, note))
+    finding = Finding("matched_by_position", note, columns=tuple(layout), evidence={"names": names})
+    return replace(aligned, findings=(*table.findings, finding))
 
 
 def _layout(
@@ -142,10 +143,9 @@ def _layout(
     for layout in layouts:
         if len(layout) == len(table.columns):
             return layout
-    count = plural(len(table.columns) - table.outputs, "column")
-    cause = (
-        f"there {'is' if count.startswith('1 ') else 'are'} {count}, but the network takes {len(inputs):,}"
-    )
+    count = len(table.columns) - table.outputs
+    verb = "is" if count == 1 else "are"
+    cause = f"there {verb} {plural(count, 'column')}, but the network takes {len(inputs):,}"
     raise error(cause, Span(table.origin), f"give {name_listing(inputs)}")
 
 

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.support.diagnostics import Span
+from nnspec.ir.columns import TICKS_PER_SECOND
+from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.support.findings import Finding
+from nnspec.support.wording import plural
+from nnspec.tables.cells.text import CURRENCIES
 
 Selection = np.ndarray | slice  # row indices
 _ALL = slice(None)
 
 
-@dataclass(frozen=True)
-class Notation:
-    """How a reader took a column's text for numbers. A model that knows better has the text read again."""
+class Clues(NamedTuple):
+    """What a reader met in a column's text: the evidence from which training learns its CellFormat.
+
+    They also tell a model whether the reader's values are those that its own format gives. If they are
+    not, it has the text read again.
+    """
 
     shown: frozenset[str] = frozenset()  # the decimal marks that its cells show, or else its neighbours'
+    borrowed: bool = False  # its first cells could be read either way, so the neighbours decided
     assumed: frozenset[str] = frozenset()  # those under which cells such as 1,250 may have been read
     certain: bool = True  # the user gave the mark, or the source stores real numbers
     unclear: bool = False  # a cell could be read either way, and nothing shows which
@@ -26,13 +35,18 @@ class Notation:
     groupings: frozenset[str] = frozenset()
     bare: bool = True  # digits, a sign and a decimal point are all that the cells have
     padded: bool = False  # a whole number has a leading zero
-    ticks: float = 1  # in a second, where the source stores durations
+    stored_in: str = "s"  # the source's own unit, where it stores durations
 
-    def __or__(self, other: Notation) -> Notation:
-        if self is other:
-            return self
-        return Notation(
+    @property
+    def distinct_units(self) -> frozenset[str]:
+        """5% beside 5 is not on one scale, so no unit counts as one. Only a currency is often left off."""
+        return self.units - {""} if self.units & CURRENCIES else self.units
+
+    def merge(self, other: Clues) -> Clues:
+        """Of two batches together."""
+        return Clues(
             self.shown | other.shown,
+            self.borrowed or other.borrowed,
             self.assumed | other.assumed,
             self.certain and other.certain,
             self.unclear or other.unclear,
@@ -40,11 +54,11 @@ class Notation:
             self.groupings | other.groupings,
             self.bare and other.bare,
             self.padded or other.padded,
-            max(self.ticks, other.ticks),
+            max(self.stored_in, other.stored_in, key=TICKS_PER_SECOND.__getitem__),
         )
 
 
-STORED = Notation()  # of real numbers, which were never text
+STORED = Clues()  # of real numbers, which were never text
 
 
 def code_counts(codes: np.ndarray, length: int = 0) -> np.ndarray:
@@ -56,14 +70,15 @@ def code_counts(codes: np.ndarray, length: int = 0) -> np.ndarray:
 class Words:
     """A column with at least one cell that is not a number. Cells are trimmed.
 
-    `NA` is still a word here, since it may be a code: `cells.cells_of` decides.
+    `NA` is still a word here, since a column's categories may list it. `cells_of` applies that.
     """
 
     codes: np.ndarray  # int32 indices into `words`; -1 is a missing cell
     words: tuple[str, ...]  # distinct; after `take`, some may be unused
     numbers: np.ndarray  # each word's value in float64, or NaN if it is not a finite number
     dates: bool = False
-    notation: Notation = STORED
+    clues: Clues = STORED
+    na_is_label: bool = False  # NA stands among codes such as EU, so it is no missing cell
 
     def take(self, rows: Selection) -> Words:
         return replace(self, codes=self.codes[rows])
@@ -83,11 +98,11 @@ class Numbers:
     values: np.ndarray  # any real dtype, perhaps a strided view; NaN is a missing cell; may hold inf
     # The cells as the file spells them ("007", "1.0"), for labels. None where the source holds no text.
     written: Callable[[], Words] | None = None
-    notation: Notation = STORED
+    clues: Clues = STORED
 
     def take(self, rows: Selection) -> Numbers:
         written = self.written
-        return Numbers(self.values[rows], (lambda: written().take(rows)) if written else None, self.notation)
+        return Numbers(self.values[rows], (lambda: written().take(rows)) if written else None, self.clues)
 
     def missing(self, rows: Selection = _ALL) -> np.ndarray:
         return np.isnan(self.values[rows])
@@ -104,10 +119,10 @@ class Table:
     # A row of the source -> its line, from 1. May be slow: it is called for messages alone.
     line_of: Callable[[int], int] | None = None
     source_rows: np.ndarray | None = None  # after `take`, each row's index in the source
-    notes: tuple[str, ...] = field(default=())  # what the reader skipped, such as "2 blank rows dropped"
+    findings: tuple[Finding, ...] = ()  # what the reader guessed or skipped
     # A row of the source -> its place, where `origin` and `line_of` cannot say it, as among shards.
     place_of: Callable[[int], Span] | None = None
-    text_of: Callable[[str], Any] | None = None  # serves `readers.verbatim`
+    text_of: Callable[[str], Any] | None = None  # serves `verbatim`
     not_missing: tuple[str, ...] = ()  # words that mean missing in the training rows, but not in these
     index: Callable[[], Table] | None = None  # a data frame's named index, for all the source's rows
 
@@ -128,3 +143,51 @@ class Table:
             for index, (name, column) in enumerate(self.columns.items())
         }
         return replace(self, columns=columns, rows=len(source_rows), matrix=matrix, source_rows=source_rows)
+
+
+def as_words(column: Numbers | Words) -> Words:
+    if isinstance(column, Words):
+        return column
+    if column.written is not None:
+        return column.written()
+    present = ~np.isnan(column.values)
+    distinct, inverse = np.unique(column.values[present], return_inverse=True)
+    codes = np.full(len(present), -1, np.int32)
+    codes[present] = inverse
+    words = tuple(text.removesuffix(".0") for text in distinct.astype(str).tolist())
+    return finite(Words(codes, words, distinct.astype(np.float64), clues=column.clues))
+
+
+def without_unused_words(column: Words) -> Words:
+    used = column.counts() > 0
+    codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[column.codes]
+    return replace(
+        column, codes=codes, words=tuple(compress(column.words, used.tolist())), numbers=column.numbers[used]
+    )
+
+
+def holds_numbers(column: Numbers | Words) -> bool:
+    """Whether most of a sample of its cells are numbers."""
+    if isinstance(column, Numbers):
+        return True
+    sample = column.codes[:: len(column.codes) // 200 + 1]
+    sample = column.numbers[sample[sample >= 0]]
+    return bool(2 * np.count_nonzero(~np.isnan(sample)) > len(sample))
+
+
+def values_in(column: Numbers | Words) -> np.ndarray:
+    return column.values if isinstance(column, Numbers) else np.append(column.numbers, np.nan)[column.codes]
+
+
+def finite(column: Words) -> Words:
+    """With no value for a word such as inf."""
+    return replace(column, numbers=np.where(np.isfinite(column.numbers), column.numbers, np.nan))
+
+
+def ragged(count: int, width: int, span: Span) -> SpecError:
+    fix = "put quotes around a cell that holds the separator, or remove the extra cells"
+    if count < width:
+        fix = "add the cells that it lacks, empty if need be; `skip N` passes over lines above the table"
+    return error(
+        f"this row has {plural(count, 'cell')}, but the table has {plural(width, 'column')}", span, fix
+    )

@@ -14,11 +14,12 @@ from tabular import (
 )
 
 from nnspec.dataset import fit_pipeline, load_rows, prepare, row_weights
-from nnspec.features.findings import Findings
+from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Blank, OneHot
 from nnspec.ir.sources import File
 from nnspec.support import limits, memory
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python
 
 COLUMNS = {
@@ -73,14 +74,14 @@ def test_a_missing_column_is_named(encode):
 
 
 def test_cells_missing_only_in_new_rows_are_filled_and_counted(encode):
-    findings = Findings()
+    findings = CellCounts()
     filled = encode("size,colour,mass\n,,-200\nn.a.,red,30\n", findings)
     np.testing.assert_array_equal(filled, encode("size,colour,mass\n3,red,30\n3,red,30\n"))
     assert findings.lines() == ["4 missing cells filled: size (2), colour (1), mass (1)"]
 
 
 def test_unseen_categories_and_far_numbers_are_encoded_and_reported_over_batches(encode):
-    findings = Findings()
+    findings = CellCounts()
     for size in (900, 40):
         inputs = encode(f"size,colour,mass\n{size},mauve,55\n", findings)
     assert not inputs[0, 1:4].any()
@@ -91,7 +92,7 @@ def test_unseen_categories_and_far_numbers_are_encoded_and_reported_over_batches
 
 
 def test_findings_stay_small():
-    findings = Findings()
+    findings = CellCounts()
     for batch in range(100):
         findings.add_unseen(f"c{batch % 10}", {f"{batch} {n}": 1 for n in range(100)})
     assert findings.unseen.total() == 10_000
@@ -153,7 +154,7 @@ def test_many_categories_take_bounded_units(monkeypatch):
     dataset = dataset_of("seed 0", {"shop": shops}, np.arange(len(shops)) % 2)
     categories = column_of(dataset, "shop").categories
     assert len(categories) == 200 and "shop 999" in categories
-    assert "800 of its 1,000 categories" in fit_pipeline(dataset).notes[0]
+    assert "800 of its 1,000 categories" in notes_of(fit_pipeline(dataset).findings)[0]
 
 
 def test_an_encoding_too_large_for_memory_is_refused(monkeypatch):

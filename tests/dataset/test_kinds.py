@@ -6,6 +6,7 @@ from tabular import column_of, csv_text, dataset_in, dataset_of, encoder_of
 
 from nnspec.dataset import fit_pipeline
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python
 
 
@@ -66,7 +67,9 @@ def test_a_stray_spelling_is_joined_and_reported_but_never_under_categories(read
     effect = np.array([word[0].lower() < "n" for word in words]) + noise(len(words)) / 5
     for columns in ({"k": words, "y": effect}, {"x": effect, "k": words}):
         dataset = read(**columns)
-        assert set(column_of(dataset, "k").categories) == labels and dataset.notes[0].startswith("k: read ")
+        assert set(column_of(dataset, "k").categories) == labels and notes_of(dataset.findings)[0].startswith(
+            "k: read "
+        )
         assert set(column_of(read("column k categories", **columns), "k").categories) == set(counts)
 
 

@@ -11,6 +11,7 @@ from tabular import csv_text, dataset_in, dataset_of, rows, saved
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
 from nnspec.ir.sources import Share, Sources
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python
 
 
@@ -52,7 +53,7 @@ def test_a_subjects_rows_stay_on_one_side_unasked(tmp_path, name, spelling, igno
     dataset = dataset_in(tmp_path, f'data "f.csv"; test 25%; {f"ignore {name}" * ignored}', f=text)
     assert is_kept_together(dataset, who) and dataset.test.rows == pytest.approx(90, abs=6)
     assert (name in dataset.schema.input_names) == (name == "tortoise" and not ignored)
-    assert f"the rows of each {name} stay on one side" in dataset.notes[0]
+    assert f"the rows of each {name} stay on one side" in notes_of(dataset.findings)[0]
 
 
 @pytest.mark.parametrize("name", ["user_id", "participant", "scan_id"])
@@ -297,7 +298,9 @@ def test_groups_and_order_hold_together_and_no_training_row_is_lost_to_validatio
     assert is_in_order(dataset, times) and is_kept_together(dataset, who)
     assert rows(rejoin(hold_out(dataset, Share(0.2))).train) == rows(dataset.train)
     lost = 360 - dataset.train.rows - dataset.test.rows
-    assert (lost == 0) == (spread == 3) and (f"{lost} rows dropped" in "".join(dataset.notes)) == (lost > 0)
+    assert (lost == 0) == (spread == 3) and (
+        f"{lost} rows dropped" in "".join(notes_of(dataset.findings))
+    ) == (lost > 0)
 
 
 def test_in_order_subjects_are_grouped_unless_their_future_is_the_question():

@@ -6,8 +6,8 @@ from tabular import csv_text, dataset_in, rows
 
 from nnspec.dataset import fit_pipeline, row_weights
 from nnspec.dataset.splits import join
+from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
-from nnspec.features.findings import Findings
 from nnspec.support.diagnostics import SpecError
 from nnspec.tables.formats.files import read_table
 
@@ -31,7 +31,7 @@ def behaviour(folder, spec):
     """The split, the weights, the network's numbers, and what is reported."""
     dataset = dataset_in(folder, spec)
     pipeline, network, _ = fit_pipeline(dataset)
-    encoder, findings = Encoder(pipeline, network.layers[-1]), Findings()
+    encoder, findings = Encoder(pipeline, network.layers[-1]), CellCounts()
     examples = encoder.examples(join(dataset.train, dataset.test), "float64", findings).expanded()
     outputs = encoder.values(np.linspace(-3, 3, 7)[:, None] * np.ones(network.sizes[-1]))
     arrays = (examples.inputs, examples.targets, outputs, row_weights(dataset, dataset.train))

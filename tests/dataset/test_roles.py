@@ -8,6 +8,7 @@ from tabular import (
 
 from nnspec.dataset import describe, fit_pipeline
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 
 ROWS = 40
 SIZE = np.random.default_rng(0).normal(size=ROWS).round(3)
@@ -71,7 +72,7 @@ def test_a_name_and_a_position_cannot_give_a_column_two_roles(tmp_path):
 def test_useless_default_inputs_are_left_out_and_said_so(tmp_path, name, cells, reason):
     dataset = dataset_in(tmp_path, 'data "f.csv"', f=csv_text(**{name: cells}, size=SIZE, label=LABEL))
     assert dataset.schema.input_names == ("size",)
-    assert f"left out {name or 'x1'}: {reason}" in describe(fit_pipeline(dataset).pipeline, dataset.notes)
+    assert f"left out {name or 'x1'}: {reason}" in describe(fit_pipeline(dataset).pipeline, dataset.findings)
 
 
 @pytest.mark.parametrize("name", ["x", "t", "day", "Year", "temperature", "atomic number", "Dose (mg)"])
@@ -113,7 +114,7 @@ def test_a_short_scale_that_ends_in_a_word_is_categories():
 def test_rows_with_no_target_are_dropped_and_counted(tmp_path):
     dataset = dataset_in(tmp_path, 'data "f.csv"', f=csv_text(size=SIZE, label=["", "NA", *LABEL[2:]]))
     assert dataset.train.rows == ROWS - 2
-    assert any("2 rows with no target dropped" in note for note in dataset.notes)
+    assert any("2 rows with no target dropped" in note for note in notes_of(dataset.findings))
 
 
 def test_a_width_that_does_not_fit_names_the_columns_and_the_fix():

@@ -15,6 +15,7 @@ from tabular import (
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
 from nnspec.ir.sources import Folds, Share, Sources
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python
 
 X = np.c_[np.arange(100.0), np.arange(100.0) ** 2]
@@ -134,7 +135,7 @@ def test_no_random_share_is_held_out_from_a_trained_model(sources):
     model = replace(saved(dataset_of("seed 0", X, SORTED)), sources=sources)
     dataset = prepare(model, from_python(X, SORTED))
     assert (dataset.train.rows, dataset.validate, dataset.test) == (100, None, None)
-    assert dataset.validation is None and "give a test file" in dataset.notes[0]
+    assert dataset.validation is None and "give a test file" in notes_of(dataset.findings)[0]
 
 
 def test_too_few_groups_for_the_folds_are_told_how_many_they_give():

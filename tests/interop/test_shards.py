@@ -19,6 +19,7 @@ from nnspec.interop.dask.shards_reading import SAMPLE_ROWS
 from nnspec.interop.dask.shards_sums import ShardSums
 from nnspec.ir.network import unroll
 from nnspec.kernels.objective import Objective
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.files import expand
 from nnspec.train.trainer import starting_model
 
@@ -101,7 +102,7 @@ def test_encodings_cost_and_gradient_are_one_machines(cluster, folder, text):
     assert [column.name for column in inputs] == ["size", "seldom", "colour"]
     assert (inputs[0].range[1], "mauve" in inputs[2].categories) == (900, True)
     assert output.categories in (None, ("01", "02", "07"))
-    assert set(fit_pipeline(dataset).notes) < set(sharded.dataset.notes)
+    assert set(notes_of(fit_pipeline(dataset).findings)) < set(notes_of(sharded.dataset.findings))
     assert sharded.dataset.train.rows < SAMPLE_ROWS + 20 < sum(sharded.rows) / 3
 
 

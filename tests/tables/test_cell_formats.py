@@ -12,9 +12,11 @@ import pyarrow as pa
 import pytest
 from reader_samples import workbook
 
+from nnspec.dataset.infer.formats import with_format
+from nnspec.dataset.infer.kinds import code_among
 from nnspec.ir.columns import Column
 from nnspec.support.diagnostics import SpecError
-from nnspec.tables.cells.values import code_among, codes_of, numbers_of, tally, with_format
+from nnspec.tables.cells.values import codes_of, numbers_of, tally
 from nnspec.tables.formats import delimited
 from nnspec.tables.formats.files import stream_table
 from nnspec.tables.formats.joining import join, portable

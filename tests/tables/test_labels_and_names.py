@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from nnspec.dataset.infer.formats import with_format
 from nnspec.ir.columns import Column, Schema
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
+from nnspec.tables.cells.labels import MISSING, UNSEEN, label_index
 from nnspec.tables.cells.spelling import typed_labels
-from nnspec.tables.cells.values import MISSING, UNSEEN, codes_of, label_index, tally, with_format
+from nnspec.tables.cells.values import codes_of, tally
 from nnspec.tables.formats.objects import from_python
 from nnspec.tables.matching import align
 
@@ -128,4 +131,6 @@ def test_a_header_is_never_matched_by_position_in_silence(table_from):
     with pytest.raises(SpecError, match="id, a, b"):
         align(table_from("id,a,b\n1,9,1\n"), model, False)
     aligned = align(table_from("a,b\n9,1\n"), model, False)
-    assert list(aligned.columns) == ["x1", "x2"] and "a, b are taken in order" in aligned.notes[-1]
+    assert (
+        list(aligned.columns) == ["x1", "x2"] and "a, b are taken in order" in notes_of(aligned.findings)[-1]
+    )

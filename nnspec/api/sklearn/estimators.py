@@ -12,10 +12,10 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from nnspec.api.sklearn.fitting import fit_spec, spec_of
 from nnspec.ir.columns import Kind
-from nnspec.tables.cells.columns import text_of
+from nnspec.support.findings import notes_of
+from nnspec.tables.cells.labels import label_index
 from nnspec.tables.cells.spelling import number_in
-from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, tidy
-from nnspec.tables.cells.values import label_index
+from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of, tidy
 from nnspec.tables.formats.objects import table_of
 from nnspec.tables.table import Table, Words
 
@@ -50,7 +50,7 @@ class _Estimator(BaseEstimator):
         self.model_, self._layout, run = fit_spec(spec, inputs, y, kind, sample_weight)
         self._takes_arrays = self._layout == self.model_.model.pipeline.input_names
         self.n_iter_ = run.epochs
-        self.notes_ = (run.stop, *(run.fitted or run.dataset).notes, *run.remarks)
+        self.notes_ = (run.stop, *notes_of((run.fitted or run.dataset).findings), *run.remarks)
 
     def _seed(self) -> int:
         random = check_random_state(self.random_state)

@@ -15,6 +15,7 @@ from nnspec.ir.sources import Share, Weighing
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import DataWarning, error
+from nnspec.support.findings import notes_of
 from nnspec.support.wording import plural
 from nnspec.tables.formats.objects import paired
 from nnspec.tables.matching import find_columns
@@ -24,7 +25,7 @@ from nnspec.train.run import Run
 from nnspec.train.trainer import train
 
 
-class Fitted(NamedTuple):
+class Trained(NamedTuple):
     model: Model
     layout: tuple[str, ...]  # the model's name for each of X's columns
     run: Run
@@ -43,7 +44,7 @@ def spec_of(text: str) -> SpecIR:
     return replace(spec, sources=replace(spec.sources, test=None), expectations=())
 
 
-def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray | None) -> Fitted:
+def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray | None) -> Trained:
     width = len(X.columns)
     table = paired(X, _named_by_spec(spec, X, y))
     spec = _with_outputs(spec, tuple(table.columns)[width:], kind)
@@ -52,8 +53,8 @@ def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray |
         weight = distinct_names([*table.columns, "sample_weight"])[-1]
         spec, table = _weighed(spec, table, weight, weights)
     dataset = prepare(spec, table)
-    if dataset.notes:
-        warnings.warn("; ".join(dataset.notes), DataWarning, stacklevel=4)
+    if notes := notes_of(dataset.findings):
+        warnings.warn("; ".join(notes), DataWarning, stacklevel=4)
     run = train(dataset)
     if run.interrupted:  # a search must not score a half-trained network and go on
         raise KeyboardInterrupt
@@ -61,7 +62,7 @@ def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray |
     pipeline = replace(pipeline, header=tuple(name for name in pipeline.header if name != weight))
     model = Model(replace(run.model, pipeline=pipeline), run.choices)
     assert dataset.train is not None
-    return Fitted(model, tuple(dataset.train.columns)[:width], run)
+    return Trained(model, tuple(dataset.train.columns)[:width], run)
 
 
 def _named_by_spec(spec: SpecIR, X: Table, y: Table) -> Table:

@@ -5,18 +5,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnspec.dataset.infer.evidence import is_whole, label_codes
+from nnspec.dataset.infer.evidence import hint_of, is_whole, label_codes, label_count, recurring
 from nnspec.dataset.infer.ids import is_counter, is_row_id
-from nnspec.dataset.infer.names import hint_of
 from nnspec.ir.columns import Column
+from nnspec.support.findings import Finding
+from nnspec.support.wording import plural
 from nnspec.tables.table import Numbers, Selection, Table, Words
 
 _Cells = Numbers | Words
 
-_FEW_PATTERNS = 16
+_FEW_PATTERNS, _REPEATS = 16, 4  # so few distinct rows, each so many times over, are a look-up table
+# The share of the sets of like rows that may differ in their targets, for the sets to be copies.
+_DISPUTED_MEASUREMENTS, _DISPUTED_LABELS = 0.02, 0.2
+# How many rows chance may be expected to give with a copy's measurements, its target, and its inputs.
+_BY_CHANCE_MEASUREMENTS, _BY_CHANCE_TARGET, _BY_CHANCE_INPUTS = 0.01, 0.1, 0.5
+_COMMONPLACE = 50  # measurements in over five rows, and in over one of so many, are just a usual value
+_CHAINED = 10  # copies may not join groups into one that holds over one row of so many
 _MOST_COLUMNS = 40  # enough to show that a pattern is unlikely
 _BAND = 64  # columns
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def groups_with_copies(
+    table: Table, originals: np.ndarray, groups: np.ndarray | None, classes: int
+) -> np.ndarray | None:
+    """Each row's group once copies share one. None where they are better left apart."""
+    if groups is None:
+        # With about one pattern for each class, the rows are a look-up table that is given many times.
+        return originals if label_count(originals) >= 2 * classes else None
+    if (groups == groups[originals]).all():
+        return None
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(table.rows), (groups, groups[originals])), (groups.max() + 1,) * 2)
+    joined = csgraph.connected_components(links, directed=False)[1][groups]
+    # Rows that many groups share are commonplace, and would chain them all into one.
+    is_chain = np.bincount(joined).max() > max(table.rows / _CHAINED, 3 * np.bincount(groups).max())
+    return None if is_chain else joined
+
+
+def copies_finding(originals: np.ndarray) -> Finding:
+    sets, rows = recurring(originals)
+    note = f"{plural(rows, 'row')} in {plural(sets, 'set')} of copies, each kept on one side of every split"
+    return Finding("copies", note, evidence={"rows": rows, "sets": sets, "among": len(originals)}, quiet=True)
 
 
 def find_copies(
@@ -58,10 +89,10 @@ def _with_the_same_measurements(
     _, firsts, patterns, sizes = np.unique(
         patterns, return_index=True, return_inverse=True, return_counts=True
     )
-    if _disputed(targets, rows, firsts, patterns).mean() > 0.02:
+    if _disputed(targets, rows, firsts, patterns).mean() > _DISPUTED_MEASUREMENTS:
         return None
     chance, by_chance = _chance(columns[:_MOST_COLUMNS], rows[firsts])
-    is_copy = (table.rows * chance < 0.01) & (sizes <= max(5, table.rows / 50))
+    is_copy = (table.rows * chance < _BY_CHANCE_MEASUREMENTS) & (sizes <= max(5, table.rows / _COMMONPLACE))
     return _originals(table, rows, firsts, patterns, is_copy) if _exceed(sizes, by_chance) else None
 
 
@@ -93,7 +124,7 @@ def _with_the_same_inputs(
         return None
     _, firsts, patterns = np.unique(patterns, return_index=True, return_inverse=True)
     distinct = table.rows - len(rows) + len(firsts)
-    if distinct <= _FEW_PATTERNS and table.rows >= 4 * distinct:
+    if distinct <= _FEW_PATTERNS and table.rows >= _REPEATS * distinct:
         return None
 
     is_disputed = _disputed(targets, rows, firsts, patterns)
@@ -101,21 +132,21 @@ def _with_the_same_inputs(
     chance, by_chance = _chance(columns[:_MOST_COLUMNS], rows[firsts])
     sizes = np.bincount(patterns)
     # Labels recur together by nature, as a postal code does with its town.
-    if not _exceed(sizes, by_chance) or (has_labels and is_disputed.mean() > 0.2):
+    if not _exceed(sizes, by_chance) or (has_labels and is_disputed.mean() > _DISPUTED_LABELS):
         # Where inputs meet anyway, only a rare target shows a copy.
         whole_rows = _hashed(targets, rows, patterns.astype(np.uint64) * _MIXER)
         _, firsts, finer, copies = np.unique(
             whole_rows, return_index=True, return_inverse=True, return_counts=True
         )
         chance, alike = _chance(targets, rows[firsts])
-        is_rare = (sizes[patterns[firsts]] * chance < 0.1) & (copies > 1)
+        is_rare = (sizes[patterns[firsts]] * chance < _BY_CHANCE_TARGET) & (copies > 1)
         if not _exceed(copies, alike * _pairs(sizes) / _pairs(np.array([table.rows]))):
             return None
         is_copy, patterns = is_rare, finer
     else:
         if not has_labels:
             chance *= np.where(is_disputed, 1, _chance(targets, rows[firsts])[0])
-        is_copy = table.rows * chance < 0.5
+        is_copy = table.rows * chance < _BY_CHANCE_INPUTS
     return _originals(table, rows, firsts, patterns, is_copy)
 
 
@@ -181,7 +212,7 @@ def _are_repeated(hashes: np.ndarray) -> np.ndarray:
 def _hashed(columns: Sequence[_Cells], rows: Selection, hashes: np.ndarray) -> np.ndarray:
     for cells in columns:
         values = (cells.codes if isinstance(cells, Words) else cells.values)[rows].astype(np.float64) + 0.0
-        hashes = hashes ^ np.where(values == values, values, np.inf).view(np.uint64)
+        hashes = hashes ^ np.where(np.isnan(values), np.inf, values).view(np.uint64)
         hashes = (hashes ^ (hashes >> np.uint64(32))) * _MIXER
         hashes = (hashes ^ (hashes >> np.uint64(29))) * _MIXER
     return hashes

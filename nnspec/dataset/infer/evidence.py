@@ -1,16 +1,75 @@
-"""Columns -> a few statistics on how they relate, for the defaults that one column's cells leave open."""
+"""Columns -> the evidence that several guesses share: what a name suggests, and how the cells relate.
 
+A name is only a hint. The cells have the last word.
+"""
+
+import math
+import re
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from nnspec.ir.columns import Column
 from nnspec.tables.cells.values import are_inexact, cells_of
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Table, Words, code_counts
+
+Hint = Literal["row", "subject", "id", "code", "kind", "time", "version"]
 
 SIGNIFICANT = 4.0  # standard errors; chance gives as much about once in 16,000 tries
-_MOST_COLUMNS = 16
-_MOST_LABELS = 12
+FIXED = 0.98  # a column that explains more of a target than this all but gives it away
+FEW_VALUES = 20  # so many may be classes or the steps of a scale, however few the rows
+_CLASSES_PER_ROW = 0.9  # past this, hardly a class has a second row to learn from
+_MOST_COLUMNS, _MOST_LABELS = 16, 12  # that are measured, so that a wide table costs little more
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|#")
+_ID = "(?:[ug]u)?id|identifier|key"
+_NUMBER = "no|nr|num|number|#"
+_PERSONS = (
+    "patient|subject|subj|participant|respondent|volunteer|person|individual|customer|cust|client|user"
+    "|account|student|pupil|employee|speaker|donor|borrower|applicant|visitor|proband|specimen"
+)
+# Alone, these may be a size or a sort, as in a household of 4.
+_SUBJECTS = _PERSONS + "|pat|pt|member|player|writer|author|household|family|driver|animal|device|session"
+_RECORDS = (
+    "row|line|record|obs|observation|sample|case|entry|serial|seq|sequence|order|invoice|ticket|transaction"
+    "|run|trial|test|item|instance|example|s|sl|sr"
+)
+_KINDS = (
+    "type|category|class|group|status|level|grade|brand|product|sku|item|store|shop|branch|department|dept"
+    "|region|state|country|county|city|town|district|area|zone|neighbou?rhood|location|site|station"
+)
+_CODED = "error|fault|reason|diagnosis|procedure|job|occupation|industry|model|tax|merchant|carrier"
+# The first that fits decides.
+_HINTS: dict[Hint, str] = {
+    "subject": rf"(.* )?(({_SUBJECTS}) ?({_ID})|({_PERSONS}) ?({_NUMBER}|code|name|ref))"
+    rf"|({_ID}) ({_SUBJECTS})|{_PERSONS}|pid|mrn|ssn|usubjid",
+    "code": rf"(.* )?(zip|postal|post ?code|plz|fips|icd|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
+    "|.*zipcode",
+    "id": rf"(.* )?({_ID})|id .*",
+    "row": rf"index|idx|{_NUMBER}|rownames?|rowid|unnamed.*|({_RECORDS}) ?(index|{_NUMBER})"
+    "|row|record|obs|observation|sample|case|serial",
+    "kind": rf"(.* )?({_KINDS})( name)?",
+    "time": "(.* )?(date|time|timestamp|step|period|day|week|month|quarter|year)s?( (index|no|number))?|t",
+    "version": "(.* )?(version|ver|firmware|release|build|revision)",
+}
+
+
+def name_words(name: object) -> list[str]:
+    """`patientID`, `patient_id` and `Patient Id 2` all give patient and id."""
+    return [word.lower() for word in _WORD.findall(str(name)[:100])]
+
+
+@lru_cache(maxsize=4096)
+def hint_of(name: object) -> Hint | None:
+    words = " ".join(name_words(name))
+    return next((hint for hint, pattern in _HINTS.items() if re.fullmatch(pattern, words)), None)
+
+
+def hint_in(table: Table, name: object) -> Hint | None:
+    """Names that a reader made up suggest nothing."""
+    return hint_of(name) if table.named else None
 
 
 def label_codes(cells: Numbers | Words) -> np.ndarray:
@@ -30,6 +89,26 @@ def is_whole(values: np.ndarray) -> bool:
     return not (values[0] > np.floor(values[0]) or (values > np.floor(values)).any())
 
 
+def are_few_whole_numbers(values: np.ndarray, distinct: int) -> bool:
+    """Such values could be classes or a quantity."""
+    return 3 <= distinct <= FEW_VALUES and is_whole(values)
+
+
+def are_too_many_for_classes(labels: int, rows: int) -> bool:
+    return labels > max(FEW_VALUES, _CLASSES_PER_ROW * rows)
+
+
+def recurring(codes: np.ndarray) -> tuple[int, int]:
+    """How many labels stand in several rows, and how many rows have one of those."""
+    counts = code_counts(codes)
+    counts = counts[counts > 1]
+    return len(counts), int(counts.sum())
+
+
+def label_count(codes: np.ndarray) -> int:
+    return int(np.count_nonzero(code_counts(codes)))
+
+
 def ranks_of(values: np.ndarray) -> np.ndarray:
     """Equal values share their mean rank, and missing ones come last."""
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -39,7 +118,7 @@ def ranks_of(values: np.ndarray) -> np.ndarray:
 def measures(table: Table, columns: Sequence[Column]) -> list[np.ndarray]:
     """Some of the columns as numbers that outliers cannot sway: ranks, or a flag for each common label."""
     measured = []
-    for column in columns[:: -(-len(columns) // _MOST_COLUMNS) or 1]:
+    for column in columns[:: math.ceil(len(columns) / _MOST_COLUMNS) or 1]:
         cells = cells_of(table, column)
         if isinstance(cells, Words):
             commonest = np.argsort(-cells.counts(), kind="stable")[:_MOST_LABELS]

@@ -1,23 +1,57 @@
 """Columns + rows -> the ids: those that number the rows, and those of subjects who have several rows."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.dataset.infer.evidence import SIGNIFICANT, explained, is_whole, label_codes, measures, ranks_of
+from nnspec.dataset.infer.evidence import (
+    FIXED,
+    SIGNIFICANT,
+    explained,
+    hint_in,
+    hint_of,
+    is_whole,
+    label_codes,
+    label_count,
+    measures,
+    name_words,
+    ranks_of,
+    recurring,
+)
 from nnspec.dataset.infer.kinds import is_text
-from nnspec.dataset.infer.names import hint_of, words_of
 from nnspec.ir.columns import Column
 from nnspec.tables.cells.values import cells_of, distinct_values
 from nnspec.tables.table import Numbers, Table, Words, code_counts
 
+# Ids of rows.
 _ALSO_MEASUREMENTS = ("no", "num", "number", "index")  # NO is a gas
-_LEAST_SUBJECTS = 4
-_LEAST_UNNAMED_SUBJECTS = 20
-_MOST_CANDIDATES = 30
+_AXIS = r"[a-z]?\d*|(.*[\W_])?(second|minute|hour|age)s?([\W_].*)?"  # names of quantities that rise evenly
+_DISTINCT_SHARE = 0.9  # of an id's cells, which leaves room for some copied rows
+_FEWEST_COUNTED = 20  # in fewer rows, a measurement may count upward by chance
+
+# The fewest labels that can be subjects, since a few are more likely kinds.
+_FEWEST_NAMED = 4  # under a name such as patient_id
+_FEWEST_NUMBERED = 6  # under a name such as patient, where the labels have digits
+_FEWEST_ALIKE = 8  # where their rows are alike
+_FEWEST_FIXING = 12  # where each has a single target
+_FEWEST_UNNAMED = 20  # with nothing else to go by
+_LABELS_PER_CLASS = 4  # with fewer, the column is another name for the target
+_MOST_CLASSES = 30  # a target of more whole numbers is a quantity
+
+# Shares of a variance that lie between a subject's labels.
+_OF_THE_TARGET = 0.3
+_OF_SOME_INPUTS = 0.4
+_OF_ALL_INPUTS = 0.65  # on average, for an input that no name marks as an id
+_OF_ALL_INPUTS_FOR_FEW = 0.9  # the same for a column of few labels, which must be no input
+_OF_A_SINGLE_TARGET = 0.9999
+_OF_THE_TIME = 0.9  # past this, each subject has a stretch of time to itself
+
+# To keep the search quick.
+_MOST_CANDIDATES, _MOST_QUANTITIES = 30, 12
 _SAMPLE_STRETCHES, _STRETCH = 400, 8
 
 
@@ -30,19 +64,28 @@ def is_row_id(table: Table, name: str) -> bool:
     if isinstance(cells, Words) or table.rows < 3 or not is_whole(cells.values):
         return False
     is_rising = (cells.values[1:] >= cells.values[:-1]).all()
-    if name.lower() in _ALSO_MEASUREMENTS and not (is_rising or table.rows < 20 or is_counter(table, name)):
+    if name.lower() in _ALSO_MEASUREMENTS and not (
+        is_rising or table.rows < _FEWEST_COUNTED or is_counter(table, name)
+    ):
         return False
     counts = code_counts(label_codes(cells))
-    return bool(np.count_nonzero(counts) >= 0.9 * counts.sum() > 0)
+    return bool(np.count_nonzero(counts) >= _DISTINCT_SHARE * counts.sum() > 0)
 
 
 def is_counter(table: Table, name: str) -> bool:
     """Whether this column has a whole number of its own for every row, with few gaps."""
     cells = table.columns[name]
-    if isinstance(cells, Words) or table.rows < 20 or not is_whole(cells.values):
+    if isinstance(cells, Words) or table.rows < _FEWEST_COUNTED or not is_whole(cells.values):
         return False
     values = distinct_values(cells.values)
     return len(values) == table.rows and float(values[-1]) - float(values[0]) < 2 * table.rows
+
+
+def first_counts_rows(table: Table) -> bool:
+    """Whether the first column is a counter, under a name that makes it no time or axis."""
+    name = next(iter(table.columns))
+    is_axis = hint_of(name) == "time" or re.fullmatch(_AXIS, name, re.I)
+    return table.named and not is_axis and is_counter(table, name)
 
 
 class Subject(NamedTuple):
@@ -57,23 +100,25 @@ def find_subjects(
 ) -> list[Subject]:
     """The columns whose repeated values let a network recognise a row's subject, the likeliest first."""
     columns = [*unused, *(column for column in inputs if column.kind is None and len(inputs) > 1)]
-    named = [column for column in columns if table.named and hint_of(column.name) in ("subject", "id")]
+    named = [column for column in columns if hint_in(table, column.name) in ("subject", "id")]
     others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
     subjects, spare = [], {column.name for column in unused}
     # A sample spares most columns the cost of all the rows.
     views = [_Likeness(each, inputs, outputs) for each in (_sample_of(table), table)]
     for column in (*named, *others):
-        cells, hint = cells_of(table, column), hint_of(column.name) if table.named else None
+        cells, hint = cells_of(table, column), hint_in(table, column.name)
         is_input = column.name not in spare
         if hint == "time" or (is_input and hint in ("code", "kind", "version")) or not _may_label(cells):
             continue
         if column in named:
             codes = label_codes(cells)
-            count = _repeated_labels(codes)
-            if hint == "subject" or words_of(column.name) == ["id"]:
+            count = label_count(codes) if recurring(codes)[0] else 0
+            if hint == "subject" or name_words(column.name) == ["id"]:
                 is_subject = count >= _fewest_subjects(column, cells)
             else:
-                is_subject = count >= 8 and (not is_input or views[-1].identifies(column, is_input))
+                is_subject = count >= _FEWEST_ALIKE and (
+                    not is_input or views[-1].identifies(column, is_input)
+                )
             if is_subject:
                 subjects.append(Subject(column, codes, True))
         elif all(view.identifies(column, is_input) for view in views):
@@ -88,29 +133,23 @@ def find_subjects(
 
 def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
     """Whether subjects last through the period and their targets change, so their future is the question."""
-    if explained(subject.codes, ranks_of(times)[None]) > 0.9:
+    if explained(subject.codes, ranks_of(times)[None]) > _OF_THE_TIME:
         return False
-    return min(explained(subject.codes, each) for each in measures(table, outputs)) < 0.98
+    return min(explained(subject.codes, each) for each in measures(table, outputs)) < FIXED
 
 
 def _may_label(cells: Numbers | Words) -> bool:
     if isinstance(cells, Numbers):
         return is_whole(cells.values)
-    return not cells.dates and len(cells.words) >= _LEAST_SUBJECTS and is_text(cells)
-
-
-def _repeated_labels(codes: np.ndarray) -> int:
-    """The number of labels, or 0 if none is in two rows."""
-    counts = code_counts(codes)
-    return int(np.count_nonzero(counts)) if counts.max(initial=0) > 1 else 0
+    return not cells.dates and len(cells.words) >= _FEWEST_NAMED and is_text(cells)
 
 
 def _fewest_subjects(column: Column, cells: Numbers | Words) -> int:
     """A few words under `subject` or `customer` are more likely maths and history, or retail and trade."""
-    if len(words_of(column.name)) > 1:
-        return _LEAST_SUBJECTS
+    if len(name_words(column.name)) > 1:
+        return _FEWEST_NAMED
     is_numbered = isinstance(cells, Numbers) or all(any(map(str.isdigit, word)) for word in cells.words[:5])
-    return 6 if is_numbered else _LEAST_UNNAMED_SUBJECTS
+    return _FEWEST_NUMBERED if is_numbered else _FEWEST_UNNAMED
 
 
 def _sample_of(table: Table) -> Table:
@@ -134,49 +173,54 @@ class _Likeness:
     @cached_property
     def _quantities(self) -> list[tuple[Column, np.ndarray]]:
         columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
-        return [(each, measures(self._table, [each])[0]) for each in columns[:: len(columns) // 12 + 1]]
+        return [
+            (each, measures(self._table, [each])[0])
+            for each in columns[:: len(columns) // _MOST_QUANTITIES + 1]
+        ]
 
     def identifies(self, column: Column, is_input: bool) -> bool:
         """Whether the rows of one label are alike in their targets, and in their other inputs."""
         cells = cells_of(self._table, column)
         codes, is_named = label_codes(cells), hint_of(column.name) == "id"
-        counts = code_counts(codes)
-        labels = np.count_nonzero(counts > 1)
-        if labels < max(8, 4 * self._classes):
+        labels, rows = recurring(codes)
+        if labels < max(_FEWEST_ALIKE, _LABELS_PER_CLASS * self._classes):
             return False
         target = max(explained(codes, each) for each in self._targets)
-        if target < 0.3 or (is_named and target > 0.98):
-            return target >= 0.3
+        if target < _OF_THE_TARGET:
+            return False
+        if is_named and target > FIXED:
+            return True
         others = [measure for each, measure in self._quantities if each is not column]
         shares = np.array([explained(codes, measure) for measure in others])
-        is_fixed = target > 0.98 and labels >= 12
-        if not others or not (is_fixed or shares.max() >= 0.4):
+        is_fixed = target > FIXED and labels >= _FEWEST_FIXING
+        if not others or not (is_fixed or shares.max() >= _OF_SOME_INPUTS):
             return False
-        if not is_named and not is_fixed and labels < _LEAST_UNNAMED_SUBJECTS:
-            return not is_input and bool(shares.mean() > 0.9)
+        if not is_named and not is_fixed and labels < _FEWEST_UNNAMED:
+            return not is_input and bool(shares.mean() > _OF_ALL_INPUTS_FOR_FEW)
         if isinstance(cells, Numbers):
             # A measurement also explains the columns that follow it, but no better than its rough size does.
-            shares -= [max(explained(codes * 8 // len(counts), measure), 0) for measure in others]
+            eighths = codes * 8 // (codes.max() + 1)
+            shares -= [max(explained(eighths, measure), 0) for measure in others]
         if is_fixed:  # then any likeness beyond chance will do
-            error = math.sqrt(2 * labels / len(shares)) / (counts[counts > 1].sum() - labels)
+            error = math.sqrt(2 * labels / len(shares)) / (rows - labels)
             return bool(shares.mean() > SIGNIFICANT * error)
         if is_input and not is_named:
-            return len(shares) > 1 and bool(shares.mean() > 0.65)
-        return bool(np.sort(shares)[len(shares) // 2 :].mean() > 0.4)
+            return len(shares) > 1 and bool(shares.mean() > _OF_ALL_INPUTS)
+        return bool(np.sort(shares)[len(shares) // 2 :].mean() > _OF_SOME_INPUTS)
 
     def fixes_target(self, column: Column) -> bool:
         codes = label_codes(cells_of(self._table, column))
-        counts = code_counts(codes)
-        if np.count_nonzero(counts > 1) < max(_LEAST_UNNAMED_SUBJECTS, 4 * self._classes):
+        labels, rows = recurring(codes)
+        if labels < max(_FEWEST_UNNAMED, _LABELS_PER_CLASS * self._classes):
             return False
-        is_input = counts[counts > 1].sum() > len(codes) / 2  # mostly unique text is left out anyway
-        return bool(is_input) and min(explained(codes, each) for each in self._targets) > 0.9999
+        is_input = rows > len(codes) / 2  # mostly unique text is left out anyway
+        return is_input and min(explained(codes, each) for each in self._targets) > _OF_A_SINGLE_TARGET
 
     @cached_property
     def _classes(self) -> int:
-        """A column with hardly more labels than the target has classes is another name for the target."""
+        """0 for a quantity."""
         cells = cells_of(self._table, self._outputs[0])
         if isinstance(cells, Words):
             return int(np.count_nonzero(cells.counts()))
         count = len(distinct_values(cells.values))
-        return count if is_whole(cells.values) and count <= 30 else 0
+        return count if is_whole(cells.values) and count <= _MOST_CLASSES else 0

@@ -1,28 +1,99 @@
 """One column's cells -> whether they are labels or numbers, and which labels are stray spellings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from nnspec.dataset.infer.evidence import SIGNIFICANT, difference, measures
-from nnspec.dataset.infer.names import hint_of
+from nnspec.dataset.infer.evidence import (
+    FEW_VALUES,
+    SIGNIFICANT,
+    difference,
+    hint_of,
+    is_whole,
+    label_codes,
+    label_count,
+    measures,
+)
 from nnspec.ir.columns import Column
-from nnspec.ir.spelling import quoted, write_name
+from nnspec.ir.spelling import quoted, write_name, write_text
+from nnspec.ir.writer import column_statement
+from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.spelling import EXACT_BELOW, Key, key_of
 from nnspec.tables.cells.text import CODE
-from nnspec.tables.cells.values import cells_of, code_among, codes_of, distinct_values, tally
+from nnspec.tables.cells.values import as_written, cells_of, codes_of, distinct_values, tally
 from nnspec.tables.table import Numbers, Table, Words
 
-FEW_VALUES = 20
-_LETTERED_CODE = re.compile(r".*[A-Z].*\d.*|.*\d[A-Z]+|[A-Z]+", re.A)
-_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+$")
-_PREFIXED = re.compile(r"[mp](bits?|bps|b/s|ohms?|bar|pa|hz|wh|ev|mol|cal)", re.I)
-_LETTER_PAIRS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"m", "w"})
+_STRAY_SHARE = 0.1  # of the rows; words in no more than this are faults among numbers
+_STRAY_WORDS = 5  # and so are this few distinct ones, beside as many numbers
+_SCALE_STEPS, _SCALE_ROWS = 10, 3  # 1, 2, 3, "more": at most so many numbers, and a word in so many rows
+_ROWS_PER_SLIP = 100  # leading zeros that are rarer than this are slips
+_MOST_VERSIONS = 10 * FEW_VALUES  # under a name that says so
+_RARER = 5  # a spelling that is so many times as rare as another is a slip
+_LEAST_DIFFERENCE = 2.8  # standard errors, which is all that a few rows can show
 _MOST_ROWS_TO_SPELL = 200_000  # fetching the text of numbers reads the file again
+_MOST_OFFERED_LABELS = 30  # in a statement that a finding offers
+
+_LETTERED_CODE = r".*[A-Z].*\d.*|.*\d[A-Z]+|[A-Z]+"
+_PREFIXED_UNIT = r"[mp](bits?|bps|b/s|ohms?|bar|pa|hz|wh|ev|mol|cal)"
+_LETTER_PAIRS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"m", "w"})
+
+# Why a column was given its kind -> how a finding says it.
+_REASONS = {
+    "name": "numbers under the name of a code",
+    "digits": "numbers with leading zeros, or too long to be amounts",
+    "versions": "numbers whose spellings stand for different things",
+    "effects": "numbers whose neighbours have unlike effects",
+    "few_values": "numbers with few values",
+    "one_hot": "a single 1 among zeros in each row",
+    "words": "words among numbers",
+    "dates": "dates",
+    "unit": "numbers with a unit",
+}
+
+
+def kind_finding(table: Table, typed: Column, reason: str) -> Finding:
+    """For a column whose cells could be read as either kind. Its statement gives the other."""
+    cells, name = table.columns[str(typed.name)], write_name(typed.name)
+    evidence: dict[str, Any] = {
+        "reason": reason,
+        "kind": typed.kind,
+        "values": label_count(label_codes(cells)),
+    }
+    is_packed_date = reason == "dates" and isinstance(cells, Numbers)
+    other = "quantity" if typed.kind == "categories" or is_packed_date else "categories"
+    statement: str | None = f"column {name} {other}"
+    if other == "quantity" and isinstance(cells, Words):
+        words = list(compress(cells.words, np.isnan(cells.numbers).tolist()))  # those of held-out rows too
+        evidence["words"] = len(words)
+        is_short = 0 < len(words) <= _MOST_OFFERED_LABELS and not typed.missing
+        statement = f"{statement} missing {', '.join(map(write_text, words))}" if is_short else None
+    read_as = "categories" if typed.kind == "categories" else "a quantity"
+    note = f"{name}: {_REASONS[reason]}, read as {read_as}"
+    return Finding("kind", note, statement, (str(typed.name),), evidence, quiet=True)
+
+
+def na_findings(table: Table, columns: Sequence[Column], stated: Mapping[str, Column]) -> Iterator[Finding]:
+    """For each column of labels that holds NA, which the reader took for a label or for a missing cell."""
+    for column in columns:
+        cells, line = table.columns[str(column.name)], stated.get(str(column.name))
+        is_settled = "NA" in column.missing or (line and line.categories)
+        if column.kind != "categories" or is_settled or isinstance(cells, Numbers) or "NA" not in cells.words:
+            continue
+        name, labels = write_name(column.name), list(tally(table, column))
+        if cells.na_is_label:
+            read_as, statement = "a label", None if column.missing else f'column {name} missing "NA"'
+        else:
+            listed = column_statement(Column(column.name, "categories", categories=(*labels, "NA")))
+            read_as, statement = "missing", listed if len(labels) < _MOST_OFFERED_LABELS else None
+        evidence = {"is_label": cells.na_is_label, "labels": len(labels)}
+        yield Finding(
+            "na", f"{name}: NA read as {read_as}", statement, (str(column.name),), evidence, quiet=True
+        )
 
 
 def is_text(cells: Numbers | Words) -> bool:
@@ -35,14 +106,14 @@ def is_text(cells: Numbers | Words) -> bool:
     if not numbers.any():
         return True
     share, values = words.sum() / counts.sum(), int(np.count_nonzero(numbers))
-    if values <= 10 and words.max(initial=0) >= 3 and share >= 0.1:
-        return True  # a scale such as 1, 2, 3, "more"
-    if share <= 0.1 or np.count_nonzero(words) <= min(5, values):
+    if values <= _SCALE_STEPS and words.max(initial=0) >= _SCALE_ROWS and share >= _STRAY_SHARE:
+        return True
+    if share <= _STRAY_SHARE or np.count_nonzero(words) <= min(_STRAY_WORDS, values):
         return False
     if share > 0.5 or values <= FEW_VALUES:
         return True
     some = list(compress(cells.words, (~is_number & (counts > 0)).tolist()))[:100]
-    return 2 * sum(bool(_LETTERED_CODE.fullmatch(word[:40])) for word in some) > len(some)
+    return 2 * sum(bool(re.fullmatch(_LETTERED_CODE, word[:40], re.A)) for word in some) > len(some)
 
 
 def are_codes(table: Table, column: Column) -> bool:
@@ -59,23 +130,20 @@ def are_codes(table: Table, column: Column) -> bool:
     padded = {label: count for label, count in counts.items() if CODE.fullmatch(label)}
     is_amount = any("." in label or "," in label for label in counts if label[0].isdigit())
     has_one_width = len(set(map(len, counts))) == 1 and len(next(iter(counts))) > 2
-    return not is_amount and (has_one_width or sum(padded.values()) > max(2, table.rows / 100))
+    return not is_amount and (has_one_width or sum(padded.values()) > max(2, table.rows / _ROWS_PER_SLIP))
 
 
 def are_versions(table: Table, column: Column, others: Sequence[Column]) -> bool:
     """Whether two spellings of a number, such as 1.1 and 1.10, stand for different things."""
     cells, is_named_so = cells_of(table, column), hint_of(column.name) == "version"
-    if (
-        isinstance(cells, Words)
-        or not cells.written
-        or (table.rows > _MOST_ROWS_TO_SPELL and not is_named_so)
-    ):
+    if isinstance(cells, Words) or not cells.written:
         return False
-    for values in (cells.values[:200], cells.values):
+    if table.rows > _MOST_ROWS_TO_SPELL and not is_named_so:
+        return False
+    most = _MOST_VERSIONS if is_named_so else FEW_VALUES
+    for values in (cells.values[:200], cells.values):  # the first rows spare most columns the rest
         distinct = distinct_values(values)
-        if len(distinct) > FEW_VALUES * (10 if is_named_so else 1) or not np.array_equal(
-            distinct, distinct.round(2)
-        ):
+        if len(distinct) > most or not np.array_equal(distinct, distinct.round(2)):
             return False
     if not ((distinct > 0) & (distinct > np.floor(distinct)) & (distinct == distinct.round(1))).any():
         return False
@@ -88,7 +156,7 @@ def are_versions(table: Table, column: Column, others: Sequence[Column]) -> bool
     )
 
 
-def with_aliases(table: Table, column: Column, others: Sequence[Column], notes: list[str]) -> Column:
+def with_aliases(table: Table, column: Column, others: Sequence[Column], findings: list[Finding]) -> Column:
     """With an `alias` for each spelling that the rows show to be a variant of a commoner label.
 
     `others` are the columns in which rows of different labels would differ.
@@ -103,7 +171,7 @@ def with_aliases(table: Table, column: Column, others: Sequence[Column], notes: 
     aliases = []
     for common, *variants in varied:
         for variant in variants:
-            is_rare = 5 * counts[variant] <= counts[common]
+            is_rare = _RARER * counts[variant] <= counts[common]
             if _is_same_word(variant, common, set(spellings)) or (
                 _is_restyled(variant, common)
                 and (is_rare or is_habit)
@@ -112,7 +180,13 @@ def with_aliases(table: Table, column: Column, others: Sequence[Column], notes: 
                 aliases.append((variant, common))
     if aliases:
         shown = [f"{quoted(old)} as {quoted(new)} ({plural(counts[old], 'row')})" for old, new in aliases]
-        notes.append(f"{write_name(column.name)}: read {listing(shown)}")
+        name = write_name(column.name)
+        pairs = [
+            {"cell": old, "rows": counts[old], "read_as": new, "its_rows": counts[new]}
+            for old, new in aliases
+        ]
+        note, statement = f"{name}: read {listing(shown)}", f"column {name} categories"
+        findings.append(Finding("spellings", note, statement, (str(column.name),), {"aliases": pairs}))
     return replace(column, aliases=(*column.aliases, *aliases))
 
 
@@ -125,7 +199,7 @@ def _spellings(counts: dict[str, int]) -> dict[Key, list[str]]:
 
 
 def _plainly(label: str) -> str:
-    return _ZERO_DECIMALS.sub("", label.lower())
+    return re.sub(r"(?<=\d)\.0+$", "", label.lower())
 
 
 def _is_same_word(variant: str, common: str, keys: set[Key]) -> bool:
@@ -142,9 +216,8 @@ def _is_restyled(variant: str, common: str) -> bool:
     if not isinstance(key_of(common), str):
         return _plainly(variant) == _plainly(common)
     styles = {style(common) for style in (str.lower, str.upper, str.title, str.capitalize)}
-    return (
-        {variant, common} <= styles and sum(map(str.isalpha, common)) > 2 and not _PREFIXED.fullmatch(common)
-    )
+    is_symbol = sum(map(str.isalpha, common)) <= 2 or re.fullmatch(_PREFIXED_UNIT, common, re.I)
+    return {variant, common} <= styles and not is_symbol
 
 
 def _differ(
@@ -154,10 +227,30 @@ def _differ(
     first, second = (codes == labels.index(label) for label in pair)
     rows = np.flatnonzero(first | second)
     # A few rows cannot be many standard errors from anything, so less is asked of them.
-    enough = min(SIGNIFICANT, max(2.8, 0.8 * np.sqrt(len(rows))))
+    enough = min(SIGNIFICANT, max(_LEAST_DIFFERENCE, 0.8 * np.sqrt(len(rows))))
     return difference(first[rows], second[rows], measures(_part(table, others, rows), others)) > enough
 
 
 def _part(table: Table, columns: Sequence[Column], rows: np.ndarray) -> Table:
     kept = {str(column.name): table.columns[str(column.name)] for column in columns}
     return replace(table, columns=kept, matrix=None).take(rows)
+
+
+def code_among(table: Table, column: Column) -> str | None:
+    """A cell such as 02134, whose leading zero shows that the column's numbers are codes."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Numbers):
+        # Fetching the text is slow, so the values and the reader are asked first.
+        if not (cells.written and (cells.clues.padded or _has_late_short_numbers(cells.values))):
+            return None
+        cells = as_written(cells)
+    return next(filter(CODE.fullmatch, compress(cells.words, cells.counts().tolist())), None)
+
+
+def _has_late_short_numbers(values: np.ndarray) -> bool:
+    """Readers look for leading zeros in the first rows alone, which in a sorted file may have none."""
+    first = values[:100]
+    if len(values) <= 100 or not (first.min() >= 10 and is_whole(first)):
+        return False
+    shortest = 10.0 ** np.floor(np.log10(first.max()))
+    return bool(first.min() >= shortest and (values < shortest).any())

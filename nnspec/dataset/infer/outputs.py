@@ -6,17 +6,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset.infer.kinds import FEW_VALUES, are_codes, are_versions, is_text, with_aliases
+from nnspec.dataset.infer.evidence import (
+    FEW_VALUES,
+    are_few_whole_numbers,
+    are_too_many_for_classes,
+    hint_of,
+    is_whole,
+    label_codes,
+    label_count,
+)
+from nnspec.dataset.infer.formats import with_format
+from nnspec.dataset.infer.ids import is_row_id
+from nnspec.dataset.infer.kinds import are_codes, are_versions, is_text, kind_finding, with_aliases
+from nnspec.dataset.network import last_layer, output_units, with_last_layer
+from nnspec.dataset.roles import assign_roles
 from nnspec.features.primitives import BINARY, ONE_HOT
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import Column, Kind
 from nnspec.ir.network import Layer, Network, Random, Zeros
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import name_listing, quoted, write_name
 from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, Activation
-from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
+from nnspec.maths.losses import SQUARED
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
+from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.format import first_row
 from nnspec.tables.cells.spelling import key_of, spell
 from nnspec.tables.cells.values import (
     LARGEST,
@@ -27,23 +42,20 @@ from nnspec.tables.cells.values import (
     numbers_of,
     refuse_infinite,
     tally,
-    with_format,
 )
-from nnspec.tables.table import Table, Words
+from nnspec.tables.table import Numbers, Table, Words
+
+_ROWS_PER_CODE = 5  # codes with fewer rows each are too many to be classes
+_ROWS_PER_STRAY = 30  # other numbers that are rarer than this among zeros and ones are faults
+
+# For a starter spec.
+_OUTPUT_NAMES = ("label", "outcome", "output", "target")
+_NUMBERED_OUTPUT = r"(?i)(y|output|target)_?\d+"
+_CLASS_NAME = r"(?i).*(categor|class|cluster|digit|group|kind|label|species|target|type).*|[xy]\d*"
 
 # What a spreadsheet or a database leaves where it has no value.
-_NO_VALUE = re.compile(r"#.+[!?A]|NULL|\\N|<NA>|[(\[](?i:null)[)\]]|nan|n/a")
-_NO_NUMBER = re.compile(r"none|nil|unknown|unk|err|error|tb[acd]|pending|n\.?[dk]\.?|\W+|x+", re.I)
-
-
-def last_layer(network: Network) -> Layer:
-    return network.layers[-1] if network.layers else Layer(None, None, network.start)
-
-
-def with_last_layer(network: Network, size: int, activation: Activation) -> Network:
-    layers = (*network.layers[:-1], Layer(size, activation, last_layer(network).weights))
-    loss = network.loss or (CROSS_ENTROPY if activation in (SIGMOID, SOFTMAX) else SQUARED)
-    return replace(network, layers=layers, loss=loss)
+_NO_VALUE = r"#.+[!?A]|NULL|\\N|<NA>|[(\[](?i:null)[)\]]|nan|n/a"
+_NO_NUMBER = r"(?i)none|nil|unknown|unk|err|error|tb[acd]|pending|n\.?[dk]\.?|\W+|x+"
 
 
 def typed_outputs(
@@ -51,14 +63,17 @@ def typed_outputs(
     table: Table,
     columns: tuple[Column, ...],
     inputs: Sequence[Column] = (),
-    notes: list[str] | None = None,
+    findings: list[Finding] | None = None,
 ) -> tuple[tuple[Column, ...], Network]:
     """The spec's weights files must have been loaded, since they may give the last layer's size."""
-    last, notes = last_layer(spec.network), [] if notes is None else notes
+    last = last_layer(spec.network)
+    findings = [] if findings is None else findings
     if len(columns) > 1 and last.activation != LINEAR and _are_one_hot(table, columns):
         outputs = [replace(column, kind="categories", categories=ONE_HOT) for column in columns]
+        if last.activation != SOFTMAX and columns[0].kind is None:
+            findings.append(kind_finding(table, outputs[0], "one_hot"))
     else:
-        outputs = [_with_kind(spec, table, column, len(columns), inputs, notes) for column in columns]
+        outputs = [_with_kind(spec, table, column, len(columns), inputs, findings) for column in columns]
     activation = last.activation or _default_activation(spec.network, outputs)
     if activation == LINEAR and last.activation is None and len(columns) > 1:
         # One quantity makes the layer linear, and then two-valued numbers beside it are quantities too.
@@ -69,9 +84,30 @@ def typed_outputs(
     size = _size(spec, outputs, activation)
     if activation == SOFTMAX and len(outputs) > 1 and outputs[0].categories != ONE_HOT:
         _require_shares(spec, table, outputs)
-    return tuple(with_format(table, column) for column in outputs), with_last_layer(
-        spec.network, size, activation
-    )
+    is_open = last.activation != SOFTMAX and (last.size or 1) == 1  # else the layer has told the kind
+    for column, typed in zip(columns, outputs, strict=True):
+        is_classes = typed.categories not in (None, ONE_HOT)
+        if is_open and is_classes and column.kind is None and isinstance(cells_of(table, column), Numbers):
+            findings.append(kind_finding(table, typed, "few_values"))
+    network = with_last_layer(spec.network, size, activation)
+    return tuple(with_format(table, column) for column in outputs), network
+
+
+def may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
+    """Whether to stratify by this output, before its kind is known."""
+    last = last_layer(spec.network)
+    cells = cells_of(table, column)
+    if column.kind == "categories":
+        return True
+    if isinstance(cells, Words) and is_text(cells):
+        return not are_too_many_for_classes(len(cells.words), table.rows)
+    if column.kind == "quantity" or last.activation == LINEAR:
+        return False
+    values = distinct_values(numbers_of(table, column))
+    if last.activation == SOFTMAX:
+        return len(values) <= table.rows / 2
+    most = FEW_VALUES if last.size != 1 and is_whole(values) else 2
+    return len(values) <= max(most, last.size or 0)
 
 
 def _are_one_hot(table: Table, columns: tuple[Column, ...]) -> bool:
@@ -87,7 +123,12 @@ def _are_one_hot(table: Table, columns: tuple[Column, ...]) -> bool:
 
 
 def _with_kind(
-    spec: SpecIR, table: Table, column: Column, columns: int, inputs: Sequence[Column], notes: list[str]
+    spec: SpecIR,
+    table: Table,
+    column: Column,
+    columns: int,
+    inputs: Sequence[Column],
+    findings: list[Finding],
 ) -> Column:
     last = last_layer(spec.network)
     units = last.size if columns == 1 else None
@@ -105,7 +146,7 @@ def _with_kind(
         ):
             return replace(column, kind="quantity")
         if isinstance(cells, Words) or cells.written:
-            column = with_aliases(table, column, inputs, notes)
+            column = with_aliases(table, column, inputs, findings)
     column = replace(column, kind="categories")
     return replace(column, categories=_labels(spec, table, column, units))
 
@@ -114,15 +155,18 @@ def _refuse_stray_word(table: Table, column: Column, cells: Words) -> None:
     """A word for no value would become a class."""
     used = np.flatnonzero(cells.counts())
     words = used[np.isnan(cells.numbers[used])].tolist()
-    stray = [index for index in words if _NO_VALUE.fullmatch(cells.words[index])]
-    if len(words) < len(used) and all(i in stray or _NO_NUMBER.fullmatch(cells.words[i]) for i in words[:20]):
-        raise not_a_number(table, column, int(np.argmax(cells.codes == words[0])), cells.words[words[0]])
+    stray = [index for index in words if re.fullmatch(_NO_VALUE, cells.words[index])]
+    has_numbers = len(words) < len(used)
+    if has_numbers and all(
+        n in stray or re.fullmatch(_NO_NUMBER, cells.words[n]) for n in words[:FEW_VALUES]
+    ):
+        raise not_a_number(table, column, first_row(cells, words[0]), cells.words[words[0]])
     if stray and len(used) > 2:
         name, word = write_name(column.name), quoted(cells.words[stray[0]])
         fix = (
             f"add `missing {word}` after the file's path; if it is a class, write `column {name} categories`"
         )
-        row = int(np.argmax(cells.codes == stray[0]))
+        row = first_row(cells, stray[0])
         raise error(f"{name} is {word} here, which looks like a missing value", table.place(row), fix)
 
 
@@ -131,7 +175,7 @@ def _are_labels(table: Table, column: Column, last: Layer, inputs: Sequence[Colu
     if column.kind or last.activation == LINEAR or last.size == 1:
         return False
     if are_codes(table, column):
-        return len(tally(table, column)) <= max(FEW_VALUES, table.rows / 5)
+        return len(tally(table, column)) <= max(FEW_VALUES, table.rows / _ROWS_PER_CODE)
     return are_versions(table, column, inputs)
 
 
@@ -144,9 +188,9 @@ def _numbers_are_classes(spec: SpecIR, table: Table, column: Column, columns: in
         return False
     if last.activation == SOFTMAX:
         return columns == 1
-    count = (
-        len(tally(table, column)) if are_inexact(values) and len(values) <= limits.CLASSES else len(values)
-    )
+    count = len(values)
+    if are_inexact(values) and count <= limits.CLASSES:
+        count = len(tally(table, column))
     if count == 2 or (count == 1 and values[0] in (0, 1)):
         return True
     if columns == 1 and last.size and last.size > 1:
@@ -154,7 +198,7 @@ def _numbers_are_classes(spec: SpecIR, table: Table, column: Column, columns: in
     if last.activation is None and count <= 4:
         _refuse_stray_number(table, column, numbers_of(table, column))
     is_unbounded = last.activation and (last.activation.bounds or (0, np.inf))[1] == np.inf
-    if last.size is None and not is_unbounded and 3 <= count <= FEW_VALUES and not (values % 1).any():
+    if last.size is None and not is_unbounded and are_few_whole_numbers(values, count):
         name = write_name(column.name)
         cause = (
             f"{name} holds {count} whole numbers from {spell(values[0])} to {spell(values[-1])}, "
@@ -168,7 +212,12 @@ def _numbers_are_classes(spec: SpecIR, table: Table, column: Column, columns: in
 def _refuse_stray_number(table: Table, column: Column, values: np.ndarray) -> None:
     """One -99 or 0.5 among zeros and ones would make them a quantity. A 2 may be a count."""
     others = np.flatnonzero((values != 0) & (values != 1))
-    if 0 < len(others) <= table.rows / 30 and 2 not in values[others] and 0 in values and 1 in values:
+    if (
+        0 < len(others) <= table.rows / _ROWS_PER_STRAY
+        and 2 not in values[others]
+        and 0 in values
+        and 1 in values
+    ):
         name, cell = write_name(column.name), spell(values[others[0]])
         fix = (
             f"correct the cell, or write `column {name} missing {cell}`; "
@@ -189,9 +238,8 @@ def _numbered(keys: list[float | str], units: int) -> range | None:
 def _labels(spec: SpecIR, table: Table, column: Column, units: int | None) -> tuple[str, ...]:
     labels, name = tuple(tally(table, column)), write_name(column.name)
     place = spec.place(f"column {column.name}", "outputs", "data")
-    if len(labels) > limits.CLASSES or (
-        len(labels) > max(FEW_VALUES, 0.9 * table.rows) and len(labels) != units
-    ):
+    are_too_many = are_too_many_for_classes(len(labels), table.rows) and len(labels) != units
+    if are_too_many or len(labels) > limits.CLASSES:
         if getattr(table.columns[str(column.name)], "dates", False):
             raise error(
                 f"{name} holds dates, which cannot be predicted",
@@ -224,12 +272,6 @@ def _default_activation(network: Network, outputs: list[Column]) -> Activation:
     return SOFTMAX if is_one_of_many and not network.layers else SIGMOID
 
 
-def output_units(outputs: Sequence[Column], two_for_two: bool) -> int:
-    """One for each quantity and each class. Two classes share one, unless a lone output is to have two."""
-    counts = [len(column.categories or ONE_HOT) for column in outputs]
-    return 2 if two_for_two and counts == [2] else sum(1 if count == 2 else count for count in counts)
-
-
 def _size(spec: SpecIR, outputs: list[Column], activation: Activation) -> int:
     stated = last_layer(spec.network).size
     size = output_units(outputs, two_for_two=stated == 2 or activation == SOFTMAX)
@@ -259,3 +301,38 @@ def _require_shares(spec: SpecIR, table: Table, outputs: list[Column]) -> None:
         raise error(
             f"softmax outputs add up to 1, but this row's add up to {total[row]:g}", table.place(row), fix
         )
+
+
+def likely_outputs(table: Table) -> tuple[str, ...]:
+    """Those that the file numbers or names so; else the last column, the first, and so on."""
+    names = list(table.columns)
+    numbered = [name for name in names if re.fullmatch(_NUMBERED_OUTPUT, name)]
+    if table.named and 1 < len(numbered) < len(names) and numbered == names[-len(numbered) :]:
+        return tuple(numbered)
+    named_so = [name for name in names if name.lower() in _OUTPUT_NAMES]
+    first = named_so[-1] if named_so else str(assign_roles(SpecIR(), table).outputs[0].name)
+    order = [first, names[0], *reversed(names)]
+    return (next((name for name in order if not _is_unlikely(table, name)), first),)
+
+
+def _is_unlikely(table: Table, name: str) -> bool:
+    """Ids, dates, remarks and constants. A column of numbers is not passed over for its faults."""
+    cells = cells_of(table, Column(name))
+    codes = label_codes(cells)
+    values = label_count(codes)
+    if isinstance(cells, Words) and is_text(cells):
+        is_remark = values > max(FEW_VALUES, table.rows / 2) or np.mean(codes < 0) > 0.5
+        if cells.dates or is_remark:
+            return True
+    return values < 2 or hint_of(name) in ("id", "subject") or is_row_id(table, name)
+
+
+def likely_kind(table: Table, column: Column) -> Kind | None:
+    """By its name, for an output of a few whole numbers, about which `train` would ask. Otherwise None."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Words) or are_codes(table, column):
+        return None
+    values = distinct_values(cells.values)
+    if not are_few_whole_numbers(values, len(values)):
+        return None
+    return "categories" if re.fullmatch(_CLASS_NAME, str(column.name)) else "quantity"

@@ -1,1 +1,12 @@
-"""One file for each encoding, which holds it as ENCODING. A clause's keyword is its file's name."""
+"""One file for each encoding, which holds it as ENCODING."""
+
+from nnspec.features.encodings import bins, calendar, floor, indicator, log
+
+# Those that a `column` line may name. `ir/column_checks.py` says which columns each is for.
+ENCODINGS = {
+    "bins": bins.ENCODING,
+    "calendar": calendar.ENCODING,
+    "floor": floor.ENCODING,
+    "indicator": indicator.ENCODING,
+    "log": log.ENCODING,
+}

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import Ramps
 from nnspec.features.summaries import Survey
 from nnspec.ir.columns import Column
@@ -24,7 +25,7 @@ class _Bins(Encoding):
         return first.merge(second)
 
     def finish(
-        self, summary: Survey, columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: Survey, columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         learned = []
         for column, sample, low, high in zip(
@@ -32,7 +33,7 @@ class _Bins(Encoding):
         ):
             clause = column.clause("bins")
             if clause and clause.learned is None:
-                edges = _edges(np.sort(sample[sample == sample]), low, high, int(clause.settings[0]))
+                edges = _edges(np.sort(sample[~np.isnan(sample)]), low, high, int(clause.settings[0]))
                 column = column.with_clause(replace(clause, learned=edges))
             learned.append(column)
         return learned

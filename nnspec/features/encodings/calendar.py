@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.ir.columns import CYCLES, Column
 from nnspec.maths.formula import Term, formula_of
@@ -33,7 +34,7 @@ class _Calendar(Encoding):
         return [(min(a[0], b[0]), max(a[1], b[1]), a[2] | b[2]) for a, b in zip(first, second, strict=True)]
 
     def finish(
-        self, summary: list[_Seen], columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: list[_Seen], columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         learned = []
         for column, (first, last, hours) in zip(columns, summary, strict=True):

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import OneHot
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
 from nnspec.support import limits
+from nnspec.support.findings import Finding
 from nnspec.tables.cells.spelling import label_order, spell
 from nnspec.tables.cells.values import tally
 
@@ -28,31 +30,35 @@ class _Categories(Encoding):
         return first[0] + second[0], [a + b for a, b in zip(first[1], second[1], strict=True)]
 
     def finish(
-        self, summary: Tallies, columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: Tallies, columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         rows, tallies = summary
-        return [
-            _learn(column, counts, rows, remarks) for column, counts in zip(columns, tallies, strict=True)
-        ]
+        return [_learn(column, own, rows, counts) for column, own in zip(columns, tallies, strict=True)]
 
     def lower(self, column: Column, index: int) -> list[OneHot]:
         return [OneHot(str(column.name), (index,), column.categories or ())]
 
 
-def _learn(column: Column, counts: Counter[str], rows: int, remarks: Remarks) -> Column:
-    if missing := rows - counts.total():
-        remarks.findings.filled[str(column.name)] = missing
+def blanks_are_a_category(blanks: int, rows: int) -> bool:
+    return blanks >= max(10, rows / 20)
+
+
+def _learn(column: Column, labels: Counter[str], rows: int, counts: CellCounts) -> Column:
+    name, missing = str(column.name), rows - labels.total()
+    if missing:
+        counts.filled[name] = missing
     categories = column.categories
     if categories is None:
-        categories = _common_enough(counts)
-        if len(counts) > len(categories):
-            rare = f"{len(counts) - len(categories):,} of its {len(counts):,} categories"
-            remarks.notes.append(f"{write_name(column.name)}: {rare} left without a unit, as too rare")
+        categories = _common_enough(labels)
+        if rare := len(labels) - len(categories):
+            note = f"{write_name(name)}: {rare:,} of its {len(labels):,} categories left without a unit"
+            evidence = {"rare": rare, "categories": len(labels)}
+            counts.add_others([Finding("rare_categories", f"{note}, as too rare", None, (name,), evidence)])
         if (stated := fill_label(column)) is not None:
             categories += () if stated in categories else (stated,)
-        elif not categories or (missing >= max(10, rows / 20) and not column.clause("indicator")):
-            categories, counts = (*categories, ABSENT), Counter({ABSENT: missing})
-    fill = max(categories, key=counts.__getitem__) if column.fill is None else column.fill
+        elif not categories or (blanks_are_a_category(missing, rows) and not column.clause("indicator")):
+            categories, labels = (*categories, ABSENT), Counter({ABSENT: missing})
+    fill = max(categories, key=labels.__getitem__) if column.fill is None else column.fill
     return replace(column, categories=categories, fill=fill)
 
 

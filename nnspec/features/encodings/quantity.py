@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.features.scaling import RAW, Scaling, learn_scaling, with_scaling
 from nnspec.features.summaries import Moments, Survey, merge_each
@@ -27,29 +28,31 @@ class _Quantity(Encoding):
         for column in columns:
             if is_standard or (column.encodings and transform_of(column)):
                 values = transformed(table, column, numbers_of(table, column))
-                moments += [Moments.of(values[values == values])] if is_standard else []
+                if is_standard:
+                    moments.append(Moments.of(values[~np.isnan(values)]))
         return _Summary(survey, moments)
 
     def merge(self, first: _Summary, second: _Summary) -> _Summary:
         return _Summary(first.survey.merge(second.survey), merge_each(first.moments, second.moments))
 
     def finish(
-        self, summary: _Summary, columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: _Summary, columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         lowest, highest, missing, sample, _, _ = summary.survey
         for index in np.flatnonzero(missing).tolist():
             column = columns[index]
-            remarks.findings.filled[str(column.name)] = int(missing[index])
+            counts.filled[str(column.name)] = int(missing[index])
             if np.isnan(lowest[index]):  # as in one fold of a nearly empty column
-                sample[index] = lowest[index] = highest[index] = float(
-                    column.fill or bool(transform_of(column))
-                )
+                neutral = 1 if transform_of(column) else 0  # 0 has no logarithm
+                sample[index] = lowest[index] = highest[index] = float(column.fill or neutral)
         is_auto, may_clip = settings.scale == "auto", settings.has_hidden_layers
         medians, scalings = learn_scaling(lowest, highest, sample, is_auto, may_clip)
         for index, column in enumerate(columns):
             if is_auto and column.encodings and (formula := transform_of(column)):
-                parts = (apply_formula(formula, [part[index, None]]) for part in (lowest, highest, sample))
-                scalings[index] = learn_scaling(next(parts), next(parts), next(parts), True, may_clip)[1][0]
+                low, high, some = (
+                    apply_formula(formula, [part[index, None]]) for part in (lowest, highest, sample)
+                )
+                _, [scalings[index]] = learn_scaling(low, high, some, True, may_clip)
         if settings.scale == "standard":
             scalings = list(map(_standard, summary.moments))
         ranges = zip(lowest.tolist(), highest.tolist(), strict=True)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.features.encoding import Chunk, Encoding, Remarks, Settings
+from nnspec.features.counts import CellCounts
+from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import ONE_HOT
 from nnspec.features.scaling import RAW, Scaling, rounded, with_scaling
 from nnspec.features.summaries import Moments
@@ -26,7 +27,7 @@ class _Amounts(NamedTuple):
 _Summary = list[np.ndarray | _Amounts]  # an array holds each class's rows
 
 
-class _Target(Encoding):
+class _Output(Encoding):
     def summarise(self, chunk: Chunk, columns: Sequence[Column]) -> _Summary:
         summary: _Summary = []
         for column, values in zip(columns, read_targets(chunk.table, columns), strict=False):
@@ -45,7 +46,7 @@ class _Target(Encoding):
         ]
 
     def finish(
-        self, summary: _Summary, columns: Sequence[Column], settings: Settings, remarks: Remarks
+        self, summary: _Summary, columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         if columns[0].categories == ONE_HOT:
             commonest = np.argmax(summary[0])
@@ -81,4 +82,4 @@ def _is_unbounded(activation: Activation) -> tuple[bool, bool]:
     return bool(lowest < -10), bool(highest > 10)
 
 
-ENCODING = _Target()
+ENCODING = _Output()

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from nnspec.dataset import fit_pipeline
+from nnspec.dataset.fitting import describe
 from nnspec.interop.dask.client import Cluster
 from nnspec.interop.dask.shards_learning import Sharded, learn_from_shards
 from nnspec.interop.dask.shards_sums import ShardSums, score_shards
@@ -23,7 +24,6 @@ from nnspec.train.run import Run, Watch
 from nnspec.train.trainer import train
 
 METHODS = ("gd", "cg", "lbfgs")
-_OF_TRAINING_ROWS = "train rows: "
 _OR_LOCALLY = "or leave out --scheduler if the rows fit in this machine's memory"
 
 
@@ -56,12 +56,18 @@ def run_on_shards(
 
 def _with_all_rows(cluster: Cluster, sharded: Sharded, result: Result) -> Result:
     """With the shards' figures in the place of the sample's."""
-    scores, cost, findings = score_shards(cluster, sharded, result.model)
-    lines = [line for line in result.columns if not line.startswith(_OF_TRAINING_ROWS)]
-    if sharded.dataset.spec.trained:  # else the notes have said it
-        lines += (_OF_TRAINING_ROWS + line for line in findings.lines())
-    scored = {**result.scores, "train": scores}
-    return replace(result, columns=tuple(lines), scores=scored, cost=cost, truth_table=None)
+    scores, cost, counts = score_shards(cluster, sharded, result.model)
+    findings = [each for each in result.findings if each.evidence.get("part") != "train"]
+    if sharded.dataset.spec.trained:  # else learning has counted the same cells
+        findings += counts.of_part("train")
+    return replace(
+        result,
+        columns=tuple(describe(result.model.pipeline, findings)),
+        findings=tuple(findings),
+        scores={**result.scores, "train": scores},
+        cost=cost,
+        truth_table=None,
+    )
 
 
 def _refuse_division(spec: SpecIR) -> None:

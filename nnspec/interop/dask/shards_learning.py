@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from nnspec.dataset import Dataset, prepare, settings_of, stated_pipeline
+from nnspec.dataset.preparing import no_target_finding
 from nnspec.dataset.roles import assign_roles
 from nnspec.features.pipeline import finish, merge
 from nnspec.features.targets import with_targets
@@ -15,6 +16,7 @@ from nnspec.interop.dask.shards_reading import Shard, census_of, sample_of, stam
 from nnspec.ir.columns import Column
 from nnspec.ir.sources import File
 from nnspec.ir.spec import SpecIR
+from nnspec.support.findings import Finding
 from nnspec.support.limits import CLASSES
 from nnspec.support.wording import plural
 from nnspec.tables.cells.values import tally
@@ -44,8 +46,9 @@ def learn_from_shards(cluster: Cluster, spec: SpecIR, paths: Sequence[Path]) -> 
     summaries = cluster.each(
         summary_of, sharded.shards, starts, total=total, stated=stated, settings=settings
     )
-    pipeline, notes = finish(stated, reduce(merge, summaries), settings)
-    return replace(sharded, dataset=replace(dataset, pipeline=pipeline, notes=(*dataset.notes, *notes)))
+    pipeline, findings = finish(stated, reduce(merge, summaries), settings)
+    dataset = replace(dataset, pipeline=pipeline, findings=(*dataset.findings, *findings))
+    return replace(sharded, dataset=dataset)
 
 
 def _sampled(cluster: Cluster, spec: SpecIR, shards: list[Shard]) -> Sharded:
@@ -57,16 +60,17 @@ def _sampled(cluster: Cluster, spec: SpecIR, shards: list[Shard]) -> Sharded:
     outputs = assign_roles(spec, sample).outputs
     labels = {str(column.name): _few_values(sample, column) for column in outputs}
     censuses = cluster.each(census_of, shards, labels=labels)
-    witnesses = [replace(each.witnesses, notes=()) for each in censuses if each.witnesses]
+    witnesses = [replace(each.witnesses, findings=()) for each in censuses if each.witnesses]
     sample = with_targets(replace(join([*samples, *witnesses]), origin=origin), outputs)
 
-    total, notes = sum(each.rows for each in censuses), []
+    total, findings = sum(each.rows for each in censuses), []
     if unlabelled := sum(each.unlabelled for each in censuses):
-        notes.append(f"{origin}: {plural(unlabelled, 'row')} with no target dropped")
+        findings.append(no_target_finding(origin, outputs, unlabelled))
     dataset = prepare(spec, sample)
-    notes.append(f"{plural(total, 'row')} in {plural(len(shards), 'shard')}, kept on the workers")
+    note = f"{plural(total, 'row')} in {plural(len(shards), 'shard')}, kept on the workers"
+    findings.append(Finding("shards", note, evidence={"rows": total, "shards": len(shards)}))
     used = [(shard, each.rows) for shard, each in zip(shards, censuses, strict=True) if each.rows]
-    dataset = replace(dataset, notes=(*notes, *dataset.notes))
+    dataset = replace(dataset, findings=(*findings, *dataset.findings))
     return Sharded(dataset, [shard for shard, _ in used], [rows for _, rows in used])
 
 

@@ -22,7 +22,8 @@ from nnspec.ir.spec import SpecIR
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.limits import CLASSES
 from nnspec.support.version import VERSION
-from nnspec.tables.cells.values import UNSEEN, codes_of
+from nnspec.tables.cells.labels import UNSEEN
+from nnspec.tables.cells.values import codes_of
 from nnspec.tables.formats.joining import portable
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.table import Numbers, Table

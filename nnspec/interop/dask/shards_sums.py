@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
-from nnspec.features.findings import Findings
 from nnspec.features.summaries import Moments
 from nnspec.features.targets import read_targets, refuse_out_of_reach
 from nnspec.inference.cost import cost
@@ -91,33 +91,33 @@ class _Scored(NamedTuple):
     scores: Scores
     cost: float
     moments: dict[str, Moments]  # of each output quantity
-    findings: Findings
+    counts: CellCounts
 
 
 def _score(shard: Shard, model: ModelIR, total: int) -> _Scored:
-    table, predictor, findings = shard.labelled(model.pipeline), Predictor(model), Findings()
+    table, predictor, counts = shard.labelled(model.pipeline), Predictor(model), CellCounts()
     encoder, outputs = predictor.encoder, model.pipeline.outputs
     targets = zip(outputs, read_targets(table, outputs), strict=False)
     moments = {str(column.name): Moments.of(values) for column, values in targets if not column.categories}
-    examples = encoder.examples(table, model.precision, findings)
+    examples = encoder.examples(table, model.precision, counts)
     values = encoder.values(predictor.from_cells.outputs(examples.inputs))
     loss = cost(model, examples, penalised=False)
     # J over all the rows is the mean of these, each weighed by its shard's rows.
     own_cost = loss + (cost(model, examples) - loss) * table.rows / total
-    return _Scored(score(encoder.lowered, table, values), own_cost, moments, findings)
+    return _Scored(score(encoder.lowered, table, values), own_cost, moments, counts)
 
 
-def score_shards(cluster: Cluster, sharded: Sharded, model: ModelIR) -> tuple[Scores, float, Findings]:
+def score_shards(cluster: Cluster, sharded: Sharded, model: ModelIR) -> tuple[Scores, float, CellCounts]:
     """The scores of all the rows, J, and what encoding them met."""
     parts: list[_Scored] = cluster.each(_score, sharded.shards, model=model, total=sum(sharded.rows))
-    outputs, findings = {}, Findings()
+    outputs, counts = {}, CellCounts()
     for name in parts[0].scores.outputs or model.pipeline.output_names[:1]:
         truths = [part.moments[name] for part in parts if name in part.moments]
         each = [part.scores.outputs.get(name, part.scores) for part in parts]
         outputs[name] = _pooled(each, reduce(Moments.merge, truths) if truths else None)
     for part in parts:
-        findings.add(part.findings)
-    return overall(outputs), float(np.average([part.cost for part in parts], weights=sharded.rows)), findings
+        counts.add(part.counts)
+    return overall(outputs), float(np.average([part.cost for part in parts], weights=sharded.rows)), counts
 
 
 def _pooled(parts: Sequence[Scores], truth: Moments | None) -> Scores:
@@ -138,8 +138,7 @@ def _pooled(parts: Sequence[Scores], truth: Moments | None) -> Scores:
         figures["confusion"] = Confusion(first.labels, counts)
         if positive := next((part.positive for part in parts if part.positive), None):
             at = first.labels.index(positive)
-            figures |= of_positives(counts[at, at], counts[:, at].sum(), counts[at].sum()) | {
-                "positive": positive
-            }
+            figures |= of_positives(counts[at, at], counts[:, at].sum(), counts[at].sum())
+            figures["positive"] = positive
     baselines = [part.baseline for part in parts if part.baseline]
     return Scores(sum(rows), **figures, baseline=_pooled(baselines, truth) if baselines else None)

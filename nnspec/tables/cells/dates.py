@@ -2,15 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
-from nnspec.tables.cells.text import lazy_pattern
-
 _EPOCH = date(1970, 1, 1).toordinal()
 _DIGITS = frozenset("0123456789")
-_SAMPLE = 200  # distinct words that are enough to tell a column's habits
+_FIRST_SHORT_YEAR = 69  # two digits mean 1969 to 2068, as POSIX has it
 _MONTHS = (
     "january januar janvier janv enero ene",
     "february februar février févr febrero",
@@ -30,8 +27,8 @@ _MONTH = {name: n for n, names in enumerate(_MONTHS, 1) for name in (names[:3], 
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-_ISO = lazy_pattern(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
-_TIME = lazy_pattern(
+_ISO = re.compile(r"\d{4}-(?:\d\d-\d\d|W\d\d)|\d{8}T\d")
+_TIME = re.compile(
     r"(?:^|(?<=\d)t|(?<=\d{4}):|,? (?:at |- )?)(?P<hour>\d\d?)"
     r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
@@ -39,16 +36,16 @@ _TIME = lazy_pattern(
     r"(?= \d{4}$|$)",
     re.A,
 )
-_WEEKDAY = lazy_pattern(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_YEAR_FIRST = lazy_pattern(
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_FIRST = re.compile(
     r"([12]\d{3})(?:[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?|[-/m年](\d\d|\d(?=月))月?)"
 )
-_YEAR_LAST = lazy_pattern(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
-_MONTH_AND_YEAR = lazy_pattern(r"(\d\d)[-/]((?:19|20)\d\d)")
-_SHORT_MONTH = lazy_pattern(r"([^\W\d]{3})-(\d\d)")  # Excel writes January 2019 as Jan-19
-_QUARTER = lazy_pattern(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
-_FILLER = lazy_pattern(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
-_PART = lazy_pattern(r"\d+|[^\d ]+")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
+_MONTH_AND_YEAR = re.compile(r"(\d\d)[-/]((?:19|20)\d\d)")
+_SHORT_MONTH = re.compile(r"([^\W\d]{3})-(\d\d)")  # Excel writes January 2019 as Jan-19
+_QUARTER = re.compile(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
+_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
+_PART = re.compile(r"\d+|[^\d ]+")
 
 
 def days_of(word: str, order: str | None = None) -> float:
@@ -66,9 +63,9 @@ def days_of(word: str, order: str | None = None) -> float:
         return math.nan
     word = " ".join(word.lower().split())
     if not (time := _TIME.search(word)):
-        return _day(word, order)
+        return day_of(word, order)
     rest = word[: time.start()] + word[time.end() :]
-    return (86400 * (_day(rest, order) if rest else 0) + _seconds(time)) / 86400
+    return (86400 * (day_of(rest, order) if rest else 0) + _seconds(time)) / 86400
 
 
 def is_date(word: str) -> bool:
@@ -80,33 +77,16 @@ def is_date(word: str) -> bool:
     )
 
 
-def are_dates(words: Sequence[str]) -> bool:
-    sample = words[:: len(words) // _SAMPLE + 1]
-    years = {int(found[2]) for word in sample if len(word) == 6 and (found := _SHORT_MONTH.fullmatch(word))}
-    if 29 <= max(years, default=0) <= 31 and min(years) < 10:  # then Jan-19 is a day, of no year
-        return False
-    # The first few spare a column of names the rest.
-    return any(map(is_date, sample[:12])) and sum(map(is_date, sample)) > 0.7 * len(sample)
+def short_year(word: str) -> int | None:
+    """The 19 of Jan-19."""
+    found = _SHORT_MONTH.fullmatch(word) if len(word) == 6 else None
+    return int(found[2]) if found else None
 
 
-def orders_of(words: Sequence[str]) -> list[str]:
-    """The orders of day, month and year that suit the most words. Two, if the words could be either."""
-    open_words = list(
-        {found[0] for word in words if (found := _YEAR_LAST.match(_WEEKDAY.sub("", word.lower())))}
-    )
-    if not open_words:
-        return ["ymd"]
-    read = {order: [_day(word, order) for word in open_words] for order in ("dmy", "mdy", "ymd")}
-    valid = {order: [day for day in days if day == day] for order, days in read.items()}
-    most = max(map(len, valid.values()))
-    orders = [order for order, days in valid.items() if len(days) == most]
-    if "ymd" in orders and len(orders) > 1 and most:
-        # With two digits for the year, 24-01-31 fits either end. A day taken for a year spreads over decades.
-        spans = {order: max(valid[order]) - min(valid[order]) for order in orders}
-        if 3 * spans["ymd"] < min(spans[order] for order in orders[:-1]):
-            return ["ymd"]
-    orders = [order for order in orders if order != "ymd"] or orders
-    return orders[:1] if all("." in word for word in open_words) else orders  # no country writes 1.31.2024
+def open_date(word: str) -> str | None:
+    """The date that the word starts with, if it is one such as 01/02/24, whose parts may be in any order."""
+    found = _YEAR_LAST.match(_WEEKDAY.sub("", word.lower()))
+    return found[0] if found else None
 
 
 def _seconds(time: re.Match[str]) -> float:
@@ -114,16 +94,16 @@ def _seconds(time: re.Match[str]) -> float:
     if hour > (12 if time["half"] else 24):
         return math.nan
     if time["half"]:
-        hour = hour % 12 + 12 * (time["half"] == "p")
+        hour = hour % 12 + (12 if time["half"] == "p" else 0)
     ahead = 60 * int(time["hours"] or 0) + int(time["minutes"] or 0)
     ahead = 60 * _ZONES[time["zone"] or "z"] + (-ahead if time["sign"] == "-" else ahead)
-    return 60 * (60 * hour + int(time["minute"] or 0) - ahead) + float(
-        (time["second"] or "0").replace(",", ".")
-    )
+    seconds = float((time["second"] or "0").replace(",", "."))
+    return 60 * (60 * hour + int(time["minute"] or 0) - ahead) + seconds
 
 
 @lru_cache(maxsize=2**13)
-def _day(word: str, order: str | None) -> float:
+def day_of(word: str, order: str | None) -> float:
+    """Of a date in lower case, with no time."""
     word = _WEEKDAY.sub("", word)
     if found := _YEAR_FIRST.fullmatch(word):
         return _count(found[1], found[2] or found[4], found[3] or 1)
@@ -136,9 +116,9 @@ def _day(word: str, order: str | None) -> float:
         day_first, month_first = _count(last, second, first), _count(last, first, second)
         if order in ("dmy", "mdy"):
             return day_first if order == "dmy" else month_first
-        if mark == "." or month_first != month_first:
+        if mark == "." or math.isnan(month_first):
             return day_first
-        return month_first if day_first != day_first or day_first == month_first else math.nan
+        return month_first if math.isnan(day_first) or day_first == month_first else math.nan
     if found := _MONTH_AND_YEAR.fullmatch(word):
         return _count(found[2], found[1], 1)
     if (found := _SHORT_MONTH.fullmatch(word)) and found[1] in _MONTH:
@@ -163,7 +143,9 @@ def _day_with_month_name(parts: list[str]) -> float:
 
 
 def _count(year: str, month: str | int, day: str | int) -> float:
-    century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900  # as POSIX has it
+    century = 0
+    if len(year) <= 2:
+        century = 1900 if int(year) >= _FIRST_SHORT_YEAR else 2000
     try:
         return float(date(century + int(year), int(month), int(day)).toordinal() - _EPOCH)
     except (ValueError, OverflowError):

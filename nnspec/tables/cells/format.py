@@ -1,4 +1,4 @@
-"""A column's cell format: learned from the training cells, and then the only guide to reading new ones."""
+"""A column's cells + its cell format -> its numbers or days, or an error for a cell in another format."""
 
 import math
 import re
@@ -10,14 +10,13 @@ import numpy as np
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error
-from nnspec.tables.cells.columns import units_of
-from nnspec.tables.cells.dates import days_of, is_date, orders_of
+from nnspec.tables.cells.dates import days_of, is_date
 from nnspec.tables.cells.spelling import spell
-from nnspec.tables.cells.text import CURRENCIES, DURATION, Figure, figure, marks_shown, unit_named
-from nnspec.tables.table import STORED, Notation, Numbers, Table, Words
+from nnspec.tables.cells.text import DURATION, numeral, unit_named
+from nnspec.tables.table import STORED, Clues, Numbers, Table, Words
 
-_MARKS = {".": "point", ",": "comma"}
-_MOST_DAYS = 1e6
+MARKS = {".": "point", ",": "comma"}
+_MOST_DAYS = 1e6  # a larger number is a date written like 20240131
 _DECADES = 10_000  # in days
 
 
@@ -25,73 +24,8 @@ def first_row(cells: Words, index: int) -> int:
     return int(np.argmax(cells.codes == index))
 
 
-def _used(cells: Words) -> list[int]:
+def used_words(cells: Words) -> list[int]:
     return np.flatnonzero(cells.counts()).tolist()
-
-
-def is_plain(notation: Notation, column: Column) -> bool:
-    """Whether the reader met one mark and one unit, and the column states no others."""
-    marks = notation.shown | notation.assumed | set(column.decimal or "")
-    return (
-        len(marks) < 2
-        and len(units_of(notation)) < 2
-        and not notation.unclear
-        and not column.aliases
-        and (column.unit is None or units_of(notation) <= {column.unit})
-        and (column.grouping is None or notation.groupings <= {column.grouping})
-    )
-
-
-def with_notation(column: Column, notation: Notation) -> Column:
-    return replace(
-        column,
-        decimal=column.decimal or min(notation.shown, default=None),
-        grouping=min(notation.groupings, default=None) if column.grouping is None else column.grouping,
-        unit=max(notation.units, default="") if column.unit is None else column.unit,
-    )
-
-
-def with_number_format(table: Table, column: Column, cells: Words) -> Column:
-    """From the cells one by one, where the reader's account of them is not enough."""
-    notation, name = table.columns[str(column.name)].notation, write_name(column.name)
-    expected = _expected_unit(notation, column)
-    figures = {index: found for index in _used(cells) if (found := figure(cells.words[index], expected))}
-    shown = notation.shown if notation.certain else marks_shown(figures.values()) or notation.shown
-    if column.range is None:  # a trained model reads the other mark too, where that leaves no doubt
-        _refuse_contradictions(table, column, cells, figures)
-    aliased = {target for _, target in column.aliases}
-    units: dict[str, int] = {}
-    for index, found in figures.items():
-        if (found.unit or found.point) and cells.words[index] not in aliased:
-            units.setdefault(found.unit, index)
-    if CURRENCIES & units.keys():
-        units.pop("", None)
-    if column.unit is None and len(units) > 1:
-        first, second = (cells.words[index] for index in list(units.values())[:2])
-        raise error(
-            f"{name} mixes units: this row has {quoted(second)}, and another has {quoted(first)}",
-            table.place(first_row(cells, list(units.values())[1])),
-            f"write the column in one unit; if these are labels, write `column {name} categories`",
-        )
-    shown = shown if len(shown) == 1 else frozenset()
-    groupings = notation.groupings - shown - set(column.decimal or "")
-    return with_notation(column, replace(notation, shown=shown, units=frozenset(units), groupings=groupings))
-
-
-def _refuse_contradictions(table: Table, column: Column, cells: Words, figures: dict[int, Figure]) -> None:
-    name, is_text = write_name(column.name), cells.notation.shown or not cells.notation.certain
-    for index, found in figures.items() if is_text else ():
-        for clause, stated, shown in (
-            ("decimal", column.decimal, found.mark),
-            ("grouping", column.grouping, found.grouping),
-        ):
-            if stated is not None and shown and shown != stated:
-                cell = quoted(cells.words[index])
-                raise error(
-                    f"`column {name}` says {clause} {quoted(stated)}, but this row has {cell}",
-                    table.place(first_row(cells, index)),
-                    f"correct the cell, or take `{clause}` out of that line",
-                )
 
 
 def _is_unknown(column: Column) -> bool:
@@ -99,56 +33,56 @@ def _is_unknown(column: Column) -> bool:
     return column.unit is None and column.decimal is None
 
 
-def agrees(notation: Notation, column: Column) -> bool:
+def agrees(clues: Clues, column: Column) -> bool:
     """Whether the reader's values are those that the column's format gives."""
-    if notation is STORED:
+    if clues is STORED:
         return True
     if _is_unknown(column):
-        return not notation.unclear and len(notation.assumed) < 2 and len(units_of(notation)) < 2
-    if column.unit is not None and not notation.units <= {"", column.unit}:
+        return not clues.unclear and len(clues.assumed) < 2 and len(clues.distinct_units) < 2
+    if column.unit is not None and not clues.units <= {"", column.unit}:
         return False
-    if notation.certain or not notation.assumed:
+    if clues.certain or not clues.assumed:
         return True
-    return notation.shown | notation.assumed == {column.decimal or "."} and not (
-        notation.unclear and column.decimal is None
+    return clues.shown | clues.assumed == {column.decimal or "."} and not (
+        clues.unclear and column.decimal is None
     )
 
 
-def _expected_unit(notation: Notation, column: Column) -> str:
-    return column.unit or (DURATION if DURATION in notation.units else max(notation.units, default=""))
+def expected_unit(clues: Clues, column: Column) -> str:
+    return column.unit or (DURATION if DURATION in clues.units else max(clues.units, default=""))
 
 
-def _decimal(notation: Notation, column: Column) -> str | None:
-    if notation.certain or (_is_unknown(column) and len(notation.shown) == 1):
-        return min(notation.shown, default=None)
+def _decimal(clues: Clues, column: Column) -> str | None:
+    if clues.certain or (_is_unknown(column) and len(clues.shown) == 1):
+        return min(clues.shown, default=None)
     return column.decimal
 
 
 def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Words:
     """With the values that the column's format gives to these words, or to all."""
-    numbers, decimal = cells.numbers.copy(), _decimal(cells.notation, column)
-    for index in _used(cells):
+    numbers, decimal = cells.numbers.copy(), _decimal(cells.clues, column)
+    for index in used_words(cells):
         if which is None or which[index]:
-            found = figure(cells.words[index], _expected_unit(cells.notation, column))
+            found = numeral(cells.words[index], expected_unit(cells.clues, column))
             numbers[index] = found.value(decimal) if found else math.nan
     return replace(cells, numbers=np.where(np.isfinite(numbers), numbers, np.nan))
 
 
 def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.ndarray) -> None:
     """Refuses a cell in another unit, and one such as 1,250 where the file casts doubt on the mark."""
-    notation, unit = cells.notation, column.unit
-    decimal = _decimal(notation, column)
-    in_doubt = not notation.certain and bool(
-        notation.shown - {decimal or "."} or (notation.unclear and not notation.shown and decimal is None)
+    clues, unit = cells.clues, column.unit
+    decimal = _decimal(clues, column)
+    in_doubt = not clues.certain and bool(
+        clues.shown - {decimal or "."} or (clues.unclear and not clues.shown and decimal is None)
     )
     for index in np.flatnonzero(which).tolist():
         word = cells.words[index]
-        if (found := figure(word, _expected_unit(notation, column))) is None:
+        if (found := numeral(word, expected_unit(clues, column))) is None:
             continue
         if in_doubt and found.is_unclear:
             raise _unclear(table, column, first_row(cells, index), word)
         # Stored durations have no text to carry their unit.
-        own = found.unit or (DURATION if notation.units == {DURATION} else "")
+        own = found.unit or (DURATION if clues.units == {DURATION} else "")
         unit = own if unit is None and own else unit
         if own and not _is_unit_of(own, unit or "", str(column.name)):
             raise _other_unit(table, column, first_row(cells, index), word, own, unit)
@@ -174,10 +108,10 @@ def _is_unit_of(found: str, unit: str, name: str) -> bool:
 def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
     mark = "," if "," in word else "."
     other = "." if mark == "," else ","
-    cause = f"the {_MARKS[mark]} in {quoted(word)} may mark decimals or thousands"
+    cause = f"the {MARKS[mark]} in {quoted(word)} may mark decimals or thousands"
     if column.decimal:
         cause += (
-            f": {write_name(column.name)} has a decimal {_MARKS[column.decimal]}, but other cells here do not"
+            f": {write_name(column.name)} has a decimal {MARKS[column.decimal]}, but other cells here do not"
         )
     fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" '
     return error(cause, table.place(row), fix + "if thousands (on the command line, --decimal)")
@@ -195,29 +129,16 @@ def checked_shares(table: Table, column: Column, values: np.ndarray) -> np.ndarr
     if limit := largest_share(column):
         cells = table.columns[str(column.name)]
         for row in np.flatnonzero(np.abs(values) > limit).tolist():
-            words = cells if isinstance(cells, Words) else cells.written() if cells.written else None
-            if words is None or "%" not in words.words[words.codes[row]]:
+            if isinstance(cells, Numbers) and cells.written:
+                cells = cells.written()
+            if isinstance(cells, Numbers) or "%" not in cells.words[cells.codes[row]]:
                 value = spell(values[row])
                 raise error(
                     f"{write_name(column.name)} is in %, but {value} has no unit",
                     table.place(row),
                     f"write {value}% or {values[row] / 100:g}",
                 )
-            cells = words
     return values
-
-
-def with_date_order(table: Table, column: Column, cells: Numbers | Words) -> Column:
-    if column.dates:
-        return column
-    # Held-out rows may be the only ones to show the order, and their words are still here.
-    orders = orders_of(cells.words) if isinstance(cells, Words) else ["ymd"]
-    if len(orders) > 1:
-        assert isinstance(cells, Words)
-        for index in _used(cells):
-            if is_date(cells.words[index]) and math.isnan(days_of(cells.words[index])):
-                raise _unclear_order(table, column, first_row(cells, index), cells.words[index])
-    return replace(column, dates=orders[0] if len(orders) == 1 else "ymd")
 
 
 def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
@@ -238,9 +159,9 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
     if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
         row = int(unread[0])
         word = cells.words[cells.codes[row]]
-        raise (_unclear_order if is_date(word) and column.dates == "ymd" else _no_date)(
-            table, column, row, word
-        )
+        if is_date(word) and column.dates == "ymd":
+            raise unclear_order(table, column, row, word)
+        raise _no_date(table, column, row, word)
     return values[cells.codes]
 
 
@@ -250,7 +171,7 @@ def _days_of_each(words: tuple[str, ...], order: str | None) -> np.ndarray:
     return np.array([*(days_of(word, order) for word in words), np.nan])
 
 
-def _unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
+def unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
     name, where = write_name(column.name), " in the model" if column.range else ""
     return error(
         f"the date {quoted(word)} in {name} may have its day or its month first",

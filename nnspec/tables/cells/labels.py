@@ -1,5 +1,6 @@
 """A cell + a column's labels -> the label that the cell means. No other cell has a say."""
 
+import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,14 +8,12 @@ from functools import lru_cache
 from nnspec.ir.columns import Column
 from nnspec.tables.cells import text as cell_text
 from nnspec.tables.cells.spelling import Key, key_of, number_in, spell
-from nnspec.tables.cells.text import DURATION, MISSING_AMONG_NUMBERS, figure, is_number, tidy
+from nnspec.tables.cells.text import DURATION, MISSING_AMONG_NUMBERS, is_number, numeral, text_of, tidy
 
 MISSING = -1
 UNSEEN = -2
 
-_CODE = re.compile(r"[A-Z]{2,5}")
 _SMALL = re.compile(r"-?[1-9][0-9]{0,2}|0")
-_REGIONS = frozenset(["EU", "APAC", "EMEA", "LATAM", "APJ", "ANZ", "MENA", "ROW"])
 
 
 def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> int:
@@ -23,20 +22,12 @@ def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> i
     A label, an alias or a word for missing that is written just as the cell is comes first. Failing that,
     the cell may differ in letter case or in how it spells a number, where only one meaning fits.
     """
-    text = tidy(cell) if isinstance(cell, str) else "" if cell != cell else spell(cell)
+    text = tidy(cell) if isinstance(cell, str) else text_of(cell)
     return labels_for(column, labels).index(text)
 
 
 def labels_for(column: Column, labels: tuple[str, ...]) -> "Labels":
     return _cached(labels, column.aliases, column.missing)
-
-
-def is_na_a_code(words: Iterable[str]) -> bool:
-    """Whether NA stands among the codes of regions or countries, for North America or Namibia."""
-    others = set(words) - MISSING_AMONG_NUMBERS
-    codes = set(filter(_CODE.fullmatch, others))
-    has_pairs = any(len(code) == 2 for code in codes - {"NO", "OK", "ON"})
-    return not _REGIONS.isdisjoint(others) or (has_pairs and len(codes) >= 0.6 * len(others))
 
 
 class Labels:
@@ -65,15 +56,16 @@ class Labels:
             return exact
         if text in self._absent:
             return MISSING
-        if self.shared_numbers and (value := number_in(text)) == value and text != spell(value):
-            return UNSEEN  # beside 1.1 and 1.10, 1.20 is not 1.2
+        if self.shared_numbers:
+            value = number_in(text)
+            if not math.isnan(value) and text != spell(value):
+                return UNSEEN  # beside 1.1 and 1.10, 1.20 is not 1.2
         keys, unit = _loose_keys(text)
         fitting: set[int] = set()
         for by_unit in filter(None, map(self._loose.get, keys)):
             # One of the two may lack the unit: format 1 kept the label 5 mg as 5.
-            fitting |= by_unit.get(unit) or (
-                by_unit.get("", set()) if unit else set().union(*by_unit.values())
-            )
+            otherwise = by_unit.get("", set()) if unit else set().union(*by_unit.values())
+            fitting |= by_unit.get(unit) or otherwise
         return min(fitting) if len(fitting) == 1 else UNSEEN
 
     def _add(self, meanings: Iterable[tuple[str, int]]) -> None:
@@ -92,8 +84,8 @@ _cached = lru_cache(maxsize=256)(Labels)
 
 def _loose_keys(text: str) -> tuple[set[Key], str]:
     """With its unit. 1,250 has two, since it may be either number."""
-    found = None if text.isdecimal() and text.isascii() else figure(text)
+    found = None if text.isdecimal() and text.isascii() else numeral(text)
     if found is None or found.may_be_label or found.unit == DURATION:
         return {key_of(text)}, ""
-    values = (value for value in (found.point, found.comma) if value == value)
+    values = (value for value in (found.point, found.comma) if not math.isnan(value))
     return {key_of(text) if value == number_in(text) else value for value in values}, found.unit

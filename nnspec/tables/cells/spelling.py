@@ -29,7 +29,7 @@ def key_of(text: str) -> Key:
     number = number_in(text)
     if abs(number) >= EXACT_BELOW and (whole := _WHOLE.match(text)):
         return int(whole[0])
-    if number == number:
+    if not math.isnan(number):
         return number
     word = folded(text)
     return _TRUTHS.get(word, word)
@@ -38,8 +38,9 @@ def key_of(text: str) -> Key:
 def label_order(label: str) -> tuple[bool, Key, str]:
     """Numbers by value, then text by alphabet."""
     key = key_of(label)
-    if isinstance(key, str) and (value := number(label)) == value:  # 5 mg comes before 10 mg
-        key = value
+    if isinstance(key, str):
+        value = number(label)  # 5 mg comes before 10 mg
+        key = key if math.isnan(value) else value
     return isinstance(key, str), key, label
 
 

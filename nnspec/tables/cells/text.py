@@ -3,29 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import product
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-from nnspec.ir.sources import Reading
-from nnspec.tables.table import Notation
+import numpy as np
 
-
-class _Lazy:
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
-
-    def __getattr__(self, name: str) -> Any:
-        vars(self)[name] = getattr(re.compile(*self._arguments), name)
-        return vars(self)[name]
-
-
-def lazy_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Compiled when it is first used. Most runs use few, and together they would slow every start."""
-    return cast(re.Pattern[str], _Lazy(pattern, flags))
-
+from nnspec.support.diagnostics import error
 
 MISSING = ("", "NA", "N/A", "NaN", "?")
 # These are missing among numbers and dates. Among words they are words: Na is sodium, and - is a test result.
@@ -55,7 +40,7 @@ _SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "l": "L", "ml": "mL", "sec"
 _SAME_UNIT |= {"mile": "mi"}
 
 _WIDE_FORMS = str.maketrans("０１２３４５６７８９．，＋－−–’＜＞", "0123456789.,+---'<>")
-_FIGURE = lazy_pattern(
+_NUMERAL = re.compile(
     r"(?P<bound>(?:[<>]=?|[≤≥]) ?)?(?P<sign>[+-]?)(?:(?P<currency>[$€£¥₹]|(?:USD|EUR|GBP|CHF)(?= )) *)?"
     r"(?P<inner>[-+]?)(?P<digits>[.,]?\d(?:[\d.,']++| (?=\d))*+)(?P<power>[eE][+-]?\d+)?"
     r"(?P<minus>-?)"
@@ -63,26 +48,23 @@ _FIGURE = lazy_pattern(
     rf"(?: ?(?P<symbol>[%$€£¥₹])|(?: |(?=\D\D)|(?=°))(?P<measure>{MEASURES}))?",
     re.A,
 )
-_BRACKETED = lazy_pattern(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
-_ZERO_AMOUNT = lazy_pattern(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
-_UNDER_POINT = lazy_pattern(
-    r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?"
-)
-_UNDER_COMMA = lazy_pattern(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
-_CLOCK = lazy_pattern(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
-_SPAN = lazy_pattern(
+_BRACKETED = re.compile(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
+_ZERO_AMOUNT = re.compile(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
+_UNDER_POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?")
+_UNDER_COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
+_CLOCK = re.compile(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
+_SPAN = re.compile(
     r"P?(?:(\d+) ?d(?:ays?)?)?[T, ]*(?:(\d+(?:\.\d+)?) ?h(?:ours?|rs?)?)?[, ]*"
     r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?",
     re.A | re.I,
 )
-_UNKNOWN_UNIT = lazy_pattern(r"[-+<>−]? ?\d[\d.,]* ?([^\s\d.,:+-]\S{0,15}(?: [^\W\d]{1,4})?)")
 # A quick test that spares most words the full one.
-NUMBER_LIKE = lazy_pattern(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
+NUMBER_LIKE = re.compile(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
 # 1,234 and 1.234 are a little over one or a little over a thousand, according to the country.
-EITHER_WAY = lazy_pattern(r"\D*[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])\D*")
+EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}(?![\d.,eE])\D*")
 
 
-class Figure(NamedTuple):
+class Numeral(NamedTuple):
     """A number as it is written."""
 
     point: float  # its value if the decimal mark is a point; NaN if it cannot be one
@@ -93,7 +75,9 @@ class Figure(NamedTuple):
 
     def value(self, decimal: str | None) -> float:
         """The mark matters only to a cell that could be read either way."""
-        return self.comma if self.point != self.point or (decimal == "," and self.is_unclear) else self.point
+        if math.isnan(self.point) or (decimal == "," and self.is_unclear):
+            return self.comma
+        return self.point
 
     @property
     def is_unclear(self) -> bool:
@@ -102,46 +86,20 @@ class Figure(NamedTuple):
     @property
     def mark(self) -> str | None:
         """The decimal mark that it shows."""
-        return "," if self.point != self.point else "." if self.comma != self.comma else None
+        if math.isnan(self.point):
+            return ","
+        return "." if math.isnan(self.comma) else None
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """What is known of how a column writes its cells, before they are read."""
+@lru_cache(maxsize=64)
+def missing_words(stated: tuple[str, ...]) -> frozenset[str]:
+    """With the further spellings that a format states."""
+    return frozenset((*MISSING, *map(tidy, stated)))
 
-    missing: tuple[str, ...] = ()  # beside MISSING
-    decimal: str | None = None
-    certain: bool = False  # the user gave `decimal`, or the text is that of stored numbers
-    doubtful: bool = False  # the file gives a reason to doubt that the point in 1.234 marks decimals
 
-    @classmethod
-    def of(cls, reading: Reading) -> "Spelling":
-        return cls(reading.missing, reading.decimal, reading.decimal is not None)
-
-    def stored(self) -> "Spelling":
-        """For text that was made from real numbers, and says nothing of how their owner writes."""
-        return Spelling(self.missing, None, True)
-
-    @cached_property
-    def missing_words(self) -> frozenset[str]:
-        return frozenset((*MISSING, *map(tidy, self.missing)))
-
-    @cached_property
-    def missing_among_numbers(self) -> frozenset[str]:
-        return self.missing_words | MISSING_AMONG_NUMBERS
-
-    @cached_property
-    def missing_numbers(self) -> list[float]:
-        return [float(word) for word in self.missing if PLAIN_NUMBER.fullmatch(word)]
-
-    @cached_property
-    def plain(self) -> Notation:
-        """Of cells that have no more than this decimal mark."""
-        shown = frozenset(self.decimal or "")
-        assumed = frozenset("" if self.certain else self.decimal or ".")
-        return Notation(
-            shown, assumed, self.certain, self.doubtful, frozenset([""]), bare=self.decimal != ","
-        )
+@lru_cache(maxsize=64)
+def missing_among_numbers(stated: tuple[str, ...]) -> frozenset[str]:
+    return missing_words(stated) | MISSING_AMONG_NUMBERS
 
 
 def tidy(cell: str) -> str:
@@ -152,55 +110,47 @@ def tidy(cell: str) -> str:
     return cell.strip().rstrip("\0")
 
 
-def figure(word: str, expected: str | None = None) -> Figure | None:
+def numeral(word: str, expected: str | None = None) -> Numeral | None:
     """The number that a tidy word spells. The `expected` unit may be any text. Among durations, 5m is one."""
     if len(word) > 400:
         return None
     if expected == DURATION and (duration := _duration(word, 1)):
         return duration
-    found = _figure(word) if NUMBER_LIKE.match(word) else None
-    if expected and not found and (bare := word.removesuffix(expected).removeprefix(expected)) != word:
-        found = figure(bare.strip())
-        return found._replace(unit=expected) if found and not found.unit else None
-    return found
+    found = _numeral(word) if NUMBER_LIKE.match(word) else None
+    if found or not expected:
+        return found
+    bare = word.removesuffix(expected).removeprefix(expected)
+    found = numeral(bare.strip()) if bare != word else None
+    return found._replace(unit=expected) if found and not found.unit else None
 
 
-def shared_unit(words: Sequence[str]) -> str | None:
-    """The word that follows the number in all of these, as in 5.2 mmol/L.
-
-    Measurements with decimals may have a few, as 1.5k and 2.5M do. One is given, and the rest are refused.
-    """
-    units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else "" for word in words}
-    have_decimals = 2 * sum(bool(re.match(r"-?\d+[.,]\d", word)) for word in words) > len(words)
-    return None if "" in units or len(units) > (4 if have_decimals else 1) else min(units)
-
-
-def _figure(word: str) -> Figure | None:
+def _numeral(word: str) -> Numeral | None:
     word = word if word.isascii() else word.translate(_WIDE_FORMS)
     if ")" in word and (inside := _BRACKETED.fullmatch(word)):
         word = "-" + "".join(inside.groups(""))
-    if not (found := _FIGURE.fullmatch(word)):
+    if not (found := _NUMERAL.fullmatch(word)):
         if PLAIN_NUMBER.fullmatch(word):  # infinity
-            return Figure(float(word), float(word))
+            return Numeral(float(word), float(word))
         zero = _ZERO_AMOUNT.fullmatch(word)
-        return Figure(0.0, 0.0, zero[1] or zero[2]) if zero else _duration(word, 2)
+        return Numeral(0.0, 0.0, zero[1] or zero[2]) if zero else _duration(word, 2)
     bound, sign, currency, inner, digits, power, minus, symbol, measure = found.groups("")
     sign += inner + minus
     if len(sign) > 1 or (currency and (symbol or measure)):
         return None
     point = comma = math.nan
-    grouping, share = "", 100 if symbol == "%" else 1
+    grouping = ""
+    share = 100 if symbol == "%" else 1
     if under := _UNDER_POINT.fullmatch(digits):
         grouping = under[1] or under[2] or ""
         point = float(sign + (digits.replace(grouping, "") if grouping else digits) + power) / share
     if (under := _UNDER_COMMA.fullmatch(digits)) and not (under[1] and power):
         grouping = grouping or under[1] or ""
         comma = float(sign + digits.replace(under[1] or ".", "").replace(",", ".") + power) / share
-    if point != point and comma != comma:
+    if math.isnan(point) and math.isnan(comma):
         return None
     grouping = "" if point < comma or point > comma else grouping
     may_be_label = bool(bound or (minus and digits.isdecimal()))
-    return Figure(point, comma, unit_named(currency or symbol or measure), grouping, may_be_label)
+    return Numeral(point, comma, unit_named(currency or symbol or measure), grouping, may_be_label)
 
 
 def unit_named(written: str) -> str:
@@ -210,42 +160,47 @@ def unit_named(written: str) -> str:
     return _SAME_UNIT.get(written, written).replace("μ", "µ")
 
 
-def _duration(word: str, fewest_parts: int) -> Figure | None:
+def _duration(word: str, fewest_parts: int) -> Numeral | None:
     if clock := _CLOCK.fullmatch(word):
         minus, days, first, second, third, fraction = clock.groups("")
         if days and not third:
             return None
         seconds = 60 * float(first) + int(second)
         seconds = (60 * seconds + int(third) if third else seconds) + float("0." + fraction[1:])
-        seconds = 86400 * float(minus + days) + seconds if days else -seconds if minus else seconds
-        return Figure(seconds, seconds, DURATION if third else CLOCK, "", not third)
+        if days:
+            seconds += 86400 * float(minus + days)
+        elif minus:
+            seconds = -seconds
+        return Numeral(seconds, seconds, DURATION if third else CLOCK, "", not third)
     parts = found.groups() if (found := _SPAN.fullmatch(word)) else ()
     if sum(map(bool, parts)) < (1 if word.startswith("PT") else fewest_parts):
         return None
     seconds = sum(float(part or 0) * size for part, size in zip(parts, (86400, 3600, 60, 1), strict=True))
-    return Figure(seconds, seconds, DURATION)
+    return Numeral(seconds, seconds, DURATION)
 
 
 def number(word: str, decimal: str | None = None) -> float:
     """The value of a tidy word, or NaN."""
     if decimal != "," and PLAIN_NUMBER.fullmatch(word):
         return float(word)
-    return found.value(decimal) if (found := figure(word)) else math.nan
+    return found.value(decimal) if (found := numeral(word)) else math.nan
 
 
 def is_number(word: str) -> bool:
-    return bool(PLAIN_NUMBER.fullmatch(word) or figure(word))
+    return bool(PLAIN_NUMBER.fullmatch(word) or numeral(word))
 
 
-def marks_shown(figures: Iterable[Figure | None]) -> frozenset[str]:
-    return frozenset(filter(None, (found.mark for found in figures if found)))
+def marks_shown(numerals: Iterable[Numeral | None]) -> frozenset[str]:
+    return frozenset(filter(None, (found.mark for found in numerals if found)))
 
 
-def mark_shown(words: Collection[str]) -> str | None:
-    """The one decimal mark that a column shows, if most of its words that have a mark are numbers."""
-    marked = [word for word in words if "," in word or "." in word]
-    if all(map(PLAIN_NUMBER.fullmatch, marked)):
-        return None if all(map(EITHER_WAY.fullmatch, marked)) else "."
-    figures = list(map(figure, marked))
-    marks = marks_shown(figures)
-    return min(marks) if len(marks) == 1 and 2 * figures.count(None) < len(figures) else None
+def text_of(cell: object) -> str:
+    """A Python value as a CSV file would hold it."""
+    if isinstance(cell, float | np.floating):
+        return "" if math.isnan(cell) else str(cell).removesuffix(".0")
+    if isinstance(cell, bytes):
+        return cell.decode()
+    if isinstance(cell, list | tuple | dict | set | np.ndarray | complex):
+        raise error(f"a cell holds a {type(cell).__name__}", fix="give each cell one real number or one text")
+    text = "" if cell is None else str(cell)
+    return "" if text in ("<NA>", "NaT") and not isinstance(cell, str) else text

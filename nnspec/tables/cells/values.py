@@ -1,4 +1,4 @@
-"""One column of a table + its `column` line -> its cell format, its numbers, or indices into its labels."""
+"""One column of a table + its `column` line -> its numbers, or indices into its labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,17 +6,15 @@ from itertools import compress
 
 import numpy as np
 
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import TICKS_PER_SECOND, Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error, nearest
 from nnspec.support.wording import listing
 from nnspec.tables.cells import format as formats
-from nnspec.tables.cells.labels import MISSING, UNSEEN, is_na_a_code, label_index, labels_for
+from nnspec.tables.cells.labels import MISSING, UNSEEN, labels_for
 from nnspec.tables.cells.spelling import EXACT_BELOW, key_of, label_order, number_in, spell
-from nnspec.tables.cells.text import CODE, MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_number, number
+from nnspec.tables.cells.text import MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_number, number
 from nnspec.tables.table import STORED, Numbers, Table, Words
-
-__all__ = ["MISSING", "UNSEEN", "label_index"]
 
 LARGEST = 1e290
 
@@ -24,7 +22,8 @@ LARGEST = 1e290
 def distinct_values(values: np.ndarray) -> np.ndarray:
     """In order, without NaN. Several times as fast as np.unique."""
     ordered = np.sort(values)
-    return np.concatenate([ordered[:1][ordered[:1] == ordered[:1]], ordered[1:][ordered[1:] > ordered[:-1]]])
+    first = ordered[:1]
+    return np.concatenate([first[~np.isnan(first)], ordered[1:][ordered[1:] > ordered[:-1]]])
 
 
 def are_inexact(ordered: np.ndarray) -> bool:
@@ -38,7 +37,7 @@ def _by_value(cells: Numbers | Words) -> Words:
         return cells
     values, distinct = cells.values, distinct_values(cells.values)
     if cells.written and are_inexact(distinct):
-        return _as_written(cells)
+        return as_written(cells)
     if values.dtype.kind in "iu" and len(values) > 1000 and 0 <= distinct[0] <= distinct[-1] < 1000:
         codes = distinct.searchsorted(np.arange(int(distinct[-1]) + 1)).astype(np.int32)[values]
     else:
@@ -101,7 +100,8 @@ def plain_matrix(table: Table, columns: Sequence[Column]) -> np.ndarray | None:
     return matrix[:, : len(columns)] if matrix.shape[1] > len(columns) else matrix
 
 
-def _as_written(cells: Numbers | Words) -> Words:
+def as_written(cells: Numbers | Words) -> Words:
+    """Numbers as a word for each way that the source spells them."""
     if isinstance(cells, Words) or cells.written is None:
         return _by_value(cells)
     words = cells.written()
@@ -115,18 +115,17 @@ def _respell(cells: Words, column: Column) -> Words:
         meanings = _meanings(cells, column)
         absent[[index for index, meaning in meanings.items() if meaning is None]] = True
         if targets := {index: meaning for index, meaning in meanings.items() if meaning is not None}:
-            words, numbers = (
-                tuple(targets.get(index, word) for index, word in enumerate(words)),
-                numbers.copy(),
-            )
+            words = tuple(targets.get(index, word) for index, word in enumerate(words))
+            numbers = numbers.copy()
             numbers[list(targets)] = list(map(number, targets.values()))
     if doubtful := MISSING_AMONG_NUMBERS.intersection(words).difference(column.categories or ()):
         others = set(compress(words, (np.isnan(numbers) & ~absent).tolist())) - MISSING_AMONG_NUMBERS
         is_text = others or any(not is_number(label) for label in column.categories or () if label != "?")
         if is_text and column.kind != "quantity" and not (cells.dates or column.dates):
-            is_code = column.categories is None and "NA" in doubtful and is_na_a_code(words)
-            doubtful = frozenset() if is_code else doubtful & {"NA"}
-        absent[[index for index, word in enumerate(words) if word in doubtful] if doubtful else []] = True
+            is_label = column.categories is None and cells.na_is_label
+            doubtful = frozenset() if is_label else doubtful & {"NA"}
+        if doubtful:
+            absent[[index for index, word in enumerate(words) if word in doubtful]] = True
     if not absent.any():
         return cells if words is cells.words else replace(cells, words=words, numbers=numbers)
     recoded = np.append(np.where(absent, MISSING, np.arange(len(words))), MISSING).astype(np.int32)
@@ -154,26 +153,6 @@ def _meanings(cells: Words, column: Column) -> dict[int, str | None]:
     return meanings
 
 
-def with_format(table: Table, column: Column) -> Column:
-    """The column with the cell format that these training cells show. What it states is kept."""
-    cells = table.columns[str(column.name)]
-    if column.kind == "categories":
-        return column  # labels are text
-    if (
-        column.dates
-        or (column.encodings and column.clause("calendar"))
-        or (isinstance(cells, Words) and cells.dates)
-    ):
-        return formats.with_date_order(table, column, cells_of(table, column))
-    if cells.notation is STORED:
-        return column if column.unit is not None else replace(column, unit="")
-    if formats.is_plain(cells.notation, column):
-        return formats.with_notation(column, cells.notation)
-    column = formats.with_number_format(table, column, _as_written(cells_of(table, column)))
-    numbers_of(table, column)  # refuses the cells that contradict it
-    return column
-
-
 def numbers_of(table: Table, column: Column) -> np.ndarray:
     """A quantity's values, with NaN where one is missing, read by the column's format alone.
 
@@ -182,18 +161,20 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
     source, column = _source(table, column)
     if column.dates:
         cells = cells_of(table, column)
-        return formats.days(table, column, cells if source.notation is STORED else _as_written(cells))
-    if agrees := formats.agrees(source.notation, column):
+        return formats.days(table, column, cells if source.clues is STORED else as_written(cells))
+    if agrees := formats.agrees(source.clues, column):
         cells = cells_of(table, column)
         if isinstance(cells, Numbers):
-            if column.unit is None and column.range and source.notation.ticks != 1:
-                return np.rint(cells.values * source.notation.ticks)  # as a model of format 1 learned them
+            if column.unit is None and column.range and source.clues.stored_in != "s":
+                return np.rint(
+                    cells.values * TICKS_PER_SECOND[source.clues.stored_in]
+                )  # as a model of format 1 learned them
             return formats.checked_shares(table, column, cells.values)
         unread = np.isnan(cells.numbers)
         cells = formats.reread(cells, column, unread)
     else:
         written = source.written() if isinstance(source, Numbers) and source.written else _by_value(source)
-        written = replace(written, notation=source.notation)
+        written = replace(written, clues=source.clues)
         cells = _respell(formats.reread(written, column), replace(column, kind="quantity"))
     used = cells.counts() > 0
     formats.refuse_other_formats(table, column, cells, used & unread if agrees else used)
@@ -241,7 +222,7 @@ def tally(table: Table, column: Column) -> dict[str, int]:
     A quantity's spellings of one value are counted together.
     """
     cells = cells_of(table, column)
-    words = _by_value(cells) if column.kind == "quantity" else _as_written(cells)
+    words = _by_value(cells) if column.kind == "quantity" else as_written(cells)
     totals: dict[str, int] = {}
     for word, count in zip(words.words, words.counts().tolist(), strict=True):
         if count:
@@ -249,32 +230,12 @@ def tally(table: Table, column: Column) -> dict[str, int]:
     return {label: totals[label] for label in sorted(totals, key=label_order)}
 
 
-def code_among(table: Table, column: Column) -> str | None:
-    """A cell such as 02134, whose leading zero shows that the column's numbers are codes."""
-    cells = cells_of(table, column)
-    if isinstance(cells, Numbers):
-        # Fetching the text is slow, so the values and the reader are asked first.
-        if not (cells.written and (cells.notation.padded or _has_late_short_numbers(cells.values))):
-            return None
-        cells = _as_written(cells)
-    return next(filter(CODE.fullmatch, compress(cells.words, cells.counts().tolist())), None)
-
-
-def _has_late_short_numbers(values: np.ndarray) -> bool:
-    """Readers look for leading zeros in the first rows alone, which in a sorted file may have none."""
-    first = values[:100]
-    if len(values) <= 100 or not (first.min() >= 10 and (first == np.floor(first)).all()):
-        return False
-    shortest = 10.0 ** np.floor(np.log10(first.max()))
-    return bool(first.min() >= shortest and (values < shortest).any())
-
-
 def codes_of(table: Table, column: Column, categories: Sequence[str]) -> tuple[np.ndarray, Words]:
     """Each row's index into the categories, or MISSING or UNSEEN; and the cells, for messages."""
     cells, column = _source(table, column)
     labels = labels_for(column, tuple(categories))
     if isinstance(cells, Numbers) and cells.written:
-        by_value = labels.go_by_value and cells.notation.bare
+        by_value = labels.go_by_value and cells.clues.bare
         cells = cells if by_value else cells.written()
     elif isinstance(cells, Numbers):
         for value, fitting in labels.shared_numbers.items():

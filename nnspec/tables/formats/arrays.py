@@ -1,4 +1,7 @@
-"""A file of named arrays (.npz, .npy or .mat) goes in; out come its arrays, or a Table of a pair of them."""
+"""Files that hold only arrays of numbers -> those arrays, or a Table of a pair of them.
+
+They are .npz and .npy, FANN's training format, and a bare matrix in text. `matlab.py` adds .mat files.
+"""
 
 import math
 import re
@@ -9,15 +12,20 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
+from nnspec.ir.columns import CellFormat
 from nnspec.ir.sources import Reading
 from nnspec.support.diagnostics import Span, error, nearest
+from nnspec.support.findings import Finding
 from nnspec.support.memory import require_memory
-from nnspec.tables.cells.text import Spelling
+from nnspec.support.wording import plural
 from nnspec.tables.formats.objects import paired, table_of
-from nnspec.tables.table import Table
+from nnspec.tables.layout.columns import stated_format
+from nnspec.tables.layout.parts import array_listing, choose_arrays
+from nnspec.tables.table import Table, ragged
+
+Lines = list[tuple[int, str]]  # each with its number
 
 WIDEST = 1_000_000
-_LABELS = "labels?|targets?|class(es)?|species|outputs?|outcomes?|responses?|groups?|categor(y|ies)"
 
 
 @dataclass(frozen=True)
@@ -75,25 +83,15 @@ def load_arrays(stored: dict[str, Stored], names: Iterable[str], origin: str) ->
 
 
 def table_of_arrays(stored: dict[str, Stored], origin: str, reading: Reading) -> Table:
-    names = [_find(name, stored, origin) for name in reading.arrays] or _usual_pair(stored, origin)
+    names = [_find(name, stored, origin) for name in reading.arrays]
+    findings: list[Finding] = []
+    if not names:
+        names, findings = choose_arrays({name: own.is_array for name, own in stored.items()}, origin)
     arrays = load_arrays(stored, names, origin)
     X, *outputs = (arrays[name] for name in names)
-    # MATLAB has no 1-D arrays: a vector is a matrix with one row or one column.
-    outputs = [y.T if y.ndim == 2 and len(y) == 1 and y.size == len(X) else y for y in outputs]
-    if (
-        outputs
-        and outputs[0].dtype.kind == "U"
-        and X.ndim
-        and outputs[0].size == 1 < len(X) == len(outputs[0].item())
-    ):
-        outputs = [np.array(list(outputs[0].item()))]  # a row of letters
-    if (
-        outputs
-        and X.ndim == outputs[0].ndim == 2
-        and len(X) == len(outputs[0]) == 1 < X.size == outputs[0].size
-    ):
-        X, outputs = X.T, [y.T for y in outputs]
-    spelling = Spelling.of(reading)
+    if outputs:
+        X, outputs[0] = _as_rows(X, outputs[0])
+    cell_format = stated_format(reading)
     for name, array in zip(names, [X, *outputs], strict=True):
         if array.ndim and math.prod(array.shape[1:]) > WIDEST:
             raise error(f"{name} has more than the limit of {WIDEST:,} columns", Span(origin))
@@ -103,40 +101,91 @@ def table_of_arrays(stored: dict[str, Stored], origin: str, reading: Reading) ->
                 Span(origin),
                 "give both one row for each example; transpose an array that has a column for each",
             )
-    table = table_of(X, origin, spelling)
+    table = table_of(X, origin, cell_format)
     if outputs:
-        table = paired(table, table_of(outputs[0], origin, spelling))
-    return replace(table, origin=origin)
+        table = paired(table, table_of(outputs[0], origin, cell_format))
+    return replace(table, origin=origin, findings=tuple(findings))
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(list(names)[:20]) or "no arrays of numbers or text"
+def _as_rows(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """MATLAB has no 1-D arrays: a vector is a matrix with one row or one column."""
+    if y.ndim == 2 and len(y) == 1 and y.size == len(X):
+        y = y.T
+    if y.dtype.kind == "U" and X.ndim and y.size == 1 < len(X) == len(y.item()):
+        y = np.array(list(y.item()))  # a row of letters
+    if X.ndim == y.ndim == 2 and len(X) == len(y) == 1 < X.size == y.size:
+        return X.T, y.T
+    return X, y
 
 
 def _find(name: str, stored: dict[str, Stored], origin: str) -> str:
     matches = [name] if name in stored else [own for own in stored if own.casefold() == name.casefold()]
     if len(matches) != 1:
         near = nearest(name, stored)
-        fix = f"did you mean {near}? It holds {_listed(stored)}" if near else f"it holds {_listed(stored)}"
+        held = array_listing(stored)
+        fix = f"did you mean {near}? It holds {held}" if near else f"it holds {held}"
         raise error(f"the file has no array {name}", Span(origin), fix)
     return matches[0]
 
 
-def _usual_pair(stored: dict[str, Stored], origin: str) -> list[str]:
-    """X and y; or the only two names that differ so; or the only array that can be X, with any labels."""
-    names = [
-        name for name, own in stored.items() if own.is_array or re.search("^[xy]|[xy]$", name, re.I)
-    ] or list(stored)
-    inputs = [name for name in names if re.search(r"^x|[_.]x$", name, re.I) or name.endswith("X")]
-    pairs = [[x, y] for x in inputs for y in names if re.sub(r"^x|x$", "y", x.lower(), count=1) == y.lower()]
-    plain = [pair for pair in pairs if len(pair[0]) == 1] or [[x] for x in inputs if len(x) == 1]
-    for found in (plain, pairs, [names] if len(names) == 1 else []):
-        if len(found) == 1 or (found and found is plain):
-            labels = [name for name in stored if re.fullmatch(_LABELS, name, re.I) and name not in found[0]]
-            return found[0] + labels if len(found[0]) == 1 == len(labels) else found[0]
-    example = ", ".join(next((p for p in pairs if "train" in p[0]), pairs[0]) if pairs else names[:2])
-    raise error(
-        f"it is not clear which arrays are the inputs and outputs: the file holds {_listed(names)}",
-        Span(origin),
-        f"name them after its path, as in arrays {example}" if names else "save arrays named X and y",
-    )
+def is_fann(head: bytes, whole: bool) -> bool:
+    """Whether a line of three counts is followed by lines of as many inputs and outputs as it says."""
+    first = re.match(rb"(?:\xef\xbb\xbf)?\s*(\d{1,12})[ \t]+(\d{1,9})[ \t]+(\d{1,9})[ \t]*[\r\n]", head)
+    if not first:
+        return False
+    rows, inputs, outputs = map(int, first.groups())
+    lines = head[first.end() :].splitlines()[: None if whole else -1]
+    counts = [count for line in lines if (count := len(line.split()))]
+    if not counts:
+        return not whole  # a line too long for the head is not one of three numbers
+    if set(counts) == {3}:  # a plain table of three columns looks the same
+        return inputs == outputs == 3 and (len(counts) == 2 * rows if whole else len(counts) < 2 * rows)
+    return counts[:2] == [inputs, outputs][: len(counts)] or counts[0] == inputs + outputs != 3
+
+
+def read_fann(text: str, origin: str, cell_format: CellFormat) -> Table:
+    (top, counts), *lines = _filled_lines(text)
+    rows, inputs, outputs = map(int, counts.split())
+    step = 1 if lines and len(lines[0][1].split()) == inputs + outputs else 2
+    if step == 1:
+        X, y = np.hsplit(matrix_of_lines(lines, origin, inputs + outputs), [inputs])
+    else:
+        X, y = matrix_of_lines(lines[::2], origin, inputs), matrix_of_lines(lines[1::2], origin, outputs)
+    if len(lines) != step * rows:
+        raise error(
+            f"this FANN file promises {plural(rows, 'example')}, but holds {len(lines) // step:,}",
+            Span(origin, top),
+            "correct the count, or copy the file again if it was cut off",
+        )
+    table = paired(table_of(X, origin, cell_format), table_of(y, origin, cell_format))
+    numbers = np.array([number for number, _ in lines[::step]])
+    return Table(table.columns, rows, origin, False, outputs, table.matrix, lambda row: int(numbers[row]))
+
+
+def read_matrix(text: str, origin: str) -> np.ndarray:
+    lines = [
+        (n, re.sub("[,;]", " ", line)) for n, line in _filled_lines(text) if line.lstrip()[0] not in "#%"
+    ]
+    if not lines:
+        raise error("the file holds no numbers", Span(origin))
+    return matrix_of_lines(lines, origin)
+
+
+def matrix_of_lines(lines: Lines, origin: str, width: int | None = None) -> np.ndarray:
+    if not lines:
+        return np.empty((0, width or 0))
+    width = len(lines[0][1].split()) if width is None else width
+    for number, line in lines:
+        if (count := len(line.split())) != width or not count:
+            raise ragged(count, width, Span(origin, number))
+    try:
+        return np.loadtxt([line for _, line in lines], ndmin=2, comments=None)
+    except ValueError as fault:
+        found = re.match(r"could not convert string (.*) to float64 at row (\d+)", str(fault))
+        if not found:
+            raise
+        raise error(f"{found[1]} is not a number", Span(origin, lines[int(found[2])][0])) from None
+
+
+def _filled_lines(text: str) -> Lines:
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]

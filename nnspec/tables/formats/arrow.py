@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nnspec.ir.columns import TICKS_PER_SECOND, CellFormat
 from nnspec.support.diagnostics import error
-from nnspec.tables.cells.columns import column_of_seconds, column_of_values, column_of_words, words_of
-from nnspec.tables.cells.text import Spelling
+from nnspec.tables.cells.text import missing_among_numbers
+from nnspec.tables.layout.columns import column_of_seconds, column_of_values, column_of_words, words_of
 from nnspec.tables.table import Numbers, Words
 
 _PROBE = 200  # a cast that fails is slow, so it is tried on this many cells first
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
@@ -41,7 +41,9 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
 
 def to_numpy(array: pa.Array, null: float = np.nan) -> np.ndarray:
     """Integers or floats, without a copy unless there are nulls."""
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    if pa.types.is_floating(array.type):
+        kind = "f"
     dtype = np.dtype(f"{kind}{array.type.byte_width}")
     if not len(array):
         return np.empty(0, dtype)
@@ -58,43 +60,43 @@ def factorize(text: pa.Array) -> tuple[np.ndarray, list[str]]:
     return to_numpy(encoded.indices, -1), encoded.dictionary.to_pylist()
 
 
-def words_of_text(text: pa.Array, spelling: Spelling) -> Words:
-    return words_of(*factorize(text), spelling)
+def words_of_text(text: pa.Array, cell_format: CellFormat) -> Words:
+    return words_of(*factorize(text), cell_format)
 
 
 def column_of_text(
-    text: pa.Array, spelling: Spelling, written: Callable[[], Words] | None = None
+    text: pa.Array, cell_format: CellFormat, written: Callable[[], Words] | None = None
 ) -> Numbers | Words:
     """`written` fetches the text again, so that a column of numbers need not keep it."""
     probe = text.slice(0, _PROBE)
     has_codes = pc.match_substring_regex(probe, r"^\s*0\d+\s*$").true_count
-    values = None if has_codes else _plain_numbers(probe, spelling)
+    values = None if has_codes else _plain_numbers(probe, cell_format)
     if values is not None and len(text) > _PROBE:
-        values = _plain_numbers(text, spelling)
+        values = _plain_numbers(text, cell_format)
     if values is not None:
-        return column_of_values(values, spelling, written or (lambda: words_of_text(text, spelling)))
-    column = column_of_words(*factorize(text), spelling)
+        return column_of_values(values, cell_format, written or (lambda: words_of_text(text, cell_format)))
+    column = column_of_words(*factorize(text), cell_format)
     return replace(column, written=written) if written and isinstance(column, Numbers) else column
 
 
-def column_of_array(array: pa.Array, name: str, spelling: Spelling) -> Numbers | Words:
+def column_of_array(array: pa.Array, name: str, cell_format: CellFormat) -> Numbers | Words:
     """A column of any type, as it would read after being saved as CSV."""
     if pa.types.is_dictionary(array.type) and array.type.value_type in (pa.string(), pa.large_string()):
         # Not decoded, since a long word that is often repeated could fill memory.
         used = array.indices.dictionary_encode()
         words = [word or "" for word in array.dictionary.take(used.dictionary).to_pylist()]
-        return column_of_words(to_numpy(used.indices, -1), words, spelling)
+        return column_of_words(to_numpy(used.indices, -1), words, cell_format)
     array = _decoded(array)
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
-        column = column_of_values(to_numpy(array), spelling)
+        column = column_of_values(to_numpy(array), cell_format)
         if array.null_count and pa.types.is_integer(array.type):  # as floats, long ids lose digits
-            return replace(column, written=lambda: words_of_text(as_text(array, name), spelling))
+            return replace(column, written=lambda: words_of_text(as_text(array, name), cell_format))
         return column
     if pa.types.is_duration(array.type):
-        ticks = _PER_SECOND[array.type.unit]
-        return column_of_seconds(to_numpy(array.cast(pa.int64())) / ticks, ticks)
+        unit = array.type.unit
+        return column_of_seconds(to_numpy(array.cast(pa.int64())) / TICKS_PER_SECOND[unit], unit)
     return column_of_text(
-        as_text(array, name), spelling.stored() if pa.types.is_decimal(array.type) else spelling
+        as_text(array, name), cell_format.stored() if pa.types.is_decimal(array.type) else cell_format
     )
 
 
@@ -121,13 +123,13 @@ def _decoded(array: pa.Array) -> pa.Array:
     return array
 
 
-def _plain_numbers(text: pa.Array, spelling: Spelling) -> np.ndarray | None:
+def _plain_numbers(text: pa.Array, cell_format: CellFormat) -> np.ndarray | None:
     """The values, if every cell is missing or a number with no more than a decimal mark."""
     text = pc.ascii_trim_whitespace(text)
-    absent = pc.is_in(text, value_set=from_strings(list(spelling.missing_among_numbers)))
+    absent = pc.is_in(text, value_set=from_strings(list(missing_among_numbers(cell_format.missing))))
     if absent.true_count:
         text = pc.if_else(absent, pa.nulls(len(text), text.type), text)
-    if spelling.decimal == ",":
+    if cell_format.decimal == ",":
         if pc.match_substring(text, ".").true_count:
             return None
         text = pc.replace_substring(text, ",", ".")

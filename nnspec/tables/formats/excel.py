@@ -12,19 +12,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nnspec.ir.columns import CellFormat
 from nnspec.ir.sources import Reading
 from nnspec.support.diagnostics import Span, SpecError, error, nearest, require
+from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import Spelling, tidy
+from nnspec.tables.cells.text import tidy
 from nnspec.tables.formats import arrow
-from nnspec.tables.formats.joining import blank_rows_note, repeated_header_note
-from nnspec.tables.formats.workbook import Formula, Range, read_markup
+from nnspec.tables.formats.joining import skipped_rows
+from nnspec.tables.formats.workbook import Range, SheetFormula, read_markup
+from nnspec.tables.layout.columns import stated_format
 from nnspec.tables.layout.head import HEAD_ROWS, Row
-from nnspec.tables.layout.heading import Heading, find_heading
+from nnspec.tables.layout.outline import Outline, column_formats, find_outline
+from nnspec.tables.layout.parts import choose_sheet, sheet_findings
 from nnspec.tables.names import folded
 from nnspec.tables.table import Numbers, Table, Words
 
-_TABLE_CELLS = 100  # more than a cover sheet or a page of notes has
 _ERRORS = {
     "Div0": "#DIV/0!",
     "NA": "#N/A",
@@ -71,28 +74,28 @@ def read_excel(
     book = fastexcel.read_excel(data)
     sheet_names = [name for name in book.sheet_names if name not in markup.charts]
     sheet = _choose(book, sheet_names, origin, reading, header or known)
-    spelling = Spelling.of(reading)
-    heading = find_heading(sheet.head(), origin, spelling, header, known, _used_below_head(sheet))
-    top = heading.above.line if heading.above else 0
+    cell_format = stated_format(reading)
+    outline = find_outline(sheet.head(), origin, cell_format, header, known, _used_below_head(sheet))
+    top = outline.above.line if outline.above else 0
     rows = sheet.rows[sheet.rows >= top]
     if every_row and len(rows):
-        rows = np.arange(top if heading.above else rows[0], rows[-1] + 1)
+        rows = np.arange(top if outline.above else rows[0], rows[-1] + 1)
     blank = int(rows[-1] - rows[0]) + 1 - len(rows) if len(rows) else 0
-    repeats = _repeats_of_header(sheet, heading, rows)
+    repeats = _repeats_of_header(sheet, outline, rows)
     formulas = [formula for formula in markup.never_run.get(sheet.name, ()) if formula.row >= top]
     totals = [] if every_row else sorted({formula.row for formula in formulas if formula.is_summary})
     rows = np.setdiff1d(rows, np.append(repeats, np.array(totals, np.intp)))
     for formula in formulas:
-        name = heading.names.get(formula.column - sheet.left)
-        is_unused = every_row and heading.named and folded(name or "") not in set(map(folded, known))
+        name = outline.names.get(formula.column - sheet.left)
+        is_unused = every_row and outline.named and folded(name or "") not in set(map(folded, known))
         if formula.row not in totals and not is_unused:
             raise _never_run(formula, name, origin)
     merges = [own for own in markup.merges.get(sheet.name, ()) if own[0] >= top]
     if not every_row:
-        _refuse_headed_blocks(merges, len(heading.names), rows, origin)
-    columns = _unmerged(sheet, merges, len(heading.names))
-    texts = {name: columns[p].take(arrow.from_numpy(rows)) for p, name in heading.names.items()}
-    spellings = heading.spellings(spelling, stored=True)
+        _refuse_headed_blocks(merges, len(outline.names), rows, origin)
+    columns = _unmerged(sheet, merges, len(outline.names))
+    texts = {name: columns[p].take(arrow.from_numpy(rows)) for p, name in outline.names.items()}
+    formats = column_formats(outline, cell_format, stored=True)
 
     @cache
     def truths() -> list[pa.Array]:
@@ -101,48 +104,48 @@ def read_excel(
         return [column.take(arrow.from_numpy(rows)) for column in loaded.to_arrow().columns[sheet.empty :]]
 
     cells = {
-        name: _column(
-            texts[name], spellings[p], (lambda p=p: truths()[p]) if markup.has_unclear_text else None
-        )
-        for p, name in heading.names.items()
+        name: _column(texts[name], formats[p], (lambda p=p: truths()[p]) if markup.has_unclear_text else None)
+        for p, name in outline.names.items()
     }
-    notes = heading.notes + blank_rows_note(blank) + repeated_header_note(len(repeats))
+    findings = [] if reading.sheet is not None else sheet_findings(sheet.name, sheet_names, len(rows))
+    findings += (*outline.findings, *skipped_rows(blank, len(repeats)))
     if totals:
-        notes += (f"{plural(len(totals), 'row')} of totals dropped",)
-    if reading.sheet is None and sheet.name != sheet_names[0]:
-        notes = (f'read the sheet "{sheet.name}"', *notes)
+        note = f"{plural(len(totals), 'row')} of totals dropped"
+        evidence = {"rows": len(totals), "formulas": len(totals)}
+        findings.append(Finding("totals", note, evidence=evidence, rows=tuple(row + 1 for row in totals)))
     return Table(
         cells,
         len(rows),
         origin,
-        heading.named,
+        outline.named,
         line_of=lambda row: int(rows[row]) + 1,
-        notes=notes,
+        findings=tuple(findings),
         text_of=texts.__getitem__,
     )
 
 
-def _column(text: pa.Array, spelling: Spelling, truths: Callable[..., pa.Array] | None) -> Numbers | Words:
+def _column(
+    text: pa.Array, cell_format: CellFormat, truths: Callable[..., pa.Array] | None
+) -> Numbers | Words:
     """The text 1.250 may be over a thousand. A real 1.125 may not, so beside such text it gains a 0."""
     if not truths and not pc.match_substring_regex(text, "[^-0-9.e]").true_count:
-        return arrow.column_of_text(text, spelling.stored())
+        return arrow.column_of_text(text, cell_format.stored())
     unclear = _matches(text, _EITHER_WAY)
     is_real = unclear & _matches(text, r"^-?[0-9]+\.[0-9]+$") if unclear.any() else unclear
     if truths and is_real.any():
         is_real &= arrow.to_numpy(truths().is_valid().cast(pa.int8())) > 0
     if not (unclear & ~is_real).any():
-        return arrow.column_of_text(text, spelling.stored())
+        return arrow.column_of_text(text, cell_format.stored())
     cells = zip(text.to_pylist(), is_real.tolist(), strict=True)
-    return arrow.column_of_text(
-        arrow.from_strings([(cell or "") + "0" * real for cell, real in cells]), spelling
-    )
+    padded = [f"{cell}0" if real else cell or "" for cell, real in cells]
+    return arrow.column_of_text(arrow.from_strings(padded), cell_format)
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
     return arrow.to_numpy(pc.match_substring_regex(text, pattern).cast(pa.int8()), 0) > 0
 
 
-def _never_run(formula: Formula, name: str | None, origin: str) -> SpecError:
+def _never_run(formula: SheetFormula, name: str | None, origin: str) -> SpecError:
     where = f'the column "{name}"' if name else "the sheet"
     example = f"{formula.cell} (={unescape(formula.text)[:60]})" if formula.text else formula.cell
     return error(
@@ -184,14 +187,14 @@ def _unmerged(sheet: _Sheet, merges: list[Range], width: int) -> list[pa.Array]:
     return [arrow.from_strings(changed[p]) if p in changed else own for p, own in enumerate(sheet.columns)]
 
 
-def _repeats_of_header(sheet: _Sheet, heading: Heading, rows: np.ndarray) -> np.ndarray:
+def _repeats_of_header(sheet: _Sheet, outline: Outline, rows: np.ndarray) -> np.ndarray:
     """As where one table was pasted below another."""
-    if heading.header is None or len(heading.header.filled) < 2:
+    if outline.header is None or len(outline.header.filled) < 2:
         return rows[:0]
-    for position in heading.names:
-        if heading.header.cells[position] and len(rows):
+    for position in outline.names:
+        if outline.header.cells[position] and len(rows):
             column = sheet.columns[position]
-            same = pc.equal(column.take(arrow.from_numpy(rows)), column[heading.header.line - 1])
+            same = pc.equal(column.take(arrow.from_numpy(rows)), column[outline.header.line - 1])
             rows = rows[arrow.to_numpy(same.cast(pa.int8()), 0) > 0]
     return rows
 
@@ -203,31 +206,20 @@ def _used_below_head(sheet: _Sheet) -> list[int]:
 
 
 def _choose(book: Any, names: list[str], origin: str, reading: Reading, known: Collection[str]) -> _Sheet:
-    """The sheet that is named, or the first with the expected columns, or the first with a table."""
     skip = reading.skip or 0
     if reading.sheet is not None:
         matches = [name for name in names if folded(name) == folded(reading.sheet)]
         if not matches:
             near = nearest(reading.sheet, names)
-            fix = (
-                f'did you mean "{near}"?' if near else "its sheets are " + ", ".join(f'"{n}"' for n in names)
-            )
+            listed = ", ".join(f'"{name}"' for name in names)
+            fix = f'did you mean "{near}"?' if near else f"its sheets are {listed}"
             raise error(f'the workbook has no sheet "{reading.sheet}"', Span(origin), fix)
         return _load(book, matches[0], skip)
-    wanted, sheets = set(map(folded, known)), []
-    for name in names:
-        sheet = _load(book, name, skip)
-        if not sheet.visible:
-            continue
-        if not wanted and sheet.size >= _TABLE_CELLS:
-            return sheet
-        if wanted and any(wanted <= set(map(folded, row.cells)) for row in sheet.head()[:30]):
-            return sheet
-        sheets.append(sheet)
-    if not sheets:
+    sheets = (_load(book, name, skip) for name in names)
+    chosen = choose_sheet((sheet for sheet in sheets if sheet.visible), known)
+    if chosen is None:
         raise error("the workbook has no visible sheet", Span(origin), 'name one, as in sheet "Data"')
-    enough = min(max(sheet.size for sheet in sheets) / 3, _TABLE_CELLS)
-    return next(sheet for sheet in sheets if sheet.size >= enough)
+    return chosen
 
 
 def _load(book: Any, name: str, skip: int) -> _Sheet:
@@ -274,7 +266,8 @@ def _with_durations(text: pa.Array) -> pa.Array:
     cells = [cell or "" for cell in text.to_pylist()]
     for row in np.flatnonzero(early).tolist():
         days = max(0, (date.fromisoformat(cells[row][:10]) - start).days)
-        days += from_1900 and days > 59  # Excel counts a 29 February in 1900
+        if from_1900 and days > 59:  # Excel counts a 29 February in 1900
+            days += 1
         cells[row] = f"{24 * days + int(cells[row][11:13]):02}{cells[row][13:]}"
     return arrow.from_strings(cells)
 

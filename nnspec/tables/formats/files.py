@@ -13,16 +13,22 @@ import numpy as np
 from nnspec.ir.sources import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.memory import require_memory
-from nnspec.tables.cells.columns import as_words
-from nnspec.tables.cells.text import Spelling
-from nnspec.tables.formats.arrays import Stored, load_arrays, stored_in_npy, stored_in_npz, table_of_arrays
+from nnspec.tables.formats.arrays import (
+    Stored,
+    load_arrays,
+    read_fann,
+    read_matrix,
+    stored_in_npy,
+    stored_in_npz,
+    table_of_arrays,
+)
 from nnspec.tables.formats.delimited import read_delimited
 from nnspec.tables.formats.joining import join
-from nnspec.tables.formats.numeric_text import read_fann, read_matrix
 from nnspec.tables.formats.opening import Opened, opened
-from nnspec.tables.layout.totals import without_totals
+from nnspec.tables.layout.columns import stated_format
+from nnspec.tables.layout.rows import data_rows
 from nnspec.tables.names import distinct_names
-from nnspec.tables.table import Table, Words
+from nnspec.tables.table import Table, Words, as_words
 
 _NO_OPTIONS = Reading()
 
@@ -43,7 +49,7 @@ def read_table(
     """
     paths = expand(path)
     whole = (join(_batches(own, reading, header, known, True, every_row)) for own in paths)
-    tables = whole if every_row else map(without_totals, whole)
+    tables = whole if every_row else map(data_rows, whole)
     first = next(tables)
     if len(paths) == 1:
         return first
@@ -65,7 +71,7 @@ def stream_table(
     """The rows, with any totals, in one batch or more; delimited text and Parquet take constant memory.
 
     A batch may have no rows, and a column may be Numbers in one and Words in the next. Each batch has
-    its own notes and knows its rows' places. `verbatim(batch, name)` gives a column as it is written.
+    its own findings and knows its rows' places. `verbatim(batch, name)` gives a column as it is written.
     """
     for own in expand(source) if isinstance(source, Path) else [source]:
         yield from _batches(own, reading, header, known, False, every_row)
@@ -143,15 +149,14 @@ def _batches(
         elif file.format in ("JSON", "ARFF"):
             from nnspec.tables.formats.records import read_arff, read_json
 
-            yield (read_json if file.format == "JSON" else read_arff)(
-                file.text(), file.origin, Spelling.of(reading)
-            )
+            read = read_json if file.format == "JSON" else read_arff
+            yield read(file.text(), file.origin, stated_format(reading))
         elif file.format == "LIBSVM":
             from nnspec.tables.formats.records import read_libsvm
 
-            yield _named(read_libsvm(file.text(), file.origin, Spelling.of(reading), known), header)
+            yield _named(read_libsvm(file.text(), file.origin, stated_format(reading), known), header)
         elif file.format == "FANN":
-            yield _named(read_fann(file.text(), file.origin, Spelling.of(reading)), header)
+            yield _named(read_fann(file.text(), file.origin, stated_format(reading)), header)
         else:
             yield _named(table_of_arrays(_stored(file), file.origin, reading), header)
 
@@ -183,12 +188,16 @@ def _require_room_for_text(file: Opened) -> None:
 
 
 def _rereader(path: Path) -> Callable[[int, int], bytes]:
+    return partial(_reread, path.absolute(), _stamp(path))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
-    return partial(_reread, path.absolute(), (status.st_size, status.st_mtime_ns))
+    return status.st_size, status.st_mtime_ns
 
 
 def _reread(path: Path, stamp: tuple[int, int], offset: int, length: int) -> bytes:
-    if not path.is_file() or ((status := path.stat()).st_size, status.st_mtime_ns) != stamp:
+    if not path.is_file() or _stamp(path) != stamp:
         raise error("the file changed while it was being read", Span(str(path)), "run the command again")
     with path.open("rb") as file:
         file.seek(offset)

@@ -1,8 +1,8 @@
 """Batches or shards go in, one at a time; one Table comes out, with no second copy of them on the way."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,21 +10,41 @@ from itertools import chain
 import numpy as np
 
 from nnspec.support.diagnostics import Span, error
+from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.columns import as_words, without_unused_words
-from nnspec.tables.cells.dates import are_dates
+from nnspec.tables.layout.columns import are_dates, is_na_a_label
 from nnspec.tables.names import folded
-from nnspec.tables.table import STORED, Numbers, Table, Words
-
-_BLANK_ROWS = re.compile(r"([\d,]+) blank rows? dropped")
+from nnspec.tables.table import STORED, Numbers, Table, Words, as_words, without_unused_words
 
 
-def blank_rows_note(count: int) -> tuple[str, ...]:
-    return (f"{plural(count, 'blank row')} dropped",) if count else ()
+def skipped_rows(blank: int, headers: int) -> tuple[Finding, ...]:
+    """Of a batch's blank rows, and of those that repeat its header."""
+    findings = []
+    if blank:
+        findings.append(
+            Finding("blank_rows", f"{plural(blank, 'blank row')} dropped", evidence={"rows": blank})
+        )
+    if headers:
+        findings.append(
+            Finding("repeated_header", "repeats of the header skipped", evidence={"rows": headers})
+        )
+    return tuple(findings)
 
 
-def repeated_header_note(count: int) -> tuple[str, ...]:
-    return ("repeats of the header skipped",) if count else ()
+def joined_findings(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Several batches' findings, each said once, with their skipped rows added up."""
+    counts = Counter[str]()
+    others = []
+    for finding in findings:
+        if finding.kind in ("blank_rows", "repeated_header"):
+            counts[finding.kind] += finding.evidence["rows"]
+        else:
+            others.append(finding)
+    return (
+        *dict.fromkeys(others),
+        *skipped_rows(0, counts["repeated_header"]),
+        *skipped_rows(counts["blank_rows"], 0),
+    )
 
 
 def join(tables: Iterable[Table]) -> Table:
@@ -52,7 +72,7 @@ def join(tables: Iterable[Table]) -> Table:
         first.named,
         first.outputs,
         line_of=(lambda row: place_of(row).line) if first.line_of else None,
-        notes=joined_notes([note for shell in shells for note in shell.notes]),
+        findings=joined_findings([finding for shell in shells for finding in shell.findings]),
         place_of=place_of,
     )
 
@@ -74,18 +94,18 @@ def portable(table: Table, rows: np.ndarray, labels: Collection[str] = ()) -> Ta
         else:
             columns[name] = replace(cells, written=None)
     return Table(
-        columns, len(rows), table.origin, table.named, table.outputs, source_rows=rows, notes=table.notes
+        columns,
+        len(rows),
+        table.origin,
+        table.named,
+        table.outputs,
+        source_rows=rows,
+        findings=table.findings,
     )
 
 
 def _is_bare(cells: Numbers) -> bool:
-    return cells.notation.bare and not (cells.notation.padded or cells.notation.unclear)
-
-
-def joined_notes(notes: list[str]) -> tuple[str, ...]:
-    """Several batches' notes, each said once, with their blank rows added up."""
-    blank = sum(int(found[1].replace(",", "")) for note in notes if (found := _BLANK_ROWS.fullmatch(note)))
-    return (*dict.fromkeys(n for n in notes if not _BLANK_ROWS.fullmatch(n)), *blank_rows_note(blank))
+    return cells.clues.bare and not (cells.clues.padded or cells.clues.unclear)
 
 
 def _in_order(table: Table, first: Table) -> Iterable[Numbers | Words]:
@@ -113,11 +133,11 @@ class _Growing:
         self.seen: dict[str, int] | None = None  # once any is Words
         self.numbers: list[np.ndarray] = []
         self.dates = True
-        self.notation = STORED
+        self.clues = STORED
 
     def add(self, part: Numbers | Words) -> None:
-        if part.notation != self.notation:
-            self.notation |= part.notation
+        if part.clues != self.clues:
+            self.clues = self.clues.merge(part.clues)
         if self.seen is None and isinstance(part, Numbers):
             self._add_numbers(part)
             return
@@ -126,7 +146,8 @@ class _Growing:
             self.buffer, self.parts, self.seen = bytearray(), [], {}
             for numbers in earlier:
                 self.add(numbers)
-        words, seen, count = as_words(part), self.seen, len(self.seen)
+        words = as_words(part)
+        seen, count = self.seen, len(self.seen)
         renumbered = np.array([seen.setdefault(word, len(seen)) for word in words.words] + [-1], np.int32)
         self.numbers.append(words.numbers[renumbered[:-1] >= count])
         self.dates &= words.dates or not words.words
@@ -141,10 +162,11 @@ class _Growing:
                 words,
                 np.concatenate(self.numbers),
                 dates,
-                self.notation,
+                self.clues,
+                is_na_a_label(self.seen),
             )
         spelled = any(written for _, written in self.parts)
-        return Numbers(self._values(), partial(_spelled, self._earlier) if spelled else None, self.notation)
+        return Numbers(self._values(), partial(_spelled, self._earlier) if spelled else None, self.clues)
 
     def _values(self) -> np.ndarray:
         return np.frombuffer(self.buffer, self.dtype or np.float64)

@@ -14,13 +14,11 @@ import numpy as np
 
 from nnspec.support.diagnostics import Span, SpecError, error, require
 from nnspec.support.memory import available_memory
-from nnspec.tables.formats.arrays import Stored, unreadable
-from nnspec.tables.formats.numeric_text import Lines, matrix_of_lines
+from nnspec.tables.formats.arrays import Lines, Stored, matrix_of_lines, unreadable
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_DTYPES = {"double": "f8", "single": "f4", "logical": "u1", "sparse": "f8"} | {
-    name: name for name in _INTEGERS
-}
+_DTYPES = {"double": "f8", "single": "f4", "logical": "u1", "sparse": "f8"}
+_DTYPES |= {name: name for name in _INTEGERS}
 _COMPRESSED, _DATA_TYPES = 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # tags of version 5
 _MATRIX, _START = 14, 2**16
 _SPARSE, _CHAR, _OPAQUE, _COMPLEX = 5, 4, 17, 0x800  # in an array's flags
@@ -112,7 +110,7 @@ def _check_tags(body: bytes, tag: struct.Struct, is_whole: bool) -> None:
     flags = _flags(body, tag)
     if _CHAR <= flags & 0xFF <= 15:
         # The shape, the name and the values; then any imaginary parts and sparse indices.
-        count = 3 + bool(flags & _COMPLEX) + 2 * (flags & 0xFF == _SPARSE)
+        count = 3 + (1 if flags & _COMPLEX else 0) + (2 if flags & 0xFF == _SPARSE else 0)
         kinds = [kind for kind, _ in islice(_elements(body, tag), count)]
         if not _DATA_TYPES.issuperset(kinds) or (is_whole and len(kinds) < count):
             raise ValueError("an array has an unknown type")
@@ -208,7 +206,9 @@ def _octave_variable(part: Lines, later: Iterator[Lines], origin: str) -> tuple[
         first, last, step = map(float, body[0][1].split()[:3])
         count = max(0, math.floor((last - first) / step + 1e-10) + 1) if step else 0
         return name, Stored(16 * count, lambda: first + step * np.arange(count)[np.newaxis])
-    shape = _octave_shape(keys, body) if kind == "cell" else [int(keys.get("length", 0)) * ("struct" in kind)]
+    shape = [int(keys.get("length", 0)) if "struct" in kind else 0]
+    if kind == "cell":
+        shape = _octave_shape(keys, body)
     members = [_octave_variable(own, later, origin)[1] for own in islice(later, math.prod(shape))]
     if kind != "cell":
         return name, unreadable(name, kind)
@@ -223,7 +223,9 @@ def _octave_shape(keys: dict[str, str], body: Lines) -> list[int]:
 
 
 def _load_octave(keys: dict[str, str], body: Lines, span: Span) -> np.ndarray:
-    shape, body = _octave_shape(keys, body), body["ndims" in keys :]
+    shape = _octave_shape(keys, body)
+    if "ndims" in keys:  # then the first line holds the shape
+        body = body[1:]
     values = matrix_of_lines([(number, line.replace("NA", "NaN")) for number, line in body], span.file)
     if values.size != math.prod(shape):
         size = " x ".join(map(str, shape))

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.ir.columns import CellFormat
 from nnspec.ir.sources import Rows
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.wording import plural
-from nnspec.tables.cells.columns import column_of_cells, column_of_seconds, column_of_values, ragged
-from nnspec.tables.cells.text import Spelling
+from nnspec.tables.layout.columns import UNSTATED, column_of_cells, column_of_seconds, column_of_values
 from nnspec.tables.names import UNNAMED_INDEX, distinct_names, input_names, output_names
-from nnspec.tables.table import Numbers, Table, Words
-
-_USUAL = Spelling()
+from nnspec.tables.table import Numbers, Table, Words, ragged
 
 
 def from_python(X: Any, y: Any = None) -> Table:
@@ -43,42 +41,42 @@ def paired(inputs: Table, outputs: Table) -> Table:
     )
 
 
-def table_of(source: Any, origin: str, spelling: Spelling = _USUAL) -> Table:
+def table_of(source: Any, origin: str, cell_format: CellFormat = UNSTATED) -> Table:
     try:
         if type(source) is np.ndarray:
-            return _of_array(source, origin, spelling)
-        return _with_index(_of_object(source, origin, spelling), source)
+            return _of_array(source, origin, cell_format)
+        return _with_index(_of_object(source, origin, cell_format), source)
     except SpecError as fault:
         raise fault.at(Span(origin)) from None
     except (ValueError, TypeError, OverflowError, NotImplementedError) as fault:
         raise error(f"{origin} cannot be read as a table: {fault}") from fault
 
 
-def _of_object(source: Any, origin: str, spelling: Spelling) -> Table:
+def _of_object(source: Any, origin: str, cell_format: CellFormat) -> Table:
     if hasattr(source, "iloc") and source.ndim == 2:
         kinds = set(source.dtypes)
         if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "iuf":
-            table = _of_array(source.to_numpy(), origin, spelling)
+            table = _of_array(source.to_numpy(), origin, cell_format)
             names = distinct_names(map(str, source.columns))
             return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)), named=True)
-        return _of_columns(list(source.items()), origin, spelling)
+        return _of_columns(list(source.items()), origin, cell_format)
     if isinstance(source, Mapping):
-        return _of_columns(list(source.items()), origin, spelling)
+        return _of_columns(list(source.items()), origin, cell_format)
     if hasattr(source, "iloc") or _is_arrow(source):
         if hasattr(source, "columns") and not hasattr(source, "iloc"):
             names = getattr(source, "column_names", source.columns)
             cells = source.columns if hasattr(source, "column_names") else source.get_columns()
             items = [item for item in zip(names, cells, strict=True) if not item[0].startswith(UNNAMED_INDEX)]
-            return _of_columns(items, origin, spelling)
+            return _of_columns(items, origin, cell_format)
         name = getattr(source, "name", None)
-        table = _of_columns([("x1" if name in (None, "") else name, source)], origin, spelling)
+        table = _of_columns([("x1" if name in (None, "") else name, source)], origin, cell_format)
         return replace(table, named=name not in (None, ""))
     if hasattr(source, "toarray"):
         raise error(f"{origin} is a sparse matrix", fix=f"pass {origin}.toarray()")
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         keys = dict.fromkeys(key for row in source for key in row)
-        return _of_columns([(key, [row.get(key) for row in source]) for key in keys], origin, spelling)
-    return _of_array(_as_array(source, origin), origin, spelling)
+        return _of_columns([(key, [row.get(key) for row in source]) for key in keys], origin, cell_format)
+    return _of_array(_as_array(source, origin), origin, cell_format)
 
 
 def _with_index(table: Table, source: Any) -> Table:
@@ -119,9 +117,9 @@ def _as_array(source: Any, origin: str) -> np.ndarray:
     return np.array(source, object) if array.dtype.kind in "US" else array
 
 
-def _of_array(array: np.ndarray, origin: str, spelling: Spelling) -> Table:
+def _of_array(array: np.ndarray, origin: str, cell_format: CellFormat) -> Table:
     if array.dtype.names:
-        return _of_columns([(name, array[name]) for name in array.dtype.names], origin, spelling)
+        return _of_columns([(name, array[name]) for name in array.dtype.names], origin, cell_format)
     if array.ndim == 0:
         raise error(
             f"{origin} is a single {type(array.item()).__name__}", fix="pass a table or a list of rows"
@@ -135,16 +133,16 @@ def _of_array(array: np.ndarray, origin: str, spelling: Spelling) -> Table:
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
     if array.dtype.kind in "iuf":
-        array = column_of_values(array, spelling).values if spelling.missing else array
+        array = column_of_values(array, cell_format).values if cell_format.missing else array
         return Table(dict(zip(names, map(Numbers, array.T), strict=True)), rows, origin, False, 0, array)
-    return replace(_of_columns(list(zip(names, array.T, strict=True)), origin, spelling), named=False)
+    return replace(_of_columns(list(zip(names, array.T, strict=True)), origin, cell_format), named=False)
 
 
-def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -> Table:
+def _of_columns(items: list[tuple[Any, Any]], origin: str, cell_format: CellFormat) -> Table:
     if not items:
         raise error(f"{origin} has no columns")
     names = distinct_names(str(name) for name, _ in items)
-    columns = {name: _column(cells, name, spelling) for name, (_, cells) in zip(names, items, strict=True)}
+    columns = {name: _column(cells, name, cell_format) for name, (_, cells) in zip(names, items, strict=True)}
     lengths = {name: len(c.codes if isinstance(c, Words) else c.values) for name, c in columns.items()}
     rows = lengths[names[0]]
     for name, length in lengths.items():
@@ -153,38 +151,38 @@ def _of_columns(items: list[tuple[Any, Any]], origin: str, spelling: Spelling) -
     return Table(columns, rows, origin)
 
 
-def _column(cells: Any, name: str, spelling: Spelling) -> Numbers | Words:
+def _column(cells: Any, name: str, cell_format: CellFormat) -> Numbers | Words:
     if hasattr(cells, "iloc"):
         if cells.dtype.kind in "iuf":
-            return _of_numeric_series(cells, spelling)
+            return _of_numeric_series(cells, cell_format)
         if cells.dtype.kind == "m":
             return column_of_seconds(cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
         if cells.dtype != object:  # among objects, pandas would take True and 1 for the same
             codes, distinct = cells.factorize()
             values = distinct.astype(str) if cells.dtype.kind == "M" else distinct
-            return column_of_cells([*values.tolist(), None], spelling).take(codes)
+            return column_of_cells([*values.tolist(), None], cell_format).take(codes)
     elif _is_arrow(cells):
         from nnspec.tables.formats.arrow import column_of_array, imported
 
-        return column_of_array(imported(cells), name, spelling)
+        return column_of_array(imported(cells), name, cell_format)
     array = _as_array(cells, name)
     if array.ndim != 1:
         raise error(f'the column "{name}" is not a flat list of cells', fix="give it one cell for each row")
     if array.dtype.kind in "iuf":
-        return column_of_values(array, spelling)
+        return column_of_values(array, cell_format)
     if array.dtype.kind == "m":
         return column_of_seconds(array / np.timedelta64(1, "s"))
     if array.dtype.kind == "M":
-        return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), spelling)
-    return column_of_cells(array.tolist(), spelling)
+        return column_of_cells(np.where(np.isnat(array), "", array.astype(str)).tolist(), cell_format)
+    return column_of_cells(array.tolist(), cell_format)
 
 
-def _of_numeric_series(cells: Any, spelling: Spelling) -> Numbers | Words:
+def _of_numeric_series(cells: Any, cell_format: CellFormat) -> Numbers | Words:
     if isinstance(cells.dtype, np.dtype):
         return Numbers(cells.to_numpy())
     values = cells.to_numpy(np.float64, na_value=np.nan)
     if cells.dtype.kind != "f" and (np.abs(values) >= 2.0**53).any():  # as floats, long ids lose digits
-        return column_of_cells(cells.tolist(), spelling)
+        return column_of_cells(cells.tolist(), cell_format)
     return Numbers(values)
 
 

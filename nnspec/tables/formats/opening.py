@@ -14,12 +14,12 @@ from typing import Any, BinaryIO, Literal, cast
 
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.memory import TOO_LARGE_FIX, require_memory
-from nnspec.tables.formats.blocks import decoded, not_text, unix_lines
-from nnspec.tables.formats.numeric_text import is_fann
+from nnspec.tables.formats.arrays import is_fann
 
 Format = Literal[
     "text", "FANN", "JSON", "ARFF", "LIBSVM", "Octave", "Parquet", "Excel", "npz", "npy", "MATLAB", "HDF5"
 ]
+LONGEST_ROW = 64 * 2**20
 _HEAD_BYTES = 2**16
 _GZIP = b"\x1f\x8b"
 _LIBSVM_ROW = rb"[-+]?[\d.][-+\d.eE,]*+(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+\d.eE]++)*+"
@@ -215,3 +215,27 @@ class _Parts(io.RawIOBase):
         count = min(len(buffer), len(self.part))
         buffer[:count], self.part = self.part[:count], self.part[count:]
         return count
+
+
+def unix_lines(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def decoded(data: bytes, origin: str, first_line: int = 1) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as fault:
+        line = first_line + unix_lines(data[: fault.start]).count(b"\n")
+        raise not_text("UTF-8", Span(origin, line)) from None
+
+
+def not_text(encoding: str, span: Span) -> SpecError:
+    return error(
+        f"the file is not {encoding} text",
+        span,
+        'name its encoding after its path, as in encoding "cp1252", "gbk" or "utf-16", or save it as UTF-8',
+    )
+
+
+def too_long(span: Span) -> SpecError:
+    return error(f"this row is longer than the limit of {LONGEST_ROW >> 20} MB", span)

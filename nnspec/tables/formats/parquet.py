@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from nnspec.ir.sources import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.memory import require_memory
-from nnspec.tables.cells.text import Spelling
 from nnspec.tables.formats.arrow import as_text, column_of_array
+from nnspec.tables.layout.columns import stated_format
 from nnspec.tables.names import UNNAMED_INDEX, distinct_names
 from nnspec.tables.table import Table
 
@@ -42,12 +42,12 @@ def read_parquet(stream: BinaryIO, origin: str, reading: Reading, held: bool) ->
     share = 1 if held else min(1, batch_rows / max(1, rows))
     require_memory(1.2 * share * max(unpacked, rows * row_bytes), "the table", Span(origin))
 
-    spelling, start = Spelling.of(reading), 0
+    cell_format, start = stated_format(reading), 0
     batches = file.iter_batches(batch_rows, use_threads=False) if rows else [_no_rows(schema)]
     for batch in batches:
         batch.validate(full=True)
         place = partial(_place, origin, start)
-        columns = {name: column_of_array(batch.column(p), name, spelling) for name, p in names.items()}
+        columns = {name: column_of_array(batch.column(p), name, cell_format) for name, p in names.items()}
         text_of = None if held else partial(_text, batch, names)
         yield Table(columns, batch.num_rows, origin, place_of=place, text_of=text_of)
         start += batch.num_rows

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.ir.columns import CellFormat
 from nnspec.support.diagnostics import Span, error, require
 from nnspec.support.memory import require_memory
-from nnspec.tables.cells.columns import as_words, column_of_cells, column_of_values, ragged
-from nnspec.tables.cells.text import Spelling
 from nnspec.tables.formats.arrays import WIDEST
+from nnspec.tables.layout.columns import column_of_cells, column_of_values
 from nnspec.tables.names import distinct_names
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Table, Words, as_words, ragged
 
 _BYTES_PER_BYTE = 20  # while each cell is a Python object
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s{]+)\s*(.*)""", re.I)
@@ -28,7 +28,7 @@ def _table(columns: dict[str, Numbers | Words], lines: list[int], origin: str) -
     return Table(columns, len(lines), origin, place_of=lambda row: Span(origin, lines[row]))
 
 
-def read_json(text: str, origin: str, spelling: Spelling) -> Table:
+def read_json(text: str, origin: str, cell_format: CellFormat) -> Table:
     """An object on each line, or one list of objects. An inner object's keys become names such as a.b."""
     require_memory(_BYTES_PER_BYTE * len(text), "the table", Span(origin))
     cells: dict[str, list[Any]] = {}
@@ -64,7 +64,7 @@ def read_json(text: str, origin: str, spelling: Spelling) -> Table:
     if not cells:
         raise error("the file has no columns", Span(origin))
     require_memory(16 * len(lines) * len(cells), "the table", Span(origin))
-    columns = (_json_column(own + [None] * (len(lines) - len(own)), spelling) for own in cells.values())
+    columns = (_json_column(own + [None] * (len(lines) - len(own)), cell_format) for own in cells.values())
     return _table(dict(zip(distinct_names(cells), columns, strict=True)), lines, origin)
 
 
@@ -98,14 +98,14 @@ def _flattened(record: dict[str, Any], prefix: str, span: Span) -> Iterator[tupl
             yield from ((f"{prefix}{key}.{position}", each) for position, each in enumerate(cell, 1))
 
 
-def _json_column(cells: list[Any], spelling: Spelling) -> Numbers | Words:
+def _json_column(cells: list[Any], cell_format: CellFormat) -> Numbers | Words:
     kinds = set(map(type, cells))
     if float in kinds and kinds <= {int, float, type(None)}:
-        return column_of_values(np.array(cells, np.float64), spelling)
-    return column_of_cells(cells, spelling)
+        return column_of_values(np.array(cells, np.float64), cell_format)
+    return column_of_cells(cells, cell_format)
 
 
-def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
+def read_arff(text: str, origin: str, cell_format: CellFormat) -> Table:
     arff = require("arff", "arff", "reading an ARFF file")
     require_memory(_BYTES_PER_BYTE * len(text), "the table", Span(origin))
     lines = text.split("\n")
@@ -132,9 +132,8 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
             rows.append(next(readers[form]))
     except arff.ArffException as fault:
         span = Span(origin, numbers[len(rows)])
-        if isinstance(fault, arff.BadDataFormat) and (count := lines[span.line - 1].count(",") + 1) != len(
-            attributes
-        ):
+        count = lines[span.line - 1].count(",") + 1
+        if isinstance(fault, arff.BadDataFormat) and count != len(attributes):
             raise ragged(count, len(attributes), span) from None
         raise error(
             "this row is not valid ARFF", span, "put quotes around a cell with spaces or commas"
@@ -144,7 +143,9 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
         first = _FIRST_LABEL.match(kind)
         unwritten = "".join(first.groups("")) if first else "0"
         cells = [row.get(position, unwritten) if type(row) is dict else row[position] for row in rows]
-        column = column_of_cells(cells, spelling if kind.lower().startswith("string") else spelling.stored())
+        column = column_of_cells(
+            cells, cell_format if kind.lower().startswith("string") else cell_format.stored()
+        )
         if first:  # labels, even where they are numbers
             words = as_words(column)
             column = replace(words, numbers=np.full(len(words.words), np.nan), dates=False)
@@ -155,7 +156,7 @@ def read_arff(text: str, origin: str, spelling: Spelling) -> Table:
     return _table(dict(zip(names, columns, strict=True)), numbers, origin)
 
 
-def read_libsvm(text: str, origin: str, spelling: Spelling, known: Collection[str]) -> Table:
+def read_libsvm(text: str, origin: str, cell_format: CellFormat, known: Collection[str]) -> Table:
     """Index 3 is the column x3 whatever other rows hold, so that a short file lines up with a long one."""
     datasets = require("sklearn.datasets", "sklearn", "reading a LIBSVM file")
     rows = [line.partition("#")[0].strip() for line in text.split("\n")]
@@ -190,7 +191,7 @@ def read_libsvm(text: str, origin: str, spelling: Spelling, known: Collection[st
         raise error(f"the file has more than the limit of {WIDEST:,} columns", Span(origin))
     require_memory(8 * len(lines) * width, "the table", Span(origin))
     X.resize(len(lines), width)
-    matrix = column_of_values(X[:, first:].toarray(), spelling).values
+    matrix = column_of_values(X[:, first:].toarray(), cell_format).values
     columns: dict[str, Numbers | Words] = {f"x{n}": Numbers(own) for n, own in enumerate(matrix.T, first)}
-    columns["y"] = column_of_cells([row.split(None, 1)[0] for row in rows if row], spelling.stored())
+    columns["y"] = column_of_cells([row.split(None, 1)[0] for row in rows if row], cell_format.stored())
     return replace(_table(columns, lines, origin), named=bool(expected), outputs=1, matrix=matrix)

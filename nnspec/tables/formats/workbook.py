@@ -37,7 +37,7 @@ json.dump({sheet.name: sheet.merged_cell_ranges for sheet in sheets}, sys.stdout
 
 
 @dataclass(frozen=True)
-class Formula:
+class SheetFormula:
     row: int  # from 0
     column: int
     cell: str  # such as C2
@@ -55,7 +55,7 @@ class Markup:
     """By the name of the sheet."""
 
     merges: dict[str, list[Range]] = field(default_factory=dict)
-    never_run: dict[str, list[Formula]] = field(default_factory=dict)
+    never_run: dict[str, list[SheetFormula]] = field(default_factory=dict)
     has_unclear_text: bool = True  # a cell of text may look like the number 1.250
     charts: frozenset[str] = frozenset()  # the sheets that hold a chart and no cells
 
@@ -119,7 +119,7 @@ def _column(letters: bytes) -> int:
     return reduce(lambda total, letter: 26 * total + letter - 64, letters[:12], 0) - 1
 
 
-def _never_run(xml: bytes, awaits_calculation: bool) -> list[Formula]:
+def _never_run(xml: bytes, awaits_calculation: bool) -> list[SheetFormula]:
     """Libraries that write formulas cannot run them. They leave each value out, or write 0 for all."""
     if b"f>" not in xml:
         return []
@@ -128,7 +128,7 @@ def _never_run(xml: bytes, awaits_calculation: bool) -> list[Formula]:
         # A formula may give empty text.
         found = [cell for cell in found if not cell[-1] and b't="str"' not in cell[2]]
     return [
-        Formula(int(row) - 1, _column(letters), (letters + row).decode(), text.decode())
+        SheetFormula(int(row) - 1, _column(letters), (letters + row).decode(), text.decode())
         for letters, row, _, text, _ in found
     ]
 

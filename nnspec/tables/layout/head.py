@@ -1,22 +1,34 @@
 """The first rows of a table go in; out come verdicts on which are titles, names, units and data."""
 
+import math
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from nnspec.ir.columns import CellFormat
 from nnspec.support.diagnostics import Span, error
 from nnspec.tables.cells.dates import is_date
-from nnspec.tables.cells.text import MEASURES, Spelling, is_number, lazy_pattern, number
+from nnspec.tables.cells.text import MEASURES, is_number, missing_among_numbers, missing_words, number
 from nnspec.tables.names import folded
 
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # that any guess at a header may look at
 _JUDGED_COLUMNS = 100  # at each end of a wide table
+_JUDGED_ROWS = 30  # below a row, to compare it with
+_RECURRING_NAME = 0.05  # the chance allowed for each name that is also a label of its column
+# The most chance that a row of data may have of holding only years. Under a name that spans several
+# columns, years are what one expects.
+_ONLY_YEARS, _ONLY_YEARS_UNDER_A_NAME = 0.002, 0.3
+_FEWEST_ROWS_BELOW_A_SCALE = 10  # fewer do not show what their columns' numbers are like
+_FOREIGN_SHARE = 0.7  # of a scale's numbers, which must be unlike their columns'
+_RARELY_WHOLE = 0.2  # with a lower share of whole numbers, one more stands out
+_LONG_COUNT = 16  # a row of data does not count 0, 1, 2 over so many columns
 _COMMENT_MARKS = ("#", "%", "//", "```")
-_RULE = lazy_pattern(r"(?=.*[-=]{3})[-=+:| ]+")
-_YEAR = lazy_pattern(r"(?:19|20)\d\d")
-_MEASURE = lazy_pattern(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
+_RULE = re.compile(r"(?=.*[-=]{3})[-=+:| ]+")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_MEASURE = re.compile(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
 
 
 @dataclass(frozen=True)
@@ -37,23 +49,28 @@ def usual_width(rows: Sequence[Row]) -> int:
     """The commonest count of cells. Lone cells may be titles, so they count only if nothing else does."""
     plain = [row for row in rows if not row.comment] or rows
     counts = Counter(len(row.cells) for row in plain if len(row.cells) > 1)
-    if len(counts) > 1 and len(plain) > 1 and counts[last := len(plain[-1].cells)] == max(counts.values()):
+    last = len(plain[-1].cells) if plain else 0
+    if len(counts) > 1 and counts[last] == max(counts.values()):
         tied = [row for row in plain if counts[len(row.cells)] == counts[last]]
         if len(tied[0].filled) == len(plain[-1].filled):  # they differ by a trailing separator
             return last
     return counts.most_common(1)[0][0] if counts else 1
 
 
+def _numbers(cells: Iterable[str]) -> list[float]:
+    return [value for value in map(number, cells) if not math.isnan(value)]
+
+
 class Head:
     """Judges rows by how they compare with the rows below them."""
 
-    def __init__(self, rows: Sequence[Row], spelling: Spelling) -> None:
-        self.rows, self.missing = rows, spelling.missing_words
-        self.no_number = spelling.missing_among_numbers
+    def __init__(self, rows: Sequence[Row], cell_format: CellFormat) -> None:
+        self.rows, self.missing = rows, missing_words(cell_format.missing)
+        self.no_number = missing_among_numbers(cell_format.missing)
         self.width = width = usual_width(rows)
         self.regular = [row for row in rows if len(row.cells) == width]
         self.most_filled = max((len(row.filled) for row in self.regular), default=1)
-        below = self.regular[max(1, len(self.regular) // 2) :][-30:]
+        below = self.regular[max(1, len(self.regular) // 2) :][-_JUDGED_ROWS:]
         judged = [p for p in range(width) if p < _JUDGED_COLUMNS or p >= width - _JUDGED_COLUMNS]
         self.numeric = [p for p in judged if self._mostly_values([row.cells[p] for row in below])]
         self.dated = {p for p in self.numeric if any(is_date(row.cells[p]) for row in below[-5:])}
@@ -75,8 +92,9 @@ class Head:
             )
             if sure and len(held) > most and (self._full(row) or 2 * len(held) >= len(row.filled) > 1):
                 best, most = index, len(held)
-        if best is not None and most == 1 and (other := self.row_of_words()) is not None:
-            return max(best, other) if other != best + 1 else best
+        other = self.row_of_words() if most == 1 else None  # one name alone may stand in a title
+        if best is not None and other is not None and other > best + 1:
+            return other
         return best
 
     def row_of_words(self) -> int | None:
@@ -97,7 +115,8 @@ class Head:
     def likely_header(self, expects_names: bool) -> int | None:
         """The first row, where it counts the columns or is text unlike the text below."""
         index = self.titles()
-        if index == len(self.rows) or not self._fits(row := self.rows[index]):
+        row = self._fitting(index)
+        if row is None:
             return None
         if self._counts_columns(row) or (not expects_names and self._marks_a_scale(row)):
             return index
@@ -113,7 +132,7 @@ class Head:
         """How many of the first rows cannot be data: comments, and words alone on their line."""
         for index, row in enumerate(self.rows):
             if len(row.cells) == self.width:
-                words, values = self._words_and_values(row)
+                words, values = self.words_and_values(row)
                 title = words and not values and (row.comment or (len(row.filled) == 1 and self.width > 1))
             else:
                 title = row.comment or (len(row.cells) == 1 and not self._is_value(row.cells[0]))
@@ -131,14 +150,15 @@ class Head:
         return index < len(self.rows) and _RULE.fullmatch(" ".join(self.rows[index].filled)) is not None
 
     def holds_units(self, index: int) -> bool:
-        if index == len(self.rows) or not self._fits(row := self.rows[index]):
+        row = self._fitting(index)
+        if row is None:
             return False
         measures = all(map(_MEASURE.fullmatch, row.filled)) and self.missing.isdisjoint(row.filled)
         return measures and self._has_words_over_numbers(row)
 
     def refuse_second_header(self, index: int, origin: str) -> None:
-        if index < len(self.rows) and self._fits(row := self.rows[index]):
-            words, values = self._words_and_values(row)
+        if row := self._fitting(index):
+            words, values = self.words_and_values(row)
             if words > 1 and not values and self._has_words_over_numbers(row):
                 raise error(
                     "this row holds words, such as units or more names, where the rows below hold numbers",
@@ -168,8 +188,12 @@ class Head:
             return True
         if not (self._fits(row) and self._full(row)):
             return False
-        words, values = self._words_and_values(row)
+        words, values = self.words_and_values(row)
         return values > 0 or not (words or row.comment)
+
+    def _fitting(self, index: int) -> Row | None:
+        """The row at this index, if there is one and it is as wide as the table."""
+        return self.rows[index] if index < len(self.rows) and self._fits(self.rows[index]) else None
 
     def _fits(self, row: Row) -> bool:
         """A header may have a trailing separator that the data lacks, or lack the data's."""
@@ -188,7 +212,7 @@ class Head:
         present = [cell for cell in cells if cell not in self.no_number]
         return 2 * sum(map(self._is_value, present)) > len(present)
 
-    def _words_and_values(self, row: Row) -> tuple[int, int]:
+    def words_and_values(self, row: Row) -> tuple[int, int]:
         """How many of each the row has in the columns of numbers and dates."""
         cells = self.names_in(row)
         present = [p for p in self.numeric if cells[p] not in self.no_number]
@@ -196,7 +220,7 @@ class Head:
         return len(present) - values, values
 
     def _has_words_over_numbers(self, row: Row) -> bool:
-        words, values = self._words_and_values(row)
+        words, values = self.words_and_values(row)
         cells = self.names_in(row)
         if any(cells[p] not in self.missing and self._recurs(row, p) for p in self.numeric) and not values:
             return False  # such as "null"
@@ -220,13 +244,13 @@ class Head:
                 recurring += 1
             else:
                 chance *= min(1, (list(counts.values()).count(1) + 0.5) / max(1, len(below)))
-        return not recurring or chance < 0.05**recurring
+        return not recurring or chance < _RECURRING_NAME**recurring
 
     def _marks_a_scale(self, row: Row) -> bool:
         """Whether the row alone has numbers in order, such as wavelengths, and is unlike the rows below."""
 
         def in_order(cells: list[str]) -> bool:
-            values = [value for p in self.numeric if (value := number(cells[p])) == value]
+            values = _numbers(cells[p] for p in self.numeric)
             return (
                 len(values) >= 3
                 and len(set(values)) == len(values)
@@ -236,10 +260,11 @@ class Head:
         cells = self.names_in(row)
         if self._has_only_years(row) and len(set(row.filled)) == len(row.filled):
             return True
-        if not in_order(cells) or len(below := self._below(row)) < 10:
+        below = self._below(row) if in_order(cells) else []
+        if len(below) < _FEWEST_ROWS_BELOW_A_SCALE:
             return False
         given = [p for p in self.numeric if is_number(cells[p])]
-        ordered = sum(map(in_order, below[:30]))
+        ordered = sum(map(in_order, below[:_JUDGED_ROWS]))
         words = [p for p, cell in enumerate(cells) if cell not in self.missing and not self._is_value(cell)]
         has_name = any(
             (p in self.numeric or 2 * len({c[p] for c in below}) < len(below)) and not self._recurs(row, p)
@@ -250,39 +275,43 @@ class Head:
         steps = {round(b - a, 9) for a, b in pairwise(number(cells[p]) for p in given)}
         is_regular = len(steps) == 1 or len(given) >= 5
         foreign = sum(self._is_foreign(cells[p], [c[p] for c in below]) for p in given)
-        return (is_regular or has_name) and foreign > 0.7 * len(given)
+        return (is_regular or has_name) and foreign > _FOREIGN_SHARE * len(given)
 
     def _is_foreign(self, cell: str, column: list[str]) -> bool:
         """Whether a number is far from all of a column's, or is whole where they never are."""
-        values = [value for value in map(number, column[:60]) if value == value]
+        values = _numbers(column[: 2 * _JUDGED_ROWS])
         if not values:
             return True
         low, high = min(values), max(values)
-        is_whole = cell.isdecimal() and sum(value.is_integer() for value in values) < 0.2 * len(values)
-        return not 2 * low - high <= number(cell) <= 2 * high - low or (
-            is_whole and not low <= int(cell) <= high
+        is_whole = cell.isdecimal() and sum(value.is_integer() for value in values) < _RARELY_WHOLE * len(
+            values
         )
+        is_far = not 2 * low - high <= number(cell) <= 2 * high - low
+        return is_far or (is_whole and not low <= int(cell) <= high)
 
     def holds_more_names(self, index: int, names: list[str]) -> bool:
         """Whether the row below a header goes on naming the columns: by years, or by counting them."""
-        if index == len(self.rows) or not self._fits(row := self.rows[index]):
+        row = self._fitting(index)
+        if row is None:
             return False
         cells, below = [cell.strip("()") for cell in self.names_in(row)], self._below(row)
         if len(cells) > 2 and cells == [str(n + 1) for n in range(len(cells))]:
-            return len(below) >= 3 and 2 * sum(
+            unlike = sum(
                 self._is_foreign(cell, [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
                 for p, cell in enumerate(cells)
-            ) > len(cells)
+            )
+            return len(below) >= 3 and 2 * unlike > len(cells)
         is_grouped = any(not names[p] or names.count(names[p]) > 1 for p in self.numeric if p)
-        return self._has_only_years(row, 0.3 if is_grouped else 0.002)
+        return self._has_only_years(row, _ONLY_YEARS_UNDER_A_NAME if is_grouped else _ONLY_YEARS)
 
-    def _has_only_years(self, row: Row, most_chance: float = 0.002) -> bool:
+    def _has_only_years(self, row: Row, most_chance: float = _ONLY_YEARS) -> bool:
         """Whether its numbers are all years, which the rows below make too unlikely for a row of data."""
         cells = self.names_in(row)
         given = [p for p, cell in enumerate(cells) if is_number(cell)]
-        if not given or not all(_YEAR.fullmatch(cells[p]) for p in given) or not (below := self._below(row)):
+        if not given or not all(_YEAR.fullmatch(cells[p]) for p in given):
             return False
-        if any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given):
+        below = self._below(row)
+        if not below or any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given):
             return False
         chance = 1.0
         for position in given:
@@ -298,7 +327,7 @@ class Head:
         numbers = list(counted.values())
         if len(numbers) < 2 or any(b != a + 1 for a, b in pairwise(numbers)):
             return False
-        words, _ = self._words_and_values(row)
+        words, _ = self.words_and_values(row)
         if any(is_number(cell) for p, cell in enumerate(cells) if p not in counted):
             return False
         if words or (numbers[0] == 0 and not cells[0] and self.numeric[:1] == [0]):
@@ -309,4 +338,6 @@ class Head:
         if 1900 <= numbers[0] <= 2100:
             return not any(len(c) == 4 and "1900" <= c <= "2100" and c.isdecimal() for c in below[0])
         fractions = all(2 * sum(cell.isdecimal() for cell in column) < len(column) for column in below[:-1])
-        return numbers[0] == 0 and (fractions or (len(numbers) >= 16 and below[0][0] != str(len(numbers))))
+        return numbers[0] == 0 and (
+            fractions or (len(numbers) >= _LONG_COUNT and below[0][0] != str(len(numbers)))
+        )

@@ -4,22 +4,48 @@ import csv
 import re
 from collections.abc import Collection
 
+from nnspec.support.findings import Finding
 from nnspec.tables.cells.text import is_number, tidy
 from nnspec.tables.layout.head import HEAD_ROWS, Row, usual_width
 from nnspec.tables.names import folded
 
 NO_SEPARATOR = "\x1f"  # stands for the separator of a file with one column
-_TRIED = ("\t", ";", "|", ",", " ", NO_SEPARATOR)  # the first wins a tie
-_TRIED_CHARACTERS = 20_000
+# The first wins a tie.
+_TRIED = {
+    "\t": "tabs",
+    ";": "semicolons",
+    "|": "pipes",
+    ",": "commas",
+    " ": "spaces",
+    NO_SEPARATOR: "nothing",
+}
+_TRIED_CHARACTERS, _FEWEST_LINES, _MOST_LINES = 20_000, 8, 60  # each separator splits these anew
+_ONE_COLUMN = 0.45  # its merit, just under that of any separator which splits half the rows evenly
+_CLOSE = 0.1  # a rival within this of the best is offered in its place
+_SPACE_HANDICAP = 0.25  # text has spaces of its own
 _NAMES_ROWS = re.compile(r"(?:id|index|name|no|nr)$", re.I)
 
 
-def find_separator(lines: list[str], known: Collection[str]) -> str:
-    count = max(8, _TRIED_CHARACTERS * len(lines) // max(1, sum(map(len, lines))))
-    lines = lines[: min(count, 60)] if sum(line.startswith("#") for line in lines) < 8 else lines
+def find_separator(lines: list[str], known: Collection[str]) -> tuple[str, list[Finding]]:
+    """The one that splits the lines best. One column, or commas with no rival, are not worth a finding."""
+    count = max(_FEWEST_LINES, _TRIED_CHARACTERS * len(lines) // max(1, sum(map(len, lines))))
+    if sum(line.startswith("#") for line in lines) < _FEWEST_LINES:  # else they may all be comments
+        lines = lines[: min(count, _MOST_LINES)]
     text, wanted = "".join(lines), set(map(folded, known))
-    present = [s for s in _TRIED if s in text or s == NO_SEPARATOR]
-    return max(present, key=lambda separator: _merit(split_rows(lines, 1, separator), separator, wanted))
+    merits = {
+        each: _merit(split_rows(lines, 1, each), each, wanted)
+        for each in _TRIED
+        if each in text or each == NO_SEPARATOR
+    }
+    best = max(merits, key=merits.__getitem__)
+    rivals = [each for each in merits if each not in (best, NO_SEPARATOR) and merits[each] > 0]
+    if best == NO_SEPARATOR or (best == "," and not rivals):
+        return best, []
+    evidence = {"merits": {_TRIED[each]: round(merit, 3) for each, merit in merits.items()}}
+    close = [each for each in rivals if merits[each] > merits[best] - _CLOSE]
+    option = "separator", max(close, key=merits.__getitem__, default=best)
+    note = f"the cells are separated by {_TRIED[best]}"
+    return best, [Finding("separator", note, evidence=evidence, option=option, quiet=True)]
 
 
 def split_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
@@ -84,15 +110,15 @@ def _merit(rows: list[Row], separator: str, wanted: set[str]) -> float:
     names = max(len(wanted.intersection(map(folded, row.cells))) for row in regular[:10]) if wanted else 0
     merit = 2 * names / max(1, len(wanted))
     if separator == NO_SEPARATOR:
-        return merit + 0.45
+        return merit + _ONE_COLUMN
     cells = [cell for row in regular[-10:] for cell in row.filled[:50]]
     numbers = sum(map(is_number, cells)) / len(cells)
     evenness = len(regular) / len(rows)
     if width == 1 or (evenness < 0.5 and len(rows[0].cells) == 1 and len(rows[-1].cells) == 1):
         return -1
-    if separator == " ":  # text has spaces of its own
+    if separator == " ":
         amounts = sum(row.cells[-1].isalpha() and is_number(" ".join(row.cells)) for row in rows[1:11])
         if len(rows[0].cells) == 1 and 2 * amounts > len(rows[1:11]):  # one name over cells such as 5 kg
             return -1
-        return merit + evenness + numbers - 0.25 if numbers or evenness == 1 else -1
+        return merit + evenness + numbers - _SPACE_HANDICAP if numbers or evenness == 1 else -1
     return merit + max(evenness, 0.5) + numbers

@@ -11,6 +11,7 @@ from reader_samples import cells
 
 from nnspec.ir.sources import Reading
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats import delimited
 from nnspec.tables.formats.files import expand, read_table, stream_table, verbatim
 
@@ -215,7 +216,7 @@ def test_wrong_encoding(read, encoding):
 def test_blank_rows_are_counted_and_rows_of_missing_cells_are_kept(read):
     table = read("a,b\n\n1,2\n,\n  \nNA,NA\n,,,\n3,4\n")
     assert [table.place(row).line for row in range(table.rows)] == [3, 6, 8]
-    assert table.notes == ("4 blank rows dropped",)
+    assert notes_of(table.findings) == ["4 blank rows dropped"]
     assert cells(read('a\n1\n\n""\n2\n')) == {"a": [1, None, 2]}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats import delimited
 from nnspec.tables.formats.files import read_table
 from nnspec.tables.table import Numbers
@@ -61,7 +62,7 @@ def test_a_header_that_merely_lacks_a_name_is_refused(read, text):
 def test_a_repeated_header_is_no_class_and_later_lines_keep_their_numbers(read):
     table = read("a,b\nx,y\nz,y\na,b\nx,w\n", known=("a", "b"))
     assert shown(table.columns["b"]) == ["y", "y", "w"] and table.place(2).line == 5
-    assert table.notes == ("repeats of the header skipped",)
+    assert notes_of(table.findings) == ["repeats of the header skipped"]
 
 
 def test_nan_in_any_case_is_missing_among_numbers_and_a_word_among_words(read, small_blocks):
@@ -90,7 +91,7 @@ def test_a_workbook_with_its_header_pasted_twice_and_a_note_below_its_totals(tmp
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", known=("n", "y"))
     assert (shown(table.columns["n"]), shown(table.columns["y"])) == ([1, 2, 3], ["p", "y", "p"])
-    assert table.place(2).line == 5 and len(table.notes) == 3
+    assert table.place(2).line == 5 and len(notes_of(table.findings)) == 3
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ from reader_samples import cells, mat_73, saved, workbook
 from scipy.io import savemat
 
 from nnspec.support.diagnostics import SpecError
-from nnspec.tables.cells.columns import as_words
 from nnspec.tables.formats.files import read_arrays
 from nnspec.tables.formats.objects import from_python
+from nnspec.tables.table import as_words
 
 X = np.array([[1.0], [2], [3]])
 OCTAVE_X = "# name: X\n# type: matrix\n# rows: 3\n# columns: 1\n1\n2\n3\n\n# name: y\n"

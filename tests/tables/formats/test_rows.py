@@ -10,6 +10,7 @@ import scipy.io
 from reader_samples import cells, workbook
 
 from nnspec.support.diagnostics import SpecError
+from nnspec.support.findings import notes_of
 from nnspec.tables.formats.files import stream_table
 
 CHANCE = np.random.default_rng(0)
@@ -71,7 +72,9 @@ LAYOUTS = {
 def test_rows_that_are_not_data_are_dropped_and_reported(table_from, layout, save):
     table = table_from(save([HEADER, *LAYOUTS[layout]]))
     assert cells(table) == dict(zip(HEADER, map(list, zip(*ROWS, strict=True)), strict=True))
-    assert table.notes and table.place(table.rows - 1).line == LAYOUTS[layout].index(ROWS[-1]) + 2
+    assert (
+        notes_of(table.findings) and table.place(table.rows - 1).line == LAYOUTS[layout].index(ROWS[-1]) + 2
+    )
 
 
 @pytest.mark.parametrize("label", ["Total", "Total Care", "Average", "Max", "All", None])

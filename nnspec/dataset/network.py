@@ -1,0 +1,131 @@
+"""A spec's network -> the same with its weights files loaded, and with the sizes that the columns give."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from nnspec.features.pipeline import input_width, lower_outputs
+from nnspec.features.primitives import ONE_HOT
+from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile
+from nnspec.ir.spec import SpecIR
+from nnspec.ir.spelling import write_name
+from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
+from nnspec.support import limits
+from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.wording import listing, plural
+
+
+def last_layer(network: Network) -> Layer:
+    return network.layers[-1] if network.layers else Layer(None, None, network.start)
+
+
+def with_last_layer(network: Network, size: int, activation: Activation) -> Network:
+    layers = (*network.layers[:-1], Layer(size, activation, last_layer(network).weights))
+    loss = network.loss or (CROSS_ENTROPY if activation in (SIGMOID, SOFTMAX) else SQUARED)
+    return replace(network, layers=layers, loss=loss)
+
+
+def output_units(outputs: Sequence[Column], two_for_two: bool) -> int:
+    """One for each quantity and each class. Two classes share one, unless a lone output is to have two."""
+    counts = [len(column.categories or ONE_HOT) for column in outputs]
+    return 2 if two_for_two and counts == [2] else sum(1 if count == 2 else count for count in counts)
+
+
+def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:
+    starts = network.starts
+    return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
+
+
+def stated_width(network: Network) -> int | None:
+    """The number of input units, where `layers` or the weights give it."""
+    first = network.layers[0].weights if network.layers else None
+    return first.values.shape[1] - 1 if isinstance(first, Matrix) else network.inputs
+
+
+def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
+    """With an input for each of the pipeline's units."""
+    try:
+        width = input_width(pipeline)
+    except SpecError as fault:
+        raise fault.at(spec.place("polynomial")) from None
+    if pipeline.decision:
+        try:
+            lower_outputs(pipeline, network.layers[-1])
+        except SpecError as fault:
+            raise fault.at(spec.place("decide")) from None
+    if (stated := stated_width(network)) not in (None, width):
+        names = [
+            write_name(column.name)
+            + (f" ({len(column.categories):,} categories)" if column.categories else "")
+            + "".join(f" (with `{clause.keyword}`)" for clause in column.encodings)
+            for column in pipeline.inputs
+        ]
+        products = f"`polynomial {pipeline.polynomial.degree}` of " if pipeline.polynomial else ""
+        given = f"{width:,}: {products}{listing(names, 10)}"
+        cause = f"the network has {plural(stated or 0, 'input')}, but the data gives {given}"
+        fix = "pick the columns with `inputs` or `ignore`"
+        if not isinstance(network.layers[0].weights, Matrix):
+            fix = f"start `layers` with {width} or `auto`, or {fix}"
+        raise error(cause, spec.place("layers", "weights"), fix)
+    network = replace(network, inputs=width)
+    if network.weight_count > limits.WEIGHTS:
+        count = plural(network.weight_count, "weight")
+        cause = f"with {plural(width, 'input')} the network has {count}; the limit is {limits.WEIGHTS:,}"
+        raise error(cause, spec.place("layers"), "use fewer inputs or smaller layers")
+    return network
+
+
+def load_weights(spec: SpecIR, network: Network) -> Network:
+    """With matrices in place of weights files. A file also gives the sizes that the spec leaves open."""
+    starts = network.starts
+    paths = {start.path for start in starts if isinstance(start, WeightsFile)}
+    if not paths:
+        return network
+    from nnspec.tables.formats.files import read_arrays  # a spec with no file starts sooner without it
+
+    try:
+        files = {path: read_arrays(spec.folder / path) for path in paths}
+        layers = list(network.layers) or _layers_in(*files.items())
+        fan_in = network.inputs
+        for number, layer in enumerate(layers, 1):
+            if isinstance(layer.weights, WeightsFile):
+                path = layer.weights.path
+                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in, network.biases)
+                layers[number - 1] = replace(layer, size=len(theta), weights=Matrix(theta))
+            fan_in = layers[number - 1].size
+    except SpecError as fault:
+        raise fault.at(spec.place("weights")) from None
+    return replace(network, layers=tuple(layers))
+
+
+def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
+    path, arrays = file
+    count = 1
+    while f"Theta{count + 1}" in arrays:
+        count += 1
+    return [
+        Layer(None, SIGMOID if number < count else None, WeightsFile(path)) for number in range(1, count + 1)
+    ]
+
+
+def _theta(
+    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None, biases: bool
+) -> np.ndarray:
+    if name not in arrays:
+        raise error(f"{path} has no {name}", fix=f"it holds {listing(list(arrays)) or 'no arrays'}")
+    theta = np.atleast_2d(arrays[name])
+    if theta.ndim != 2 or theta.dtype.kind not in "biuf" or not theta.size or not np.isfinite(theta).all():
+        raise error(f"{name} in {path} is not a matrix of finite numbers")
+    if theta.size > limits.WEIGHTS:
+        raise error(f"{name} in {path} has {plural(theta.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
+    needed = (units or theta.shape[0], fan_in + biases if fan_in else theta.shape[1])
+    if theta.shape != needed:
+        fix = "transpose it" if theta.shape[::-1] == needed else "change `layers` to match"
+        cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *theta.shape, *needed)
+        bias = "the bias first" if biases else "no bias under `bias none`"
+        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with {bias}")
+    return theta if biases else np.insert(theta, 0, 0, axis=1)
