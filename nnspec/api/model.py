@@ -15,7 +15,7 @@ import numpy as np
 from nnspec.dataset import header_hints, prepare, suited_to
 from nnspec.features.counts import CellCounts
 from nnspec.inference.cost import cost, objective
-from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_cells, drift_lines, is_lopsided, row_flags
+from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_features, drift_lines, is_lopsided, row_flags
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.intervals import Intervals
 from nnspec.inference.predictor import Predictor
@@ -100,7 +100,8 @@ class Model:
 
     def explain(self, X: Any, row: int | None = None, of: Any = None) -> dict[str, Any]:
         """What `nnspec explain --json` gives. `row` counts from 0, and `of` names an output or a class."""
-        table, counts, name = self._table(X), CellCounts(), None if of is None else str(of)
+        table, counts = self._table(X), CellCounts()
+        name = None if of is None else str(of)
         if row is None:
             found = importance(self.predictor, table, name, counts).as_dict()
         elif -table.rows <= row < table.rows:
@@ -131,14 +132,14 @@ class Model:
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """The scores, under the keys that --json uses: "accuracy", "rmse", "baseline" and so on."""
         predictor, labelled, counts = self._labelled(self._table(X, y))
-        cells = predictor.encoder.cells(labelled, predictor.precision, counts)
-        self._warn_of(labelled, cells, counts, stacklevel=3)
-        values = predictor.encoder.values(predictor.from_cells.outputs(cells))
+        features = predictor.encoder.cells(labelled, predictor.precision, counts)
+        self._warn_of(labelled, features, counts, stacklevel=3)
+        values = predictor.encoder.values(predictor.from_cells.outputs(features))
         return score(predictor.encoder.lowered, labelled, values).as_dict()
 
     def report(self, path: str | PathLike[str], X: Any, y: Any = None) -> None:
         """Writes the page of `nnspec report`, with these as the test rows."""
-        from nnspec.api.spec import write_report  # a spec trains, which predicting has no need of
+        from nnspec.api.report import write_report  # it loads the results, which predicting has no need of
 
         write_report(
             path,
@@ -172,19 +173,19 @@ class Model:
 
     def _outputs(self, table: Table) -> np.ndarray:
         predictor, counts = self.predictor, CellCounts()
-        cells = predictor.encoder.cells(table, predictor.precision, counts)
-        self._warn_of(table, cells, counts, stacklevel=4)
-        return predictor.from_cells.outputs(cells)
+        features = predictor.encoder.cells(table, predictor.precision, counts)
+        self._warn_of(table, features, counts, stacklevel=4)
+        return predictor.from_cells.outputs(features)
 
-    def _warn_of(self, table: Table, cells: np.ndarray, counts: CellCounts, stacklevel: int) -> None:
+    def _warn_of(self, table: Table, features: np.ndarray, counts: CellCounts, stacklevel: int) -> None:
         lines = counts.lines() if counts else []
-        if table.named and table.rows >= FEWEST_ROWS and (counts.far or is_lopsided(cells, self._centred)):
+        if table.named and table.rows >= FEWEST_ROWS and (counts.far or is_lopsided(features, self._centred)):
             lines += drift_lines(Drift(self.model.pipeline).add(table).moved())
         _warn(lines, stacklevel + 1)
 
     @cached_property
     def _centred(self) -> np.ndarray:
-        return centred_cells(self.predictor.encoder.lowered)
+        return centred_features(self.predictor.encoder.lowered)
 
     @cached_property
     def _theta(self) -> np.ndarray:

@@ -32,7 +32,9 @@ def with_last_layer(network: Network, size: int, activation: Activation) -> Netw
 def output_units(outputs: Sequence[Column], two_for_two: bool) -> int:
     """One for each quantity and each class. Two classes share one, unless a lone output is to have two."""
     counts = [len(column.categories or ONE_HOT) for column in outputs]
-    return 2 if two_for_two and counts == [2] else sum(1 if count == 2 else count for count in counts)
+    if two_for_two and counts == [2]:
+        return 2
+    return sum(1 if count == 2 else count for count in counts)
 
 
 def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:

@@ -1,5 +1,6 @@
 """A pipeline -> the way from tables to the network's numbers, and from its outputs back.
 
+A feature is one encoded number, which may stand for all the units of a one-hot or binned column.
 `outputs` are the last layer's h. `values` are the same with each quantity in the data's units.
 """
 
@@ -38,12 +39,12 @@ class Encoder:
 
     @property
     def expansion(self) -> Expansion | None:
-        """From `cells` to the input units. None where they are the same."""
+        """From `features` to the input units. None where they are the same."""
         return self._inputs.expansion
 
     @cached_property
     def rescale(self) -> Rescale | None:
-        """For a plain matrix of the inputs. None where one needs more than that, so use `cells`."""
+        """For a plain matrix of the inputs. None where one needs more than that, so use `features`."""
         header, names = self.pipeline.header, self.pipeline.input_names
         is_reordered = header and made_up(header) and tuple(filter(set(names).__contains__, header)) != names
         if not self._inputs.is_plain or is_reordered or any(map(changes_numbers, self.pipeline.inputs)):
@@ -51,13 +52,13 @@ class Encoder:
         return self._inputs.rescale
 
     def cells(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
-        """A cell for each input primitive. It may be the table's own matrix, so do not write to it."""
+        """A feature for each input primitive. It may be the table's own matrix, so do not write to it."""
         return self._inputs.encode(self._aligned(table, False, counts), precision, counts)
 
     def units(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
-        """A cell for each input unit."""
-        cells = self.cells(table, precision, counts)
-        return self.expansion.units(cells) if self.expansion else cells
+        """A number for each input unit."""
+        features = self.cells(table, precision, counts)
+        return self.expansion.units(features) if self.expansion else features
 
     def flags(self, table: Table) -> list[Flag]:
         return self._inputs.flags(align(table, self.pipeline, with_outputs=False)) if table.rows else []

@@ -1,4 +1,4 @@
-"""A pipeline's input primitives + a table -> a cell for each primitive, as the kernels take them."""
+"""A pipeline's input primitives + a table -> a feature for each primitive, as the kernels take them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -25,8 +25,8 @@ from nnspec.tables.cells.values import LARGEST, codes_of, numbers_of, plain_matr
 from nnspec.tables.table import Table
 
 LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
-_CHUNK_CELLS = 2**17  # a chunk stays in the cache
-_CELL_KINDS: dict[type, CellKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
+_CHUNK_FEATURES = 2**17  # a chunk stays in the cache
+_FEATURE_KINDS: dict[type, CellKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
 
 
 class Flag(NamedTuple):
@@ -50,8 +50,8 @@ class InputEncoder:
 
     @cached_property
     def expansion(self) -> Expansion | None:
-        """None where every cell is a unit."""
-        kinds = tuple(_CELL_KINDS[type(primitive)] for primitive in self._primitives)
+        """None where every feature is a unit."""
+        kinds = tuple(_FEATURE_KINDS[type(primitive)] for primitive in self._primitives)
         if set(kinds) == {"value"}:
             return None
         return Expansion(kinds, tuple(primitive.width for primitive in self._primitives))
@@ -62,14 +62,13 @@ class InputEncoder:
 
     @cached_property
     def rescale(self) -> Rescale:
-        """From each primitive's value to its cell."""
+        """From each primitive's value to its feature."""
         settings: list[float] = []
         for each in self._primitives:
-            settings += (
-                (each.center, 1 / each.scale, each.clip**-2 if each.clip else 0.0)
-                if type(each) is Scaled
-                else (0, 1, 0)
-            )
+            if type(each) is Scaled:
+                settings += each.center, 1 / each.scale, each.clip**-2 if each.clip else 0.0
+            else:
+                settings += 0, 1, 0
         center, factor, softness = np.array(settings, np.float64).reshape(-1, 3).T.copy()
         if not self.is_plain:  # then the cells are filled and checked as they are read
             reach = np.where(softness > 0, 1e150, LARGEST_UNIT) / np.abs(factor)
@@ -99,7 +98,8 @@ class InputEncoder:
         """The cells that are filled, are unknown labels, or lie outside the training rows' range."""
         flags = []
         for column in self._columns:
-            name, (values, missing) = str(column.name), _read(table, column, CellCounts())
+            name = str(column.name)
+            values, missing = _read(table, column, CellCounts())
             present = np.ones(table.rows, bool) if missing is None else ~missing
             flags.append(Flag(name, "filled", ~present))
             if column.kind == "categories" and column.categories != (ABSENT,):
@@ -113,7 +113,7 @@ class InputEncoder:
         self._require_memory(table, precision)
         readings = [_read(table, column, counts) for column in self._columns]
         encoded = np.empty((table.rows, len(self._primitives)), precision)
-        size = max(_CHUNK_CELLS // len(self._primitives), 1024)
+        size = max(_CHUNK_FEATURES // len(self._primitives), 1024)
 
         def assemble(rows: slice) -> None:
             chunk = np.empty(encoded[rows].shape)
@@ -132,10 +132,10 @@ class InputEncoder:
             raise error(cause, table.place(start + row), "correct this row")
 
     def _require_memory(self, table: Table, precision: Precision) -> None:
-        cells = len(self._primitives)
-        what = f"encoding {plural(table.rows, 'row')} as {plural(cells, 'input')}"
+        count = len(self._primitives)
+        what = f"encoding {plural(table.rows, 'row')} as {plural(count, 'input')}"
         require_memory(
-            table.rows * cells * np.dtype(precision).itemsize, what, Span(table.origin), TOO_LARGE_FIX
+            table.rows * count * np.dtype(precision).itemsize, what, Span(table.origin), TOO_LARGE_FIX
         )
 
 
@@ -184,7 +184,8 @@ def usable_range(column: Column) -> tuple[float, float]:
     """Any number outside this is refused, as too large. A clip tames any whose square is finite."""
     if column.encodings and transform_of(column):
         return -LARGEST, LARGEST
-    center, reach = column.center or 0.0, (1e150 if column.clip else LARGEST_UNIT) * abs(column.scale or 1.0)
+    center = column.center or 0.0
+    reach = (1e150 if column.clip else LARGEST_UNIT) * abs(column.scale or 1.0)
     return center - reach, center + reach
 
 

@@ -86,8 +86,8 @@ class Drift:
         }
 
 
-def centred_cells(lowered: Lowered) -> np.ndarray:
-    """The places of the cells that are 0 at their column's training centre."""
+def centred_features(lowered: Lowered) -> np.ndarray:
+    """The places of the features that are 0 at their column's training centre."""
     columns = lowered.pipeline.inputs
     is_centred = (
         isinstance(each, Scaled) and columns[each.columns[0]].center is not None for each in lowered.inputs
@@ -95,9 +95,9 @@ def centred_cells(lowered: Lowered) -> np.ndarray:
     return np.flatnonzero(list(is_centred))
 
 
-def is_lopsided(cells: np.ndarray, centred: np.ndarray) -> bool:
+def is_lopsided(features: np.ndarray, centred: np.ndarray) -> bool:
     """A glance at encoded rows, which spares most tables the time that `Drift` takes."""
-    signs = np.sign(cells[:: len(cells) // _GLANCED_ROWS + 1, centred])
+    signs = np.sign(features[:: len(features) // _GLANCED_ROWS + 1, centred])
     return bool((np.abs(signs.sum(axis=0)) > 0.4 * len(signs)).any())
 
 

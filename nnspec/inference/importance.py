@@ -27,8 +27,8 @@ from nnspec.tables.table import Table
 
 _MOST_ROWS = 10_000
 _WORK = 12e9  # multiply-adds for one explanation: about half a second
-_CELL_WORK = 300  # what putting a row together costs for each cell, in the same unit
-_CHUNK_CELLS = 2**20
+_FEATURE_WORK = 300  # what putting a row together costs for each feature, in the same unit
+_CHUNK_FEATURES = 2**20
 _FEWEST_ROWS = 48  # that any average is taken over, however large the model
 _MOST_EFFECTS, _MOST_CATEGORIES = 30, 8
 _LEVELS = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
@@ -84,7 +84,7 @@ class _Mixer:
         self._predictor, self.columns = predictor, model.pipeline.inputs
         self.output, self.label = _chosen(predictor, of)
         first, *others = (align(table, model.pipeline, with_outputs=False) for table in tables)
-        self._cells = np.vstack(
+        self._features = np.vstack(
             [
                 encoder.cells(first, model.precision, counts),
                 *(encoder.cells(each, model.precision) for each in others),
@@ -94,11 +94,12 @@ class _Mixer:
             np.hstack([column_values(table, each) for table in (first, *others)]) for each in self.columns
         ]
         self._primitives = encoder.lowered.inputs
-        self._owners = np.array([primitive.columns[0] for primitive in self._primitives])
-        cells, members = len(self._primitives), [member.network for member in model.members]
-        work = sum(each.weight_count - max(each.sizes[0] - 2 * cells, 0) * each.sizes[1] for each in members)
-        self.affordable = int(_WORK / (work + _CELL_WORK * (cells + 100)))  # rows
-        self.chunk = max(_CHUNK_CELLS // cells, 1)
+        self._first_columns = np.array([primitive.columns[0] for primitive in self._primitives])
+        width = len(self._primitives)
+        members = [member.network for member in model.members]
+        work = sum(each.weight_count - max(each.sizes[0] - 2 * width, 0) * each.sizes[1] for each in members)
+        self.affordable = int(_WORK / (work + _FEATURE_WORK * (width + 100)))  # rows
+        self.chunk = max(_CHUNK_FEATURES // width, 1)
 
     def name(self, index: int) -> str:
         """Of one column of the predictions."""
@@ -109,11 +110,11 @@ class _Mixer:
 
     def own(self) -> np.ndarray:
         """The given rows' predictions: a column for a quantity, or one for each class."""
-        return self._predict(self._cells)
+        return self._predict(self._features)
 
     def mixed(self, sources: np.ndarray) -> np.ndarray:
         """`sources` says, for each new row and each column, which given row it is taken from."""
-        cells = self._cells[sources[:, self._owners], np.arange(len(self._owners))]
+        features = self._features[sources[:, self._first_columns], np.arange(len(self._first_columns))]
         for place, primitive in enumerate(self._primitives):
             if isinstance(primitive, Scaled) and primitive.formula and len(set(primitive.columns)) > 1:
                 numbers = [
@@ -122,10 +123,9 @@ class _Mixer:
                     )
                     for each in primitive.columns
                 ]
-                cells[:, place] = (
-                    apply_formula(primitive.formula, numbers) - primitive.center
-                ) / primitive.scale
-        return self._predict(cells)
+                product = apply_formula(primitive.formula, numbers)
+                features[:, place] = (product - primitive.center) / primitive.scale
+        return self._predict(features)
 
     def swapped(self, rows: np.ndarray, column: int, donors: np.ndarray) -> np.ndarray:
         """For these rows, each with its donor's cell in this column."""
@@ -133,8 +133,8 @@ class _Mixer:
         sources[:, column] = donors
         return self.mixed(sources)
 
-    def _predict(self, cells: np.ndarray) -> np.ndarray:
-        values = self._predictor.encoder.values(self._predictor.from_cells.outputs(cells))
+    def _predict(self, features: np.ndarray) -> np.ndarray:
+        values = self._predictor.encoder.values(self._predictor.from_cells.outputs(features))
         if not np.isfinite(values).all():
             raise error("the model's predictions for these rows are not all finite numbers")
         if isinstance(self.output, Quantity):
@@ -252,7 +252,8 @@ def contributions(
     else:
         repeats = min(max(mixer.affordable // (each_costs * len(background)), 1), 100)
         shares = _sampled_orders(mixer, np.tile(background, repeats), label)
-    names, cells = predictor.model.pipeline.input_names, [float(values[0]) for values in mixer.values]
+    names = predictor.model.pipeline.input_names
+    cells = [float(values[0]) for values in mixer.values]
     order = np.argsort(-np.abs(shares), kind="stable").tolist()
     return Contributions(
         mixer.name(label),

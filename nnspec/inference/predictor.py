@@ -21,7 +21,7 @@ class Predictor:
 
     @cached_property
     def from_cells(self) -> Blend:
-        """Takes what `encoder.cells` gives, which is also what `Examples.inputs` holds."""
+        """Takes what `encoder.features` gives, which is also what `Examples.inputs` holds."""
         return Blend(self.model.members, expansion=self.encoder.expansion)
 
     @cached_property

@@ -31,7 +31,8 @@ def known_range(column: Column) -> tuple[float, float]:
     """A quantity's range in training. Failing that, what its scaling hints at, or else -1 to 1."""
     if column.range:
         return column.range
-    center, reach = column.center or 0.0, _ASSUMED_SPREADS * abs(column.scale) if column.scale else 1.0
+    center = column.center or 0.0
+    reach = _ASSUMED_SPREADS * abs(column.scale) if column.scale else 1.0
     ends = np.array([center - reach, center + reach])
     formula = restoring_formula(column)  # the scaling is that of the transformed values
     low, high = apply_formula(formula, [ends]) if formula else ends

@@ -252,7 +252,7 @@ def _write_weights(weights: Weights, network: Network) -> str:
             return "zeros"
         case WeightsFile(path):
             return write_text(path)
-    return write_matrix(weights.values[:, not network.biases :], network.precision)
+    return write_matrix(weights.values if network.biases else weights.values[:, 1:], network.precision)
 
 
 def loss_statement(loss: Loss) -> str:
@@ -266,7 +266,8 @@ def regularize_statement(penalty: float | str) -> str:
 def recipe_statements(recipe: Recipe) -> Iterator[str]:
     if recipe.dropout is not None:
         yield f"dropout {write_percent(recipe.dropout)}"
-    frozen = ["biases"] * recipe.frozen_biases + [f"Theta{layer}" for layer in recipe.frozen_layers]
+    frozen = ["biases"] if recipe.frozen_biases else []
+    frozen += [f"Theta{layer}" for layer in recipe.frozen_layers]
     if frozen:
         yield f"freeze {write_list(frozen)}"
     if recipe.seed:
@@ -307,10 +308,8 @@ def expect_statement(expectation: Expectation) -> str:
 def _write_outputs(outputs: Sequence[Figure | str]) -> list[str]:
     # A `within` also covers the figures before it that have none, so one needs it on all.
     plain = all(isinstance(each, str) or write_digits(each) for each in outputs)
-    return [
-        write_text(each) if isinstance(each, str) else (plain and write_digits(each)) or _write_within(each)
-        for each in outputs
-    ]
+    write_figure = write_digits if plain else _write_within
+    return [write_text(each) if isinstance(each, str) else str(write_figure(each)) for each in outputs]
 
 
 def _write_measure(measure: str, comparison: Comparison, figure: Figure) -> str:

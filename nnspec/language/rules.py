@@ -24,7 +24,8 @@ def _loss_suits_output(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     network = spec.network
     output = network.layers[-1].activation if network.layers else None
     loss = network.loss
-    if loss and output and (allowed := loss.rules.activations) and output not in allowed:
+    allowed = loss.rules.activations if loss else None
+    if loss and output and allowed and output not in allowed:
         needs = "probabilities" if loss.rules.targets == (0, 1) else "other values"
         cause = f"`{loss.name}` needs {needs}, which `{output.name}` does not give"
         names = " or ".join(f"`{each.name}`" for each in allowed)

@@ -94,7 +94,8 @@ def _findings_of(dataset: Dataset, run: Run) -> Sequence[Finding]:
 
 def _scored(result: Result, found: Sequence[Finding]) -> Result:
     predictor, model, dataset = result.predictor, result.model, result.dataset
-    encoder, held_out = predictor.encoder, result.run and result.run.held_out
+    encoder = predictor.encoder
+    held_out = result.run.held_out if result.run else None
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
     findings = list(found)
     scores, total = {}, None
@@ -109,10 +110,10 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
             if table is (dataset.train or dataset.test) and _has_cost(table, model):
                 weights = row_weights(dataset, table) if name == "train" else None
                 examples = encoder.examples(table, model.precision, counts, weights)
-                cells, total = examples.inputs, cost(model, examples)
+                features, total = examples.inputs, cost(model, examples)
             else:
-                cells = encoder.cells(table, model.precision, counts)
-            values = encoder.values(predictor.from_cells.outputs(cells))
+                features = encoder.cells(table, model.precision, counts)
+            values = encoder.values(predictor.from_cells.outputs(features))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
             if name != "train" or dataset.spec.trained:  # else learning has counted the same cells
                 findings += counts.of_part(name)

@@ -146,7 +146,8 @@ class NNClassifier(ClassifierMixin, _Estimator):
         [output] = self.model_.model.pipeline.outputs
         known = output.categories or ()
         order = [max(label_index(output, known, label), -1) for label in labels]
-        self.classes_, self._order = classes, None if order == list(range(len(known))) else np.array(order)
+        self.classes_ = classes
+        self._order = None if order == list(range(len(known))) else np.array(order)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -44,10 +44,8 @@ _FEWEST_UNIQUE = 12  # distinct values, above which a column may be mostly uniqu
 _FEWEST_ALL_UNIQUE = 6  # the same where none recurs
 _RECURRING_SHARE = 0.45  # of the rows; where so many have a label that recurs, any number of labels is usable
 _SMALLEST_CODE, _FEWEST_CODES = 1000, 50  # for numbers to be codes by their effects alone
-_NEIGHBOURS, _OWN_EFFECT = (
-    4,
-    0.2,
-)  # such codes explain this much more of the target alone than so many together
+_NEIGHBOURS = 4  # such codes are also pooled, so many at a time
+_OWN_EFFECT = 0.2  # and they must explain this much more of the target alone than pooled
 _FEW_ROWS = 30  # in fewer, two blanks are enough for an indicator, and otherwise three
 _MOST_INDICATORS = 32  # more are not added on the mere chance that they matter
 _TELLS_CLASSES_APART = 0.2  # the share of an input's variance that lies between the classes
@@ -221,11 +219,13 @@ class _Inputs:
         elif isinstance(cells, Words) and is_text(cells):
             typed = replace(with_aliases(table, column, self._outputs, findings), kind="categories")
             reason = "words" if (~np.isnan(cells.numbers) & (cells.counts() > 0)).any() else None
-        elif extras and (reason := self._why_labels(column, cells)):
-            typed = replace(with_aliases(table, column, self._outputs, findings), kind="categories")
         else:
-            typed = as_quantity(column)
-            reason = "unit" if not cells.clues.bare and any(cells.clues.units) else None
+            reason = self._why_labels(column, cells) if extras else None
+            if reason:
+                typed = replace(with_aliases(table, column, self._outputs, findings), kind="categories")
+            else:
+                typed = as_quantity(column)
+                reason = "unit" if not cells.clues.bare and any(cells.clues.units) else None
         if reason:
             findings.append(kind_finding(table, typed, reason))
         return typed

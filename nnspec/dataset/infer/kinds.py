@@ -86,10 +86,11 @@ def na_findings(table: Table, columns: Sequence[Column], stated: Mapping[str, Co
             continue
         name, labels = write_name(column.name), list(tally(table, column))
         if cells.na_is_label:
-            read_as, statement = "a label", None if column.missing else f'column {name} missing "NA"'
+            statement = None if column.missing else f'column {name} missing "NA"'
         else:
             listed = column_statement(Column(column.name, "categories", categories=(*labels, "NA")))
-            read_as, statement = "missing", listed if len(labels) < _MOST_OFFERED_LABELS else None
+            statement = listed if len(labels) < _MOST_OFFERED_LABELS else None
+        read_as = "a label" if cells.na_is_label else "missing"
         evidence = {"is_label": cells.na_is_label, "labels": len(labels)}
         yield Finding(
             "na", f"{name}: NA read as {read_as}", statement, (str(column.name),), evidence, quiet=True

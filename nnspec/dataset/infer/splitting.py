@@ -35,7 +35,8 @@ def with_split_roles(spec: SpecIR, table: Table, roles: Roles, findings: list[Fi
     sources = spec.sources
     order = _order(spec, table, roles.order, (*roles.inputs, *roles.unused), findings)
     if order or roles.weight:
-        roles = replace(roles, order=order, weight=roles.weight and _weight(spec, table, roles.weight))
+        weight = _weight(spec, table, roles.weight) if roles.weight else None
+        roles = replace(roles, order=order, weight=weight)
     is_array = not table.named and table.line_of is None
     if sources.group is not None or isinstance(sources.data, Rows) or (is_array and not roles.unused):
         return roles
@@ -110,7 +111,7 @@ def _order(
     # `last` means the latest rows, which in a file sorted by store or newest first are not its last.
     found, place = _time_columns(table, columns), spec.place(*lasts)
     if not found:
-        if table.rows > 2:
+        if table.named and table.rows > 2:
             _refuse_series(table, columns, place)
         return None
     orderliness, order = found[0]
@@ -118,7 +119,8 @@ def _order(
     if orderliness < _ORDERLY:
         cause = f"`last` holds out the latest rows, but the rows are not in the order of {name}"
         raise error(cause, place, f"write `order by {name}`, or `order by none` to keep the file's order")
-    note, evidence = f"the last rows are the latest by {name}", {"steps_in_order": round(orderliness, 3)}
+    note = f"the last rows are the latest by {name}"
+    evidence = {"steps_in_order": round(orderliness, 3)}
     findings.append(Finding("order", note, "order by none", (str(order.name),), evidence))
     return order
 
@@ -179,7 +181,8 @@ def _time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, 
         known = times[np.isfinite(times)]
         if len(known) < _DATED_SHARE * table.rows or len(distinct_values(known)) < 3:
             continue
-        rising, falling = np.count_nonzero(known[1:] > known[:-1]), np.count_nonzero(known[1:] < known[:-1])
+        rising = np.count_nonzero(known[1:] > known[:-1])
+        falling = np.count_nonzero(known[1:] < known[:-1])
         is_event = not falling or _NOT_OF_THE_ROW.isdisjoint(name_words(column.name))
         is_newest_first = not rising and name_words(column.name)[-1:] in _COUNTED_UPWARD
         if is_event and (
@@ -212,7 +215,7 @@ def _restarts_for_each_series(table: Table, times: np.ndarray, any_name: bool = 
 
 def _refuse_series(table: Table, columns: Sequence[Column], place: Span | None) -> None:
     """A column of any name that rises and starts again may be the time, or a sweep, or a row's place."""
-    for column in columns[:_MOST_SEARCHED] if table.named else ():
+    for column in columns[:_MOST_SEARCHED]:
         cells = table.columns[str(column.name)]
         if isinstance(cells, Words) or np.mean(cells.values[1:] > cells.values[:-1]) < _ORDERLY:
             continue

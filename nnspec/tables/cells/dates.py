@@ -121,7 +121,8 @@ def day_of(word: str, order: str | None) -> float:
         return month_first if math.isnan(day_first) or day_first == month_first else math.nan
     if found := _MONTH_AND_YEAR.fullmatch(word):
         return _count(found[2], found[1], 1)
-    if (found := _SHORT_MONTH.fullmatch(word)) and found[1] in _MONTH:
+    found = _SHORT_MONTH.fullmatch(word)
+    if found and found[1] in _MONTH:
         return _count(found[2], _MONTH[found[1]], 1)
     if found := _QUARTER.fullmatch(word):
         return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)

@@ -143,7 +143,8 @@ def _numeral(word: str) -> Numeral | None:
     if under := _UNDER_POINT.fullmatch(digits):
         grouping = under[1] or under[2] or ""
         point = float(sign + (digits.replace(grouping, "") if grouping else digits) + power) / share
-    if (under := _UNDER_COMMA.fullmatch(digits)) and not (under[1] and power):
+    under = _UNDER_COMMA.fullmatch(digits)
+    if under and not (under[1] and power):
         grouping = grouping or under[1] or ""
         comma = float(sign + digits.replace(under[1] or ".", "").replace(",", ".") + power) / share
     if math.isnan(point) and math.isnan(comma):

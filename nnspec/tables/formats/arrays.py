@@ -150,7 +150,8 @@ def read_fann(text: str, origin: str, cell_format: CellFormat) -> Table:
     if step == 1:
         X, y = np.hsplit(matrix_of_lines(lines, origin, inputs + outputs), [inputs])
     else:
-        X, y = matrix_of_lines(lines[::2], origin, inputs), matrix_of_lines(lines[1::2], origin, outputs)
+        X = matrix_of_lines(lines[::2], origin, inputs)
+        y = matrix_of_lines(lines[1::2], origin, outputs)
     if len(lines) != step * rows:
         raise error(
             f"this FANN file promises {plural(rows, 'example')}, but holds {len(lines) // step:,}",
@@ -176,7 +177,8 @@ def matrix_of_lines(lines: Lines, origin: str, width: int | None = None) -> np.n
         return np.empty((0, width or 0))
     width = len(lines[0][1].split()) if width is None else width
     for number, line in lines:
-        if (count := len(line.split())) != width or not count:
+        count = len(line.split())
+        if count != width or not count:
             raise ragged(count, width, Span(origin, number))
     try:
         return np.loadtxt([line for _, line in lines], ndmin=2, comments=None)

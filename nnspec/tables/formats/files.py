@@ -79,7 +79,7 @@ def stream_table(
 
 def verbatim(table: Table, name: str) -> Any:
     """A column of a batch as a pyarrow string array with no nulls, each cell as its source writes it."""
-    from nnspec.tables.formats.arrow import from_numpy, from_strings
+    from nnspec.tables.formats.arrow import from_numpy, from_strings  # it loads pyarrow
 
     if table.text_of is None:
         column = as_words(table.columns[name])
@@ -128,7 +128,7 @@ def _batches(
     held: bool,
     every_row: bool,
 ) -> Iterator[Table]:
-    """`held` says that the caller keeps every batch."""
+    """`held` says that the caller keeps every batch. A reader is imported only when a file needs it."""
     with opened(source, reading.encoding) as file:
         if file.format == "text":
             reread = _rereader(source) if held and file.direct and isinstance(source, Path) else None

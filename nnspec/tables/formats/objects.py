@@ -54,8 +54,8 @@ def table_of(source: Any, origin: str, cell_format: CellFormat = UNSTATED) -> Ta
 
 def _of_object(source: Any, origin: str, cell_format: CellFormat) -> Table:
     if hasattr(source, "iloc") and source.ndim == 2:
-        kinds = set(source.dtypes)
-        if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "iuf":
+        dtypes = set(source.dtypes)
+        if len(dtypes) == 1 and all(isinstance(each, np.dtype) and each.kind in "iuf" for each in dtypes):
             table = _of_array(source.to_numpy(), origin, cell_format)
             names = distinct_names(map(str, source.columns))
             return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)), named=True)
@@ -162,7 +162,7 @@ def _column(cells: Any, name: str, cell_format: CellFormat) -> Numbers | Words:
             values = distinct.astype(str) if cells.dtype.kind == "M" else distinct
             return column_of_cells([*values.tolist(), None], cell_format).take(codes)
     elif _is_arrow(cells):
-        from nnspec.tables.formats.arrow import column_of_array, imported
+        from nnspec.tables.formats.arrow import column_of_array, imported  # it loads pyarrow
 
         return column_of_array(imported(cells), name, cell_format)
     array = _as_array(cells, name)

@@ -231,7 +231,8 @@ def _shared_unit(words: Sequence[str]) -> str | None:
     """
     units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else "" for word in words}
     have_decimals = 2 * sum(bool(re.match(r"-?\d+[.,]\d", word)) for word in words) > len(words)
-    return None if "" in units or len(units) > (_MOST_UNITS if have_decimals else 1) else min(units)
+    most = _MOST_UNITS if have_decimals else 1
+    return None if "" in units or len(units) > most else min(units)
 
 
 def are_dates(words: Sequence[str]) -> bool:

@@ -78,8 +78,10 @@ class Head:
     def row_of_names(self, expected: Collection[str]) -> int | None:
         """The row that holds the most of the expected names, if nothing above it is data."""
         wanted = set(map(folded, expected))
+        if not wanted:
+            return None
         best, most = None, 0
-        for index in self._candidates() if wanted else ():
+        for index in self._candidates():
             row = self.rows[index]
             cells = self.names_in(row)
             held = {folded(cell): p for p, cell in enumerate(cells) if cell and folded(cell) in wanted}
@@ -316,8 +318,9 @@ class Head:
         chance = 1.0
         for position in given:
             column = [cells[position] for cells in below]
-            years, whole = sum(map(bool, map(_YEAR.fullmatch, column))), sum(map(str.isdecimal, column))
-            chance *= (years + (0.5 if whole else 0.05)) / (len(column) + 1)
+            years = sum(1 for cell in column if _YEAR.fullmatch(cell))
+            unseen = 0.5 if any(map(str.isdecimal, column)) else 0.05  # a year is rarer still among fractions
+            chance *= (years + unseen) / (len(column) + 1)
         return chance < most_chance and (len(given) > 1 or len(row.filled) == 1 < self.width)
 
     def _counts_columns(self, row: Row) -> bool:

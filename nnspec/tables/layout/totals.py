@@ -69,8 +69,9 @@ def find_totals(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> di
 def _is_close(given: np.ndarray, exact: np.ndarray, fewest_decimals: int | None = None) -> np.ndarray:
     """With `fewest_decimals`, the given numbers may have been rounded to so many, or more."""
     close = np.abs(given - exact) <= _ROUNDING * np.abs(given)
-    for decimals in () if fewest_decimals is None else range(fewest_decimals, 5):
-        close |= np.round(exact, decimals) == given
+    if fewest_decimals is not None:
+        for decimals in range(fewest_decimals, 5):
+            close |= np.round(exact, decimals) == given
     return close & (given != 0)
 
 
@@ -288,7 +289,8 @@ def _closing_with_gaps(
     varies = np.array([np.nanmin(values[:start]) < np.nanmax(values[:start]) for values in numbers])
     for row in range(start, len(rows)):
         given = np.array([values[row] for values in numbers], float)
-        is_sum, is_mean = _is_close(given, sums), _is_close(given, means, 1) & ((given % 1 != 0) | ~varies)
+        is_sum = _is_close(given, sums)
+        is_mean = _is_close(given, means, 1) & ((given % 1 != 0) | ~varies)
         if (
             not (is_sum | (is_mean & varies)).any()
             or 2 * (is_sum | is_mean).sum() <= np.isfinite(given).sum()
