@@ -6,7 +6,8 @@ from itertools import pairwise
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nnspec.ir.columns import Column, Columns, Decision, EncodingClause, Polynomial, unused_options
+from nnspec.ir.column_checks import unused_options
+from nnspec.ir.columns import Column, Columns, Decision, EncodingClause, Polynomial
 from nnspec.ir.expectations import (
     MEASURES,
     SETS,
@@ -101,9 +102,7 @@ def described(draw, name, is_output):
     kind = draw(optional(st.sampled_from(["quantity", "categories"])))
     edges = optional(tuples(st.floats(-1e9, 1e9), 1, 3, unique=True).map(sorted).map(tuple))
     clauses = [EncodingClause("log"), EncodingClause("bins", (2,), draw(edges)), EncodingClause("indicator")]
-    column = Column(
-        name,
-        kind,
+    column = Column(name, kind).with_options(
         aliases=draw(tuples(st.tuples(names, names), unique_by=lambda pair: pair[0])),
         missing=draw(tuples(names, unique=True)),
         categories=draw(optional(tuples(names, unique=True))) if kind == "categories" else None,
@@ -118,7 +117,7 @@ def described(draw, name, is_output):
         unit=draw(optional(names)),
         dates=draw(optional(st.sampled_from(["ymd", "dmy", "mdy"]))),
     )
-    return replace(column, **dict.fromkeys(unused_options(column, is_output, learns=True)))
+    return column.with_options(**dict.fromkeys(unused_options(column, is_output, learns=True)))
 
 
 shares = st.floats(0, 1, exclude_min=True)

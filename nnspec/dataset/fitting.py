@@ -148,7 +148,7 @@ def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:
         name = write_name(column.name)
         if column.clause("log"):
             name += " (log)"
-        if column.dates:
+        if column.format.dates:
             groups.setdefault("dates", []).append(write_name(column.name))
         elif column.categories is None:
             is_scaled = bool(column.center) or column.scale not in (None, 1)

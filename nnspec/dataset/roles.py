@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from nnspec.ir.column_checks import CLAUSES, Use, in_two_roles, typed_conflicts
-from nnspec.ir.columns import Column, Reference
+from nnspec.ir.columns import CellFormat, Column, Reference
 from nnspec.ir.sources import File
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import name_listing, write_name
@@ -59,9 +59,10 @@ def assign_roles(spec: SpecIR, table: Table) -> Roles:
     columns, stated = spec.columns, _stated_columns(spec, table)
     data = spec.sources.data
     missing = data.reading.missing if isinstance(data, File) else ()
+    unstated = CellFormat(missing=missing)
 
     def described(name: str) -> Column:
-        return as_named(stated[name], name, missing) if name in stated else Column(name, missing=missing)
+        return as_named(stated[name], name, missing) if name in stated else Column(name, format=unstated)
 
     inputs = _look_up(spec, table, "inputs", columns.inputs)
     outputs = _look_up(spec, table, "outputs", columns.outputs)
@@ -129,13 +130,13 @@ def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column
         kind = "categories"
     elif kind is None and (
         (column.center, column.scale, column.clip, column.range) != (None,) * 4
-        or column.unit
-        or column.grouping
+        or column.format.unit
+        or column.format.grouping
         or any(CLAUSES[clause.keyword].kinds == ("quantity",) for clause in column.encodings)
     ):
         kind = "quantity"
-    missing = tuple(dict.fromkeys(column.missing + missing))
-    return replace(column, name=name, kind=kind, missing=missing, categories=column.categories or None)
+    missing = tuple(dict.fromkeys(column.format.missing + missing))
+    return column.with_options(name=name, kind=kind, missing=missing, categories=column.categories or None)
 
 
 def _last_columns(spec: SpecIR, table: Table, free: list[str]) -> list[str]:
@@ -195,7 +196,9 @@ def _by_position(table: Table, reference: Reference, place: Span | None) -> str:
 def check_column_line(spec: SpecIR, line: Column, use: Use, typed: Column) -> None:
     """`typed` is the same column with all that the rows have told of it."""
     column = replace(line, kind=typed.kind) if use in ("input", "output") else line
-    for conflict in typed_conflicts(column, use, not spec.network.has_weights, is_dated=bool(typed.dates)):
+    for conflict in typed_conflicts(
+        column, use, not spec.network.has_weights, is_dated=bool(typed.format.dates)
+    ):
         raise error(conflict.cause, spec.place(conflict.keyword), conflict.fix)
 
 

@@ -41,17 +41,17 @@ def with_scaling(column: Column, scaling: Scaling, fill: float, seen: tuple[floa
     """What the `column` line states is kept, and the rest is learned."""
     center, scale, clip = scaling
     is_stated = column.center is not None and column.scale is not None
-    learned = object.__new__(Column)  # `replace` is ten times as slow, which shows on a wide array
-    learned.__dict__.update(
-        column.__dict__,
-        kind="quantity",
+    return Column(  # `replace` takes twice as long, which shows on a wide array
+        column.name,
+        "quantity",
         center=center if column.center is None else column.center,
         scale=column.scale or scale,
         clip=column.clip or (None if is_stated else clip),
         fill=fill if column.fill is None else column.fill,
         range=column.range or seen,
+        encodings=column.encodings,
+        format=column.format,
     )
-    return learned
 
 
 def learn_scaling(

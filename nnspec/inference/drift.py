@@ -42,7 +42,7 @@ class Drift:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._random = pipeline, np.random.default_rng(0)
-        self._columns = [each for each in pipeline.inputs if each.range and not each.dates]
+        self._columns = [each for each in pipeline.inputs if each.range and not each.format.dates]
         self._sample, self._keys = np.empty((len(self._columns), 0)), np.empty(0)
 
     def add(self, table: Table) -> "Drift":

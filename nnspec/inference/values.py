@@ -20,10 +20,10 @@ def spell_value(column: Column, value: float) -> str:
     """One of `column_values`, for reading rather than for reading back."""
     if column.categories is not None:
         return column.categories[int(value)]
-    if column.dates and abs(value) < 1e6:
+    if column.format.dates and abs(value) < 1e6:
         return str(np.datetime64(round(value * 1440), "m")).removesuffix("T00:00").replace("T", " ")
-    is_year = not column.unit and 1000 <= value < 3000 and value % 1 == 0
-    return f"{value:.0f}" if is_year else amount(value, column.unit)
+    is_year = not column.format.unit and 1000 <= value < 3000 and value % 1 == 0
+    return f"{value:.0f}" if is_year else amount(value, column.format.unit)
 
 
 def sampled_rows(rows: int, most: int) -> np.ndarray:

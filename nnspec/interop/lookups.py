@@ -37,7 +37,7 @@ def takes_text(column: Column) -> bool:
     """Categories are given as numbers where they are all numbers, and their values tell them apart."""
     if column.kind != "categories":
         return False
-    words = [word for word in (*(column.categories or ()), *dict(column.aliases)) if word != "?"]
+    words = [word for word in (*(column.categories or ()), *dict(column.format.aliases)) if word != "?"]
     values = list(map(number_in, words))
     if not words or not all(abs(value) < EXACT_BELOW for value in values):
         return True
@@ -46,8 +46,8 @@ def takes_text(column: Column) -> bool:
 
 def number_swaps(column: Column) -> dict[float, float]:
     """For a quantity: a number -> the one that is read in its place, or NaN where it means missing."""
-    swaps = {number_in(text): math.nan for text in column.missing}
-    swaps |= {number_in(source): cell_text.number(target) for source, target in column.aliases}
+    swaps = {number_in(text): math.nan for text in column.format.missing}
+    swaps |= {number_in(source): cell_text.number(target) for source, target in column.format.aliases}
     return {source: target for source, target in swaps.items() if not math.isnan(source)}
 
 
@@ -58,7 +58,7 @@ def number_codes(column: Column) -> dict[float, int]:
 
 
 def stated_words(column: Column) -> list[str]:
-    return [*(column.categories or ()), *column.missing, *dict(column.aliases)]
+    return [*(column.categories or ()), *column.format.missing, *dict(column.format.aliases)]
 
 
 def text_codes(column: Column) -> dict[str, int]:
@@ -95,10 +95,12 @@ def measured_in(column: Column) -> str | None:
     """What a quantity's number counts, where its cells said more than the number."""
     if column.kind == "categories":
         return None
-    if column.dates:
+    if column.format.dates:
         return "days since 1970-01-01 UTC"
     meanings = {"%": "shares, so 0.5 for 50%", "h:m:s": "seconds", "m:s": "the smaller unit, so 90 for 1:30"}
-    return meanings.get(column.unit or "") or (quoted(column.unit) if column.unit else None)
+    return meanings.get(column.format.unit or "") or (
+        quoted(column.format.unit) if column.format.unit else None
+    )
 
 
 def cell_notes(columns: Sequence[Column]) -> list[str]:
@@ -107,7 +109,7 @@ def cell_notes(columns: Sequence[Column]) -> list[str]:
     by_unit: dict[str, list[str]] = {}
     for column in columns:
         name = write_name(column.name)
-        words = [pair for pair in column.aliases if math.isnan(number_in(pair[0]))]
+        words = [pair for pair in column.format.aliases if math.isnan(number_in(pair[0]))]
         if words and column.kind != "categories":
             swaps = listing([f"{target} for {quoted(source)}" for source, target in words])
             notes.append(f"{name} is given as a number: pass {swaps}")

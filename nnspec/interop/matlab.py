@@ -102,7 +102,9 @@ def _contents(model: ModelIR, dialect: _Dialect) -> tuple[Arrays, list[str]]:
     if definitions := [line for network, _ in members for line in activation_statements(network)]:
         beside["definitions"] = np.array(list(dict.fromkeys(definitions)))
         notes.append("`definitions` holds the formulas of your own activations")
-    if respelled := [str(column.name) for column in pipeline.inputs if column.aliases or column.missing]:
+    if respelled := [
+        str(column.name) for column in pipeline.inputs if column.format.aliases or column.format.missing
+    ]:
         names = name_listing(respelled)
         notes.append(f"apply the aliases and missing values of {names} first; see `column_statements`")
     arrays |= {

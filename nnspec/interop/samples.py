@@ -12,7 +12,7 @@ from nnspec.features.primitives import Blank, Lowered, Ramps
 from nnspec.features.transforms import apply_formula, restoring_formula, transform_of
 from nnspec.inference.predictor import Predictor
 from nnspec.interop.lookups import number_swaps
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import CellFormat, Column
 from nnspec.ir.model import ModelIR
 from nnspec.support.diagnostics import Span, error
 from nnspec.tables.cells.labels import MISSING, UNSEEN
@@ -118,9 +118,7 @@ def outputs_for(model: ModelIR, sample: Sample) -> np.ndarray:
     columns, cells = [], {}
     for column, values in zip(model.pipeline.inputs, sample, strict=True):
         # The cells have been read already, so their formats no longer apply.
-        columns.append(
-            replace(column, aliases=(), missing=(), dates=None, decimal=None, grouping=None, unit="")
-        )
+        columns.append(replace(column, format=CellFormat(unit="")))
         cells[str(column.name)] = _as_cells(column, values)
     pipeline = replace(model.pipeline, inputs=tuple(columns), header=())
     table = Table(cells, len(sample[0]), "the rows that check the export")

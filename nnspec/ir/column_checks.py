@@ -10,14 +10,15 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from nnspec.ir.checks import Conflict
-from nnspec.ir.columns import CYCLES, Column, EncodingClause, Kind, Reference, unused_options
+from nnspec.ir.columns import CYCLES, Column, EncodingClause, Kind, Reference
 from nnspec.ir.spelling import quoted, write_name, write_number
 from nnspec.support import limits
 
 Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 _Faults = Iterator[tuple[str, str]]  # each cause with its fix
 
-_OF_UNITS = ("center", "scale", "clip", "range", "fill", "categories")
+_SCALING = ("center", "scale", "clip", "range")
+_OF_UNITS = (*_SCALING, "fill", "categories")
 _OF_NUMBERS = ("decimal", "grouping", "unit")
 # The options that do nothing for a column which gives the network no units.
 _UNUSED_BY = {
@@ -62,6 +63,24 @@ CLAUSES = {
 }
 
 
+def unused_options(column: Column, is_output: bool, learns: bool = False) -> dict[str, str]:
+    """The options that can have no effect on a column of this kind and role, each with the reason.
+
+    An output's `fill` is the constant guess that a model's scores are set against, so only a spec that
+    `learns` its weights from the start has no use for it.
+    """
+    reasons: dict[str, str] = {}
+    if column.kind == "categories":
+        reasons |= dict.fromkeys(
+            (*_SCALING, *_OF_NUMBERS, "dates"), "is for a quantity, but {} holds categories"
+        )
+    if is_output:
+        reasons["clip"] = "is for an input, but {} is an output"
+    if is_output and learns:
+        reasons["fill"] = "is for an input, but {} is an output, and a row without it is left out"
+    return {option: reason for option, reason in reasons.items() if column.option(option) is not None}
+
+
 def _conflict(column: Column, option: str | None, cause: str, fix: str = "remove it") -> Conflict:
     return Conflict(cause, fix, f"column {column.name}", option)
 
@@ -75,7 +94,7 @@ def stated_conflicts(column: Column, use: Use | None, learns: bool, name: str) -
         yield _conflict(column, option, f"`{option}` {reason.format(name)}")
     if column.kind == "quantity" and isinstance(column.fill, str):
         yield _conflict(column, "fill", "a quantity cannot be filled with text", "write `fill` with a number")
-    if column.decimal and column.decimal == column.grouping:
+    if column.format.decimal and column.format.decimal == column.format.grouping:
         cause = "one mark cannot stand both before the decimals and between the thousands"
         yield _conflict(column, "grouping", cause, "change one of the two")
 
@@ -126,7 +145,7 @@ def _unencoded_conflicts(column: Column, use: Use) -> Iterator[Conflict]:
 
 
 def _given(column: Column, options: Sequence[str]) -> list[str]:
-    return [option for option in options if getattr(column, option) not in (None, "", ())]
+    return [option for option in options if column.option(option) not in (None, "", ())]
 
 
 def _no_effect(column: Column, options: Sequence[str], why: str, fix: str) -> Iterator[Conflict]:

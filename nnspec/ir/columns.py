@@ -1,7 +1,7 @@
-"""The columns: which are inputs and outputs, and how each becomes numbers."""
+"""The columns: which are inputs and outputs, how their cells are written, and how each becomes numbers."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
@@ -38,9 +38,21 @@ class CellFormat(NamedTuple):
     # its neighbours, and it is "doubtful" where the file suggests that 1.234 is over a thousand.
     basis: Literal["given", "guessed", "borrowed", "doubtful"] = "given"
 
+    @property
+    def is_unknown(self) -> bool:
+        """As before training, and in a model of format 1. A file's own habits then decide."""
+        return self.unit is None and self.decimal is None
+
+    def ticks_per_second(self, stored_in: str) -> float:
+        """Of a fitted column. Format 1 states no unit, and learned durations as their source counted them."""
+        return TICKS_PER_SECOND[stored_in] if self.unit is None else 1
+
     def stored(self) -> "CellFormat":
         """For text that was made from real numbers, and says nothing of how their owner writes."""
         return CellFormat(missing=self.missing)
+
+
+UNKNOWN_FORMAT = CellFormat()
 
 
 @dataclass(frozen=True)
@@ -53,8 +65,6 @@ class Column:
 
     name: Reference
     kind: Kind | None = None
-    aliases: tuple[tuple[str, str], ...] = ()  # (as written, read as)
-    missing: tuple[str, ...] = ()  # further spellings of a missing cell
     categories: tuple[str, ...] | None = None  # in the order of their units
     center: float | None = None
     scale: float | None = None
@@ -62,11 +72,16 @@ class Column:
     fill: float | str | None = None  # a number, or a category
     range: tuple[float, float] | None = None  # lowest and highest in the training rows
     encodings: tuple[EncodingClause, ...] = ()
-    # With `aliases` and `missing`, the cell format: how the training cells were written. None: not known.
-    decimal: str | None = None
-    grouping: str | None = None  # between thousands
-    unit: str | None = None  # "" where the numbers had none
-    dates: str | None = None  # the order of day, month and year: "ymd", "dmy" or "mdy"
+    format: CellFormat = UNKNOWN_FORMAT  # how the training cells were written
+
+    def option(self, name: str) -> Any:
+        """The value of a `column` line's option, which may belong to the format."""
+        return getattr(self.format if name in CellFormat._fields else self, name)
+
+    def with_options(self, **options: Any) -> "Column":
+        """As `replace`, for the fields of the format too."""
+        of_format = {name: options.pop(name) for name in CellFormat._fields if name in options}
+        return replace(self, format=self.format._replace(**of_format), **options)
 
     def clause(self, keyword: str) -> EncodingClause | None:
         for clause in self.encodings:
@@ -78,25 +93,6 @@ class Column:
         """In place of the one with the same keyword, or else after the others."""
         clauses = {each.keyword: each for each in (*self.encodings, clause)}
         return replace(self, encodings=tuple(clauses.values()))
-
-
-_OF_QUANTITIES = ("center", "scale", "clip", "range", "decimal", "grouping", "unit", "dates")
-
-
-def unused_options(column: Column, is_output: bool, learns: bool = False) -> dict[str, str]:
-    """The options that can have no effect on a column of this kind and role, each with the reason.
-
-    An output's `fill` is the constant guess that a model's scores are set against, so only a spec that
-    `learns` its weights from the start has no use for it.
-    """
-    reasons: dict[str, str] = {}
-    if column.kind == "categories":
-        reasons |= dict.fromkeys(_OF_QUANTITIES, "is for a quantity, but {} holds categories")
-    if is_output:
-        reasons["clip"] = "is for an input, but {} is an output"
-    if is_output and learns:
-        reasons["fill"] = "is for an input, but {} is an output, and a row without it is left out"
-    return {option: reason for option, reason in reasons.items() if getattr(column, option) is not None}
 
 
 @dataclass(frozen=True)

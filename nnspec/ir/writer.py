@@ -154,11 +154,11 @@ def column_statement(column: Column) -> str:
         words.append(f"categories [{write_list(map(write_text, column.categories))}]")
     elif column.kind:
         words.append(column.kind)
-    words += [f"alias {write_text(written)} {write_text(read)}" for written, read in column.aliases]
-    if column.missing:
-        words.append(f"missing {write_list(map(write_text, column.missing))}")
+    words += [f"alias {write_text(written)} {write_text(read)}" for written, read in column.format.aliases]
+    if column.format.missing:
+        words.append(f"missing {write_list(map(write_text, column.format.missing))}")
     for option in ("decimal", "grouping", "unit", "dates"):
-        if (value := getattr(column, option)) is not None:
+        if (value := getattr(column.format, option)) is not None:
             words.append(f"{option} {write_text(value)}")
     for clause in column.encodings:
         words += [clause.keyword, *map(write_number, clause.settings)]

@@ -105,8 +105,6 @@ def _spec_of(draft: Draft, locator: Locator, folder: Path) -> SpecIR:
     def span(statement: Statement) -> Span:
         return locator.span(statement.keyword.start, statement.tokens[-1].end)
 
-    for fields in draft.described.values():
-        fields["aliases"] = tuple(fields["aliases"].items())
     described = tuple(Column(name, **fields) for name, fields in draft.described.items())
     sources = draft.sources
     data = sources.get("data")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnspec.ir.columns import Cell, Decision, EncodingClause, Polynomial
+from nnspec.ir.columns import UNKNOWN_FORMAT, Cell, Decision, EncodingClause, Polynomial
 from nnspec.ir.sources import File, Folds, Generated, Rows, Share, Weighing
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
@@ -136,13 +136,15 @@ def _grouping(mark: Token) -> str:
     return mark.plain
 
 
-# A field of Column -> how the values after its keyword are read.
-_COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
+# A field of CellFormat, or of Column -> how the values after its keyword are read.
+_FORMAT_FIELDS: dict[str, Callable[..., Any]] = {
     "missing": lambda *words: distinct(words, text_of),
     "decimal": decimal_of,
     "grouping": _grouping,
     "unit": text_of,
     "dates": _dates,
+}
+_COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
     "center": number_of,
     "scale": lambda token: number_in(NOT_ZERO, token, "`scale`"),
     "clip": lambda token: number_in(POSITIVE, token, "`clip`"),
@@ -154,7 +156,9 @@ _COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
 def column(draft: Draft, reference: Token, *options: Node) -> None:
     name = reference_of(reference)
     draft.statements.setdefault(f"column {name}", draft.current)
-    fields = draft.described.setdefault(name, {"aliases": {}})
+    fields = draft.described.setdefault(name, {})
+    earlier = fields.get("format", UNKNOWN_FORMAT)  # a column may have several lines
+    aliases, of_format = dict(earlier.aliases), {}
     for option in options:
         keyword, *values = option.children
         word = keyword.word
@@ -164,16 +168,19 @@ def column(draft: Draft, reference: Token, *options: Node) -> None:
             raise Fault(f"this column's {what} is given twice", keyword, "remove one")
         if word in _COLUMN_FIELDS:
             fields[word] = _COLUMN_FIELDS[word](*values)
+        elif word in _FORMAT_FIELDS:
+            of_format[word] = _FORMAT_FIELDS[word](*values)
         elif setting == "kind":
             fields.update(kind=word, categories=distinct(values[0].children, text_of) if values else None)
         elif word == "alias":
-            if values[0].plain in fields["aliases"]:
+            if values[0].plain in aliases:
                 raise Fault(
                     f"{shown(values[0].plain)} already has an alias", keyword, "remove one", values[1]
                 )
-            fields["aliases"][values[0].plain] = values[1].plain
+            aliases[values[0].plain] = values[1].plain
         else:
             fields["encodings"] = (*fields.get("encodings", ()), _clause(word, values))
+    fields["format"] = earlier._replace(aliases=tuple(aliases.items()), **of_format)
 
 
 def _clause(keyword: str, values: list[Any]) -> EncodingClause:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from nnspec.ir.columns import unused_options
+from nnspec.ir.column_checks import unused_options
 from nnspec.ir.spec import SpecIR
 from nnspec.language.syntax import Syntax
 from nnspec.language.tokens import Fault
@@ -58,5 +58,5 @@ def migrated(spec: SpecIR, number: int | None) -> SpecIR:
     described, outputs = [], set(spec.columns.outputs)
     for column in spec.columns.described:
         dropped: dict[str, Any] = dict.fromkeys(unused_options(column, column.name in outputs))
-        described.append(replace(column, **dropped) if dropped else column)
+        described.append(column.with_options(**dropped) if dropped else column)
     return replace(spec, columns=replace(spec.columns, described=tuple(described)))

@@ -136,7 +136,7 @@ def _errors(result: Result, rows: ScoredRows, output: Quantity, truth: np.ndarra
             np.quantile(each, share, weights=rows.weights, method="inverted_cdf")
             for each in (errors, guessed)
         )
-        table.append([f"{share:.0%}", *(amount(float(size), column.unit) for size in sizes)])
+        table.append([f"{share:.0%}", *(amount(float(size), column.format.unit) for size in sizes)])
     caption = f"The error in {abridged(output.name, LONGEST_NAME)}, on {rows.words}."
     return _table_section("How far off it is", caption, table)
 
@@ -162,7 +162,7 @@ def _coverage(result: Result, rows: ScoredRows, truth: np.ndarray) -> Iterator[S
     """On test rows alone, since the others set the intervals or the weights."""
     if rows.key != "test":
         return
-    outputs, unit = result.predictor.outputs(rows.table), result.model.pipeline.outputs[0].unit
+    outputs, unit = result.predictor.outputs(rows.table), result.model.pipeline.outputs[0].format.unit
     table = [["interval", "holds", "typical width"]]
     for share in (0.5, 0.8, 0.9, 0.95):
         with suppress(SpecError):  # the model cannot give this level
@@ -204,7 +204,7 @@ def worst_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
             counted, measure = truth == positive_class(lowered, output, truth), "missed"
 
     def spell(loss: float) -> str:
-        return amount(loss, column.unit) if isinstance(output, Quantity) else f"{loss:.0%}"
+        return amount(loss, column.format.unit) if isinstance(output, Quantity) else f"{loss:.0%}"
 
     groups = [
         _worst_group(each, column_values(rows.table, each)[counted], losses[counted])

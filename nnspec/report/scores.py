@@ -111,7 +111,7 @@ def headlines(result: Result) -> list[str]:
     rows = "On " + plural(scores.rows, f"{SETS[key]} row")
     if leads_with_recall(result):
         return [f"{rows}, {_of_rare_class(scores)}"]
-    units = {column.name: column.unit for column in pipeline.outputs}
+    units = {column.name: column.format.unit for column in pipeline.outputs}
     if not scores.outputs:
         return [f"{rows}, {_how_good(scores, units.get(pipeline.output_names[0]))}"]
     outputs = list(scores.outputs.items())[:_MOST_HEADLINES]

@@ -10,7 +10,7 @@ from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import Scores
 from nnspec.inference.truth_table import TruthTable
 from nnspec.ir.model import ModelIR
-from nnspec.results.expectations import Verdict
+from nnspec.results.verdict import Verdict
 from nnspec.support.findings import Finding
 from nnspec.train.run import Run
 

@@ -102,7 +102,7 @@ def test_an_export_comes_back_whole(seed, tmp_path):
 def test_an_export_of_the_first_release_comes_back_whole():
     model = import_onnx(Path(__file__).with_name("format1.onnx"))
     [size, colour, code], [label] = model.model.pipeline.inputs, model.model.pipeline.outputs
-    assert (size.name, size.clip, colour.categories, code.aliases) == (
+    assert (size.name, size.clip, colour.categories, code.format.aliases) == (
         "size",
         4,
         ("red", "blue"),

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import CellFormat, Column
 from nnspec.ir.expectations import ExpectCost, ExpectMeasure, ExpectRow, ExpectTruth, Figure
 from nnspec.ir.network import Random, WeightsFile, Zeros
 from nnspec.ir.recipe import Recipe, Training
@@ -133,7 +133,7 @@ def test_shares():
 def test_column_lines_add_up():
     columns = parse('column y alias ">50K." ">50K" categories [no, 1, "a b"]\ncolumn y alias 1.0 1').columns
     aliases = ((">50K.", ">50K"), ("1.0", "1"))
-    assert columns.described == (Column("y", "categories", aliases, categories=("no", "1", "a b")),)
+    assert columns.described == (Column("y", "categories", ("no", "1", "a b"), format=CellFormat(aliases)),)
 
 
 def test_training():

@@ -63,7 +63,7 @@ def test_the_format_is_learned(column, cells, format, values):
     table = column(cells)
     learned = with_format(table, V)
     assert isinstance(table.columns["v"], Numbers)
-    assert (learned.decimal, learned.grouping, learned.unit) == format
+    assert (learned.format.decimal, learned.format.grouping, learned.format.unit) == format
     np.testing.assert_array_equal(numbers_of(table, learned), values)
 
 
@@ -82,7 +82,7 @@ def test_the_format_is_learned(column, cells, format, values):
 )
 def test_unclear_or_contradicting_cells_are_refused(column, cells, stated, cause):
     with pytest.raises(SpecError, match=cause):
-        with_format(column(cells), replace(V, **stated))
+        with_format(column(cells), V.with_options(**stated))
 
 
 def test_what_a_column_states_is_kept(column):
@@ -95,8 +95,8 @@ def test_what_a_column_states_is_kept(column):
         ("9.999|1,5", {"missing": ("9999",)}, [nan, 1.5]),
     ]:
         table = column(cells)
-        learned = with_format(table, replace(V, **stated))
-        assert learned == replace(learned, **stated)
+        learned = with_format(table, V.with_options(**stated))
+        assert learned == learned.with_options(**stated)
         np.testing.assert_array_equal(numbers_of(table, learned), values)
 
 
@@ -138,7 +138,7 @@ def test_new_text_is_read_as_the_training_cells_were(table_from, column, source,
 
 @pytest.mark.parametrize("source", ["workbook", "list"])
 def test_a_real_number_is_never_taken_for_thousands(table_from, source):
-    german = Column("v", decimal=",", unit="")
+    german = Column("v").with_options(decimal=",", unit="")
     assert numbers_of(SOURCES[source](table_from, [1.125, None, 2]), german)[[0, -1]].tolist() == [1.125, 2]
     assert numbers_of(SOURCES[source](table_from, [1.125, 2]), german).tolist() == [1.125, 2]
 
@@ -169,13 +169,15 @@ def test_another_unit_or_mark_is_refused(column, training, cells, cause):
 
 def test_a_unit_in_the_name_counts_and_a_files_own_option_wins(table_from, column):
     assert numbers_of(
-        table_from("mass (kg)\n5 kg\n", known=["mass (kg)"]), Column("mass (kg)", unit="")
+        table_from("mass (kg)\n5 kg\n", known=["mass (kg)"]), Column("mass (kg)").with_options(unit="")
     ).tolist() == [5]
-    assert numbers_of(column("1.250", decimal="."), Column("v", decimal=",", unit="")).tolist() == [1.25]
+    assert numbers_of(
+        column("1.250", decimal="."), Column("v").with_options(decimal=",", unit="")
+    ).tolist() == [1.25]
 
 
 def test_a_table_may_set_aside_the_training_rows_words_for_missing(column):
-    table, gapped = column("-1|2"), Column("v", missing=("-1",))
+    table, gapped = column("-1|2"), Column("v").with_options(missing=("-1",))
     own = replace(table, not_missing=("-1",))
     np.testing.assert_array_equal([numbers_of(each, gapped) for each in (table, own)], [[nan, 2], [-1, 2]])
     assert [codes_of(each, gapped, ("-1", "2"))[0][0] for each in (table, own)] == [-1, 0]
@@ -192,8 +194,12 @@ POOL = [
 ]
 LABELS = ("007", "7", "1.250", "NA", "NULL", "x", "3 kg")
 MODELS = [
-    *(Column("v", decimal=mark, unit=unit) for mark in (None, ".", ",") for unit in ("", "kg", "h:m:s")),
-    *(Column("v", dates=order) for order in ("ymd", "dmy", "mdy")),
+    *(
+        Column("v").with_options(decimal=mark, unit=unit)
+        for mark in (None, ".", ",")
+        for unit in ("", "kg", "h:m:s")
+    ),
+    *(Column("v").with_options(dates=order) for order in ("ymd", "dmy", "mdy")),
     *(
         Column("v", "categories", categories=own)
         for own in (LABELS, ("3", "7"), ("7", "50", "1250"), ("2.5",))
@@ -300,7 +306,7 @@ def test_the_order_of_day_and_month_is_asked_for_and_then_kept(column):
     table = column("01/01/2024|01/02/2024")
     with pytest.raises(SpecError, match=r'(?s):3.*"01/02/2024".*column v dates "dmy"'):
         with_format(table, V)
-    day_first = with_format(table, Column("v", dates="dmy"))
+    day_first = with_format(table, Column("v").with_options(dates="dmy"))
     assert numbers_of(column("03/04/2024|2024-04-03"), day_first).tolist() == [days(2024, 4, 3)] * 2
     with pytest.raises(SpecError, match=r'order "dmy".*"01/31/2024"'):
         numbers_of(column("01/31/2024"), day_first)

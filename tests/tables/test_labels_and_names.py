@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from nnspec.dataset.infer.formats import with_format
@@ -87,7 +85,7 @@ def test_labels_of_format_1_lost_their_units_and_marks():
 
 
 def test_an_alias_for_one_spelling_leaves_the_others(column):
-    table, joined = column("mV|MV|mv|x"), replace(V, aliases=(("mv", "mV"),), missing=("X",))
+    table, joined = column("mV|MV|mv|x"), V.with_options(aliases=(("mv", "mV"),), missing=("X",))
     assert tally(table, joined) == {"MV": 1, "mV": 2}
     assert codes_of(table, joined, ("MV", "mV"))[0].tolist() == [1, 0, 1, MISSING]
 

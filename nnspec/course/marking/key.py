@@ -31,8 +31,9 @@ from nnspec.ir.sources import File, Folds, Generated, Rows, Share
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import ACTIVATIONS, LINEAR, SOFTMAX
-from nnspec.results.expectations import Verdict, cost_verdict, verdicts
+from nnspec.results.expectations import cost_verdict, verdicts
 from nnspec.results.result import Result
+from nnspec.results.verdict import Verdict
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.labels import label_index
 from nnspec.tables.cells.spelling import key_of
@@ -181,8 +182,11 @@ class Key:
             model = ours[number] if number < len(ours) else stated.get(column.name, Column(column.name))
             labels, order = column.categories or (), model.categories
             # The file's own words for missing say nothing of the key's rows, but an alias for a class does.
-            aliased = [source for source, _ in set(column.aliases) - set(model.aliases)]
-            words = [*aliased, *set(own.get(column.name, Column("")).missing) - set(model.missing)]
+            aliased = [source for source, _ in set(column.format.aliases) - set(model.format.aliases)]
+            words = [
+                *aliased,
+                *set(own.get(column.name, Column("")).format.missing) - set(model.format.missing),
+            ]
             is_renamed = any(
                 label_index(Column(""), (*labels, *(order or ("0", "1"))), word) >= 0 for word in words
             )

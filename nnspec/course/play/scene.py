@@ -200,7 +200,7 @@ class Plane:
         self._encoder, self._output = encoder, encoder.lowered.outputs[0]
         columns, rows = encoder.pipeline.inputs, train or test
         self._rows = sample(rows, _MOST_POINTS) if rows else None
-        numeric = {str(each.name): each for each in columns if not (each.categories or each.dates)}
+        numeric = {str(each.name): each for each in columns if not (each.categories or each.format.dates)}
         names = axes if axes and set(axes) <= set(numeric) else _most_varied(numeric, self._rows)
         self._axes = [numeric[name] for name in dict.fromkeys(names[:2])]
         self._ranges = [self._range(column, [train, test]) for column in self._axes]

@@ -15,11 +15,11 @@ from nnspec.dataset import Dataset, row_weights
 from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import Quantity, Scaled, Threshold, scales_inputs
 from nnspec.inference.truth_table import boolean_rows
-from nnspec.ir.columns import Pipeline
+from nnspec.ir.columns import Cell, Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, initial_thetas, roll, unroll
 from nnspec.ir.recipe import Recipe, Training, rates, with_defaults
-from nnspec.ir.sources import Cell, Rows
+from nnspec.ir.sources import Rows
 from nnspec.ir.spelling import name_listing, quoted, write_cell, write_name
 from nnspec.kernels.backprop import Backprop
 from nnspec.kernels.examples import Examples
@@ -372,7 +372,7 @@ def _in_data_units(derivatives: np.ndarray, encoder: Encoder, row: Table) -> lis
         return []
     found = []
     for column in encoder.pipeline.inputs:
-        value = np.nan if column.categories or column.dates else numbers_of(row, column)[0]
+        value = np.nan if column.categories or column.format.dates else numbers_of(row, column)[0]
         if np.isfinite(value):
             nudge = 1e-6 * (abs(value) or column.scale or 1.0)
             nudged = {str(column.name): Numbers(np.array([value - nudge, value + nudge]))}

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -33,7 +32,7 @@ def with_format(table: Table, column: Column) -> Column:
     if _is_stated_as_dates(column) or (isinstance(cells, Words) and cells.dates):
         return _with_date_order(table, column, cells_of(table, column))
     if cells.clues is STORED:
-        return column if column.unit is not None else replace(column, unit="")
+        return column if column.format.unit is not None else column.with_options(unit="")
     if _are_plain(cells.clues, column):
         return _settled(column, cells.clues)
     column = _with_number_format(table, column, as_written(cells_of(table, column)))
@@ -43,23 +42,24 @@ def with_format(table: Table, column: Column) -> Column:
 
 def _are_plain(clues: Clues, column: Column) -> bool:
     """Whether the reader met one mark and one unit, and the column states no others."""
-    marks = clues.shown | clues.assumed | set(column.decimal or "")
+    marks = clues.shown | clues.assumed | set(column.format.decimal or "")
     return (
         len(marks) < 2
         and len(clues.distinct_units) < 2
         and not clues.unclear
-        and not column.aliases
-        and (column.unit is None or clues.distinct_units <= {column.unit})
-        and (column.grouping is None or clues.groupings <= {column.grouping})
+        and not column.format.aliases
+        and (column.format.unit is None or clues.distinct_units <= {column.format.unit})
+        and (column.format.grouping is None or clues.groupings <= {column.format.grouping})
     )
 
 
 def _settled(column: Column, clues: Clues) -> Column:
-    return replace(
-        column,
-        decimal=column.decimal or min(clues.shown, default=None),
-        grouping=min(clues.groupings, default=None) if column.grouping is None else column.grouping,
-        unit=max(clues.units, default="") if column.unit is None else column.unit,
+    return column.with_options(
+        decimal=column.format.decimal or min(clues.shown, default=None),
+        grouping=min(clues.groupings, default=None)
+        if column.format.grouping is None
+        else column.format.grouping,
+        unit=max(clues.units, default="") if column.format.unit is None else column.format.unit,
     )
 
 
@@ -74,14 +74,14 @@ def _with_number_format(table: Table, column: Column, cells: Words) -> Column:
     is_text = cells.clues.shown or not cells.clues.certain
     if is_text and column.range is None:  # a trained model reads the other mark too, where it is clear
         _refuse_contradictions(table, column, cells, numerals)
-    aliased = {target for _, target in column.aliases}
+    aliased = {target for _, target in column.format.aliases}
     units: dict[str, int] = {}
     for index, found in numerals.items():
         if (found.unit or found.point) and cells.words[index] not in aliased:
             units.setdefault(found.unit, index)
     if CURRENCIES & units.keys():
         units.pop("", None)
-    if column.unit is None and len(units) > 1:
+    if column.format.unit is None and len(units) > 1:
         first, second = (cells.words[index] for index in list(units.values())[:2])
         raise error(
             f"{name} mixes units: this row has {quoted(second)}, and another has {quoted(first)}",
@@ -89,7 +89,7 @@ def _with_number_format(table: Table, column: Column, cells: Words) -> Column:
             f"write the column in one unit; if these are labels, write `column {name} categories`",
         )
     shown = shown if len(shown) == 1 else frozenset()
-    groupings = clues.groupings - shown - set(column.decimal or "")
+    groupings = clues.groupings - shown - set(column.format.decimal or "")
     return _settled(column, clues._replace(shown=shown, units=frozenset(units), groupings=groupings))
 
 
@@ -97,8 +97,8 @@ def _refuse_contradictions(table: Table, column: Column, cells: Words, numerals:
     name = write_name(column.name)
     for index, found in numerals.items():
         for clause, stated, shown in (
-            ("decimal", column.decimal, found.mark),
-            ("grouping", column.grouping, found.grouping),
+            ("decimal", column.format.decimal, found.mark),
+            ("grouping", column.format.grouping, found.grouping),
         ):
             if stated is not None and shown and shown != stated:
                 cell = quoted(cells.words[index])
@@ -110,7 +110,7 @@ def _refuse_contradictions(table: Table, column: Column, cells: Words, numerals:
 
 
 def _is_stated_as_dates(column: Column) -> bool:
-    return bool(column.dates or column.clause("calendar"))
+    return bool(column.format.dates or column.clause("calendar"))
 
 
 def holds_dates(table: Table, column: Column) -> bool:
@@ -136,17 +136,17 @@ def _has_common_other_word(cells: Numbers | Words) -> bool:
 
 
 def _with_date_order(table: Table, column: Column, cells: Numbers | Words) -> Column:
-    if column.dates:
+    if column.format.dates:
         return column
     if isinstance(cells, Numbers):
-        return replace(column, dates="ymd")
+        return column.with_options(dates="ymd")
     # Held-out rows may be the only ones to show the order, and their words are still here.
     orders = _likeliest_orders(cells.words)
     if len(orders) > 1:
         for index in used_words(cells):
             if is_date(cells.words[index]) and math.isnan(days_of(cells.words[index])):
                 raise unclear_order(table, column, first_row(cells, index), cells.words[index])
-    return replace(column, dates=orders[0] if len(orders) == 1 else "ymd")
+    return column.with_options(dates=orders[0] if len(orders) == 1 else "ymd")
 
 
 def _open_dates(words: Sequence[str]) -> set[str]:
@@ -184,10 +184,14 @@ def format_findings(
     for column in columns:
         name = str(column.name)
         cells, line = table.columns[name], stated.get(name)
-        if column.dates and isinstance(cells, Words) and not (line and line.dates):
+        if column.format.dates and isinstance(cells, Words) and not (line and line.format.dates):
             yield from _date_order(column, cells)
-        elif column.kind == "quantity" and not (line and line.decimal) and _has_guessed_mark(column, cells):
-            by_mark.setdefault(column.decimal or ".", []).append(name)
+        elif (
+            column.kind == "quantity"
+            and not (line and line.format.decimal)
+            and _has_guessed_mark(column, cells)
+        ):
+            by_mark.setdefault(column.format.decimal or ".", []).append(name)
     for mark, names in by_mark.items():
         clues = [table.columns[name].clues for name in names]
         shown = sum(mark in each.shown and not each.borrowed for each in clues)
@@ -204,16 +208,16 @@ def format_findings(
 
 def _has_guessed_mark(column: Column, cells: Numbers | Words) -> bool:
     """Plain numbers that show their decimal point are no guess, and nor are whole ones with no mark."""
-    if cells.clues.certain or column.dates:
+    if cells.clues.certain or column.format.dates:
         return False
-    if column.grouping in MARKS:
+    if column.format.grouping in MARKS:
         return True
-    return (column.decimal != "." or cells.clues.borrowed) and not is_whole(values_in(cells))
+    return (column.format.decimal != "." or cells.clues.borrowed) and not is_whole(values_in(cells))
 
 
 def _date_order(column: Column, cells: Words) -> Iterator[Finding]:
     """Its statement gives another order only if that reads as many of the dates."""
-    dates, chosen = _open_dates(cells.words), str(column.dates)
+    dates, chosen = _open_dates(cells.words), str(column.format.dates)
     if not dates:
         return
     counts = {order: len(days) for order, days in _days_by_order(dates).items()}

@@ -215,7 +215,7 @@ class _Inputs:
         cells = cells_of(table, column)
         if (extras or isinstance(cells, Words)) and holds_dates(table, column):
             typed = replace(column, kind="quantity").with_clause(_CALENDAR)
-            reason = None if column.dates else "dates"
+            reason = None if column.format.dates else "dates"
         elif isinstance(cells, Words) and is_text(cells):
             typed = replace(with_aliases(table, column, self._outputs, findings), kind="categories")
             reason = "words" if (~np.isnan(cells.numbers) & (cells.counts() > 0)).any() else None

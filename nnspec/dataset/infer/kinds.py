@@ -70,7 +70,7 @@ def kind_finding(table: Table, typed: Column, reason: str) -> Finding:
     if other == "quantity" and isinstance(cells, Words):
         words = list(compress(cells.words, np.isnan(cells.numbers).tolist()))  # those of held-out rows too
         evidence["words"] = len(words)
-        is_short = 0 < len(words) <= _MOST_OFFERED_LABELS and not typed.missing
+        is_short = 0 < len(words) <= _MOST_OFFERED_LABELS and not typed.format.missing
         statement = f"{statement} missing {', '.join(map(write_text, words))}" if is_short else None
     read_as = "categories" if typed.kind == "categories" else "a quantity"
     note = f"{name}: {_REASONS[reason]}, read as {read_as}"
@@ -81,12 +81,12 @@ def na_findings(table: Table, columns: Sequence[Column], stated: Mapping[str, Co
     """For each column of labels that holds NA, which the reader took for a label or for a missing cell."""
     for column in columns:
         cells, line = table.columns[str(column.name)], stated.get(str(column.name))
-        is_settled = "NA" in column.missing or (line and line.categories)
+        is_settled = "NA" in column.format.missing or (line and line.categories)
         if column.kind != "categories" or is_settled or isinstance(cells, Numbers) or "NA" not in cells.words:
             continue
         name, labels = write_name(column.name), list(tally(table, column))
         if cells.na_is_label:
-            statement = None if column.missing else f'column {name} missing "NA"'
+            statement = None if column.format.missing else f'column {name} missing "NA"'
         else:
             listed = column_statement(Column(column.name, "categories", categories=(*labels, "NA")))
             statement = listed if len(labels) < _MOST_OFFERED_LABELS else None
@@ -188,7 +188,7 @@ def with_aliases(table: Table, column: Column, others: Sequence[Column], finding
         ]
         note, statement = f"{name}: read {listing(shown)}", f"column {name} categories"
         findings.append(Finding("spellings", note, statement, (str(column.name),), {"aliases": pairs}))
-    return replace(column, aliases=(*column.aliases, *aliases))
+    return column.with_options(aliases=(*column.format.aliases, *aliases))
 
 
 def _spellings(counts: dict[str, int]) -> dict[Key, list[str]]:
@@ -224,7 +224,7 @@ def _is_restyled(variant: str, common: str) -> bool:
 def _differ(
     table: Table, column: Column, labels: tuple[str, ...], pair: list[str], others: Sequence[Column]
 ) -> bool:
-    codes, _ = codes_of(table, replace(column, unit=column.unit or ""), labels)
+    codes, _ = codes_of(table, column, labels)
     first, second = (codes == labels.index(label) for label in pair)
     rows = np.flatnonzero(first | second)
     # A few rows cannot be many standard errors from anything, so less is asked of them.

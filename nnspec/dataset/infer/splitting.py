@@ -139,7 +139,7 @@ def doubtful_subject(table: Table, roles: Roles) -> Column | None:
 
 def _weight(spec: SpecIR, table: Table, column: Column) -> Column:
     column = with_format(table, as_quantity(column))
-    if column.dates:
+    if column.format.dates:
         cause = f"`weigh by` needs numbers, but {write_name(column.name)} holds dates"
         raise error(cause, spec.place("weigh"), "name a column of weights")
     return column
@@ -149,7 +149,7 @@ def _as_order(table: Table, column: Column, place: Span | None) -> Column:
     """The column of `order by`, with the format that reads it as numbers."""
     if holds_dates(table, column):
         is_packed = isinstance(table.columns[str(column.name)], Numbers)
-        column = replace(column, dates=column.dates or ("ymd" if is_packed else None))
+        column = column.with_options(dates=column.format.dates or ("ymd" if is_packed else None))
     elif is_text(cells_of(table, column)):
         cause = f"`order by` needs dates or numbers, but {write_name(column.name)} holds text"
         raise error(cause, place, "name another column, or sort the file and write `test last`")

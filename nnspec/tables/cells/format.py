@@ -28,34 +28,29 @@ def used_words(cells: Words) -> list[int]:
     return np.flatnonzero(cells.counts()).tolist()
 
 
-def _is_unknown(column: Column) -> bool:
-    """As before training, and in a model of format 1. The file's own habits then decide."""
-    return column.unit is None and column.decimal is None
-
-
 def agrees(clues: Clues, column: Column) -> bool:
     """Whether the reader's values are those that the column's format gives."""
     if clues is STORED:
         return True
-    if _is_unknown(column):
+    if column.format.is_unknown:
         return not clues.unclear and len(clues.assumed) < 2 and len(clues.distinct_units) < 2
-    if column.unit is not None and not clues.units <= {"", column.unit}:
+    if column.format.unit is not None and not clues.units <= {"", column.format.unit}:
         return False
     if clues.certain or not clues.assumed:
         return True
-    return clues.shown | clues.assumed == {column.decimal or "."} and not (
-        clues.unclear and column.decimal is None
+    return clues.shown | clues.assumed == {column.format.decimal or "."} and not (
+        clues.unclear and column.format.decimal is None
     )
 
 
 def expected_unit(clues: Clues, column: Column) -> str:
-    return column.unit or (DURATION if DURATION in clues.units else max(clues.units, default=""))
+    return column.format.unit or (DURATION if DURATION in clues.units else max(clues.units, default=""))
 
 
 def _decimal(clues: Clues, column: Column) -> str | None:
-    if clues.certain or (_is_unknown(column) and len(clues.shown) == 1):
+    if clues.certain or (column.format.is_unknown and len(clues.shown) == 1):
         return min(clues.shown, default=None)
-    return column.decimal
+    return column.format.decimal
 
 
 def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Words:
@@ -70,7 +65,7 @@ def reread(cells: Words, column: Column, which: np.ndarray | None = None) -> Wor
 
 def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.ndarray) -> None:
     """Refuses a cell in another unit, and one such as 1,250 where the file casts doubt on the mark."""
-    clues, unit = cells.clues, column.unit
+    clues, unit = cells.clues, column.format.unit
     decimal = _decimal(clues, column)
     in_doubt = not clues.certain and bool(
         clues.shown - {decimal or "."} or (clues.unclear and not clues.shown and decimal is None)
@@ -109,17 +104,16 @@ def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
     mark = "," if "," in word else "."
     other = "." if mark == "," else ","
     cause = f"the {MARKS[mark]} in {quoted(word)} may mark decimals or thousands"
-    if column.decimal:
-        cause += (
-            f": {write_name(column.name)} has a decimal {MARKS[column.decimal]}, but other cells here do not"
-        )
+    if column.format.decimal:
+        name, own = write_name(column.name), MARKS[column.format.decimal]
+        cause += f": {name} has a decimal {own}, but other cells here do not"
     fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" '
     return error(cause, table.place(row), fix + "if thousands (on the command line, --decimal)")
 
 
 def largest_share(column: Column) -> float | None:
     """In a column of percentages, a larger bare number is refused."""
-    if column.unit != "%" or column.kind == "categories" or column.range is None:
+    if column.format.unit != "%" or column.kind == "categories" or column.range is None:
         return None
     return max(1.0, 5 * max(map(abs, column.range)))
 
@@ -155,11 +149,11 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
             for row in np.flatnonzero(is_far & (values == cells.values))[:1].tolist():
                 raise _no_date(table, column, row, spell(cells.values[row]))
         return values
-    values = _days_of_each(cells.words, column.dates)
+    values = _days_of_each(cells.words, column.format.dates)
     if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
         row = int(unread[0])
         word = cells.words[cells.codes[row]]
-        if is_date(word) and column.dates == "ymd":
+        if is_date(word) and column.format.dates == "ymd":
             raise unclear_order(table, column, row, word)
         raise _no_date(table, column, row, word)
     return values[cells.codes]
@@ -181,7 +175,7 @@ def unclear_order(table: Table, column: Column, row: int, word: str) -> SpecErro
 
 
 def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
-    order = f" in the order {quoted(column.dates)}" if column.dates and is_date(word) else ""
+    order = f" in the order {quoted(column.format.dates)}" if column.format.dates and is_date(word) else ""
     return error(
         f"column {write_name(column.name)} holds dates{order}, but this row has {quoted(word)}",
         table.place(row),

@@ -27,7 +27,7 @@ def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> i
 
 
 def labels_for(column: Column, labels: tuple[str, ...]) -> "Labels":
-    return _cached(labels, column.aliases, column.missing)
+    return _cached(labels, column.format.aliases, column.format.missing)
 
 
 class Labels:

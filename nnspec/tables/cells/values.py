@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from nnspec.ir.columns import TICKS_PER_SECOND, Column
+from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error, nearest
 from nnspec.support.wording import listing
@@ -49,16 +49,17 @@ def _by_value(cells: Numbers | Words) -> Words:
 
 def changes_numbers(column: Column) -> bool:
     """Whether an alias or a spelling of missing applies to cells that are numbers."""
-    if not column.missing and not column.aliases:
+    if not column.format.missing and not column.format.aliases:
         return False
-    spellings = (*column.missing, *(source for source, _ in column.aliases))
+    spellings = (*column.format.missing, *(source for source, _ in column.format.aliases))
     return any(not isinstance(key_of(text), str) for text in spellings)
 
 
 def _source(table: Table, column: Column) -> tuple[Numbers | Words, Column]:
     """The cells as they were read, and the column as it applies to this table."""
     if table.not_missing:
-        column = replace(column, missing=tuple(w for w in column.missing if w not in table.not_missing))
+        missing = tuple(word for word in column.format.missing if word not in table.not_missing)
+        column = column.with_options(missing=missing)
     return table.columns[str(column.name)], column
 
 
@@ -71,10 +72,10 @@ def cells_of(table: Table, column: Column) -> Numbers | Words:
         return _respell(cells.written(), column)
     if not changes_numbers(column):
         return cells
-    if column.aliases:
+    if column.format.aliases:
         return _respell(_by_value(cells), column)
     absent = np.zeros(table.rows, bool)
-    for text in column.missing:
+    for text in column.format.missing:
         absent |= cells.values == number_in(text)
     return replace(cells, values=np.where(absent, np.nan, cells.values)) if absent.any() else cells
 
@@ -82,8 +83,8 @@ def cells_of(table: Table, column: Column) -> Numbers | Words:
 def _needs_text(column: Column) -> bool:
     """Whether the column gives its own meaning to a cell that a reader took for a number, or for none."""
     return (
-        bool(column.aliases)
-        or any(is_number(word) and not PLAIN_NUMBER.fullmatch(word) for word in column.missing)
+        bool(column.format.aliases)
+        or any(is_number(word) and not PLAIN_NUMBER.fullmatch(word) for word in column.format.missing)
         or (column.categories is not None and not all(map(is_number, set(column.categories) - {"?"})))
     )
 
@@ -93,7 +94,7 @@ def plain_matrix(table: Table, columns: Sequence[Column]) -> np.ndarray | None:
     matrix = table.matrix
     if matrix is None or matrix.shape[1] < len(columns):
         return None
-    if any(changes_numbers(column) for column in columns if column.missing or column.aliases):
+    if any(changes_numbers(column) for column in columns if column.format.missing or column.format.aliases):
         return None
     if [column.name for column in columns] != list(table.columns)[: len(columns)]:
         return None
@@ -111,7 +112,7 @@ def as_written(cells: Numbers | Words) -> Words:
 def _respell(cells: Words, column: Column) -> Words:
     words, numbers = cells.words, cells.numbers
     absent = np.zeros(len(words), bool)
-    if column.aliases or column.missing:
+    if column.format.aliases or column.format.missing:
         meanings = _meanings(cells, column)
         absent[[index for index, meaning in meanings.items() if meaning is None]] = True
         if targets := {index: meaning for index, meaning in meanings.items() if meaning is not None}:
@@ -121,7 +122,7 @@ def _respell(cells: Words, column: Column) -> Words:
     if doubtful := MISSING_AMONG_NUMBERS.intersection(words).difference(column.categories or ()):
         others = set(compress(words, (np.isnan(numbers) & ~absent).tolist())) - MISSING_AMONG_NUMBERS
         is_text = others or any(not is_number(label) for label in column.categories or () if label != "?")
-        if is_text and column.kind != "quantity" and not (cells.dates or column.dates):
+        if is_text and column.kind != "quantity" and not (cells.dates or column.format.dates):
             is_label = column.categories is None and cells.na_is_label
             doubtful = frozenset() if is_label else doubtful & {"NA"}
         if doubtful:
@@ -134,7 +135,7 @@ def _respell(cells: Words, column: Column) -> Words:
 
 def _meanings(cells: Words, column: Column) -> dict[int, str | None]:
     """The words that the column reads as others, or as missing -> those others, or None."""
-    stated: dict[str, str | None] = {**dict.fromkeys(column.missing), **dict(column.aliases)}
+    stated: dict[str, str | None] = {**dict.fromkeys(column.format.missing), **dict(column.format.aliases)}
     # Among labels, a spelling that the cells have means itself alone: an alias for mv leaves MV be.
     taken = set(column.categories or (cells.words if column.kind != "quantity" else ()))
     loose = {
@@ -159,16 +160,15 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
     Dates are days since 1970. A word among them is an error.
     """
     source, column = _source(table, column)
-    if column.dates:
+    if column.format.dates:
         cells = cells_of(table, column)
         return formats.days(table, column, cells if source.clues is STORED else as_written(cells))
     if agrees := formats.agrees(source.clues, column):
         cells = cells_of(table, column)
         if isinstance(cells, Numbers):
-            if column.unit is None and column.range and source.clues.stored_in != "s":
-                return np.rint(
-                    cells.values * TICKS_PER_SECOND[source.clues.stored_in]
-                )  # as a model of format 1 learned them
+            ticks = column.format.ticks_per_second(source.clues.stored_in) if column.range else 1
+            if ticks != 1:
+                return np.rint(cells.values * ticks)
             return formats.checked_shares(table, column, cells.values)
         unread = np.isnan(cells.numbers)
         cells = formats.reread(cells, column, unread)
@@ -197,7 +197,7 @@ def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError
         fix += "otherwise correct the cell"
     elif column.range is None and "inf" not in cell.casefold():
         fix += f"; if these are not quantities, write `column {name} categories`"
-    held = f"numbers in {column.unit}" if column.unit else "numbers"
+    held = f"numbers in {column.format.unit}" if column.format.unit else "numbers"
     return error(f"column {name} holds {held}, but this row has {quoted(cell)}", place, fix)
 
 
