@@ -11,7 +11,6 @@ from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.failures import FAILED, FINE
 from nnspec.cli.options import Json, Specs, Threads
 from nnspec.ir.writer import write
-from nnspec.language.formatter import format_spec
 from nnspec.report.document import Lines
 from nnspec.support.diagnostics import require
 from nnspec.support.saving import replacing
@@ -77,6 +76,7 @@ def fmt(
       nnspec fmt xnor.nn
       nnspec fmt --check specs/*.nn
     """
+    from nnspec.language.formatter import format_spec  # `check` starts faster without it
 
     def format_one(spec: Path) -> Answer:
         text = language.read_spec(spec)

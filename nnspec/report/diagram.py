@@ -11,7 +11,6 @@ from nnspec.features.pipeline import lower
 from nnspec.inference.gate_names import Gate, gates_of
 from nnspec.inference.truth_table import TruthTable, unit_names
 from nnspec.ir.model import ModelIR
-from nnspec.ir.network import Network
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import layers_statement
 from nnspec.report.document import Drawing, shortened
@@ -105,11 +104,6 @@ class Diagram:
                 f'text-anchor="{anchor}">{html.escape(text)}</text>'
             )
         return "\n".join([*parts, "</svg>\n"])
-
-
-def outline(network: Network) -> str:
-    """The network in one line, for a sentence or a title."""
-    return layers_statement(network).removeprefix("layers ").replace("->", "→")
 
 
 def draw(model: ModelIR, truth_table: TruthTable | None = None, spec: SpecIR | None = None) -> Diagram:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from nnspec.ir.network import Network
+from nnspec.ir.writer import layers_statement
 from nnspec.maths.formula import PRIMITIVES, Formula
 
 DIGITS = 9  # decimal places
@@ -177,3 +179,8 @@ HTML = Notation(
     words="{}",
     total="∑<sub>{}</sub> ",
 )
+
+
+def outline(network: Network) -> str:
+    """The network in one line, for a sentence or a title."""
+    return layers_statement(network).removeprefix("layers ").replace("->", "→")

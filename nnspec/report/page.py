@@ -9,8 +9,9 @@ import numpy as np
 from nnspec.inference.drift import drift_lines
 from nnspec.inference.scores import SETS
 from nnspec.report import decision, html, plots
-from nnspec.report.diagram import Diagram, outline
+from nnspec.report.diagram import Diagram
 from nnspec.report.document import Block, Caption, Code, Lines, Notes, Prose, Section, Styled, shortened
+from nnspec.report.notation import outline
 from nnspec.report.scores import (
     ScoredRows,
     best_rows,

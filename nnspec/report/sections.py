@@ -1,7 +1,6 @@
 """A run's result -> its sections, as `run`, `train`, `eval` and notebooks show them."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -100,7 +99,7 @@ def _training_blocks(run: Run) -> list[Block]:
     lines = [f"{run.method}, {plural(run.epochs, 'epoch')}, {duration(run.seconds)}", run.stop, *run.remarks]
     if costs := run.restart_costs:
         finite = [cost for cost in costs if math.isfinite(cost)]
-        spread = f"best {finite[0]:.4g}, median {statistics.median(finite):.4g}, worst {finite[-1]:.4g}"
+        spread = f"best {finite[0]:.4g}, median {np.median(finite):.4g}, worst {finite[-1]:.4g}"
         diverged = f"; {len(costs) - len(finite):,} diverged" if len(finite) < len(costs) else ""
         lines.append(f"cost over {plural(len(costs), 'restart')}: {spread}{diverged}")
     return [Notes(lines), Chart(partial(cost_chart, run.training_curve.epochs, run.training_curve.costs))]

@@ -26,10 +26,9 @@ from nnspec.kernels.examples import Examples
 from nnspec.kernels.objective import Objective
 from nnspec.maths.activations import SOFTMAX
 from nnspec.maths.losses import SQUARED
-from nnspec.report.diagram import outline
 from nnspec.report.document import Block, Caption, Equations, Heading, Maths, Prose, TextTable, shortened
 from nnspec.report.markup import FORMATS
-from nnspec.report.notation import DIGITS, HTML, Notation
+from nnspec.report.notation import DIGITS, HTML, Notation, outline
 from nnspec.results.result import Result
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
