@@ -45,9 +45,6 @@ def models(path):
     print(
         f"load: {best_seconds(lambda: load(path)):.2f} s, {peak_megabytes(lambda: load(path)):.0f} MB at most"
     )
-    import pyarrow.compute  # noqa: F401
-
-    print(f"load with Arrow imported, as in `nnspec predict`: {best_seconds(lambda: load(path)):.2f} s")
 
 
 async def server():

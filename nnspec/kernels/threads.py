@@ -206,13 +206,30 @@ def _blas_libraries(with_scipy: bool) -> Any:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS's own threads change the last bits of a sum. Import SciPy's modules before entering."""
-    with _shared.lock:
-        _shared.blas_limits.append(_blas_libraries("scipy.linalg" in sys.modules).limit(limits=1))
+    libraries = _blas_libraries("scipy.linalg" in sys.modules)
+    with _shared.lock, _in_control_of(libraries):
+        _shared.blas_limits.append(libraries.limit(limits=1))
         _shared.blas_holders += 1
     try:
         yield
     finally:
-        with _shared.lock:
+        with _shared.lock, _in_control_of(libraries):
             _shared.blas_holders -= 1
             while _shared.blas_limits and _shared.blas_holders <= 0:
                 _shared.blas_limits.pop().restore_original_limits()
+
+
+@contextmanager
+def _in_control_of(libraries: Any) -> Iterator[None]:
+    """From 3.8, threadpoolctl ignores every thread but the first that set OpenBLAS's limit, until told."""
+
+    def release() -> None:
+        for library in libraries.lib_controllers:
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread(force=True)
+
+    release()
+    try:
+        yield
+    finally:
+        release()

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from networks import network_of, random_examples, random_thetas
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
@@ -95,3 +96,17 @@ def test_ctrl_c_inside_a_long_step_leaves_whole_steps():
     again = Stepper(network, row, theta, Update("sgd", 1))
     again.advance(np.full(stepper.step, 1e-4))
     np.testing.assert_allclose(stepper.theta, again.theta, atol=1e-12)
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_held_it_before():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def held():
+        with threads.single_threaded_blas():
+            return blas_threads()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = blas_threads()
+        assert [other.submit(held).result(), held(), other.submit(held).result()] == [{1}] * 3
+        assert blas_threads() == before
