@@ -19,11 +19,7 @@ from nnspec.cli.failures import FAILED, FINE
 from nnspec.cli.options import Data, Json, OneSpec, Specs, Threads
 from nnspec.cli.output_files import check_other_output
 from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import (
-    say,
-    show_file,
-    tell,
-)
+from nnspec.cli.rendering.terminal import say, show_file, tell
 from nnspec.cli.specs import files_read, with_files
 from nnspec.dataset import prepare
 from nnspec.ir.sources import Reading

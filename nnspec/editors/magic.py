@@ -17,12 +17,13 @@ from nnspec.report.terminal import Terminal
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError, TrainingError
 
-# The notebook's own theme does the rest.
+# Little enough to suit any theme.
 _STYLE = """
 div.nnspec ul { margin: 0; padding: 0; list-style: none; }
 div.nnspec h3 { margin: 1em 0 0.3em; font-size: 1.1em; }
 div.nnspec p, div.nnspec pre { margin: 0.2em 0; }
 div.nnspec table { margin: 0.3em 0; }
+div.nnspec th, div.nnspec td { padding: 0.2em 0.6em; text-align: right; }
 div.nnspec .left { text-align: left; white-space: pre; }
 div.nnspec .faint, div.nnspec .caption { opacity: 0.7; }
 div.nnspec .good { color: #2e9e5b; }
