@@ -17,7 +17,7 @@ from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """The tables use the schema's names, and hold only rows that have targets."""
 

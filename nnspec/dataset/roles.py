@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from nnspec.ir.column_checks import CLAUSES, Use, in_two_roles, typed_conflicts
 from nnspec.ir.columns import CellFormat, Column, Reference
@@ -19,15 +20,14 @@ from nnspec.tables.table import Table
 NO_COLUMN = "none"  # `group by none` and `order by none` turn the defaults off
 
 
-@dataclass(frozen=True)
-class Roles:
+class Roles(NamedTuple):
     inputs: tuple[Column, ...]  # where the spec lists none, every column that could be one
     outputs: tuple[Column, ...]
     unused: tuple[Column, ...] = ()
     weight: Column | None = None
     group: Column | None = None
     order: Column | None = None
-    stated: Mapping[str, Column] = field(default_factory=dict)  # each `column` line, by the table's name
+    stated: Mapping[str, Column] = {}  # each `column` line, by the table's name
     subjects: tuple[str, ...] = ()  # inputs that turned out to be the ids of subjects
 
 
@@ -213,4 +213,4 @@ def with_index(table: Table, roles: Roles) -> tuple[Table, Roles]:
     index = {name: cells for name, cells in table.index().columns.items() if name not in table.columns}
     columns, place = list(table.columns.items()), len(table.columns) - table.outputs
     columns[place:place] = index.items()
-    return replace(table, columns=dict(columns)), replace(roles, unused=(*roles.unused, *map(Column, index)))
+    return replace(table, columns=dict(columns)), roles._replace(unused=(*roles.unused, *map(Column, index)))

@@ -1,8 +1,7 @@
 """What an encoding is: four steps that learn it from chunks of rows and lower it to primitives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import InputPrimitive
@@ -12,8 +11,7 @@ from nnspec.maths.formula import Term
 from nnspec.tables.table import Table
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """What the spec asks of the encodings."""
 
     scale: Literal["auto", "standard", "none"]
@@ -22,8 +20,7 @@ class Settings:
     scales_targets: bool = True  # as the loss allows
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     """Training rows that have targets, under the schema's names: all of them, or one shard's."""
 
     table: Table

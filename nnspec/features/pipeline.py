@@ -82,7 +82,7 @@ def merge(first: Summary, second: Summary) -> Summary:
 def finish(stated: Pipeline, summary: Summary, settings: Settings) -> tuple[Pipeline, list[Finding]]:
     columns, counts = [*stated.inputs, *stated.outputs], CellCounts()
     for keyword, places in _by_encoding(stated).items():
-        own = replace(settings, scale="none") if stated.polynomial and keyword == "quantity" else settings
+        own = settings._replace(scale="none") if stated.polynomial and keyword == "quantity" else settings
         learned = _EVERY_ENCODING[keyword].finish(summary[keyword], [columns[n] for n in places], own, counts)
         for place, column in zip(places, learned, strict=True):
             columns[place] = column

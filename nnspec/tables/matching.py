@@ -14,11 +14,11 @@ from nnspec.tables.names import folded
 from nnspec.tables.table import Table
 
 _MADE_UP = re.compile(r"x\d+|y\d*")
-_CASED_UNIT = re.compile(
+_CASED_UNIT = (
     r"(?<![^\W\d_])(?:[mMpP](?:Wh?|VA?|Ah?|J|Hz|Pa|N|Ω|[oO]hm|eV|Sv|Bq|bar)|[mM]g|m[mMsS]|[np][mM]|[mM]L"
     r"|[kKMG][bB](?:ps)?)(?![^\W\d_])"
 )
-_PUNCTUATION = re.compile(r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+")  # a hyphen, but no minus sign
+_PUNCTUATION = r"(?:[ _.()\[\]]|(?<=\w)-(?=[^\W\d]))+"  # a hyphen, but no minus sign
 
 
 def find_columns(wanted: Iterable[str], table: Table, others: Collection[str] = ()) -> dict[str, str]:
@@ -53,13 +53,13 @@ def find_columns(wanted: Iterable[str], table: Table, others: Collection[str] = 
 
 def _differ_in_unit(name: str, other: str) -> bool:
     """In a unit, letter case may be all that tells milli from mega."""
-    ours, theirs = ({unit.lower(): unit for unit in _CASED_UNIT.findall(each)} for each in (name, other))
+    ours, theirs = ({unit.lower(): unit for unit in re.findall(_CASED_UNIT, each)} for each in (name, other))
     return any(theirs.get(key, unit) != unit for key, unit in ours.items())
 
 
 def _unpunctuated(name: str) -> str:
     """Equal for `depth (mm)`, `depth_mm`, `DepthMm` and R's `depth..mm.`, but not for `x1_1` and `x11`."""
-    return re.sub(r"(?<!\d) | (?!\d)", "", _PUNCTUATION.sub(" ", folded(name))) or name
+    return re.sub(r"(?<!\d) | (?!\d)", "", re.sub(_PUNCTUATION, " ", folded(name))) or name
 
 
 def rename(table: Table, names: Mapping[str, str]) -> Table:

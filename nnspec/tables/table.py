@@ -66,7 +66,7 @@ def code_counts(codes: np.ndarray, length: int = 0) -> np.ndarray:
     return np.bincount(codes + 1, minlength=length + 1)[1:]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Words:
     """A column with at least one cell that is not a number. Cells are trimmed.
 
@@ -91,7 +91,7 @@ class Words:
         return code_counts(self.codes, len(self.words))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Numbers:
     """A column whose cells are all numbers or missing."""
 
@@ -108,7 +108,7 @@ class Numbers:
         return np.isnan(self.values[rows])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     columns: dict[str, Numbers | Words]  # in the source's order
     rows: int

@@ -64,6 +64,8 @@ def name_words(name: object) -> list[str]:
 @lru_cache(maxsize=4096)
 def hint_of(name: object) -> Hint | None:
     words = " ".join(name_words(name))
+    if words in ("x", "y"):  # made-up names spare a start the compiling of these patterns
+        return None
     return next((hint for hint, pattern in _HINTS.items() if re.fullmatch(pattern, words)), None)
 
 

@@ -36,7 +36,7 @@ def with_split_roles(spec: SpecIR, table: Table, roles: Roles, findings: list[Fi
     order = _order(spec, table, roles.order, (*roles.inputs, *roles.unused), findings)
     if order or roles.weight:
         weight = _weight(spec, table, roles.weight) if roles.weight else None
-        roles = replace(roles, order=order, weight=weight)
+        roles = roles._replace(order=order, weight=weight)
     is_array = not table.named and table.line_of is None
     if sources.group is not None or isinstance(sources.data, Rows) or (is_array and not roles.unused):
         return roles
@@ -62,8 +62,8 @@ def with_split_roles(spec: SpecIR, table: Table, roles: Roles, findings: list[Fi
             raise error(cause, spec.place("test", "validate", "data"), fix)
         return roles
     findings.append(_grouping(table, subjects[0], roles.outputs))
-    return replace(
-        roles, group=group, subjects=tuple(str(each.column.name) for each in subjects if each.is_named)
+    return roles._replace(
+        group=group, subjects=tuple(str(each.column.name) for each in subjects if each.is_named)
     )
 
 

@@ -41,11 +41,12 @@ _YEAR_FIRST = re.compile(
     r"([12]\d{3})(?:[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?|[-/m年](\d\d|\d(?=月))月?)"
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
-_MONTH_AND_YEAR = re.compile(r"(\d\d)[-/]((?:19|20)\d\d)")
-_SHORT_MONTH = re.compile(r"([^\W\d]{3})-(\d\d)")  # Excel writes January 2019 as Jan-19
-_QUARTER = re.compile(r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})")
-_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]")
-_PART = re.compile(r"\d+|[^\d ]+")
+# Few files need these, so they are left for `re` to compile when they are first used.
+_MONTH_AND_YEAR = r"(\d\d)[-/]((?:19|20)\d\d)"
+_SHORT_MONTH = r"([^\W\d]{3})-(\d\d)"  # Excel writes January 2019 as Jan-19
+_QUARTER = r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})"
+_FILLER = r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]"
+_PART = r"\d+|[^\d ]+"
 
 
 def days_of(word: str, order: str | None = None) -> float:
@@ -79,7 +80,7 @@ def is_date(word: str) -> bool:
 
 def short_year(word: str) -> int | None:
     """The 19 of Jan-19."""
-    found = _SHORT_MONTH.fullmatch(word) if len(word) == 6 else None
+    found = re.fullmatch(_SHORT_MONTH, word) if len(word) == 6 else None
     return int(found[2]) if found else None
 
 
@@ -119,16 +120,16 @@ def day_of(word: str, order: str | None) -> float:
         if mark == "." or math.isnan(month_first):
             return day_first
         return month_first if math.isnan(day_first) or day_first == month_first else math.nan
-    if found := _MONTH_AND_YEAR.fullmatch(word):
+    if found := re.fullmatch(_MONTH_AND_YEAR, word):
         return _count(found[2], found[1], 1)
-    found = _SHORT_MONTH.fullmatch(word)
+    found = re.fullmatch(_SHORT_MONTH, word)
     if found and found[1] in _MONTH:
         return _count(found[2], _MONTH[found[1]], 1)
-    if found := _QUARTER.fullmatch(word):
+    if found := re.fullmatch(_QUARTER, word):
         return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)
     if word.isdecimal():
         return _count(word[:4], word[4:6], word[6:]) if len(word) == 8 else math.nan
-    return _day_with_month_name(_PART.findall(_FILLER.sub(" ", word)))
+    return _day_with_month_name(re.findall(_PART, re.sub(_FILLER, " ", word)))
 
 
 def _day_with_month_name(parts: list[str]) -> float:

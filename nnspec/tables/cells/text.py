@@ -48,16 +48,18 @@ _NUMERAL = re.compile(
     rf"(?: ?(?P<symbol>[%$€£¥₹])|(?: |(?=\D\D)|(?=°))(?P<measure>{MEASURES}))?",
     re.A,
 )
-_BRACKETED = re.compile(r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?")  # an accountant's minus
-_ZERO_AMOUNT = re.compile(r"([$€£¥₹]) *-|- *([$€£¥₹])")  # and an accountant's zero
+
+# Few files need these three, so they are left for `re` to compile when they are first used.
+_BRACKETED = r"([$€£¥₹]?) *\( *([^()+-]+?) *\)( ?[%$€£¥₹])?"  # an accountant's minus
+_ZERO_AMOUNT = r"([$€£¥₹]) *-|- *([$€£¥₹])"  # and an accountant's zero
+_SPAN = (
+    r"(?ai)P?(?:(\d+) ?d(?:ays?)?)?[T, ]*(?:(\d+(?:\.\d+)?) ?h(?:ours?|rs?)?)?[, ]*"
+    r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?"
+)
+
 _UNDER_POINT = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:([,' ])\d{3}(?:\1\d{3})*|(?:(,)\d\d)+,\d{3})(?:\.\d*)?")
 _UNDER_COMMA = re.compile(r"\d*,?\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*(?:,\d*)?")
 _CLOCK = re.compile(r"(-?)(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?", re.A)
-_SPAN = re.compile(
-    r"P?(?:(\d+) ?d(?:ays?)?)?[T, ]*(?:(\d+(?:\.\d+)?) ?h(?:ours?|rs?)?)?[, ]*"
-    r"(?:(\d+(?:\.\d+)?) ?m(?:inutes?|ins?)?)?[, ]*(?:(\d+(?:\.\d+)?) ?s(?:econds?|ecs?)?)?",
-    re.A | re.I,
-)
 # A quick test that spares most words the full one.
 NUMBER_LIKE = re.compile(r"[-+−–－＋($€£¥₹.,．<>≤≥＜＞= ]*+(?:\d|(?i:inf)|$)|(?:USD|EUR|GBP|CHF) |PT?\d")
 # 1,234 and 1.234 are a little over one or a little over a thousand, according to the country.
@@ -126,12 +128,12 @@ def numeral(word: str, expected: str | None = None) -> Numeral | None:
 
 def _numeral(word: str) -> Numeral | None:
     word = word if word.isascii() else word.translate(_WIDE_FORMS)
-    if ")" in word and (inside := _BRACKETED.fullmatch(word)):
+    if ")" in word and (inside := re.fullmatch(_BRACKETED, word)):
         word = "-" + "".join(inside.groups(""))
     if not (found := _NUMERAL.fullmatch(word)):
         if PLAIN_NUMBER.fullmatch(word):  # infinity
             return Numeral(float(word), float(word))
-        zero = _ZERO_AMOUNT.fullmatch(word)
+        zero = re.fullmatch(_ZERO_AMOUNT, word)
         return Numeral(0.0, 0.0, zero[1] or zero[2]) if zero else _duration(word, 2)
     bound, sign, currency, inner, digits, power, minus, symbol, measure = found.groups("")
     sign += inner + minus
@@ -173,7 +175,7 @@ def _duration(word: str, fewest_parts: int) -> Numeral | None:
         elif minus:
             seconds = -seconds
         return Numeral(seconds, seconds, DURATION if third else CLOCK, "", not third)
-    parts = found.groups() if (found := _SPAN.fullmatch(word)) else ()
+    parts = found.groups() if (found := re.fullmatch(_SPAN, word)) else ()
     if sum(map(bool, parts)) < (1 if word.startswith("PT") else fewest_parts):
         return None
     seconds = sum(float(part or 0) * size for part, size in zip(parts, (86400, 3600, 60, 1), strict=True))

@@ -5,10 +5,9 @@ They are .npz and .npy, FANN's training format, and a bare matrix in text. `matl
 
 import math
 import re
-import zipfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import IO, BinaryIO
+from dataclasses import replace
+from typing import IO, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -28,8 +27,7 @@ Lines = list[tuple[int, str]]  # each with its number
 WIDEST = 1_000_000
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     """An array that has not been loaded yet."""
 
     size: int  # in bytes
@@ -50,6 +48,8 @@ def unreadable(name: str, kind: str) -> Stored:
 
 
 def stored_in_npz(stream: BinaryIO, origin: str) -> dict[str, Stored]:
+    import zipfile  # it would add 1 ms to reading any file
+
     archive = zipfile.ZipFile(stream)
     return {
         name.removesuffix(".npy"): stored_in_npy(archive.open(name), origin)

@@ -4,13 +4,11 @@ import codecs
 import gzip
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, cast
+from typing import Any, BinaryIO, Literal, NamedTuple, cast
 
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.memory import TOO_LARGE_FIX, require_memory
@@ -48,8 +46,7 @@ _UNREAD = {
 }
 
 
-@dataclass(frozen=True)
-class Opened:
+class Opened(NamedTuple):
     origin: str
     format: Format
     stream: BinaryIO  # unpacked; UTF-8 if it is text, and seekable if it is not
@@ -159,6 +156,8 @@ def _unpacked_size(head: bytes, packed: int) -> int:
 
 
 def _zip_format(stream: BinaryIO, origin: str) -> Format:
+    import zipfile  # it would add 1 ms to reading any file
+
     names = zipfile.ZipFile(stream).namelist()
     stream.seek(0)
     if any(name.startswith("xl/") for name in names):

@@ -42,7 +42,7 @@ _SAMPLE = 200  # distinct words that are enough to tell a column's habits
 _DATE_SHARE = 0.7  # of the words, which leaves room for faulty dates that an error should name
 _CODE_SHARE = 0.6  # of the labels, from which NA is one more code
 
-_UNKNOWN_UNIT = re.compile(r"[-+<>−]? ?\d[\d.,]* ?([^\s\d.,:+-]\S{0,15}(?: [^\W\d]{1,4})?)")
+_UNKNOWN_UNIT = r"[-+<>−]? ?\d[\d.,]* ?([^\s\d.,:+-]\S{0,15}(?: [^\W\d]{1,4})?)"
 _REGIONS = frozenset(["EU", "APAC", "EMEA", "LATAM", "APJ", "ANZ", "MENA", "ROW"])
 
 
@@ -229,7 +229,7 @@ def _shared_unit(words: Sequence[str]) -> str | None:
 
     Measurements with decimals may have a few, as 1.5k and 2.5M do. One is given, and the rest are refused.
     """
-    units = {found[1] if (found := _UNKNOWN_UNIT.fullmatch(word)) else "" for word in words}
+    units = {found[1] if (found := re.fullmatch(_UNKNOWN_UNIT, word)) else "" for word in words}
     have_decimals = 2 * sum(bool(re.match(r"-?\d+[.,]\d", word)) for word in words) > len(words)
     most = _MOST_UNITS if have_decimals else 1
     return None if "" in units or len(units) > most else min(units)

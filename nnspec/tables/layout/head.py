@@ -4,8 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from nnspec.ir.columns import CellFormat
@@ -31,18 +29,12 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _MEASURE = re.compile(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
 
 
-@dataclass(frozen=True)
 class Row:
-    line: int
-    cells: list[str]  # tidy; at least one is filled
-
-    @cached_property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    @property
-    def comment(self) -> bool:
-        return self.cells[0].startswith(_COMMENT_MARKS)
+    def __init__(self, line: int, cells: list[str]) -> None:
+        """The cells are tidy, and at least one is filled."""
+        self.line, self.cells = line, cells
+        self.filled = [cell for cell in cells if cell]
+        self.comment = cells[0].startswith(_COMMENT_MARKS)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
