@@ -8,8 +8,7 @@ from typing import NamedTuple
 from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.infer.outputs import typed_outputs
 from nnspec.dataset.network import load_weights, scale_of, sized, with_last_layer
-from nnspec.dataset.preparing import prepare
-from nnspec.dataset.stated import stated_schema
+from nnspec.dataset.preparing import prepare, stated_schema
 from nnspec.features.encoding import Settings
 from nnspec.features.pipeline import learn
 from nnspec.features.primitives import ONE_HOT

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import nnspec as library
-from nnspec.cli import predictions
+from nnspec.cli import predict
 from nnspec.tables.formats import delimited
 
 DOUBLER = "inputs x; outputs y; layers 1 -> 1 linear; weights [0 2]"
@@ -84,7 +84,7 @@ def test_labels_are_as_written_and_none_is_a_formula(nnspec, write):
 @pytest.mark.slow
 def test_every_row_of_a_stream_in_many_batches_is_answered_in_order(nnspec, write, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(predictions, "_MOST_CELLS", 1000)
+    monkeypatch.setattr(predict, "_MOST_CELLS", 1000)
     text = "id,x\n" + "".join(f"r{n},{n}\n" + "\n" * (n % 10_000 == 5) for n in range(30_000))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     ran = nnspec("predict", write("m.nn", DOUBLER), "-", "--keep", "ID")

@@ -14,8 +14,7 @@ from nnspec.inference.cost import objective
 from nnspec.inference.predictor import Predictor
 from nnspec.interop.dask.running import connect, run_on_cluster
 from nnspec.interop.dask.shards import run_on_shards
-from nnspec.interop.dask.shards_learning import learn_from_shards
-from nnspec.interop.dask.shards_reading import SAMPLE_ROWS
+from nnspec.interop.dask.shards_learning import SAMPLE_ROWS, learn_from_shards
 from nnspec.interop.dask.shards_sums import ShardSums
 from nnspec.ir.network import unroll
 from nnspec.kernels.objective import Objective

@@ -8,8 +8,7 @@ import numpy as np
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import Scaled
-from nnspec.features.scaling import RAW, Scaling, learn_scaling, with_scaling
-from nnspec.features.summaries import Moments, Survey, merge_each
+from nnspec.features.summaries import RAW, Moments, Scaling, Survey, learn_scaling, merge_each, with_scaling
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name

@@ -10,8 +10,7 @@ import numpy as np
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import ONE_HOT
-from nnspec.features.scaling import RAW, Scaling, rounded, with_scaling
-from nnspec.features.summaries import Moments
+from nnspec.features.summaries import RAW, Moments, Scaling, rounded, with_scaling
 from nnspec.features.targets import read_targets
 from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column

@@ -1,27 +1,76 @@
-"""A spec + its shards -> roles and encodings, from the summaries that the workers send back."""
+"""A spec + its shards -> roles and encodings, from the bounded summaries that the workers send back.
 
+`Shard.read`, `sample_of`, `census_of` and `summary_of` run on a worker. Each reads the file again, so that
+a worker keeps nothing but encoded rows.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
 from pathlib import Path
 
-from nnspec.dataset import Dataset, prepare, settings_of, stated_pipeline
-from nnspec.dataset.preparing import no_target_finding
-from nnspec.dataset.roles import assign_roles
-from nnspec.features.pipeline import finish, merge
-from nnspec.features.targets import with_targets
+import numpy as np
+
+from nnspec.dataset import Dataset, load_rows, prepare, settings_of, stated_pipeline
+from nnspec.dataset.preparing import no_target_finding, stated_schema
+from nnspec.dataset.roles import assign_roles, name_columns
+from nnspec.features.encoding import Chunk, Settings
+from nnspec.features.pipeline import Summary, finish, merge, summarise
+from nnspec.features.targets import lack_targets, with_targets
 from nnspec.interop.dask.client import Cluster
-from nnspec.interop.dask.shards_reading import Shard, census_of, sample_of, stamp_of, summary_of
-from nnspec.ir.columns import Column
+from nnspec.interop.dask.workers import require_version
+from nnspec.ir.columns import Column, Pipeline, Schema
 from nnspec.ir.sources import File
 from nnspec.ir.spec import SpecIR
+from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.limits import CLASSES
+from nnspec.support.version import VERSION
 from nnspec.support.wording import plural
-from nnspec.tables.cells.values import tally
-from nnspec.tables.formats.joining import join
-from nnspec.tables.table import Table
+from nnspec.tables.cells.labels import UNSEEN
+from nnspec.tables.cells.values import codes_of, tally
+from nnspec.tables.formats.joining import join, portable
+from nnspec.tables.matching import align, find_columns
+from nnspec.tables.table import Numbers, Table
+
+SAMPLE_ROWS = 8192  # over all the shards
+_SAMPLE_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path  # absolute, and the same on every machine
+    stamp: tuple[int, int]  # the file's size and time when the run began
+    share: float  # of all the shards' bytes
+    spec: SpecIR  # as the spec gives it, for its reading options
+    version: str = VERSION  # the client's
+
+    def read(self) -> Table:
+        require_version(self.version)
+        if not self.path.exists():
+            fix = "put the shards where every worker finds them under the same path, such as a shared drive"
+            raise error("a worker cannot find this shard", Span(str(self.path)), fix)
+        assert isinstance(self.spec.sources.data, File)
+        table = load_rows(self.spec, replace(self.spec.sources.data, path=str(self.path)))
+        if stamp_of(self.path) != self.stamp:
+            cause = "this shard changed during the run, or a worker has another file under its name"
+            raise error(
+                cause, Span(str(self.path)), "run the command again; if you copy shards, keep their times"
+            )
+        return table
+
+    def labelled(self, schema: Schema) -> Table:
+        """The rows that have targets, under the schema's names."""
+        return with_targets(align(self.read(), schema, with_outputs=True), schema.outputs)
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: int  # that have targets
+    unlabelled: int
+    witnesses: Table | None = None  # rows whose outputs are unlike any in the sample
 
 
 @dataclass(frozen=True)
@@ -77,3 +126,76 @@ def _sampled(cluster: Cluster, spec: SpecIR, shards: list[Shard]) -> Sharded:
 def _few_values(sample: Table, column: Column) -> tuple[str, ...] | None:
     values = tuple(tally(sample, column))
     return values if len(values) <= min(CLASSES, max(sample.rows / 2, 100)) else None
+
+
+def stamp_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, int(status.st_mtime)
+
+
+def named(spec: SpecIR, table: Table) -> Table:
+    if spec.trained and spec.columns.inputs:
+        return align(table, stated_schema(spec)[0], with_outputs=True)
+    return name_columns(spec, table)
+
+
+def sample_of(shard: Shard) -> Table:
+    """The shard's share of the sample, and a row for each column that those rows would leave empty."""
+    table = named(shard.spec, shard.read())
+    return portable(table, _sampled_rows(shard, table), _mentioned(shard.spec, table))
+
+
+def _mentioned(spec: SpecIR, table: Table) -> list[str]:
+    """The columns that may be labels though they hold bare numbers, so their spelling must travel too."""
+    names = list(table.columns)
+    references = (*spec.columns.outputs, *(column.name for column in spec.columns.described))
+    placed = [names[each - 1] for each in references if isinstance(each, int) and each <= len(names)]
+    return [*placed, *find_columns((each for each in references if isinstance(each, str)), table).values()]
+
+
+def _sampled_rows(shard: Shard, table: Table) -> np.ndarray:
+    wanted = math.ceil(shard.share * min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(table.columns), 1024)))
+    if wanted >= table.rows:
+        return np.arange(table.rows)
+    rows = np.random.default_rng(table.rows).choice(table.rows, wanted, replace=False)
+    for cells in table.columns.values():
+        absent = cells.missing()
+        if absent[rows].all() and not absent.all():
+            rows = np.append(rows, absent.argmin())
+    return np.sort(rows)
+
+
+def census_of(shard: Shard, labels: dict[str, tuple[str, ...] | None]) -> Census:
+    """`labels` holds each output's values in the sample, or None where they are too many to be classes."""
+    whole, spec = named(shard.spec, shard.read()), shard.spec
+    if not whole.rows:
+        return Census(0, 0)
+    spec = replace(spec, columns=replace(spec.columns, outputs=tuple(labels)))
+    roles = assign_roles(spec, whole)
+    try:
+        kept = np.flatnonzero(~lack_targets(whole, roles.outputs))
+    except SpecError:  # there are none
+        return Census(0, whole.rows)
+    table = whole if len(kept) == whole.rows else whole.take(kept)
+    unusual = [np.zeros(0, np.intp), _first_not_one_hot(table, roles.outputs)]
+    for column, known in zip(roles.outputs, labels.values(), strict=True):
+        if known is not None:
+            codes, words = codes_of(table, column, known)
+            unseen = np.flatnonzero(codes == UNSEEN)
+            unusual.append(unseen[np.unique(words.codes[unseen], return_index=True)[1][: CLASSES + 1]])
+    rows = np.setdiff1d(kept[np.concatenate(unusual)], _sampled_rows(shard, whole))
+    return Census(
+        table.rows,
+        whole.rows - table.rows,
+        portable(whole, rows, _mentioned(spec, whole)) if len(rows) else None,
+    )
+
+
+def _first_not_one_hot(table: Table, outputs: tuple[Column, ...]) -> np.ndarray:
+    cells = [table.columns[str(column.name)] for column in outputs]
+    values = [each.values for each in cells if isinstance(each, Numbers)]
+    return np.flatnonzero(np.sum(values, axis=0) != 1)[:1] if len(values) > 1 else np.zeros(0, np.intp)
+
+
+def summary_of(shard: Shard, start: int, total: int, stated: Pipeline, settings: Settings) -> Summary:
+    return summarise(stated, Chunk(shard.labelled(stated), settings, start, total))

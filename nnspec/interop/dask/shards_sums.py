@@ -15,8 +15,7 @@ from nnspec.inference.cost import cost
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import Confusion, Scores, of_positives, overall, score
 from nnspec.interop.dask.client import Cluster
-from nnspec.interop.dask.shards_learning import Sharded
-from nnspec.interop.dask.shards_reading import Shard
+from nnspec.interop.dask.shards_learning import Shard, Sharded
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
