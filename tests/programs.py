@@ -8,20 +8,28 @@ from hypothesis.extra.numpy import arrays
 
 from nnspec.ir.column_checks import unused_options
 from nnspec.ir.columns import Column, Columns, Decision, EncodingClause, Polynomial
-from nnspec.ir.expectations import (
+from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
+from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
+from nnspec.ir.spec import (
     MEASURES,
     SETS,
+    SHAPES,
     ExpectCost,
     ExpectGradients,
     ExpectLayers,
     ExpectMeasure,
     ExpectRow,
     Figure,
+    File,
+    Folds,
+    Generated,
+    Reading,
+    Rows,
+    Share,
+    Sources,
+    SpecIR,
+    Weighing,
 )
-from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
-from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
-from nnspec.ir.sources import SHAPES, File, Folds, Generated, Reading, Rows, Share, Sources, Weighing
-from nnspec.ir.spec import SpecIR
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES, Tape
 from nnspec.maths.losses import Loss

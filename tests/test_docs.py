@@ -12,7 +12,7 @@ import pytest
 
 import nnspec
 from nnspec.ir.network import WeightsFile
-from nnspec.ir.sources import File
+from nnspec.ir.spec import File
 from nnspec.ir.writer import write
 from nnspec.language import candidates, parse
 

@@ -24,11 +24,10 @@ from nnspec.inference.truth_table import truth_table
 from nnspec.interop import model_files
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, roll, unroll
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.ir.writer import layers_statement, spec_of, write_model
-from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import Objective
 from nnspec.report.diagram import draw
 from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.saving import refuse_to_replace_unless, replacing
@@ -132,9 +131,9 @@ class Model:
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """The scores, under the keys that --json uses: "accuracy", "rmse", "baseline" and so on."""
         predictor, labelled, counts = self._labelled(self._table(X, y))
-        features = predictor.encoder.cells(labelled, predictor.precision, counts)
+        features = predictor.encoder.features(labelled, predictor.precision, counts)
         self._warn_of(labelled, features, counts, stacklevel=3)
-        values = predictor.encoder.values(predictor.from_cells.outputs(features))
+        values = predictor.encoder.values(predictor.from_features.outputs(features))
         return score(predictor.encoder.lowered, labelled, values).as_dict()
 
     def report(self, path: str | PathLike[str], X: Any, y: Any = None) -> None:
@@ -173,9 +172,9 @@ class Model:
 
     def _outputs(self, table: Table) -> np.ndarray:
         predictor, counts = self.predictor, CellCounts()
-        features = predictor.encoder.cells(table, predictor.precision, counts)
+        features = predictor.encoder.features(table, predictor.precision, counts)
         self._warn_of(table, features, counts, stacklevel=4)
-        return predictor.from_cells.outputs(features)
+        return predictor.from_features.outputs(features)
 
     def _warn_of(self, table: Table, features: np.ndarray, counts: CellCounts, stacklevel: int) -> None:
         lines = counts.lines() if counts else []

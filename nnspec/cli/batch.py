@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import typer
 
 from nnspec.cli.failures import ENDINGS, FINE, INTERRUPTED, Failure
-from nnspec.cli.rendering.terminal import say, show, show_file
+from nnspec.cli.terminal import say, show, show_file
 from nnspec.report.document import Block, Styled
 from nnspec.support.diagnostics import error
 

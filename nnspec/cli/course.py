@@ -16,13 +16,11 @@ import typer
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
 from nnspec.cli.failures import FAILED, FINE
-from nnspec.cli.options import Data, Json, OneSpec, Specs, Threads
-from nnspec.cli.output_files import check_other_output
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import say, show_file, tell
-from nnspec.cli.specs import files_read, with_files
+from nnspec.cli.files import check_other_output, files_read, with_files
+from nnspec.cli.options import Data, Json, OneSpec, Specs, Threads, with_reading
+from nnspec.cli.terminal import say, show_file, tell
 from nnspec.dataset import prepare
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.report.checks import gradient_sections, learning_curve_sections
 from nnspec.report.document import Block, Lines, Notes, Prose
 from nnspec.report.markup import FORMATS

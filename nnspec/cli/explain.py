@@ -8,17 +8,16 @@ import typer
 
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec
-from nnspec.cli.options import Json, OneModel, Threads
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.explanations import contribution_lines, importance_lines
-from nnspec.cli.rendering.terminal import warn
-from nnspec.cli.specs import finished_model
+from nnspec.cli.files import finished_model
+from nnspec.cli.options import Json, OneModel, Threads, with_reading
+from nnspec.cli.terminal import warn
 from nnspec.dataset import header_hints, reading_for
 from nnspec.features.counts import CellCounts
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.predictor import Predictor
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.ir.writer import spec_of
+from nnspec.report.explanations import contribution_sections, importance_sections
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.wording import plural
 from nnspec.tables.formats.files import read_table
@@ -57,7 +56,7 @@ def explain(
         table = read_table(*source, every_row=row is not None)  # rows count as in `predict`
         if row is None:
             ranked = importance(predictor, table, of, counts)
-            lines, found = partial(importance_lines, ranked), ranked.as_dict()
+            lines, found = partial(importance_sections, ranked), ranked.as_dict()
         else:
             if row > table.rows:
                 raise error(
@@ -65,7 +64,7 @@ def explain(
                 )
             others = read_table(*source) if file.is_file() else table  # a pipe cannot be read again
             why = contributions(predictor, table.take(slice(row - 1, row)), others, of, counts)
-            lines, found = partial(contribution_lines, why, row), why.as_dict()
+            lines, found = partial(contribution_sections, why, row), why.as_dict()
         for line in counts.lines():
             warn(line)
         findings = [finding.as_dict() for finding in (*table.findings, *counts.findings())]

@@ -6,14 +6,12 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.options import ModelOutput, OneModel, Threads
-from nnspec.cli.output_files import check_model_path, check_other_output, model_path
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import show
-from nnspec.cli.specs import files_read, finished_model
+from nnspec.cli.files import check_model_path, check_other_output, files_read, finished_model, model_path
+from nnspec.cli.options import ModelOutput, OneModel, Threads, with_reading
+from nnspec.cli.terminal import show
 from nnspec.dataset import header_hints, reading_for
 from nnspec.interop import model_files
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.ir.writer import layers_statement, spec_of
 from nnspec.report.document import Code, Notes, strong_line
 from nnspec.support.diagnostics import error

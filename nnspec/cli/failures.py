@@ -1,7 +1,6 @@
 """Whatever goes wrong -> a message on standard error, an object for --json, and an exit status."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,16 +10,14 @@ from typing import Any
 
 import typer
 
-from nnspec.cli.rendering.terminal import tell, warn
+from nnspec.cli.terminal import tell, warn
 from nnspec.report.document import Styled
-from nnspec.report.failures import as_spec_error, is_bug
-from nnspec.support.diagnostics import Diagnostic, Span, TrainingError
+from nnspec.support.diagnostics import Diagnostic, Span, TrainingError, as_spec_error, is_bug
 
 FINE, FAILED, REFUSED = 0, 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as shells report SIGINT and SIGPIPE
 # These end the whole call, not just one spec's part of it.
 ENDINGS = (BrokenPipeError, typer.Exit)
-_READING_OPTION = re.compile(r"(?:`|as in |write )(arrays|decimal|encoding|missing|separator|sheet|skip) ")
 
 
 class Failure:
@@ -44,12 +41,11 @@ class Failure:
 
 def _with_flag(diagnostic: Diagnostic) -> Diagnostic:
     """Readers advise what to write in a spec, which is no help for a file that the command line names."""
-    option = _READING_OPTION.search(diagnostic.fix or "")
     name = Path(diagnostic.span.file).name if diagnostic.span else ""
     is_given = name == "standard input" or any(word.endswith(name) for word in sys.argv[1:])
-    if not (option and name and is_given) or name.lower().endswith(".nn"):
+    if not (diagnostic.option and name and is_given) or name.lower().endswith(".nn"):
         return diagnostic
-    return replace(diagnostic, fix=f"{diagnostic.fix} (on the command line: --{option[1]})")
+    return replace(diagnostic, fix=f"{diagnostic.fix} (on the command line: --{diagnostic.option})")
 
 
 def _diagnostic_as_dict(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.options import Threads
-from nnspec.cli.output_files import check_output
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import joined, say, styled
+from nnspec.cli.files import check_output
+from nnspec.cli.options import Threads, with_reading
+from nnspec.cli.terminal import say
 from nnspec.dataset.starter import starter_text
-from nnspec.ir.sources import File, Reading
+from nnspec.ir.spec import File, Reading
+from nnspec.report.document import Styled
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.saving import replacing
 
@@ -47,8 +47,8 @@ def new(
     _refuse_existing(spec)  # reading may have taken a while
     with replacing(spec) as written:
         written.write(text.encode())
-    say(*(joined("  ", line) if line else "" for line in text.split("\n")))
-    say(joined(styled(f"Wrote {spec}", bold=True), f". Next: nnspec train {shlex.quote(str(spec))}"))
+    say(*(f"  {line}" if line else "" for line in text.split("\n")))
+    say([Styled(f"Wrote {spec}", "strong"), f". Next: nnspec train {shlex.quote(str(spec))}"])
 
 
 def _refuse_existing(spec: Path) -> None:

@@ -1,11 +1,24 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share, with those that say how a data file is read."""
 
+import functools
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+_READING_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "encoding": (str, "NAME", "The data file's text encoding, if it is not UTF-8."),
+    "separator": (str, "CHAR", "What separates its cells: a character, `tab` or `space`."),
+    "decimal": (str, "CHAR", "Its decimal mark."),
+    "skip": (int, "N", "How many of its first lines to pass over."),
+    "sheet": (str, "NAME", "Its sheet, in a workbook."),
+    "missing": (list[str], "TEXT", "How it spells a missing cell. May be repeated."),
+    "arrays": (str, "X,y", "Its arrays, in a .mat or .npz file."),
+}
 
 
 def _limit_threads(threads: int | None) -> int | None:
@@ -53,3 +66,27 @@ ModelOutput = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="MODEL", help="Where to save. The default is NAME.trained.nn."),
 ]
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command --separator and its like, in place of its keyword-only parameter `reading`."""
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        from nnspec.language import parse_reading  # it loads NumPy, which --help does without
+
+        given = {name: arguments.pop(name, None) for name in _READING_OPTIONS}
+        command(**arguments, reading=parse_reading(**given))
+
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        parameters += map(_parameter, _READING_OPTIONS) if parameter.name == "reading" else [parameter]
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapped
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, metavar, meaning = _READING_OPTIONS[name]
+    annotation = Annotated[kind | None, typer.Option(f"--{name}", metavar=metavar, help=meaning)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -10,21 +10,19 @@ from typing import Annotated
 import typer
 
 from nnspec import language
-from nnspec.cli.options import OneModel, Threads
-from nnspec.cli.output_files import check_other_output
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering import csv_text
-from nnspec.cli.rendering.terminal import is_terminal, say, tell, warn
-from nnspec.cli.specs import files_read, finished_model
+from nnspec.cli.files import check_other_output, files_read, finished_model
+from nnspec.cli.options import OneModel, Threads, with_reading
+from nnspec.cli.terminal import is_terminal, say, tell, warn
 from nnspec.dataset import header_hints, reading_for
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Argmax, Quantity
 from nnspec.inference.drift import Drift, drift_lines, row_flags
 from nnspec.inference.intervals import Intervals
 from nnspec.inference.predictor import Predictor
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.ir.spelling import name_listing, quoted, write_name
 from nnspec.ir.writer import spec_of
+from nnspec.report import csv_text
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding, notes_of
 from nnspec.support.saving import replacing
@@ -32,8 +30,7 @@ from nnspec.support.wording import plural
 from nnspec.tables.formats.files import expand, stream_table, verbatim
 from nnspec.tables.formats.joining import joined_findings
 from nnspec.tables.matching import align, find_columns
-from nnspec.tables.names import distinct_names
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, distinct_names
 
 _STREAM = Path("-")
 _OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".gz", ".zip", ".npz", ".npy", ".mat", ".json", ".nn")

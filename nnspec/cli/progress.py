@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nnspec.cli.rendering.terminal import is_terminal
+from nnspec.cli.terminal import is_terminal
 from nnspec.report.sections import duration
 from nnspec.train.run import Progress, Watch
 

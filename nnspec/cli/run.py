@@ -13,16 +13,12 @@ import typer
 from nnspec import language
 from nnspec.cli.batch import Answer, each_spec, expand, or_failure
 from nnspec.cli.failures import FAILED, FINE, INTERRUPTED, Failure
-from nnspec.cli.options import Json, OneSpec, Scheduler, Scored, Specs, Threads
-from nnspec.cli.output_files import check_other_output
+from nnspec.cli.files import check_other_output, files_read, has_random_weights, with_files
+from nnspec.cli.options import Json, OneSpec, Scheduler, Scored, Specs, Threads, with_reading
 from nnspec.cli.progress import progress_bar
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import show, warn
-from nnspec.cli.specs import files_read, has_random_weights, with_files
+from nnspec.cli.terminal import show, warn
 from nnspec.dataset import prepare
-from nnspec.ir.expectations import Expectation
-from nnspec.ir.sources import Reading
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Expectation, Reading, SpecIR
 from nnspec.report.document import strong_line
 from nnspec.report.sections import result_sections, verdict_lines
 from nnspec.results import driver

@@ -10,15 +10,13 @@ from nnspec import language
 from nnspec.api.report import check_format, save_report
 from nnspec.api.sweep import workers_at
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.options import Data, Json, ModelOutput, OneSpec, Scheduler, Threads
-from nnspec.cli.output_files import check_model_path, check_output, model_path
+from nnspec.cli.files import check_model_path, check_output, files_read, model_path, with_files
+from nnspec.cli.options import Data, Json, ModelOutput, OneSpec, Scheduler, Threads, with_reading
 from nnspec.cli.progress import progress_bar
-from nnspec.cli.reading import with_reading
-from nnspec.cli.rendering.terminal import tell
 from nnspec.cli.run import status_of
-from nnspec.cli.specs import files_read, with_files
+from nnspec.cli.terminal import tell
 from nnspec.cli.train import save_model
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.report.document import strong_line
 from nnspec.report.sections import result_sections
 from nnspec.report.sweeps import sweep_sections, trial_rows
@@ -116,7 +114,7 @@ def _check_outputs(model: Path, csv: Path | None, report: Path | None, inputs: l
 
 
 def _write_csv(path: Path, rows: list[list[str]]) -> None:
-    from nnspec.cli.rendering.csv_text import header_line  # it loads pyarrow, which is slow
+    from nnspec.report.csv_text import header_line  # it loads pyarrow, which is slow
 
     with replacing(path) as file:
         file.writelines(map(header_line, rows))

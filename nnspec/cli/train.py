@@ -11,14 +11,11 @@ import typer
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.options import Data, Json, ModelOutput, Scheduler, Specs, Threads
-from nnspec.cli.output_files import check_model_path, model_path
-from nnspec.cli.reading import with_reading
+from nnspec.cli.files import check_model_path, files_read, model_path, with_files
+from nnspec.cli.options import Data, Json, ModelOutput, Scheduler, Specs, Threads, with_reading
 from nnspec.cli.run import answer_of, run_spec, status_of
-from nnspec.cli.specs import files_read, with_files
 from nnspec.ir.recipe import Training
-from nnspec.ir.sources import Reading
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Reading, SpecIR
 from nnspec.report.document import strong_line
 from nnspec.report.sections import model_comments, result_sections
 from nnspec.results.result import Result

@@ -10,7 +10,7 @@ from nnspec.dataset import Dataset, folds, hold_out, row_weights
 from nnspec.features.encoder import Encoder
 from nnspec.inference.cost import cost
 from nnspec.ir.model import ModelIR
-from nnspec.ir.sources import File, Folds, Share
+from nnspec.ir.spec import File, Folds, Share
 from nnspec.report.canvas import matplotlib, new_axes, saved, styled
 from nnspec.report.diagram import NEGATIVE, POSITIVE
 from nnspec.support.diagnostics import error

@@ -7,8 +7,7 @@ import numpy as np
 from nnspec.features.targets import read_targets
 from nnspec.ir.columns import Column, Pipeline, Schema
 from nnspec.ir.network import Network, WeightsFile
-from nnspec.ir.sources import File, Folds, Share
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, Folds, Share, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.ir.sources import File, Generated, Reading, Rows
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, Generated, Reading, Rows, SpecIR
 from nnspec.ir.writer import source_statement
-from nnspec.language.reading import inherit
+from nnspec.language.values import inherit
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import Finding
 from nnspec.tables.formats.objects import from_python, from_rows

@@ -29,10 +29,8 @@ from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.column_checks import Use, product_count
 from nnspec.ir.columns import Column, Reference, Schema
-from nnspec.ir.expectations import ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, Network
-from nnspec.ir.sources import File, Share
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import ExpectRow, ExpectTruth, File, Share, SpecIR
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
 from nnspec.support.diagnostics import error
@@ -40,8 +38,7 @@ from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
 from nnspec.tables.cells.values import numbers_of, refuse_infinite, tally
 from nnspec.tables.matching import align, find_columns
-from nnspec.tables.names import folded
-from nnspec.tables.table import Table, Words
+from nnspec.tables.table import Table, Words, folded
 
 _SEEN_BEFORE = Finding(
     "seen_before",

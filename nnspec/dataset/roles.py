@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 from nnspec.ir.column_checks import CLAUSES, Use, in_two_roles, typed_conflicts
 from nnspec.ir.columns import CellFormat, Column, Reference
-from nnspec.ir.sources import File
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, SpecIR
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.wording import plural
 from nnspec.tables.matching import find_columns, rename
-from nnspec.tables.names import input_names
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, input_names
 
 NO_COLUMN = "none"  # `group by none` and `order by none` turn the defaults off
 

@@ -14,12 +14,12 @@ from nnspec.dataset.infer.evidence import label_codes
 from nnspec.dataset.infer.splitting import times_of
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Folds, Share
+from nnspec.ir.spec import Folds, Share
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.spelling import Key, key_of
+from nnspec.tables.cells.labels import Key, key_of
 from nnspec.tables.cells.values import cells_of, labels_of, tally
 from nnspec.tables.formats import joining
 from nnspec.tables.table import Numbers, Table, Words

@@ -13,8 +13,7 @@ from nnspec.dataset.preparing import prepare
 from nnspec.dataset.roles import assign_roles, name_columns
 from nnspec.ir.columns import Column, Columns, Reference
 from nnspec.ir.recipe import Recipe, Training
-from nnspec.ir.sources import File, Share, Sources
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, Share, Sources, SpecIR
 from nnspec.ir.writer import write
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.wording import plural

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 from nnspec import language
 from nnspec.ir.network import Matrix, Network
-from nnspec.ir.sources import File
+from nnspec.ir.spec import File
 from nnspec.ir.spelling import write_formula, write_matrix, write_name
 from nnspec.language.grammar import first_words
 from nnspec.language.matrices import matrix_of
-from nnspec.language.reading import reading_of
 from nnspec.language.statements import STATEMENTS, innermost
 from nnspec.language.syntax import Syntax, read_any
 from nnspec.language.tokens import Fault, Token
+from nnspec.language.values import reading_of
 from nnspec.maths.activations import ACTIVATIONS
 from nnspec.maths.formula import PRIMITIVES
 from nnspec.maths.logic import GATES, OPERATORS, gate_weights
@@ -92,7 +92,7 @@ def _columns(syntax: Syntax, columns_of: ColumnsOf) -> Sequence[str]:
 def help_of(statement: str | None, word: str) -> str:
     """On a keyword in a statement, or with no statement, on the one that it opens."""
     if statement == "column" and word in first_words("encoding"):
-        from nnspec.features import ENCODINGS  # slow to import, and seldom asked for
+        from nnspec.features.encodings import ENCODINGS  # slow to import, and seldom asked for
 
         return ENCODINGS[word].help
     usage = STATEMENTS[statement].options.get(word) if statement else STATEMENTS[word]

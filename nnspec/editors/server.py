@@ -14,7 +14,7 @@ from pygls.lsp.server import LanguageServer
 
 from nnspec import language
 from nnspec.editors.assistance import completions, hover
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.language.formatter import format_spec
 from nnspec.language.highlighting import highlights
 from nnspec.language.tokens import Locator, shown

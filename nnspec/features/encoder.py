@@ -18,11 +18,10 @@ from nnspec.features.targets import read_targets, with_targets
 from nnspec.features.transforms import apply_formula, transformed
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Layer, Precision
-from nnspec.kernels.examples import Examples
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Examples, Expansion
 from nnspec.kernels.rescale import Rescale
 from nnspec.support.diagnostics import SpecError
-from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.labels import typed_labels
 from nnspec.tables.cells.values import changes_numbers
 from nnspec.tables.matching import align, made_up
 from nnspec.tables.table import Table
@@ -51,13 +50,13 @@ class Encoder:
             return None
         return self._inputs.rescale
 
-    def cells(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
+    def features(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
         """A feature for each input primitive. It may be the table's own matrix, so do not write to it."""
         return self._inputs.encode(self._aligned(table, False, counts), precision, counts)
 
     def units(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
         """A number for each input unit."""
-        features = self.cells(table, precision, counts)
+        features = self.features(table, precision, counts)
         return self.expansion.units(features) if self.expansion else features
 
     def flags(self, table: Table) -> list[Flag]:

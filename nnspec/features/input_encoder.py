@@ -13,20 +13,19 @@ from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.network import Precision
 from nnspec.ir.spelling import write_name
-from nnspec.kernels.expansion import CellKind, Expansion
+from nnspec.kernels.examples import Expansion, FeatureKind
 from nnspec.kernels.rescale import Rescale, column_ranges, row_chunks
 from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.memory import TOO_LARGE_FIX, require_memory
 from nnspec.support.wording import plural
-from nnspec.tables.cells.labels import MISSING, UNSEEN
-from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.labels import MISSING, UNSEEN, spell
 from nnspec.tables.cells.values import LARGEST, codes_of, numbers_of, plain_matrix, refuse_infinite, too_large
 from nnspec.tables.table import Table
 
 LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
 _CHUNK_FEATURES = 2**17  # a chunk stays in the cache
-_FEATURE_KINDS: dict[type, CellKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
+_FEATURE_KINDS: dict[type, FeatureKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
 
 
 class Flag(NamedTuple):

@@ -29,7 +29,7 @@ from nnspec.maths.activations import Activation
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing
-from nnspec.tables.cells.spelling import key_of
+from nnspec.tables.cells.labels import key_of
 from nnspec.tables.table import Table
 
 # A clause's keyword, a kind of input, or "target" for the outputs -> its encoding.

@@ -10,7 +10,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.maths.activations import Activation
 from nnspec.support.diagnostics import Span, error
-from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.labels import spell
 from nnspec.tables.cells.values import cells_of, labels_of, numbers_of, refuse_infinite
 from nnspec.tables.table import Table
 

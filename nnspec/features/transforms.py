@@ -10,7 +10,7 @@ from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.spelling import write_name
 from nnspec.maths.formula import Formula, Term, evaluate, formula_of
 from nnspec.support.diagnostics import error
-from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.labels import spell
 from nnspec.tables.table import Table
 
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, unroll
-from nnspec.kernels.backprop import Backprop
-from nnspec.kernels.blend import Blend
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import Objective
+from nnspec.kernels.forward import Blend
 
 
 def objective(model: ModelIR, examples: Examples, penalised: bool = True) -> Objective:

@@ -86,8 +86,8 @@ class _Mixer:
         first, *others = (align(table, model.pipeline, with_outputs=False) for table in tables)
         self._features = np.vstack(
             [
-                encoder.cells(first, model.precision, counts),
-                *(encoder.cells(each, model.precision) for each in others),
+                encoder.features(first, model.precision, counts),
+                *(encoder.features(each, model.precision) for each in others),
             ]
         )
         self.values = [
@@ -134,7 +134,7 @@ class _Mixer:
         return self.mixed(sources)
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
-        values = self._predictor.encoder.values(self._predictor.from_cells.outputs(features))
+        values = self._predictor.encoder.values(self._predictor.from_features.outputs(features))
         if not np.isfinite(values).all():
             raise error("the model's predictions for these rows are not all finite numbers")
         if isinstance(self.output, Quantity):

@@ -7,7 +7,7 @@ import numpy as np
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
 from nnspec.ir.model import ModelIR
-from nnspec.kernels.blend import Blend
+from nnspec.kernels.forward import Blend
 from nnspec.tables.table import Table
 
 
@@ -20,7 +20,7 @@ class Predictor:
         self.row_shape = (len(model.pipeline.inputs),)
 
     @cached_property
-    def from_cells(self) -> Blend:
+    def from_features(self) -> Blend:
         """Takes what `encoder.features` gives, which is also what `Examples.inputs` holds."""
         return Blend(self.model.members, expansion=self.encoder.expansion)
 
@@ -32,7 +32,7 @@ class Predictor:
 
     def outputs(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
         """The last layer's h, a row for each of the table's."""
-        return self.from_cells.outputs(self.encoder.cells(table, self.precision, counts))
+        return self.from_features.outputs(self.encoder.features(table, self.precision, counts))
 
     def values(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
         """The same in float64, with each quantity in the data's units."""

@@ -13,8 +13,7 @@ from nnspec.dataset import Dataset, row_weights
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
 from nnspec.features.targets import read_targets
-from nnspec.ir.expectations import MEASURES
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import MEASURES, SpecIR
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.labels import label_index
 from nnspec.tables.table import Table

@@ -16,7 +16,7 @@ from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import listing
 from nnspec.tables.cells.text import text_of
-from nnspec.tables.names import distinct_names, output_names
+from nnspec.tables.table import distinct_names, output_names
 
 
 def refuse_too_many(weights: int) -> None:

@@ -13,7 +13,7 @@ from nnspec.maths.activations import LINEAR, SIGMOID, STEP, TANH, Activation
 from nnspec.maths.formula import Term, formula_of
 from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
-from nnspec.tables.names import input_names, output_names
+from nnspec.tables.table import input_names, output_names
 
 LARGEST_FILE = 50 * limits.WEIGHTS  # a connection takes about 40 bytes
 _NEURONS = "neurons (num_inputs, activation_function, activation_steepness)"

@@ -14,8 +14,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.wording import listing
 from nnspec.tables.cells import text as cell_text
-from nnspec.tables.cells.labels import MISSING, UNSEEN, label_index
-from nnspec.tables.cells.spelling import EXACT_BELOW, key_of, number_in, spell
+from nnspec.tables.cells.labels import EXACT_BELOW, MISSING, UNSEEN, key_of, label_index, number_in, spell
 
 _CASES = (str, str.lower, str.upper, str.title, str.capitalize)
 _FEW_LABELS = 100  # up to here, a table has room for the rarer spellings of a number

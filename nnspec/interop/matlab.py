@@ -24,7 +24,7 @@ from nnspec.maths.formula import Formula, formula_of
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.support.version import VERSION
-from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.labels import typed_labels
 
 # A centre this many scales from zero would cancel most of float64's digits in the folded bias.
 _FARTHEST_FOLD = 1e10

@@ -103,7 +103,7 @@ def given(model: ModelIR, table: Table, most: int) -> Sample:
         raise error("there are no rows to measure the export on", Span(table.origin), "give some, or none")
     if table.rows > most:
         table = table.take(np.arange(most) * table.rows // most)
-    Predictor(model).encoder.cells(table, "float64")
+    Predictor(model).encoder.features(table, "float64")
     table = align(table, model.pipeline, with_outputs=False)
     return [
         codes_of(table, column, column.categories or ())[0].astype(np.int64)

@@ -8,8 +8,8 @@ from decimal import Decimal
 import numpy as np
 
 from nnspec.ir.columns import Cell, Reference
-from nnspec.ir.expectations import Figure
 from nnspec.ir.network import Precision
+from nnspec.ir.spec import Figure
 from nnspec.maths.formula import Formula, Step
 from nnspec.maths.logic import OPERATORS
 from nnspec.support.wording import listing

@@ -5,7 +5,10 @@ from dataclasses import fields
 from decimal import Decimal
 
 from nnspec.ir.columns import Column, Columns, Decision, Polynomial
-from nnspec.ir.expectations import (
+from nnspec.ir.model import Errors, ModelIR
+from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
+from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
+from nnspec.ir.spec import (
     SHARES,
     Comparison,
     Expectation,
@@ -15,12 +18,15 @@ from nnspec.ir.expectations import (
     ExpectRow,
     ExpectTruth,
     Figure,
+    File,
+    Folds,
+    Generated,
+    Reading,
+    Rows,
+    Share,
+    Sources,
+    SpecIR,
 )
-from nnspec.ir.model import Errors, ModelIR
-from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
-from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
-from nnspec.ir.sources import File, Folds, Generated, Reading, Rows, Share, Sources
-from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import (
     write_cell,
     write_digits,

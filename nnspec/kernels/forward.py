@@ -1,4 +1,4 @@
-"""A network, its weights and rows of inputs -> the last layer's values."""
+"""A network, or a blend of several, and rows of inputs -> the last layer's values."""
 
 import ctypes
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy import ndarray  # looking it up in np would be 3% of a row's time
 
+from nnspec.ir.model import Member
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import address_of, round_up
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Expansion
 from nnspec.kernels.layout import StoredWeights, WeightLayout
 from nnspec.kernels.rescale import Rescale, readable, reading_precision, row_chunks
 from nnspec.kernels.routines import callable_routine, routine
@@ -202,3 +203,13 @@ def layer_values(
             values.append(a)
         inputs = a
     return values
+
+
+class Blend(ForwardPass):
+    """Of a model's members. It takes raw numbers with `rescale`, or features with `expansion`."""
+
+    def __init__(
+        self, members: Sequence[Member], rescale: Rescale | None = None, expansion: Expansion | None = None
+    ) -> None:
+        weights = [weights_of(member.network, member.network.thetas, expansion) for member in members]
+        super().__init__(weights, [member.share for member in members], rescale)

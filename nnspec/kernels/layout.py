@@ -16,7 +16,7 @@ import numpy as np
 
 from nnspec.ir.network import Network
 from nnspec.kernels.arena import Arena, Buffer, divide_up, round_up
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Expansion
 from nnspec.kernels.host import CACHE_LINE, ITEM_BYTES, host
 from nnspec.kernels.rescale import Rescale
 from nnspec.kernels.routines import callable_routine

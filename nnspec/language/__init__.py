@@ -15,7 +15,7 @@ from pathlib import Path
 from nnspec.ir.spec import SpecIR
 from nnspec.language.grid import TOO_LARGE, Grid, Setting, SweepNeeded
 from nnspec.language.large_models import load_in_batches
-from nnspec.language.reading import parse_reading
+from nnspec.language.values import parse_reading
 from nnspec.support.diagnostics import Diagnostic, Span, error
 from nnspec.support.limits import SPEC_BYTES
 

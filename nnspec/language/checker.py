@@ -8,17 +8,16 @@ from nnspec.ir.columns import Column, Columns
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe
-from nnspec.ir.sources import File, Sources
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, Sources, SpecIR
 from nnspec.language.draft import Draft
 from nnspec.language.formats import format_of, migrated
 from nnspec.language.formulas import in_order_of_use
 from nnspec.language.networks import build_layers, build_members, expand_logic, expand_truth
-from nnspec.language.reading import inherit
 from nnspec.language.rules import RULES
 from nnspec.language.statements import STATEMENTS, example_fix
 from nnspec.language.syntax import Statement, Syntax
 from nnspec.language.tokens import MOST_FAULTS, Fault, Locator
+from nnspec.language.values import inherit
 from nnspec.support.diagnostics import Span, nearest
 
 # The steps that join statements, each with those that it reads. After a fault in one of them the step

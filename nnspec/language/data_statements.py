@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from nnspec.ir.columns import UNKNOWN_FORMAT, Cell, Decision, EncodingClause, Polynomial
-from nnspec.ir.sources import File, Folds, Generated, Rows, Share, Weighing
+from nnspec.ir.spec import File, Folds, Generated, Rows, Share, Weighing
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
 from nnspec.language.grammar import Node
-from nnspec.language.plain_rows import rows_of
-from nnspec.language.reading import decimal_of, reading_of
+from nnspec.language.matrices import rows_of
 from nnspec.language.tokens import Fault, Token, shown, unknown
 from nnspec.language.values import (
     NOT_NEGATIVE,
@@ -19,10 +18,12 @@ from nnspec.language.values import (
     SHARE,
     Range,
     cell_of,
+    decimal_of,
     distinct,
     number_in,
     number_of,
     path_of,
+    reading_of,
     reference_of,
     split_row,
     text_of,

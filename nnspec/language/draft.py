@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.ir.columns import Reference
-from nnspec.ir.expectations import Expectation
 from nnspec.ir.model import Errors
 from nnspec.ir.network import Random, WeightsFile, Zeros
+from nnspec.ir.spec import Expectation
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Token
 from nnspec.maths.activations import ACTIVATIONS, Activation

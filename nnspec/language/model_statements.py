@@ -6,7 +6,10 @@ Each public function has its statement's keyword as its name, and takes what fol
 from collections.abc import Callable
 from typing import Any, cast
 
-from nnspec.ir.expectations import (
+from nnspec.ir.model import Errors, Factor
+from nnspec.ir.network import Random, WeightsFile, Zeros
+from nnspec.ir.recipe import OPTION_METHODS, Training
+from nnspec.ir.spec import (
     SHARES,
     Comparison,
     Expectation,
@@ -18,9 +21,6 @@ from nnspec.ir.expectations import (
     ExpectTruth,
     Figure,
 )
-from nnspec.ir.model import Errors, Factor
-from nnspec.ir.network import Random, WeightsFile, Zeros
-from nnspec.ir.recipe import OPTION_METHODS, Training
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenMember, WrittenWeights
 from nnspec.language.formulas import boolean_of, boolean_text, check_table_size, formula_of, truth_of
 from nnspec.language.grammar import Node, first_words

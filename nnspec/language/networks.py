@@ -11,7 +11,7 @@ import numpy as np
 
 from nnspec.ir.checks import least_weights
 from nnspec.ir.network import Layer, Matrix, Network, Random, Weights, Zeros
-from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Rows
 from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft, NamedFormula, Units, WrittenLayer, WrittenWeights
 from nnspec.language.formulas import check_table_size

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from nnspec.ir.checks import training_conflicts
 from nnspec.ir.column_checks import Use, in_two_roles, polynomial_conflicts, stated_conflicts
 from nnspec.ir.columns import Reference
-from nnspec.ir.expectations import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth
 from nnspec.ir.network import Matrix, WeightsFile
-from nnspec.ir.sources import Rows
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import ExpectGradients, ExpectLayers, ExpectRow, ExpectTruth, Rows, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of

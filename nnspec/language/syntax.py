@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnspec.language.grammar import Choices, Node, Parser, choices_in, first_words, matcher
-from nnspec.language.matrices import matrix_at
-from nnspec.language.plain_rows import plain_rows_at
+from nnspec.language.matrices import matrix_at, plain_rows_at
 from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
 from nnspec.support.limits import EXPRESSION_DEPTH, FORMULA_PARTS, MEMBERS, ROW_PARTS
 

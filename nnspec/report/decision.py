@@ -15,7 +15,7 @@ from nnspec.inference.intervals import Intervals
 from nnspec.inference.scores import positive_class, trade_off
 from nnspec.inference.values import column_values, spell_value
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Generated, Rows
+from nnspec.ir.spec import Generated, Rows
 from nnspec.ir.spelling import quoted
 from nnspec.report import plots
 from nnspec.report.document import (

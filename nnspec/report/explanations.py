@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnspec.inference.importance import Effect, Importance
+from nnspec.inference.importance import Contributions, Effect, Importance
 from nnspec.report.document import (
     LONGEST_NAME,
     Abridged,
@@ -21,11 +21,11 @@ from nnspec.report.document import (
 from nnspec.report.scores import change, level
 from nnspec.support.wording import plural
 
-MOST_COLUMNS = 30
+_MOST_COLUMNS = 30
 _MOST_DRAWN = 6  # effects
 
 
-def ranking_section(found: Importance, most: int = MOST_COLUMNS) -> Section:
+def ranking_section(found: Importance, most: int = _MOST_COLUMNS) -> Section:
     shown = list(found.importance.items())[:most]
     largest = shown[0][1] or 1
     rows: list[list[Text]] = [
@@ -80,3 +80,23 @@ def _effect_bars(found: Importance) -> list[Block]:
             title += f", on {abridged(effect.of, 60)}"
         sections.append(Section(title, [TextTable(rows, left=[0, 1], has_header=False)]))
     return sections
+
+
+def importance_sections(found: Importance) -> list[Block]:
+    return [ranking_section(found), Section("Effects", effect_blocks(found))]
+
+
+def contribution_sections(why: Contributions, row: int) -> list[Block]:
+    shares = list(why.contributions.items())
+    shown = [(name, why.values[name], share) for name, share in shares[:_MOST_COLUMNS]]
+    if rest := shares[_MOST_COLUMNS:]:
+        shown.append((plural(len(rest), "other column"), "", sum(share for _, share in rest)))
+    largest = max(abs(share) for *_, share in shown) or 1
+    rows: list[list[Text]] = [["the average row", "", "", level(why.base, why.is_probability)]]
+    for name, value, share in shown:
+        bar = Bar(abs(share) / largest, share < 0)
+        rows.append([Name(name, 30), Name(value, 20), bar, change(share, why.is_probability)])
+    rows.append(["this row", "", "", level(why.prediction, why.is_probability)])
+    return [
+        Section(f"Why row {row:,} has this {why.of}", [TextTable(rows, left=[0, 1, 2], has_header=False)])
+    ]

@@ -13,7 +13,7 @@ from nnspec.features.targets import read_targets
 from nnspec.inference.scores import SETS, TradeOff
 from nnspec.inference.values import sample, sampled_rows
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import File
+from nnspec.ir.spec import File
 from nnspec.report.canvas import MOST_POINTS, described, matplotlib, new_axes, plot_section
 from nnspec.report.diagram import FAINT, INK, NEGATIVE, POSITIVE
 from nnspec.report.document import Section, shortened

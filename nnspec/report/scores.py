@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.inference.scores import SETS, Confusion, Scores, score_weights
-from nnspec.ir.expectations import QUANTITY_MEASURES
+from nnspec.ir.spec import QUANTITY_MEASURES
 from nnspec.ir.spelling import quoted
 from nnspec.report.document import (
     LONGEST_CLASS,

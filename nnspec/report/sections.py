@@ -13,7 +13,7 @@ from nnspec.inference.drift import drift_lines
 from nnspec.inference.gate_names import name_gates
 from nnspec.inference.truth_table import TruthTable, unit_names
 from nnspec.ir.model import ModelIR
-from nnspec.ir.sources import File, Rows
+from nnspec.ir.spec import File, Rows
 from nnspec.ir.writer import expect_statement, layers_statement, recipe_statements, sources_statements
 from nnspec.report.charts import cost_chart
 from nnspec.report.document import (

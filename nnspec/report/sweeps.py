@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from nnspec.report.document import Block, Caption, Lines, Notes, Section, TextTable, left_out
 from nnspec.report.scores import figure_column, title_of
 from nnspec.report.sections import duration
-from nnspec.results.sweeps import Sweep, Trial
+from nnspec.results.sweeps import Sweep
 from nnspec.support.wording import plural
+from nnspec.train.sweeps.ranking import SweepTrial
 
 _MOST_RANKED, _MOST_FAILED = 30, 8
 _BESIDE = ("log_loss", "r2")  # shown next to the measure that ranks
@@ -28,7 +29,7 @@ def sweep_sections(done: Sweep) -> list[Block]:
     ]
 
 
-def _ranking(done: Sweep, trials: Sequence[Trial]) -> Block:
+def _ranking(done: Sweep, trials: Sequence[SweepTrial]) -> Block:
     measure = done.measure
     like = _WRITTEN_LIKE.get(measure, measure)
     figures = [

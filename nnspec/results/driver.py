@@ -12,8 +12,8 @@ from nnspec.inference.drift import Drift
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import require_threshold, score, score_folds, score_weights
 from nnspec.inference.truth_table import truth_table
-from nnspec.ir.expectations import Expectation, ExpectGradients
 from nnspec.ir.model import ModelIR
+from nnspec.ir.spec import Expectation, ExpectGradients
 from nnspec.results.expectations import check_expectations, verdicts
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError
@@ -112,8 +112,8 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
                 examples = encoder.examples(table, model.precision, counts, weights)
                 features, total = examples.inputs, cost(model, examples)
             else:
-                features = encoder.cells(table, model.precision, counts)
-            values = encoder.values(predictor.from_cells.outputs(features))
+                features = encoder.features(table, model.precision, counts)
+            values = encoder.values(predictor.from_features.outputs(features))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
             if name != "train" or dataset.spec.trained:  # else learning has counted the same cells
                 findings += counts.of_part(name)
@@ -124,7 +124,7 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
     return replace(
         result,
         columns=tuple(lines),
-        findings=tuple(findings),
+        findings=(*findings, *(result.run.findings if result.run else ())),
         scores=scores,
         cost=total,
         truth_table=truth,

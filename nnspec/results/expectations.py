@@ -15,7 +15,7 @@ from nnspec.dataset import Dataset, fit_pipeline, row_weights
 from nnspec.inference.cost import cost
 from nnspec.inference.truth_table import boolean_rows, hidden_names, hidden_values
 from nnspec.ir.columns import Column, Schema
-from nnspec.ir.expectations import (
+from nnspec.ir.spec import (
     CLASS_MEASURES,
     Comparison,
     Expectation,
@@ -26,18 +26,16 @@ from nnspec.ir.expectations import (
     ExpectRow,
     ExpectTruth,
     Figure,
+    Rows,
 )
-from nnspec.ir.sources import Rows
 from nnspec.ir.spelling import name_listing, write_digits, write_name
 from nnspec.ir.writer import layers_statement
 from nnspec.results.verdict import Verdict
 from nnspec.support.diagnostics import Diagnostic, SpecError, error
 from nnspec.support.wording import listing, plural
-from nnspec.tables.cells.labels import label_index
-from nnspec.tables.cells.spelling import key_of
+from nnspec.tables.cells.labels import key_of, label_index
 from nnspec.tables.formats.objects import from_rows
-from nnspec.tables.names import folded
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, folded
 
 if TYPE_CHECKING:
     from nnspec.results.result import Result

@@ -14,10 +14,9 @@ from nnspec.features.encoder import Encoder
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Layer, Network, roll, unroll
 from nnspec.ir.recipe import Recipe
-from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward, layer_values
-from nnspec.kernels.objective import Objective
 from nnspec.kernels.threads import parallel_map
 from nnspec.maths.derivative import kinks
 from nnspec.maths.formula import Formula, evaluate

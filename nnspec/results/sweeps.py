@@ -17,15 +17,13 @@ from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError, TrainingError, error
 from nnspec.support.limits import SWEEP_TRIALS
 from nnspec.support.wording import plural
-from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.labels import number_in
 from nnspec.tables.table import Table
 from nnspec.train.run import Map, Watch
 from nnspec.train.sweeps.cross_validation import CrossValidation, Entrant, Fault, SharedFolds
 from nnspec.train.sweeps.ranking import SweepTrial, measure_for, ranked
 from nnspec.train.sweeps.trial_cache import TrialCache
 from nnspec.train.trainer import train
-
-Trial = SweepTrial
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nnspec.ir.expectations import Expectation
+from nnspec.ir.spec import Expectation
 from nnspec.ir.writer import expect_statement
 
 

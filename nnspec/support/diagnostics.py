@@ -38,6 +38,7 @@ class Diagnostic:
     span: Span | None = None
     fix: str | None = None
     edits: tuple[Edit, ...] = ()  # the fix, where an editor can make it
+    option: str | None = None  # the reading option that the fix advises, such as "encoding"
 
     def __str__(self) -> str:
         lines = [f"{self.span}: error: {self.cause}" if self.span else f"error: {self.cause}"]
@@ -79,8 +80,10 @@ class DataWarning(UserWarning):
     """Rows were used, but something in them was filled, dropped or never seen in training."""
 
 
-def error(cause: str, span: Span | None = None, fix: str | None = None) -> SpecError:
-    return SpecError(Diagnostic(cause, span, fix))
+def error(
+    cause: str, span: Span | None = None, fix: str | None = None, option: str | None = None
+) -> SpecError:
+    return SpecError(Diagnostic(cause, span, fix, option=option))
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
@@ -98,3 +101,21 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the package {missing.name}, which is not installed",
             fix=f'install the extra nnspec[{extra}]: in the nnspec folder, run pip install ".[{extra}]"',
         ) from None
+
+
+def is_bug(fault: Exception) -> bool:
+    return not isinstance(fault, SpecError | TrainingError | MemoryError | OSError)
+
+
+def as_spec_error(fault: Exception) -> SpecError:
+    """Whatever went wrong, with a cause and, where they are known, a place and a fix."""
+    if isinstance(fault, SpecError):
+        return fault
+    if isinstance(fault, TrainingError):
+        return error(str(fault))
+    if isinstance(fault, MemoryError):
+        return error("there is not enough memory", fix="use fewer rows or a smaller network")
+    if isinstance(fault, OSError):
+        return error(fault.strerror or str(fault), Span(str(fault.filename)) if fault.filename else None)
+    cause = f"nnspec has a bug: {type(fault).__name__}: {fault}"
+    return error(cause, fix="please report it, with what NNSPEC_TRACEBACK=1 shows")

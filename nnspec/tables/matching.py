@@ -10,8 +10,7 @@ from nnspec.ir.spelling import name_listing, write_name
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
-from nnspec.tables.names import folded
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, folded
 
 _MADE_UP = re.compile(r"x\d+|y\d*")
 _CASED_UNIT = (

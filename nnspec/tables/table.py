@@ -1,9 +1,11 @@
-"""The table that every reader gives and every encoding takes: named columns in NumPy arrays."""
+"""The table that every reader gives and every encoding takes: columns in NumPy arrays, and their names."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -13,10 +15,12 @@ from nnspec.ir.columns import TICKS_PER_SECOND
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import CURRENCIES
+from nnspec.tables.cells.text import CURRENCIES, tidy
 
 Selection = np.ndarray | slice  # row indices
 _ALL = slice(None)
+
+UNNAMED_INDEX = "__index_level_"  # how the column starts in which Arrow stores a pandas index of no name
 
 
 class Clues(NamedTuple):
@@ -189,5 +193,35 @@ def ragged(count: int, width: int, span: Span) -> SpecError:
     if count < width:
         fix = "add the cells that it lacks, empty if need be; `skip N` passes over lines above the table"
     return error(
-        f"this row has {plural(count, 'cell')}, but the table has {plural(width, 'column')}", span, fix
+        f"this row has {plural(count, 'cell')}, but the table has {plural(width, 'column')}",
+        span,
+        fix,
+        option="skip" if count < width else None,
     )
+
+
+@lru_cache(maxsize=8)
+def input_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(1, count + 1))
+
+
+def output_names(count: int) -> tuple[str, ...]:
+    return ("y",) if count == 1 else tuple(f"y{position}" for position in range(1, count + 1))
+
+
+def distinct_names(written: Iterable[str]) -> tuple[str, ...]:
+    """An empty name becomes x and its position; a repeated one gains _2, _3 and so on."""
+    given = [" ".join(tidy(name).split()) for name in written]
+    reserved, taken = set(given), {}
+    repeats: dict[str, int] = {}
+    for position, own in enumerate(given, 1):
+        name = stem = own or f"x{position}"
+        while name in taken or (name != own and name in reserved):
+            repeats[stem] = repeats.get(stem, 1) + 1
+            name = f"{stem}_{repeats[stem]}"
+        taken[name] = position
+    return tuple(taken)
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).split()).casefold()

@@ -13,8 +13,7 @@ from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import InputPrimitive, Ramps, Scaled
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.network import Layer, Matrix, Network
-from nnspec.kernels.examples import Examples
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Examples, Expansion
 
 MOST_BINS = 128  # for one column
 _ALL_BINS = 768  # for all the columns together
@@ -29,7 +28,7 @@ def bins_for(dataset: Dataset, encoder: Encoder) -> Bins:
     """For each quantity with more than two values and no bins of its own."""
     table, order = dataset.train, dataset.order
     assert table is not None
-    features = encoder.cells(table.take(slice(None, None, max(table.rows // _SAMPLE, 1))), "float32")
+    features = encoder.features(table.take(slice(None, None, max(table.rows // _SAMPLE, 1))), "float32")
     values = (np.diff(np.sort(features, axis=0), axis=0) > 0).sum(axis=0) + 1
     counts: dict[str, int] = {}
     for primitive, count in zip(encoder.lowered.inputs, values.tolist(), strict=True):

@@ -12,8 +12,8 @@ import numpy as np
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe, Training
+from nnspec.kernels.backprop import RowSums
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import RowSums
 from nnspec.train.run import Curve
 
 # A network and the smoothing -> sums over rows that live elsewhere, and how many rows those are.

@@ -11,7 +11,7 @@ import numpy as np
 from nnspec.ir.checks import numbers_in_pipeline, training_conflicts
 from nnspec.ir.model import Member
 from nnspec.ir.recipe import default_precision, with_defaults
-from nnspec.kernels.blend import Blend
+from nnspec.kernels.forward import Blend
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support.diagnostics import TrainingError, error
 from nnspec.train.candidate import Candidate, Fit, Job, Sums

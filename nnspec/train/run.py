@@ -9,7 +9,7 @@ import numpy as np
 from nnspec.dataset import Dataset, Fitted
 from nnspec.ir.model import ModelIR
 from nnspec.ir.recipe import Recipe
-from nnspec.support.findings import Finding
+from nnspec.support.findings import Finding, notes_of
 from nnspec.tables.table import Table
 
 CURVE_POINTS = 1000
@@ -91,8 +91,7 @@ class Run:
 
     @property
     def remarks(self) -> tuple[str, ...]:
-        """The findings that the choices do not already show."""
-        return tuple(each.text for each in self.findings if each.kind not in ("floor", "log"))
+        return tuple(notes_of(self.findings))
 
     @property
     def method(self) -> str:

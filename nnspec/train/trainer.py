@@ -2,24 +2,27 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nnspec.dataset import Dataset, fit_pipeline, initial_model
 from nnspec.ir.checks import numbers_in
 from nnspec.ir.model import Member, ModelIR
+from nnspec.ir.writer import decide_statement
 from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.train.candidate import Sums
 from nnspec.train.choice import Choice, no_worse_than_start, run_of
 from nnspec.train.engine import Engine, Trial
-from nnspec.train.finishing import finish
+from nnspec.train.intervals import with_errors
 from nnspec.train.run import Map, Run, Watch
 from nnspec.train.search.candidates import is_bare, may_blend
 from nnspec.train.search.ladders import first_candidate
 from nnspec.train.search.one_network import search_one_network
 from nnspec.train.search.outputs import with_floors
 from nnspec.train.splits import Split, held_out_of
+from nnspec.train.thresholds import with_threshold
 
 
 def train(
@@ -38,7 +41,7 @@ def train(
         run = _interrupted(engine, engine.best, dataset)
         if numbers_in(run.model) > (dataset.spec.recipe.budget or math.inf):
             raise
-    return replace(finish(run), seconds=time.perf_counter() - started)
+    return replace(_finish(run), seconds=time.perf_counter() - started)
 
 
 def search(engine: Engine, dataset: Dataset) -> Choice:
@@ -96,3 +99,24 @@ def _interrupted(engine: Engine, best: Trial, dataset: Dataset) -> Run:
     if not done.interrupted:
         run = replace(run, stop="Interrupted; kept the best fit so far.")
     return replace(run, dataset=dataset) if dataset.spec.trained else run
+
+
+def _finish(run: Run) -> Run:
+    """Held-out predictions give the threshold for `decide`, and the errors for intervals."""
+    run = with_errors(with_threshold(run))
+    return replace(run, findings=(*run.findings, *_outdated(run)))
+
+
+def _outdated(run: Run) -> Iterator[Finding]:
+    """What a trained model learned from held-out rows holds for its earlier weights alone."""
+    spec = run.dataset.spec
+    decision = spec.columns.decision
+    if spec.trained and decision and decision.above is not None:
+        text = (
+            f"`{decide_statement(decision)}` is kept from the earlier weights, so its recall may differ now; "
+            "to find it anew, train the original spec on all the rows"
+        )
+        yield Finding("threshold", text, evidence={"above": decision.above})
+    if spec.errors and not run.model.errors:
+        text = "the intervals were of the earlier weights, and are dropped; train the original spec anew"
+        yield Finding("intervals", text)

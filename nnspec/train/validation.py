@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from nnspec.dataset import Dataset, folds, hold_out, rejoin
-from nnspec.ir.sources import Folds, Share
+from nnspec.ir.spec import Folds, Share
 from nnspec.train.run import HeldOut
 from nnspec.train.splits import SharedFold, Split, held_out_of
 from nnspec.train.targets import Targets

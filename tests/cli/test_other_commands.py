@@ -5,7 +5,7 @@ import pytest
 
 import nnspec as library
 from nnspec.ir.network import unroll
-from nnspec.kernels.objective import Objective
+from nnspec.kernels.backprop import Objective
 
 
 def test_gradcheck_shows_both_values_of_each_weight(nnspec):

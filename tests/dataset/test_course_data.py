@@ -9,7 +9,7 @@ from tabular import dataset_in, dataset_of, encoder_of
 
 from nnspec.dataset import fit_pipeline, model_of
 from nnspec.inference.predictor import Predictor
-from nnspec.ir.sources import SHAPES
+from nnspec.ir.spec import SHAPES
 from nnspec.language import parse
 from nnspec.support.diagnostics import SpecError
 from nnspec.tables.formats.objects import from_python

@@ -16,7 +16,7 @@ from tabular import (
 from nnspec.dataset import fit_pipeline, load_rows, prepare, row_weights
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Blank, OneHot
-from nnspec.ir.sources import File
+from nnspec.ir.spec import File
 from nnspec.support import limits, memory
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import notes_of

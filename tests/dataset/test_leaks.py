@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tabular import csv_text, dataset_in, dataset_of, rows, saved
 
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
-from nnspec.ir.sources import Share, Sources
+from nnspec.ir.spec import Share, Sources
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python

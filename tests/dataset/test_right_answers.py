@@ -8,7 +8,7 @@ from tabular import csv_text
 import nnspec
 from nnspec.dataset import load_rows, model_of
 from nnspec.inference.predictor import Predictor
-from nnspec.ir.sources import File
+from nnspec.ir.spec import File
 from nnspec.language import parse
 from nnspec.support.diagnostics import SpecError
 

@@ -13,7 +13,7 @@ from tabular import (
 )
 
 from nnspec.dataset import fit_pipeline, folds, hold_out, prepare, rejoin
-from nnspec.ir.sources import Folds, Share, Sources
+from nnspec.ir.spec import Folds, Share, Sources
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import notes_of
 from nnspec.tables.formats.objects import from_python

@@ -17,7 +17,7 @@ from nnspec.interop.dask.shards import run_on_shards
 from nnspec.interop.dask.shards_learning import SAMPLE_ROWS, learn_from_shards
 from nnspec.interop.dask.shards_sums import ShardSums
 from nnspec.ir.network import unroll
-from nnspec.kernels.objective import Objective
+from nnspec.kernels.backprop import Objective
 from nnspec.support.findings import notes_of
 from nnspec.tables.formats.files import expand
 from nnspec.train.trainer import starting_model

@@ -8,7 +8,7 @@ import nnspec
 from nnspec.api.model import export
 from nnspec.interop.samples import given
 from nnspec.maths.formula import evaluate
-from nnspec.tables.cells.values import MISSING
+from nnspec.tables.cells.labels import MISSING
 from nnspec.tables.formats.objects import from_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::nnspec.DataWarning")

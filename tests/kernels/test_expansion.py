@@ -10,10 +10,8 @@ from networks import names, network_of, random_cells, random_thetas
 from nnspec.ir.model import Member
 from nnspec.ir.network import roll, unroll
 from nnspec.kernels.backprop import Backprop
-from nnspec.kernels.blend import Blend
-from nnspec.kernels.examples import Examples
-from nnspec.kernels.expansion import Expansion
-from nnspec.kernels.forward import Forward
+from nnspec.kernels.examples import Examples, Expansion
+from nnspec.kernels.forward import Blend, Forward
 from nnspec.kernels.stepper import Stepper, Update
 
 pytestmark = pytest.mark.slow

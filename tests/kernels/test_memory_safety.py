@@ -12,8 +12,7 @@ from networks import names, network_of, random_case, random_cells, random_exampl
 from nnspec.ir.network import unroll
 from nnspec.kernels import arena
 from nnspec.kernels.backprop import Backprop
-from nnspec.kernels.examples import Examples
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Examples, Expansion
 from nnspec.kernels.forward import Forward
 from nnspec.kernels.rescale import Rescale, column_ranges
 from nnspec.kernels.stepper import Stepper, Update

@@ -7,9 +7,8 @@ import lark
 import pytest
 from spec_fuzzer import EVERY_STATEMENT, LAID_OUT, MODEL, ROOT, stock_accepts, stock_parser
 
-from nnspec.ir.expectations import MEASURES, SETS
 from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES
-from nnspec.ir.sources import SHAPES
+from nnspec.ir.spec import MEASURES, SETS, SHAPES
 from nnspec.language.grammar import first_words, tables
 from nnspec.language.statements import STATEMENTS
 from nnspec.language.syntax import read_any

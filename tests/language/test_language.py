@@ -5,10 +5,22 @@ import numpy as np
 import pytest
 
 from nnspec.ir.columns import CellFormat, Column
-from nnspec.ir.expectations import ExpectCost, ExpectMeasure, ExpectRow, ExpectTruth, Figure
 from nnspec.ir.network import Random, WeightsFile, Zeros
 from nnspec.ir.recipe import Recipe, Training
-from nnspec.ir.sources import File, Folds, Reading, Rows, Share, Sources, Weighing
+from nnspec.ir.spec import (
+    ExpectCost,
+    ExpectMeasure,
+    ExpectRow,
+    ExpectTruth,
+    Figure,
+    File,
+    Folds,
+    Reading,
+    Rows,
+    Share,
+    Sources,
+    Weighing,
+)
 from nnspec.ir.writer import write
 from nnspec.language import load, parse, parse_reading
 from nnspec.maths.activations import SIGMOID

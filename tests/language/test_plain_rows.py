@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from nnspec.language import parse, plain_rows
+from nnspec.language import matrices, parse
 from nnspec.support.diagnostics import SpecError
 
 NUMBERS = ["0", "-0", "1", "+2", "-3.5", ".5", "4.", "1e3", "-2.5E-07", "0.1234567890123456789"]
@@ -36,6 +36,6 @@ def test_a_block_reads_the_same_either_way(monkeypatch):
     rng = random.Random(0)
     texts = [block(rng) for _ in range(2000)]
     by_tokens = list(map(outcome, texts))
-    monkeypatch.setattr(plain_rows, "SHORTEST", 0)
+    monkeypatch.setattr(matrices, "SHORTEST", 0)
     assert list(map(outcome, texts)) == by_tokens
-    assert sum(bool(plain_rows.plain_rows_at(text, 5)) for text in texts) > 900
+    assert sum(bool(matrices.plain_rows_at(text, 5)) for text in texts) > 900

@@ -1,6 +1,6 @@
 import pytest
 
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.tables.formats.files import read_table
 
 

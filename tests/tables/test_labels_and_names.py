@@ -4,8 +4,7 @@ from nnspec.dataset.infer.formats import with_format
 from nnspec.ir.columns import Column, Schema
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import notes_of
-from nnspec.tables.cells.labels import MISSING, UNSEEN, label_index
-from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.labels import MISSING, UNSEEN, label_index, typed_labels
 from nnspec.tables.cells.values import codes_of, tally
 from nnspec.tables.formats.objects import from_python
 from nnspec.tables.matching import align

@@ -16,19 +16,16 @@ from nnspec import language
 from nnspec.api.model import Model
 from nnspec.dataset import prepare
 from nnspec.ir.columns import Column, Kind
-from nnspec.ir.sources import Share, Weighing
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Share, SpecIR, Weighing
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.findings import notes_of
 from nnspec.support.wording import plural
-from nnspec.tables.cells.labels import label_index
-from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.labels import label_index, number_in
 from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of, tidy
 from nnspec.tables.formats.objects import paired, table_of
 from nnspec.tables.matching import find_columns
-from nnspec.tables.names import distinct_names, folded
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded
 from nnspec.train.run import Run
 from nnspec.train.trainer import train
 

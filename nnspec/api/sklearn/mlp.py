@@ -13,7 +13,7 @@ from nnspec.interop.assembling import assemble, class_columns, quantity_columns,
 from nnspec.maths.activations import ACTIVATIONS, LINEAR, SIGMOID, Activation
 from nnspec.maths.formula import formula_of
 from nnspec.support.diagnostics import error
-from nnspec.tables.names import input_names, output_names
+from nnspec.tables.table import input_names, output_names
 
 _ACTIVATIONS = ACTIVATIONS | {
     "identity": LINEAR,

@@ -21,7 +21,7 @@ from nnspec.kernels.examples import Examples
 from nnspec.results.gradient_check import SAMPLED_ROWS, SAMPLED_WEIGHTS, check_network, rows_to_check
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import plural
-from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.labels import number_in
 
 # Errors of arithmetic, relative and absolute: float64's, then those of float32 or of central differences.
 # The finer comes first, since a small penalty would hide in the coarser.

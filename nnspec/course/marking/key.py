@@ -16,7 +16,8 @@ from nnspec.course.marking.key_rows import KeyRows, input_sources, inputs_for
 from nnspec.dataset import Dataset, load_rows, prepare
 from nnspec.dataset.dataset import may_have_been_seen
 from nnspec.ir.columns import Column, Schema
-from nnspec.ir.expectations import (
+from nnspec.ir.network import Layer
+from nnspec.ir.spec import (
     CLASS_MEASURES,
     SETS,
     Expectation,
@@ -25,18 +26,20 @@ from nnspec.ir.expectations import (
     ExpectMeasure,
     ExpectRow,
     ExpectTruth,
+    File,
+    Folds,
+    Generated,
+    Rows,
+    Share,
+    SpecIR,
 )
-from nnspec.ir.network import Layer
-from nnspec.ir.sources import File, Folds, Generated, Rows, Share
-from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.maths.activations import ACTIVATIONS, LINEAR, SOFTMAX
 from nnspec.results.expectations import cost_verdict, verdicts
 from nnspec.results.result import Result
 from nnspec.results.verdict import Verdict
 from nnspec.support.diagnostics import SpecError, error
-from nnspec.tables.cells.labels import label_index
-from nnspec.tables.cells.spelling import key_of
+from nnspec.tables.cells.labels import key_of, label_index
 from nnspec.tables.cells.values import cells_of
 from nnspec.tables.table import Numbers, Table, Words
 

@@ -67,8 +67,8 @@ class KeyRows:
         self._key, self._table, self._predictor = key, table, predictor
         pipeline, encoder = predictor.model.pipeline, predictor.encoder
         inputs = inputs_for(pipeline, input_sources(key, pipeline), table)
-        self._features = encoder.cells(inputs, predictor.precision)
-        self._values = encoder.values(predictor.from_cells.outputs(self._features))
+        self._features = encoder.features(inputs, predictor.precision)
+        self._values = encoder.values(predictor.from_features.outputs(self._features))
         if np.isnan(self._values).any():
             raise error("the network's output is not a number")
         columns = key.schema.outputs

@@ -14,16 +14,14 @@ from typing import Any
 
 from nnspec import language
 from nnspec.course.marking.key import Key, RuleBroken
-from nnspec.ir.expectations import Expectation, ExpectGradients
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Expectation, ExpectGradients, SpecIR
 from nnspec.ir.writer import expect_statement
 from nnspec.report.document import Block, Code, Lines, Section, Text, TextTable, clipped, mark, strong_line
-from nnspec.report.failures import as_spec_error, is_bug
 from nnspec.report.sections import result_sections, verdict_lines
 from nnspec.results import driver
 from nnspec.results.result import Result
 from nnspec.results.verdict import Verdict
-from nnspec.support.diagnostics import TrainingError
+from nnspec.support.diagnostics import TrainingError, as_spec_error, is_bug
 
 # Runs an answer on some other machine, with these of the key's expectations.
 Remote = Callable[[SpecIR, Sequence[Expectation]], Result]

@@ -8,8 +8,7 @@ import numpy as np
 
 from nnspec.ir.network import Layer, Matrix, Network, WeightsFile
 from nnspec.ir.recipe import OPTION_METHODS, Training, with_defaults
-from nnspec.ir.sources import SHAPES, Generated
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import SHAPES, Generated, SpecIR
 from nnspec.ir.spelling import write_list, write_name, write_number
 from nnspec.ir.writer import layers_statement, regularize_statement, source_statement, train_statement
 from nnspec.language.statements import REPEATABLE

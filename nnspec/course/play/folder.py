@@ -6,8 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from nnspec.ir.network import WeightsFile
-from nnspec.ir.sources import File
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, SpecIR
 from nnspec.language import read_spec
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.saving import replacing

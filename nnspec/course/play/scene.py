@@ -20,15 +20,13 @@ from nnspec.inference.scores import score, score_weights
 from nnspec.inference.truth_table import boolean_rows, truth_table, unit_names
 from nnspec.inference.values import sample
 from nnspec.ir.columns import Column
-from nnspec.ir.expectations import ExpectGradients
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, unroll
+from nnspec.ir.spec import ExpectGradients
 from nnspec.ir.writer import expect_statement
-from nnspec.kernels.backprop import Backprop
-from nnspec.kernels.blend import Blend
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.forward import Forward, layer_values
-from nnspec.kernels.objective import Objective
+from nnspec.kernels.forward import Blend, Forward, layer_values
 from nnspec.maths.activations import Activation
 from nnspec.report.document import Block, Prose, shortened
 from nnspec.report.html import fragment

@@ -17,8 +17,7 @@ from nnspec.dataset.starter import starter_text
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Matrix, Network, roll
 from nnspec.ir.recipe import METHODS, Training, with_defaults
-from nnspec.ir.sources import SHAPES, File, Generated
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import SHAPES, File, Generated, SpecIR
 from nnspec.ir.writer import columns_statements, sources_statements, train_statement
 from nnspec.maths.activations import ACTIVATIONS
 from nnspec.results.expectations import check_expectations

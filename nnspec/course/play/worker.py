@@ -18,8 +18,7 @@ from nnspec.course.play.folder import Folder
 from nnspec.course.play.session import SPEC_NAME, Session
 from nnspec.kernels.threads import single_threaded_blas
 from nnspec.maths.activations import ACTIVATIONS
-from nnspec.report.failures import as_spec_error, is_bug
-from nnspec.support.diagnostics import Diagnostic
+from nnspec.support.diagnostics import Diagnostic, as_spec_error, is_bug
 from nnspec.support.saving import discard_drafts
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from nnspec.course.trace.example import WorkedExample, equal, output_delta_is_gap
 from nnspec.ir.network import Network, roll, unroll
 from nnspec.ir.recipe import Training
-from nnspec.kernels.backprop import signals
+from nnspec.kernels.backprop import Objective, signals
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import Objective
 from nnspec.maths.activations import SOFTMAX
 from nnspec.report.document import Block, Equations, Heading, Maths, Prose, TextTable
 from nnspec.report.notation import Notation

@@ -19,11 +19,10 @@ from nnspec.ir.columns import Cell, Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, initial_thetas, roll, unroll
 from nnspec.ir.recipe import Recipe, Training, rates, with_defaults
-from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Rows
 from nnspec.ir.spelling import name_listing, quoted, write_cell, write_name
-from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import Objective
 from nnspec.maths.activations import SOFTMAX
 from nnspec.maths.losses import SQUARED
 from nnspec.report.document import Block, Caption, Equations, Heading, Maths, Prose, TextTable, shortened
@@ -33,8 +32,7 @@ from nnspec.results.result import Result
 from nnspec.support import limits
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import listing, plural
-from nnspec.tables.cells.labels import UNSEEN, label_index
-from nnspec.tables.cells.spelling import number_in
+from nnspec.tables.cells.labels import UNSEEN, label_index, number_in
 from nnspec.tables.cells.values import numbers_of
 from nnspec.tables.formats.objects import from_rows
 from nnspec.tables.table import Numbers, Table

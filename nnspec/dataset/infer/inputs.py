@@ -28,8 +28,7 @@ from nnspec.features.encoding import Settings
 from nnspec.features.encodings.categories import ABSENT, blanks_are_a_category
 from nnspec.features.pipeline import input_width, learn
 from nnspec.ir.columns import Column, EncodingClause, Pipeline
-from nnspec.ir.sources import Rows
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Rows, SpecIR
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.maths.activations import LINEAR
 from nnspec.support.diagnostics import error

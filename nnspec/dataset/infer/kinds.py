@@ -23,7 +23,7 @@ from nnspec.ir.spelling import quoted, write_name, write_text
 from nnspec.ir.writer import column_statement
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
-from nnspec.tables.cells.spelling import EXACT_BELOW, Key, key_of
+from nnspec.tables.cells.labels import EXACT_BELOW, Key, key_of
 from nnspec.tables.cells.text import CODE
 from nnspec.tables.cells.values import as_written, cells_of, codes_of, distinct_values, tally
 from nnspec.tables.table import Numbers, Table, Words

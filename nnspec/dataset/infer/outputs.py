@@ -32,7 +32,7 @@ from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.format import first_row
-from nnspec.tables.cells.spelling import key_of, spell
+from nnspec.tables.cells.labels import key_of, spell
 from nnspec.tables.cells.values import (
     LARGEST,
     are_inexact,
@@ -167,7 +167,12 @@ def _refuse_stray_word(table: Table, column: Column, cells: Words) -> None:
             f"add `missing {word}` after the file's path; if it is a class, write `column {name} categories`"
         )
         row = first_row(cells, stray[0])
-        raise error(f"{name} is {word} here, which looks like a missing value", table.place(row), fix)
+        raise error(
+            f"{name} is {word} here, which looks like a missing value",
+            table.place(row),
+            fix,
+            option="missing",
+        )
 
 
 def _are_labels(table: Table, column: Column, last: Layer, inputs: Sequence[Column]) -> bool:

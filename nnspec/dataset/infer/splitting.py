@@ -12,8 +12,7 @@ from nnspec.dataset.infer.ids import Subject, find_subjects, is_forecast
 from nnspec.dataset.infer.kinds import is_text
 from nnspec.dataset.roles import Roles, as_quantity, split_role_names
 from nnspec.ir.columns import Column
-from nnspec.ir.sources import Folds, Rows, Share
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Folds, Rows, Share, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding

@@ -11,7 +11,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import write_name
 from nnspec.support import limits
 from nnspec.support.findings import Finding
-from nnspec.tables.cells.spelling import label_order, spell
+from nnspec.tables.cells.labels import label_order, spell
 from nnspec.tables.cells.values import tally
 
 # Past this many categories in a column, one that is seen in a single row gets no unit.

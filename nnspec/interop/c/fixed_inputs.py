@@ -37,7 +37,7 @@ from nnspec.interop.samples import Sample, known_range
 from nnspec.ir.model import ModelIR
 from nnspec.maths.formula import Formula, Tape, Term, evaluate
 from nnspec.support.diagnostics import error
-from nnspec.tables.cells.values import MISSING
+from nnspec.tables.cells.labels import MISSING
 
 _REFUSES = 64  # added to a shift, where a number beyond the bounds is refused and does not saturate
 _FACTOR_BITS = 29  # a factor of a product is a fraction of its largest size

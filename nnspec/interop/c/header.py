@@ -22,8 +22,7 @@ from nnspec.ir.writer import layers_statement
 from nnspec.support.diagnostics import error
 from nnspec.support.version import VERSION
 from nnspec.support.wording import listing, plural
-from nnspec.tables.cells.spelling import number_in
-from nnspec.tables.cells.values import MISSING, UNSEEN
+from nnspec.tables.cells.labels import MISSING, UNSEEN, number_in
 from nnspec.tables.table import Table
 
 PRECISIONS = ("float32", "int16")

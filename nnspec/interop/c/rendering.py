@@ -34,8 +34,7 @@ from nnspec.ir.model import ModelIR
 from nnspec.maths.activations import RELU, Activation
 from nnspec.maths.formula import Formula
 from nnspec.tables.cells.format import largest_share
-from nnspec.tables.cells.spelling import typed_labels
-from nnspec.tables.cells.values import MISSING, UNSEEN
+from nnspec.tables.cells.labels import MISSING, UNSEEN, typed_labels
 
 SETTINGS = 4  # numbers for each scaled unit, of which the first is its fill
 

@@ -11,7 +11,7 @@ from string import Template
 import numpy as np
 
 from nnspec.maths.formula import Formula
-from nnspec.tables.cells.values import MISSING, UNSEEN
+from nnspec.tables.cells.labels import MISSING, UNSEEN
 
 # A question mark could start a trigraph, a star beside a slash a comment, and a dollar a placeholder.
 _SPECIAL = re.compile(r'["\\$]|\?(?=\?)|(?<=\?)\?|\*(?=/)|(?<=/)\*|[^ -~]')

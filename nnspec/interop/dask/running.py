@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec.dataset import prepare
-from nnspec.ir.expectations import Expectation
-from nnspec.ir.sources import File
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Expectation, File, SpecIR
 from nnspec.results import driver
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError, require

@@ -10,17 +10,15 @@ from nnspec.dataset.fitting import describe
 from nnspec.interop.dask.client import Cluster
 from nnspec.interop.dask.shards_learning import Sharded, learn_from_shards
 from nnspec.interop.dask.shards_sums import ShardSums, score_shards
-from nnspec.ir.expectations import Expectation
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import OPTION_METHODS, Training
-from nnspec.ir.sources import Folds, Share
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Expectation, Folds, Share, SpecIR
 from nnspec.ir.writer import train_statement
 from nnspec.results.driver import evaluate, judged
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import error
-from nnspec.train.finishing import needs_held_out
 from nnspec.train.run import Run, Watch
+from nnspec.train.thresholds import needs_held_out
 from nnspec.train.trainer import train
 
 METHODS = ("gd", "cg", "lbfgs")

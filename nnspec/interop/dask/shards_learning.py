@@ -22,8 +22,7 @@ from nnspec.features.targets import lack_targets, with_targets
 from nnspec.interop.dask.client import Cluster
 from nnspec.interop.dask.workers import require_version
 from nnspec.ir.columns import Column, Pipeline, Schema
-from nnspec.ir.sources import File
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, SpecIR
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.limits import CLASSES

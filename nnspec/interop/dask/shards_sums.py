@@ -99,7 +99,7 @@ def _score(shard: Shard, model: ModelIR, total: int) -> _Scored:
     targets = zip(outputs, read_targets(table, outputs), strict=False)
     moments = {str(column.name): Moments.of(values) for column, values in targets if not column.categories}
     examples = encoder.examples(table, model.precision, counts)
-    values = encoder.values(predictor.from_cells.outputs(examples.inputs))
+    values = encoder.values(predictor.from_features.outputs(examples.inputs))
     loss = cost(model, examples, penalised=False)
     # J over all the rows is the mean of these, each weighed by its shard's rows.
     own_cost = loss + (cost(model, examples) - loss) * table.rows / total

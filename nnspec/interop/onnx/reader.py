@@ -43,8 +43,8 @@ from nnspec.ir.writer import write_model
 from nnspec.maths.activations import SIGMOID, SOFTMAX
 from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
-from nnspec.tables.cells.spelling import number_in
-from nnspec.tables.names import input_names, output_names
+from nnspec.tables.cells.labels import number_in
+from nnspec.tables.table import input_names, output_names
 
 _MOST_NUMBERS = 2 * limits.WEIGHTS  # leaves room for scaling and labels; the weights are counted later
 LARGEST_FILE = 10 * _MOST_NUMBERS  # bytes

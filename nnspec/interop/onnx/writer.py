@@ -18,7 +18,7 @@ from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import name_listing
 from nnspec.ir.writer import network_statements, spec_of, write
 from nnspec.support.version import VERSION
-from nnspec.tables.cells.spelling import typed_labels
+from nnspec.tables.cells.labels import typed_labels
 
 # Pinned, since a new onnx package defaults to versions that runtimes do not read yet.
 IR_VERSION = 8

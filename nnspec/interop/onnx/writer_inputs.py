@@ -23,7 +23,7 @@ from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.maths.formula import Formula
 from nnspec.tables.cells import text as cell_text
-from nnspec.tables.cells.values import MISSING, UNSEEN
+from nnspec.tables.cells.labels import MISSING, UNSEEN
 
 # float32 rounds a value that is this many spreads from zero by less than 0.00003 of a spread.
 _FARTHEST = 500

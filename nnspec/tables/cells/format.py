@@ -11,7 +11,7 @@ from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.dates import days_of, is_date
-from nnspec.tables.cells.spelling import spell
+from nnspec.tables.cells.labels import spell
 from nnspec.tables.cells.text import DURATION, numeral, unit_named
 from nnspec.tables.table import STORED, Clues, Numbers, Table, Words
 
@@ -181,4 +181,5 @@ def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
         table.place(row),
         f"write it like 2024-01-31, or add `missing {quoted(word)}` after the file's path"
         + ("" if column.range else f", or write `ignore {write_name(column.name)}`"),
+        option="missing",
     )

@@ -1,19 +1,38 @@
-"""A cell + a column's labels -> the label that the cell means. No other cell has a say."""
+"""A cell + a column's labels -> the label that the cell means. No other cell has a say.
+
+Spellings of one value meet under one key, and `spell` turns a number back into text.
+"""
 
 import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+import numpy as np
+
 from nnspec.ir.columns import Column
 from nnspec.tables.cells import text as cell_text
-from nnspec.tables.cells.spelling import Key, key_of, number_in, spell
-from nnspec.tables.cells.text import DURATION, MISSING_AMONG_NUMBERS, is_number, numeral, text_of, tidy
+from nnspec.tables.cells.text import (
+    DURATION,
+    MISSING_AMONG_NUMBERS,
+    is_number,
+    number,
+    numeral,
+    text_of,
+    tidy,
+)
+from nnspec.tables.table import folded
 
 MISSING = -1
 UNSEEN = -2
 
 _SMALL = re.compile(r"-?[1-9][0-9]{0,2}|0")
+
+Key = float | str
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d{1,310}(?=(\.0*)?$)", re.ASCII)
+EXACT_BELOW = 2.0**53  # from here on, whole numbers that differ may be one float
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def label_index(column: Column, labels: tuple[str, ...], cell: str | float) -> int:
@@ -89,3 +108,48 @@ def _loose_keys(text: str) -> tuple[set[Key], str]:
         return {key_of(text)}, ""
     values = (value for value in (found.point, found.comma) if not math.isnan(value))
     return {key_of(text) if value == number_in(text) else value for value in values}, found.unit
+
+
+def number_in(text: str) -> float:
+    """NaN unless the text is a finite number."""
+    value = float(text) if _NUMBER.fullmatch(text) else math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+@lru_cache(maxsize=4096)
+def key_of(text: str) -> Key:
+    """Equal for `Yes` and `yes`, and for `1`, `1.0` and `true`."""
+    number = number_in(text)
+    if abs(number) >= EXACT_BELOW and (whole := _WHOLE.match(text)):
+        return int(whole[0])
+    if not math.isnan(number):
+        return number
+    word = folded(text)
+    return _TRUTHS.get(word, word)
+
+
+def label_order(label: str) -> tuple[bool, Key, str]:
+    """Numbers by value, then text by alphabet."""
+    key = key_of(label)
+    if isinstance(key, str):
+        value = number(label)  # 5 mg comes before 10 mg
+        key = key if math.isnan(value) else value
+    return isinstance(key, str), key, label
+
+
+def spell(value: float | np.generic) -> str:
+    """The shortest text for a value in its own precision, with no point in a whole number."""
+    return str(value).removesuffix(".0")
+
+
+def typed_labels(labels: tuple[str, ...]) -> np.ndarray:
+    """As booleans, integers or floats where every label is plainly one, and otherwise as text."""
+    if len(set(map(key_of, labels))) < len(labels):  # 1.1 and 1.10 would be one number
+        return np.array(labels)
+    if all(label.casefold() in _TRUTHS for label in labels):
+        return np.array([label.casefold() == "true" for label in labels])
+    if all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,18})", label) and abs(int(label)) < 2**63 for label in labels):
+        return np.array([int(label) for label in labels])
+    numbers = np.array([number_in(label) for label in labels])
+    is_code = any(re.match(r"[+-]?(0\d|\d{16}|\d+[eE]\d)", label) for label in labels)  # such as 007 or 1E2
+    return np.array(labels) if is_code or np.isnan(numbers).any() else numbers

@@ -11,8 +11,16 @@ from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error, nearest
 from nnspec.support.wording import listing
 from nnspec.tables.cells import format as formats
-from nnspec.tables.cells.labels import MISSING, UNSEEN, labels_for
-from nnspec.tables.cells.spelling import EXACT_BELOW, key_of, label_order, number_in, spell
+from nnspec.tables.cells.labels import (
+    EXACT_BELOW,
+    MISSING,
+    UNSEEN,
+    key_of,
+    label_order,
+    labels_for,
+    number_in,
+    spell,
+)
 from nnspec.tables.cells.text import MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_number, number
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
@@ -198,7 +206,12 @@ def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError
     elif column.range is None and "inf" not in cell.casefold():
         fix += f"; if these are not quantities, write `column {name} categories`"
     held = f"numbers in {column.format.unit}" if column.format.unit else "numbers"
-    return error(f"column {name} holds {held}, but this row has {quoted(cell)}", place, fix)
+    return error(
+        f"column {name} holds {held}, but this row has {quoted(cell)}",
+        place,
+        fix,
+        option="skip" if place.line == 1 and table.line_of else "missing",
+    )
 
 
 def refuse_infinite(table: Table, column: Column, values: np.ndarray) -> None:
@@ -213,7 +226,9 @@ def refuse_infinite(table: Table, column: Column, values: np.ndarray) -> None:
 
 def too_large(table: Table, column: Column, row: int, value: float) -> SpecError:
     cause = f"{write_name(column.name)} is {spell(value)}, too large to compute with"
-    return error(cause, table.place(row), f"correct the cell, or add `missing {spell(value)}`")
+    return error(
+        cause, table.place(row), f"correct the cell, or add `missing {spell(value)}`", option="missing"
+    )
 
 
 def tally(table: Table, column: Column) -> dict[str, int]:

@@ -12,7 +12,7 @@ from typing import IO, BinaryIO, NamedTuple
 import numpy as np
 
 from nnspec.ir.columns import CellFormat
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding
 from nnspec.support.memory import require_memory

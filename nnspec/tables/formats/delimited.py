@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nnspec.ir.columns import CellFormat
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.tables.cells.text import CODE, PLAIN_NUMBER, missing_among_numbers
@@ -23,8 +23,7 @@ from nnspec.tables.layout.outline import (
     find_separator,
     split_rows,
 )
-from nnspec.tables.names import folded
-from nnspec.tables.table import Numbers, Table
+from nnspec.tables.table import Numbers, Table, folded
 
 BLOCK_BYTES = 2 * 2**20
 _BYTES_PER_COLUMN = 4096  # each column of each block has a fixed cost, so wide files take larger blocks

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nnspec.ir.columns import CellFormat
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, SpecError, error, nearest, require
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
@@ -25,8 +25,7 @@ from nnspec.tables.layout.columns import stated_format
 from nnspec.tables.layout.head import HEAD_ROWS, Row
 from nnspec.tables.layout.outline import Outline, column_formats, find_outline
 from nnspec.tables.layout.parts import choose_sheet, sheet_findings
-from nnspec.tables.names import folded
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Table, Words, folded
 
 _ERRORS = {
     "Div0": "#DIV/0!",
@@ -218,7 +217,9 @@ def _choose(book: Any, names: list[str], origin: str, reading: Reading, known: C
     sheets = (_load(book, name, skip) for name in names)
     chosen = choose_sheet((sheet for sheet in sheets if sheet.visible), known)
     if chosen is None:
-        raise error("the workbook has no visible sheet", Span(origin), 'name one, as in sheet "Data"')
+        raise error(
+            "the workbook has no visible sheet", Span(origin), 'name one, as in sheet "Data"', option="sheet"
+        )
     return chosen
 
 

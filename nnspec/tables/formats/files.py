@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.memory import require_memory
 from nnspec.tables.formats.arrays import (
@@ -27,8 +27,7 @@ from nnspec.tables.formats.joining import join
 from nnspec.tables.formats.opening import Opened, opened
 from nnspec.tables.layout.columns import stated_format
 from nnspec.tables.layout.rows import data_rows
-from nnspec.tables.names import distinct_names
-from nnspec.tables.table import Table, Words, as_words
+from nnspec.tables.table import Table, Words, as_words, distinct_names
 
 _NO_OPTIONS = Reading()
 

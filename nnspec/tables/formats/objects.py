@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 
 from nnspec.ir.columns import CellFormat
-from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Rows
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.wording import plural
 from nnspec.tables.layout.columns import UNSTATED, column_of_cells, column_of_seconds, column_of_values
-from nnspec.tables.names import UNNAMED_INDEX, distinct_names, input_names, output_names
-from nnspec.tables.table import Numbers, Table, Words, ragged
+from nnspec.tables.table import (
+    UNNAMED_INDEX,
+    Numbers,
+    Table,
+    Words,
+    distinct_names,
+    input_names,
+    output_names,
+    ragged,
+)
 
 
 def from_python(X: Any, y: Any = None) -> Table:

@@ -233,6 +233,7 @@ def not_text(encoding: str, span: Span) -> SpecError:
         f"the file is not {encoding} text",
         span,
         'name its encoding after its path, as in encoding "cp1252", "gbk" or "utf-16", or save it as UTF-8',
+        option="encoding",
     )
 
 

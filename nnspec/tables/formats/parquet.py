@@ -7,13 +7,12 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.memory import require_memory
 from nnspec.tables.formats.arrow import as_text, column_of_array
 from nnspec.tables.layout.columns import stated_format
-from nnspec.tables.names import UNNAMED_INDEX, distinct_names
-from nnspec.tables.table import Table
+from nnspec.tables.table import UNNAMED_INDEX, Table, distinct_names
 
 _BATCH_CELLS = 2**21
 _FEWEST_ROWS = 1024

@@ -16,8 +16,7 @@ from nnspec.support.diagnostics import Span, error, require
 from nnspec.support.memory import require_memory
 from nnspec.tables.formats.arrays import WIDEST
 from nnspec.tables.layout.columns import column_of_cells, column_of_values
-from nnspec.tables.names import distinct_names
-from nnspec.tables.table import Numbers, Table, Words, as_words, ragged
+from nnspec.tables.table import Numbers, Table, Words, as_words, distinct_names, ragged
 
 _BYTES_PER_BYTE = 20  # while each cell is a Python object
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s{]+)\s*(.*)""", re.I)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnspec.ir.columns import CellFormat
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.tables.cells.dates import is_date, short_year
 from nnspec.tables.cells.text import (
     CLOCK,

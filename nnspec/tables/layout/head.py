@@ -10,7 +10,7 @@ from nnspec.ir.columns import CellFormat
 from nnspec.support.diagnostics import Span, error
 from nnspec.tables.cells.dates import is_date
 from nnspec.tables.cells.text import MEASURES, is_number, missing_among_numbers, missing_words, number
-from nnspec.tables.names import folded
+from nnspec.tables.table import folded
 
 HEAD_ROWS = 200  # that any guess at a header may look at
 _JUDGED_COLUMNS = 100  # at each end of a wide table
@@ -159,6 +159,7 @@ class Head:
                     Span(origin, row.line),
                     f"delete it, or write `skip {row.line}` after the file's name and name the columns with "
                     "`header`; if the words stand for missing cells, list them after `missing`",
+                    option="skip",
                 )
 
     def names_in(self, row: Row) -> list[str]:

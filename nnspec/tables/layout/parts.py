@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.tables.layout.head import Row
-from nnspec.tables.names import folded
+from nnspec.tables.table import folded
 
 _TABLE_CELLS = 100  # more than a cover sheet or a page of notes has
 _ROWS_ABOVE_NAMES = 30  # at most, for a sheet to be chosen by its names
@@ -79,6 +79,7 @@ def _usual_pair(is_array: Mapping[str, bool], origin: str) -> list[str]:
             f"it is not clear which arrays are the inputs and outputs: the file holds {array_listing(names)}",
             Span(origin),
             fix if names else "save arrays named X and y",
+            option="arrays" if names else None,
         )
     labels = [name for name in is_array if re.fullmatch(_LABELS, name, re.I) and name not in chosen]
     return chosen + labels if len(chosen) == len(labels) == 1 else chosen

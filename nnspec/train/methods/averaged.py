@@ -12,8 +12,7 @@ import numpy as np
 
 from nnspec.ir.network import unroll
 from nnspec.ir.recipe import rates
-from nnspec.kernels.examples import Examples
-from nnspec.kernels.expansion import Expansion
+from nnspec.kernels.examples import Examples, Expansion
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import stop_requested
 from nnspec.train.candidate import Averaging, Job

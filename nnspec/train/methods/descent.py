@@ -16,7 +16,7 @@ import numpy as np
 
 from nnspec.ir.network import Precision
 from nnspec.ir.recipe import Training, rates
-from nnspec.kernels.objective import Objective
+from nnspec.kernels.backprop import Objective
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from nnspec.ir.network import Network, initial_thetas, seed_of_run, unroll
 from nnspec.ir.recipe import ADAM_BETA2, STEPPED_METHODS, rates
-from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.objective import Objective
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import single_threaded_blas, stop_requested
 from nnspec.train.candidate import Fit, Job

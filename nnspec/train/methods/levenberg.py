@@ -11,10 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nnspec.ir.network import Network, roll
-from nnspec.kernels.backprop import Backprop
+from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import layer_values
-from nnspec.kernels.objective import Objective
 from nnspec.kernels.threads import allowed, parallel_map, stop_requested
 from nnspec.maths.activations import LINEAR
 from nnspec.maths.derivative import derivative

@@ -173,7 +173,7 @@ def _case_for_log(
     name = write_name(column.name)
     text = f"the logarithm of {name} is predicted, since its errors grow with its size"
     evidence = {"loss_ratio": log_loss / loss}
-    return Finding("log", text, f"column {name} floor 0", (str(column.name),), evidence=evidence)
+    return Finding("log", text, f"column {name} floor 0", (str(column.name),), evidence, quiet=True)
 
 
 def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:

@@ -53,7 +53,9 @@ class _Lesson(Split):
 
     def _encode(self, precision: Precision) -> Sides:
         (table, outputs), held = self.labelled, self.dataset.validate
-        training = Examples(self.encoder.cells(table, precision), outputs, expansion=self.encoder.expansion)
+        training = Examples(
+            self.encoder.features(table, precision), outputs, expansion=self.encoder.expansion
+        )
         if held is None:
             return training, None
         return training, self.encoder.examples(held, precision, weights=row_weights(self.dataset, held))
@@ -144,11 +146,11 @@ def _cost_of_budget(full: BlendChoice, z: np.ndarray) -> str:
 def _importance(teacher: ModelIR, table: Table, random: np.random.Generator) -> np.ndarray:
     """How far the teacher's outputs move when each column is shuffled."""
     predictor, rows = Predictor(teacher), random.permutation(table.rows)[:_SAMPLE]
-    features = predictor.encoder.cells(table.take(rows), teacher.precision)
+    features = predictor.encoder.features(table.take(rows), teacher.precision)
     columns = np.array([each.columns[0] for each in predictor.encoder.lowered.inputs])
-    before, shuffled = predictor.from_cells.outputs(features), np.roll(features, 1, axis=0)
+    before, shuffled = predictor.from_features.outputs(features), np.roll(features, 1, axis=0)
     moved = (
-        predictor.from_cells.outputs(np.where(columns == column, shuffled, features)) - before
+        predictor.from_features.outputs(np.where(columns == column, shuffled, features)) - before
         for column in range(len(teacher.pipeline.inputs))
     )
     return np.array([np.square(each, dtype=float).mean() for each in moved]) + 1e-30

@@ -9,19 +9,19 @@ from dataclasses import replace
 from nnspec.inference.scores import score
 from nnspec.ir.network import Network, Random
 from nnspec.ir.recipe import Recipe
-from nnspec.ir.sources import Share
+from nnspec.ir.spec import Share
 from nnspec.ir.writer import layers_statement, recipe_statements, regularize_statement, source_statement
 from nnspec.support.findings import Finding
 from nnspec.train.candidate import Candidate
 from nnspec.train.choice import Choice
 from nnspec.train.engine import Engine, Trial
-from nnspec.train.finishing import needs_held_out
 from nnspec.train.search.candidates import (
     is_bare,
     stated_training,
 )
 from nnspec.train.search.ladders import exact_candidate, first_ladder, named_candidate, rounded, second_ladder
 from nnspec.train.splits import Split
+from nnspec.train.thresholds import needs_held_out
 from nnspec.train.validation import Validation, plan_validation
 
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)

@@ -38,7 +38,7 @@ def _floor_finding(name: str, values: np.ndarray) -> Finding:
 
     far_below = -float(f"{10 * max(float(values.max()), 1):.1g}")
     evidence = {"lowest": float(values.min()), "rows": len(values)}
-    return Finding("floor", statement(0.0), statement(far_below), (name,), evidence=evidence)
+    return Finding("floor", statement(0.0), statement(far_below), (name,), evidence, quiet=True)
 
 
 def with_log(dataset: Dataset) -> Dataset | None:

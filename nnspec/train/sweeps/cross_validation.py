@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.dataset import Dataset, load_rows, prepare, settings_of, with_candidate
-from nnspec.dataset.infer.outputs import last_layer
+from nnspec.dataset.network import last_layer
 from nnspec.features.primitives import Lowered
 from nnspec.inference.scores import score, score_weights, spreads_of
 from nnspec.ir.recipe import default_precision
-from nnspec.ir.sources import File, Share
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, Share, SpecIR
 from nnspec.ir.writer import source_statement
 from nnspec.support.diagnostics import SpecError, TrainingError, error
 from nnspec.tables.table import Table

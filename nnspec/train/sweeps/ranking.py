@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.inference.scores import Scores
-from nnspec.ir.sources import Weighing
+from nnspec.ir.spec import Weighing
 
 _ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape")  # lower is better
 

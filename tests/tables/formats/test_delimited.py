@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from reader_samples import cells
 
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import notes_of
 from nnspec.tables.formats import delimited
@@ -273,7 +273,7 @@ def test_heavy_packages_are_imported_only_when_needed(tmp_path):
 import sys, pathlib, numpy
 from nnspec.tables.formats.objects import from_python, from_rows
 from nnspec.tables.formats.files import read_table, verbatim
-from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Rows
 from_python(numpy.eye(2), ["a", "b"]), from_rows(Rows(((1.0, "a"),), ((0.0,),)), "spec")
 read_table(pathlib.Path("numbers.txt"))
 assert "pyarrow" not in sys.modules

@@ -15,7 +15,7 @@ from reader_samples import cells, exercise, mutated, samples, saved, workbook
 from scipy import sparse
 from scipy.io import savemat
 
-from nnspec.ir.sources import Reading
+from nnspec.ir.spec import Reading
 from nnspec.support import memory
 from nnspec.support.diagnostics import SpecError
 from nnspec.tables.formats import parquet

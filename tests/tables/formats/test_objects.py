@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from reader_samples import cells
 
-from nnspec.ir.sources import Rows
+from nnspec.ir.spec import Rows
 from nnspec.support.diagnostics import SpecError
 from nnspec.tables.formats.objects import from_python, from_rows
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from nnspec.report.document import Block, Lines, Part, Screen, Style, Styled, Text
+from nnspec.report.document import Block, Lines, Screen, Style, Styled, Text
 from nnspec.report.terminal import Terminal
 
 _STYLES: dict[Style, dict[str, Any]] = {
@@ -63,11 +63,3 @@ def show_file(text: str) -> None:
         say(*text.split("\n"))
     else:
         typer.echo(text)
-
-
-def styled(text: str, bold: bool) -> Part:
-    return Styled(text, "strong") if bold else text
-
-
-def joined(*parts: Part) -> Text:
-    return list(parts)

@@ -1,1 +1,0 @@
-"""Results -> the text that commands print."""
