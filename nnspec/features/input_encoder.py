@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nnspec.features.categories import ABSENT, fill_label
 from nnspec.features.counts import CellCounts, Far
-from nnspec.features.encodings.categories import ABSENT, fill_label
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column

@@ -7,10 +7,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from nnspec.features import polynomial
+from nnspec.features import categories, output, polynomial, quantity
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoding import Chunk, Settings
-from nnspec.features.encodings import ENCODINGS, categories, quantity, target
+from nnspec.features.encodings import ENCODINGS
 from nnspec.features.primitives import (
     ONE_HOT,
     Argmax,
@@ -36,7 +36,7 @@ from nnspec.tables.table import Table
 _EVERY_ENCODING = ENCODINGS | {
     "quantity": quantity.ENCODING,
     "categories": categories.ENCODING,
-    "target": target.ENCODING,
+    "target": output.ENCODING,
 }
 
 Summary = dict[str, Any]  # by the encoding's keyword

@@ -15,11 +15,11 @@ from nnspec.ir.columns import TICKS_PER_SECOND
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import CURRENCIES, tidy
 
 Selection = np.ndarray | slice  # row indices
 _ALL = slice(None)
 
+CURRENCIES = frozenset(["$", "€", "£", "¥", "₹", "CHF"])
 UNNAMED_INDEX = "__index_level_"  # how the column starts in which Arrow stores a pandas index of no name
 
 
@@ -221,6 +221,14 @@ def distinct_names(written: Iterable[str]) -> tuple[str, ...]:
             name = f"{stem}_{repeats[stem]}"
         taken[name] = position
     return tuple(taken)
+
+
+def tidy(cell: str) -> str:
+    """The cell without what the eye cannot tell apart: padding, no-break spaces and the form of accents."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\u202f", " ")
+        cell = cell.strip().strip("\ufeff\u200b")
+    return cell.strip().rstrip("\0")
 
 
 def folded(name: str) -> str:

@@ -18,8 +18,7 @@ from nnspec.train.engine import Engine, Trial
 from nnspec.train.intervals import with_errors
 from nnspec.train.run import Map, Run, Watch
 from nnspec.train.search.candidates import is_bare, may_blend
-from nnspec.train.search.ladders import first_candidate
-from nnspec.train.search.one_network import search_one_network
+from nnspec.train.search.one_network import first_candidate, search_one_network
 from nnspec.train.search.outputs import with_floors
 from nnspec.train.splits import Split, held_out_of
 from nnspec.train.thresholds import with_threshold

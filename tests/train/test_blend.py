@@ -253,3 +253,13 @@ def test_a_named_method_narrows_its_layers_to_the_budget():
 def test_a_budget_that_cannot_be_met_is_refused(text):
     with pytest.raises(SpecError, match="numbers"):
         trained(waves(20, 0.1) + text + "; train")
+
+
+@slow
+def test_a_budget_keeps_the_commonest_labels_that_fit():
+    random = np.random.default_rng(0)
+    codes, effects = np.minimum(random.geometric(0.15, 400), 40), random.normal(size=41)
+    lines = (f'"Z{code}" -> {effects[code] + 0.1 * random.normal()}' for code in codes)
+    run = trained("data {\n" + "\n".join(lines) + "\n}\ntest 20%; budget 45 weights; train")
+    assert numbers_in(run.model) <= 45 and {"Z1", "Z2"} <= set(run.model.pipeline.inputs[0].categories)
+    assert scores_of(run, "test").r2 > 0.6

@@ -22,10 +22,10 @@ from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.findings import notes_of
 from nnspec.support.wording import plural
 from nnspec.tables.cells.labels import label_index, number_in
-from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of, tidy
+from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of
 from nnspec.tables.formats.objects import paired, table_of
 from nnspec.tables.matching import find_columns
-from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded
+from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded, tidy
 from nnspec.train.run import Run
 from nnspec.train.trainer import train
 

@@ -26,7 +26,7 @@ from nnspec.tables.table import Table
 from nnspec.train.candidate import Job
 from nnspec.train.trainer import starting_model
 
-SPEC_NAME = "<page>"
+SPEC_NAME = "SPEC"  # a fix that names a command then reads `nnspec sweep SPEC`
 _OPENING = """\
 # Edit any line.
 data spirals 400 noise 0.03

@@ -34,8 +34,7 @@ def answer(session: Session, line: str) -> dict[str, Any]:
 
 
 def _as_dict(fault: Diagnostic) -> dict[str, Any]:
-    fix = fault.fix.replace(SPEC_NAME, "SPEC") if fault.fix else None
-    span, found = fault.span, {"cause": fault.cause, "fix": fix, "line": 0}
+    span, found = fault.span, {"cause": fault.cause, "fix": fault.fix, "line": 0}
     if span and span.file == SPEC_NAME:
         edits = list(map(asdict, fault.edits))
         return found | {"line": span.line, "column": span.column, "length": span.length, "edits": edits}

@@ -14,9 +14,9 @@ from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.tables.cells.dates import day_of, days_of, is_date, open_date
 from nnspec.tables.cells.format import MARKS, expected_unit, first_row, unclear_order, used_words
-from nnspec.tables.cells.text import CURRENCIES, Numeral, marks_shown, numeral
+from nnspec.tables.cells.text import Numeral, marks_shown, numeral
 from nnspec.tables.cells.values import as_written, cells_of, distinct_values, numbers_of
-from nnspec.tables.table import STORED, Clues, Numbers, Table, Words, values_in
+from nnspec.tables.table import CURRENCIES, STORED, Clues, Numbers, Table, Words, values_in
 
 _FEW_DATES = 40  # among more distinct words, none is common enough to show that the others are no dates
 _PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"

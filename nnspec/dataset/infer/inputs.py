@@ -24,8 +24,8 @@ from nnspec.dataset.infer.ids import first_counts_rows, is_row_id
 from nnspec.dataset.infer.kinds import are_codes, are_versions, is_text, kind_finding, with_aliases
 from nnspec.dataset.network import scale_of, stated_width
 from nnspec.dataset.roles import Roles, as_quantity, unnamed_columns
+from nnspec.features.categories import ABSENT, blanks_are_a_category
 from nnspec.features.encoding import Settings
-from nnspec.features.encodings.categories import ABSENT, blanks_are_a_category
 from nnspec.features.pipeline import input_width, learn
 from nnspec.ir.columns import Column, EncodingClause, Pipeline
 from nnspec.ir.spec import Rows, SpecIR

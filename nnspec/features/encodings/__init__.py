@@ -1,8 +1,8 @@
-"""One file for each encoding, which holds it as ENCODING."""
+"""One file for each encoding that a `column` line may name, which holds it as ENCODING."""
 
 from nnspec.features.encodings import bins, calendar, floor, indicator, log
 
-# Those that a `column` line may name. `ir/column_checks.py` says which columns each is for.
+# `ir/column_checks.py` says which columns each is for.
 ENCODINGS = {
     "bins": bins.ENCODING,
     "calendar": calendar.ENCODING,

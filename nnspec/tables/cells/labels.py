@@ -19,9 +19,8 @@ from nnspec.tables.cells.text import (
     number,
     numeral,
     text_of,
-    tidy,
 )
-from nnspec.tables.table import folded
+from nnspec.tables.table import folded, tidy
 
 MISSING = -1
 UNSEEN = -2

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import product
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.support.diagnostics import error
+from nnspec.tables.table import tidy
 
 MISSING = ("", "NA", "N/A", "NaN", "?")
 # These are missing among numbers and dates. Among words they are words: Na is sodium, and - is a test result.
@@ -33,7 +33,6 @@ MEASURES = (
     r"|days?|weeks?|months?|years?|lbs?|oz|ft|in|mi|miles?|mph|km/h|m/s|m?g/d?[lL]|ppm|kcal|rpm|psi|bar"
     r"|USD|EUR|GBP|CHF"
 )
-CURRENCIES = frozenset(["$", "€", "£", "¥", "₹", "CHF"])
 DURATION = "h:m:s"  # the unit of 1:30:00 and of 1h 30m, which are read as seconds
 CLOCK = "m:s"  # that of 1:30, which is 90 of the smaller unit, whichever that is
 _SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "l": "L", "ml": "mL", "sec": "s", "hr": "h", "hour": "h"}
@@ -102,14 +101,6 @@ def missing_words(stated: tuple[str, ...]) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def missing_among_numbers(stated: tuple[str, ...]) -> frozenset[str]:
     return missing_words(stated) | MISSING_AMONG_NUMBERS
-
-
-def tidy(cell: str) -> str:
-    """The cell without what the eye cannot tell apart: padding, no-break spaces and the form of accents."""
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ").replace("\u202f", " ")
-        cell = cell.strip().strip("\ufeff\u200b")
-    return cell.strip().rstrip("\0")
 
 
 def numeral(word: str, expected: str | None = None) -> Numeral | None:

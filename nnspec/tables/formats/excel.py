@@ -17,7 +17,6 @@ from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, SpecError, error, nearest, require
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import tidy
 from nnspec.tables.formats import arrow
 from nnspec.tables.formats.joining import skipped_rows
 from nnspec.tables.formats.workbook import Range, SheetFormula, read_markup
@@ -25,7 +24,7 @@ from nnspec.tables.layout.columns import stated_format
 from nnspec.tables.layout.head import HEAD_ROWS, Row
 from nnspec.tables.layout.outline import Outline, column_formats, find_outline
 from nnspec.tables.layout.parts import choose_sheet, sheet_findings
-from nnspec.tables.table import Numbers, Table, Words, folded
+from nnspec.tables.table import Numbers, Table, Words, folded, tidy
 
 _ERRORS = {
     "Div0": "#DIV/0!",

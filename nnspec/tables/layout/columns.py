@@ -29,9 +29,8 @@ from nnspec.tables.cells.text import (
     missing_words,
     numeral,
     text_of,
-    tidy,
 )
-from nnspec.tables.table import STORED, Clues, Numbers, Words, finite
+from nnspec.tables.table import STORED, Clues, Numbers, Words, finite, tidy
 
 UNSTATED = CellFormat(basis="guessed")
 

@@ -10,10 +10,10 @@ from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import EITHER_WAY, PLAIN_NUMBER, is_number, marks_shown, numeral, tidy
+from nnspec.tables.cells.text import EITHER_WAY, PLAIN_NUMBER, is_number, marks_shown, numeral
 from nnspec.tables.layout.head import HEAD_ROWS, Head, Row, usual_width
 from nnspec.tables.layout.rows import refuse_table_beside
-from nnspec.tables.table import distinct_names, folded, input_names, ragged
+from nnspec.tables.table import distinct_names, folded, input_names, ragged, tidy
 
 _GLANCED_CELLS = 1000  # enough to see decimal points, where no cell has a comma
 _MOST_OFFERED_NAMES = 30  # in a `header` statement that a finding offers

@@ -19,7 +19,7 @@ from nnspec.tables.table import Table
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.run import Curve, HeldOut, Map, Progress, Watch
 from nnspec.train.search.candidates import is_bare, stated_training
-from nnspec.train.search.ladders import named_candidate
+from nnspec.train.search.one_network import named_candidate
 from nnspec.train.splits import Split, held_out_of
 from nnspec.train.sweeps.ranking import SweepTrial, figures_of, measure_for
 from nnspec.train.trainer import refuse_smoothing_of_quantities, search
