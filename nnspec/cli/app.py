@@ -114,6 +114,11 @@ def call(words: list[str]) -> int:
     return attempt(lambda: _dispatch(words))
 
 
+# CPython keeps its stack in blocks of 16 kB, and maps and unmaps one whenever a call crosses an edge. Among
+# deep imports that costs up to 40 ms. A large frame makes it take one block with room for all that follow.
+call.__code__ = call.__code__.replace(co_stacksize=2**15)
+
+
 def _die(number: int, _: object) -> None:
     """By the signal itself, since an exception would wait for the threads that are training."""
     discard_drafts()
