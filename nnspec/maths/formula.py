@@ -162,4 +162,6 @@ def evaluate(formula: Formula, **variables: ArrayLike) -> np.ndarray:
     arrays = {name: np.asarray(value, np.float64) for name, value in variables.items()}
     with np.errstate(all="ignore"):
         result = formula.fold(_NUMPY, **arrays)
-    return np.broadcast_to(result, np.broadcast_shapes(*(array.shape for array in arrays.values())))
+    shape = np.broadcast_shapes(*{array.shape for array in arrays.values()})
+    is_whole = isinstance(result, np.ndarray) and result.shape == shape  # unless a variable went unused
+    return result if is_whole else np.broadcast_to(result, shape)

@@ -107,14 +107,14 @@ def loss_and_delta(activation: Activation, loss: Loss) -> tuple[Formula, Formula
 
 
 def row_losses(activation: Activation, loss: Loss, z: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """From the formulas that the kernels compile. z and y are rows x output units."""
+    """From the formulas that the kernels compile. z and y are rows x output units; z may stack several."""
     if activation != SOFTMAX:
-        return evaluate(loss_and_delta(activation, loss)[0], z=z, y=y).sum(axis=1)
+        return evaluate(loss_and_delta(activation, loss)[0], z=z, y=y).sum(axis=-1)
     if loss != CROSS_ENTROPY:
-        return evaluate(loss.formula(), h=activation.of(z), y=y).sum(axis=1)
+        return evaluate(loss.formula(), h=activation.of(z), y=y).sum(axis=-1)
     z = z.astype(float, copy=False)
-    z = z - z.max(axis=1, keepdims=True)
-    return np.log(np.exp(z).sum(axis=1)) - (z * y).sum(axis=1)
+    z = z - z.max(axis=-1, keepdims=True)
+    return np.log(np.exp(z).sum(axis=-1)) - (z * y).sum(axis=-1)
 
 
 def deltas_and_curvature(

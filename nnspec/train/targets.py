@@ -44,14 +44,17 @@ class Targets:
         return self.weights * row_losses(self.activation, self.loss, z, self.y)
 
     def mean_loss(self, z: np.ndarray) -> float:
-        mean = float(self.losses(z).mean())
-        return mean if math.isfinite(mean) else math.inf
+        return self.mean_losses(z[None])[0]
 
-    def calibrations(self, z: np.ndarray) -> list[np.ndarray]:
+    def mean_losses(self, versions: np.ndarray) -> list[float]:
+        """For several z at once."""
+        return [mean if math.isfinite(mean) else math.inf for mean in self.losses(versions).mean(-1).tolist()]
+
+    def calibrations(self, z: np.ndarray) -> np.ndarray:
         """z, and then z made less and more sure. The blend sets that, so it must not count against a run."""
         if self.is_regression:
-            return [z]
-        return [self.constant + factor * (z - self.constant) for factor in _TEMPERATURES]
+            return z[None]
+        return self.constant + np.multiply.outer(_TEMPERATURES, z - self.constant)
 
     @cached_property
     def constant(self) -> np.ndarray:

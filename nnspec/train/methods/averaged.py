@@ -108,7 +108,7 @@ class AveragedAdam:
             z = self.stepper.last_z(weights, examples.inputs)
             if examples is not self._job.validation:  # only for the curve
                 return Measure(targets.mean_loss(z), math.inf)
-            losses = [targets.mean_loss(each) for each in targets.calibrations(z)]
+            losses = targets.mean_losses(targets.calibrations(z))
             return Measure(losses[0], min(losses), z)
 
         return measure

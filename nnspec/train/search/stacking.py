@@ -20,8 +20,8 @@ def best_of(
     options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray, calibrated: bool = False
 ) -> tuple[int, np.ndarray]:
     """The option with the least loss, and each part's z under the one that the other parts prefer."""
-    versions = (targets.calibrations(z) if calibrated else [z] for z in options)
-    sums = np.array([[np.bincount(parts, targets.losses(z)) for z in own] for own in versions])
+    versions = (targets.calibrations(z) if calibrated else z[None] for z in options)
+    sums = np.array([[np.bincount(parts, losses) for losses in targets.losses(own)] for own in versions])
     sums = np.nan_to_num(sums, nan=1e300, posinf=1e300)  # options x versions x parts
     totals, z = sums.sum(axis=2), np.empty(options[0].shape)
     for part in range(sums.shape[2]):
