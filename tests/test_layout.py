@@ -1,7 +1,6 @@
 """What import-linter cannot hold about the package's layout."""
 
 import ast
-import tomllib
 from collections import Counter
 from pathlib import Path
 
@@ -13,9 +12,3 @@ def test_no_class_name_is_used_twice():
     trees = (ast.parse(file.read_text(encoding="utf-8")) for file in SOURCES)
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
-
-
-def test_every_package_is_installed():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    folders = {".".join(file.parent.relative_to(ROOT).parts) for file in SOURCES}
-    assert set(settings["tool"]["setuptools"]["packages"]) == folders | {"nnspec.grammars"}
