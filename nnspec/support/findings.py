@@ -24,6 +24,12 @@ Kind = Literal[
     # Of its columns.
     "decimal_mark",
     "date_order",
+    "century",
+    "zone",
+    "date_parts",
+    "missing_code",
+    "stray_words",
+    "output_kind",
     "kind",
     "na",
     "spellings",
@@ -31,6 +37,7 @@ Kind = Literal[
     "blanks_only",
     # Of its rows, and how they are split.
     "no_target",
+    "no_weight",
     "group",
     "order",
     "copies",
@@ -44,6 +51,7 @@ Kind = Literal[
     "unknown_categories",
     "far_numbers",
     # Of a training.
+    "all_rows",
     "floor",
     "log",
     "penalty",

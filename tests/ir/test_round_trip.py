@@ -80,7 +80,7 @@ def test_a_model_cut_at_any_byte_is_refused(tmp_path):
 
 def test_comments_go_under_the_format_line():
     text = write(model([[0, 1]]), ["one\ntrain", "\x1b[31m"])
-    assert text.splitlines()[:4] == ["format 2", "# one", "# train", "#  [31m"]
+    assert text.splitlines()[:4] == ["format 3", "# one", "# train", "#  [31m"]
 
 
 def test_parts_are_written_as_people_type_them():

@@ -8,8 +8,8 @@ import numpy as np
 from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.infer.evidence import explained, hint_in, hint_of, label_count, measures, name_words
 from nnspec.dataset.infer.formats import holds_dates, with_format
-from nnspec.dataset.infer.ids import Subject, find_subjects, is_forecast
 from nnspec.dataset.infer.kinds import is_text
+from nnspec.dataset.infer.subjects import Subject, find_subjects, is_forecast
 from nnspec.dataset.roles import Roles, as_quantity, split_role_names
 from nnspec.ir.columns import Column
 from nnspec.ir.spec import Folds, Rows, Share, SpecIR
