@@ -106,7 +106,7 @@ class Polynomial:
 
 @dataclass(frozen=True)
 class Decision:
-    """A `decide` statement, which has one of the three figures. A model holds only `above`."""
+    """A `decide` statement, which has an aim, a threshold, or both. Only `above` decides a prediction."""
 
     label: str
     above: float | None = None

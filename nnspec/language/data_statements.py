@@ -80,9 +80,16 @@ def weigh(draft: Draft, way: Token, column: Token | None = None) -> None:
     draft.sources["weigh"] = Weighing(reference_of(column) if column else None)
 
 
-def split_by(draft: Draft, by: Token, column: Token) -> None:
+def split_by(draft: Draft, by: Token, column: Token, *part: Token) -> None:
     """`group` or `order`."""
     draft.sources[draft.current.keyword.word] = reference_of(column)
+    if part:
+        before, mark, *count = part
+        if column.plain == "none":
+            raise Fault("`group by none` has no cells to take a part of", before, "remove it", part[-1])
+        if not mark.plain:
+            raise Fault("`before` needs the text at which a cell is cut", mark)
+        draft.sources["group_part"] = (mark.plain, whole_of(count[0], "the count") if count else 1)
 
 
 def header(draft: Draft, *names: Token) -> None:
@@ -115,9 +122,11 @@ def polynomial(draft: Draft, degree: Token, *scaling: Any) -> None:
     )
 
 
-def decide(draft: Draft, label: Token, rule: Token, figure: Token) -> None:
-    allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": _MISS_COST}[rule.word]
-    draft.columns["decision"] = Decision(label.plain, **{rule.word: number_in(allowed, figure, rule)})
+def decide(draft: Draft, label: Token, *words: Token) -> None:
+    allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": _MISS_COST}
+    rules = zip(words[::2], words[1::2], strict=True)
+    figures = {rule.word: number_in(allowed[rule.word], figure, rule) for rule, figure in rules}
+    draft.columns["decision"] = Decision(label.plain, **figures)
 
 
 def _range(low: Token, high: Token) -> tuple[float, float]:
