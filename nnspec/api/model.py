@@ -76,7 +76,9 @@ class Model:
     def outputs(self, X: Any) -> np.ndarray:
         """The last layer's values, a row for each of X's."""
         outputs = self._usual_outputs(X)
-        return self._outputs(self._table(X)) if outputs is None else outputs
+        if outputs is None or not self.predictor.has_answers(outputs):
+            return self._outputs(self._table(X))
+        return outputs
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels, or quantities in the data's units: a vector for one output, else a column each."""
@@ -134,7 +136,10 @@ class Model:
         features = predictor.encoder.features(labelled, predictor.precision, counts)
         self._warn_of(labelled, features, counts, stacklevel=3)
         values = predictor.encoder.values(predictor.from_features.outputs(features))
-        return score(predictor.encoder.lowered, labelled, values).as_dict()
+        scores = score(predictor.encoder.lowered, labelled, values)
+        if scores.fault:
+            raise scores.fault
+        return scores.as_dict()
 
     def report(self, path: str | PathLike[str], X: Any, y: Any = None) -> None:
         """Writes the page of `nnspec report`, with these as the test rows."""
@@ -174,7 +179,9 @@ class Model:
         predictor, counts = self.predictor, CellCounts()
         features = predictor.encoder.features(table, predictor.precision, counts)
         self._warn_of(table, features, counts, stacklevel=4)
-        return predictor.from_features.outputs(features)
+        outputs = predictor.from_features.outputs(features)
+        predictor.require_answers(table, outputs)
+        return outputs
 
     def _warn_of(self, table: Table, features: np.ndarray, counts: CellCounts, stacklevel: int) -> None:
         lines = counts.lines() if counts else []

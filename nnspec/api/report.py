@@ -47,7 +47,11 @@ def save_report(
             content = canvas.diagram_png(diagram)
     else:
         with canvas.styled():
-            sweeps = [plots.sweep_curve(*curve) for curve in curves]
+            output = result.model.pipeline.outputs[0]
+            sweeps = [
+                plots.sweep_curve(label, values, scores, measure, output)
+                for label, values, scores, _, measure in curves
+            ]
             text = page.page(result, name, spec_text, diagram, worked_example(result), sweeps)
         content = text.encode(errors="replace")
     with replacing(path) as file:

@@ -23,7 +23,7 @@ from nnspec.report.document import strong_line
 from nnspec.report.sections import result_sections, verdict_lines
 from nnspec.results import driver
 from nnspec.results.result import Result
-from nnspec.support.diagnostics import error
+from nnspec.support.diagnostics import SpecError, error
 
 
 def run(
@@ -176,10 +176,22 @@ def run_spec(spec: SpecIR, key: Sequence[Expectation] = (), scheduler: str | Non
 
 
 def answer_of(result: Result) -> Answer:
+    if result.run is None and (fault := _fault_of(result)):
+        raise fault
     return Answer(lambda: result_sections(result), result.as_dict, status_of(result))
 
 
 def status_of(result: Result) -> int:
     if result.interrupted:
         return INTERRUPTED
+    if fault := _fault_of(result):  # it is told and not raised, so that a trained model is still saved
+        failure = Failure(fault)
+        failure.show()
+        return failure.status
     return FINE if result.ok else FAILED
+
+
+def _fault_of(result: Result) -> SpecError | None:
+    """The first row with no finite answer, among those that are scored or shown."""
+    found = (*result.scores.values(), result.truth_table)
+    return next((each.fault for each in found if each and each.fault), None)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.dataset import Dataset, row_weights
 from nnspec.dataset.infer.outputs import typed_outputs
 from nnspec.dataset.network import load_weights, scale_of, sized, with_last_layer
 from nnspec.dataset.preparing import prepare, stated_schema
@@ -57,8 +57,9 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
     elif table is None or spec.trained:
         _require_categories(spec, pipeline)
     else:
+        weights = row_weights(dataset, table) if dataset.weight else None
         try:
-            pipeline, findings = learn(pipeline, table, settings_of(dataset))
+            pipeline, findings = learn(pipeline, table, settings_of(dataset), weights)
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
     activation, loss = dataset.network.layers[-1].activation, dataset.network.loss

@@ -169,7 +169,8 @@ class Encoder:
 
 
 def _quantity(primitive: Quantity, outputs: np.ndarray) -> np.ndarray:
-    values = outputs[:, primitive.unit].astype(np.float64) * primitive.scale + primitive.center
+    with np.errstate(over="ignore"):  # the caller refuses infinity, with its row's place
+        values = outputs[:, primitive.unit].astype(np.float64) * primitive.scale + primitive.center
     return np.array(apply_formula(primitive.formula, [values])) if primitive.formula else values
 
 

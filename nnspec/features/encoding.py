@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import InputPrimitive
 from nnspec.ir.columns import Column, EncodingClause
@@ -27,6 +29,7 @@ class Chunk(NamedTuple):
     settings: Settings
     start: int  # the first row's place among all the rows
     total: int
+    weights: np.ndarray | None = None  # of `weigh by`
 
 
 class Encoding:

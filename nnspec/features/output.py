@@ -23,7 +23,7 @@ class _Amounts(NamedTuple):
     fitted: Moments  # after the column's transform
 
 
-_Summary = list[np.ndarray | _Amounts]  # an array holds each class's rows
+_Summary = list[np.ndarray | _Amounts]  # an array holds each class's rows, or their weight
 
 
 class _Output(Encoding):
@@ -32,10 +32,13 @@ class _Output(Encoding):
         for column, values in zip(columns, read_targets(chunk.table, columns), strict=False):
             if column.categories:
                 classes = len(columns if column.categories == ONE_HOT else column.categories)
-                summary.append(np.bincount(values, minlength=classes))
+                summary.append(np.bincount(values, chunk.weights, classes))
             else:
                 given, fitted = Moments.of(values), transformed(chunk.table, column, values)
-                summary.append(_Amounts(given, given if fitted is values else Moments.of(fitted)))
+                scaled = given if fitted is values else Moments.of(fitted)
+                if chunk.weights is not None:
+                    given = given._replace(mean=float(np.average(values, weights=chunk.weights)))
+                summary.append(_Amounts(given, scaled))
         return summary
 
     def merge(self, first: _Summary, second: _Summary) -> _Summary:

@@ -7,6 +7,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nnspec.features import categories, output, polynomial, quantity
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoding import Chunk, Settings
@@ -42,9 +44,11 @@ _EVERY_ENCODING = ENCODINGS | {
 Summary = dict[str, Any]  # by the encoding's keyword
 
 
-def learn(stated: Pipeline, table: Table, settings: Settings) -> tuple[Pipeline, list[Finding]]:
+def learn(
+    stated: Pipeline, table: Table, settings: Settings, weights: np.ndarray | None = None
+) -> tuple[Pipeline, list[Finding]]:
     """`stated` holds the schema and whatever the spec fixes. The findings say what was filled or left out."""
-    return finish(stated, summarise(stated, Chunk(table, settings, 0, table.rows)), settings)
+    return finish(stated, summarise(stated, Chunk(table, settings, 0, table.rows, weights)), settings)
 
 
 def _by_encoding(pipeline: Pipeline) -> dict[str, list[int]]:

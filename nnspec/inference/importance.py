@@ -17,7 +17,7 @@ from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
 from nnspec.features.transforms import apply_formula
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import positive_class
-from nnspec.inference.values import column_values, sample, spell_value
+from nnspec.inference.values import column_values, sample, spell_value, weighted_rows
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted
 from nnspec.support.diagnostics import Span, error
@@ -47,31 +47,35 @@ class Effect(NamedTuple):
 @dataclass(frozen=True)
 class Importance:
     of: str  # as `predict` heads it: "price", or "p(churn=yes)"
-    is_probability: bool
+    quantity: Column | None  # None where a probability is explained
     importance: dict[str, float]  # the mean change in a prediction when the column is shuffled, largest first
     effects: dict[str, Effect]  # of the columns that matter most
+    is_weighted: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         effects = {
             name: {"of": each.of, "base": each.base, "values": each.values, "predictions": each.predictions}
             for name, each in self.effects.items()
         }
-        return {"of": self.of, "importance": self.importance, "effects": effects}
+        return {"of": self.of, "importance": self.importance, "effects": effects} | (
+            {"weighted": True} if self.is_weighted else {}
+        )
 
 
 @dataclass(frozen=True)
 class Contributions:
     of: str
-    is_probability: bool
+    quantity: Column | None  # None where a probability is explained
     base: float  # the mean prediction of the rows that this one is compared with
     prediction: float
     contributions: dict[str, float]  # Shapley values, largest first; with `base` they add up to `prediction`
     values: dict[str, str]  # the row's cells
     exact: bool  # False: estimated from sampled orders of the columns
+    is_weighted: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         keys = "of", "base", "prediction", "contributions", "values", "exact"
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in keys} | ({"weighted": True} if self.is_weighted else {})
 
 
 class _Mixer:
@@ -84,6 +88,10 @@ class _Mixer:
         self._predictor, self.columns = predictor, model.pipeline.inputs
         self.output, self.label = _chosen(predictor, of)
         first, *others = (align(table, model.pipeline, with_outputs=False) for table in tables)
+        self.quantity = None
+        if isinstance(self.output, Quantity):
+            self.quantity = model.pipeline.outputs[model.pipeline.output_names.index(self.output.name)]
+        self._tables = first, *others
         self._features = np.vstack(
             [
                 encoder.features(first, model.precision, counts),
@@ -110,7 +118,11 @@ class _Mixer:
 
     def own(self) -> np.ndarray:
         """The given rows' predictions: a column for a quantity, or one for each class."""
-        return self._predict(self._features)
+        outputs, start = self._predictor.from_features.outputs(self._features), 0
+        for table in self._tables:
+            self._predictor.require_answers(table, outputs[start : start + table.rows])
+            start += table.rows
+        return self._explained(self._predictor.encoder.values(outputs))
 
     def mixed(self, sources: np.ndarray) -> np.ndarray:
         """`sources` says, for each new row and each column, which given row it is taken from."""
@@ -136,7 +148,10 @@ class _Mixer:
     def _predict(self, features: np.ndarray) -> np.ndarray:
         values = self._predictor.encoder.values(self._predictor.from_features.outputs(features))
         if not np.isfinite(values).all():
-            raise error("the model's predictions for these rows are not all finite numbers")
+            raise error("the model's predictions for mixtures of these rows are not all finite numbers")
+        return self._explained(values)
+
+    def _explained(self, values: np.ndarray) -> np.ndarray:
         if isinstance(self.output, Quantity):
             return values[:, self.output.unit, None]
         return probabilities(self.output, values)
@@ -156,13 +171,18 @@ def _chosen(predictor: Predictor, of: str | None) -> tuple[OutputPrimitive, int 
     raise error(cause, fix=f"name one of {listing(list(map(quoted, names)))}")
 
 
-def _compared(table: Table) -> Table:
+def _compared(table: Table, weights: np.ndarray | None) -> Table:
     if table.rows < 2:
         fix = "give more rows, such as the training file's"
         raise error(
             "an explanation compares rows with one another, so it needs several", Span(table.origin), fix
         )
-    return sample(table, _MOST_ROWS)
+    if weights is None:
+        return sample(table, _MOST_ROWS)
+    kept = np.flatnonzero(weights)
+    if np.ptp(weights[kept]) == 0:
+        return _compared(table.take(kept), None)
+    return table.take(kept[weighted_rows(weights[kept], _MOST_ROWS)])
 
 
 def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
@@ -174,10 +194,16 @@ def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
 
 
 def importance(
-    predictor: Predictor, table: Table, of: str | None = None, counts: CellCounts | None = None
+    predictor: Predictor,
+    table: Table,
+    of: str | None = None,
+    counts: CellCounts | None = None,
+    weights: np.ndarray | None = None,
 ) -> Importance:
     """`of` names an output or a class."""
-    mixer = _Mixer(predictor, [_compared(table)], of, counts)
+    if weights is not None and counts is not None:  # before any row is repeated
+        predictor.encoder.features(sample(table, _MOST_ROWS), predictor.precision, counts)
+    mixer = _Mixer(predictor, [_compared(table, weights)], of, counts if weights is None else None)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     ranking = own.argmax(axis=1) + own.max(axis=1) / 2 if label is None else own[:, label]
     wanted = min(max(mixer.affordable // (2 * count), _FEWEST_ROWS), mixer.chunk)
@@ -198,9 +224,10 @@ def importance(
     names = predictor.model.pipeline.input_names
     return Importance(
         f"p({mixer.output.name})" if label is None else mixer.name(label),
-        not isinstance(mixer.output, Quantity),
+        mixer.quantity,
         {names[column]: changes[column] for column in order},
         {names[column]: effect for column in shown if (effect := _effect(mixer, own, rows, column))},
+        weights is not None,
     )
 
 
@@ -237,10 +264,15 @@ def _typical_rows(column: Column, values: np.ndarray) -> np.ndarray:
 
 
 def contributions(
-    predictor: Predictor, row: Table, others: Table, of: str | None = None, counts: CellCounts | None = None
+    predictor: Predictor,
+    row: Table,
+    others: Table,
+    of: str | None = None,
+    counts: CellCounts | None = None,
+    weights: np.ndarray | None = None,
 ) -> Contributions:
     """Shapley values of the one row's columns, where a column that is left out takes the others' values."""
-    mixer = _Mixer(predictor, [row, _compared(others)], of, counts)
+    mixer = _Mixer(predictor, [row, _compared(others, weights)], of, counts)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     if label is None:
         label = int(predicted(mixer.output, predictor.values(row))[0])
@@ -257,12 +289,13 @@ def contributions(
     order = np.argsort(-np.abs(shares), kind="stable").tolist()
     return Contributions(
         mixer.name(label),
-        not isinstance(mixer.output, Quantity),
+        mixer.quantity,
         float(own[0, label] - shares.sum()),
         float(own[0, label]),
         {names[index]: float(shares[index]) for index in order},
         {names[index]: _cell(mixer.columns[index], cells[index]) for index in order},
         exact,
+        weights is not None,
     )
 
 

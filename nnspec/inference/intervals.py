@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnspec.features.primitives import Quantity
-from nnspec.inference.predictor import Predictor
+from nnspec.inference.predictor import Predictor, no_answer
 from nnspec.inference.values import column_values
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Errors, Factor
@@ -32,7 +32,7 @@ class Intervals:
         if not all(output.name in known for output in self.outputs):
             fix = (
                 "train its spec from the start, with `validate 5 folds` or a bare `train`, "
-                "on 20 rows or more, and with no `budget`, which leaves them out to save room"
+                "on 20 rows or more of like weight, and with no `budget`, which leaves them out to save room"
             )
             raise error("this model holds no held-out errors, so it has no intervals", fix=fix)
         self._errors = [known[output.name] for output in self.outputs]
@@ -53,6 +53,9 @@ class Intervals:
             low[:, output.unit] += down * sizes
             high[:, output.unit] += up * sizes
         ends = np.sort([encoder.values(low), encoder.values(high)], axis=0)  # a scale may be negative
+        for _, row, unit in np.argwhere(~np.isfinite(ends))[:1].tolist():
+            name = write_name(next((each.name for each in self.outputs if each.unit == unit), "the class"))
+            raise no_answer(table, row, f"the interval of {name} has no finite end")
         return [(ends[0, :, output.unit], ends[1, :, output.unit]) for output in self.outputs]
 
 

@@ -7,8 +7,12 @@ import numpy as np
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
 from nnspec.ir.model import ModelIR
+from nnspec.ir.spelling import write_name
 from nnspec.kernels.forward import Blend
+from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.table import Table
+
+_FEW_OUTPUTS = 64
 
 
 class Predictor:
@@ -31,9 +35,41 @@ class Predictor:
         return Blend(self.model.members, rescale) if rescale else None
 
     def outputs(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
-        """The last layer's h, a row for each of the table's."""
+        """The last layer's h, a row for each of the table's. A row with no finite answer is an error."""
+        outputs = self.unchecked_outputs(table, counts)
+        self.require_answers(table, outputs)
+        return outputs
+
+    def unchecked_outputs(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
+        """For plots and checks, which cope with infinity and NaN themselves."""
         return self.from_features.outputs(self.encoder.features(table, self.precision, counts))
 
+    def has_answers(self, outputs: np.ndarray) -> bool:
+        """Whether all of them are finite, in the data's units too."""
+        if outputs.size <= _FEW_OUTPUTS:  # one call, since a single row takes only microseconds
+            is_safe = np.vdot(outputs, outputs) < self._safe_size**2
+        else:
+            is_safe = -self._safe_size < outputs.min() and outputs.max() < self._safe_size
+        return bool(is_safe or np.isfinite(self.encoder.values(outputs)).all())
+
+    def require_answers(self, table: Table, outputs: np.ndarray) -> None:
+        if not self.has_answers(outputs):
+            values = self.encoder.values(outputs)
+            row, unit = np.argwhere(~np.isfinite(values))[0].tolist()
+            name = [each.name for each in self.encoder.lowered.outputs if each.unit <= unit][-1]
+            raise no_answer(table, row, f"the prediction of {write_name(name)} is not a finite number")
+
+    @cached_property
+    def _safe_size(self) -> float:
+        """Outputs within this size are finite in the data's units, since the way back never falls."""
+        ends = np.outer([-1, 1], np.ones(self.model.last_layer.size or 0))
+        return next((size for size in (1e15, 50) if np.isfinite(self.encoder.values(size * ends)).all()), 0)
+
     def values(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:
-        """The same in float64, with each quantity in the data's units."""
-        return self.encoder.values(self.outputs(table, counts))
+        """The unchecked outputs in float64, with each quantity in the data's units."""
+        return self.encoder.values(self.unchecked_outputs(table, counts))
+
+
+def no_answer(table: Table, row: int, cause: str) -> SpecError:
+    fix = "look in this row for a cell far outside the training rows' range, and correct it or remove the row"
+    return error(cause, table.place(row), fix)

@@ -13,8 +13,11 @@ from nnspec.dataset import Dataset, row_weights
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
 from nnspec.features.targets import read_targets
+from nnspec.inference.predictor import no_answer
+from nnspec.inference.values import effective_rows
 from nnspec.ir.spec import MEASURES, SpecIR
-from nnspec.support.diagnostics import error
+from nnspec.ir.spelling import write_name
+from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.labels import label_index
 from nnspec.tables.table import Table
 
@@ -54,6 +57,15 @@ class Scores:
     baseline: Scores | None = None  # of always guessing the training rows' mean or commonest class
     outputs: Mapping[str, Scores] = field(default_factory=dict)  # each one's own, where there are several
     spread: Mapping[str, float] = field(default_factory=dict)  # each measure's standard deviation over folds
+    folds: tuple[Scores, ...] = field(
+        default=(), compare=False
+    )  # each one's own; the measures pool their rows
+    effective_rows: float | None = None  # where the rows are weighted: how many equal ones they are worth
+    fault: SpecError | None = field(default=None, compare=False)  # the row that makes a measure meaningless
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.effective_rows is not None
 
     @property
     def measures(self) -> dict[str, float]:
@@ -69,6 +81,8 @@ class Scores:
     def as_dict(self) -> dict[str, Any]:
         """For JSON, which has no NaN or infinity: such a score is null."""
         result: dict[str, Any] = {"rows": self.rows, **self._finite_measures()}
+        if self.is_weighted:
+            result["weighted"] = True
         if self.positive is not None:
             result["positive"] = self.positive
         if self.spread:
@@ -88,12 +102,20 @@ class Scores:
 
 def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarray | None = None) -> Scores:
     """`table` holds labelled rows, and `values` their predictions as `Predictor.values` gives them."""
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        table, values, weights = table.take(kept), values[kept], weights[kept]
     columns, scores = lowered.pipeline.outputs, {}
+    faults: list[SpecError] = []
     for each, column, truth in zip(lowered.outputs, columns, read_targets(table, columns), strict=False):
         if isinstance(each, Quantity):
             mean = None if column.fill is None else float(column.fill)
             scores[each.name] = score_quantity(truth, predicted(each, values), mean, weights)
+            is_sound = all(map(math.isfinite, scores[each.name].measures.values()))
+            distances = None if is_sound else np.abs(predicted(each, values) - truth)
         else:
+            units = values[:, each.units if isinstance(each, Argmax) else [each.unit]]
+            distances = None if np.isfinite(units).all() else np.abs(units).max(axis=1)
             scores[each.name] = score_classes(
                 truth,
                 predicted(each, values),
@@ -103,7 +125,17 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
                 positive_class(lowered, each, truth),
                 weights,
             )
-    return overall(scores)
+        if distances is not None:
+            faults.append(_unscorable(table, each.name, distances))
+    if weights is not None:
+        scores = {name: replace(own, effective_rows=effective_rows(weights)) for name, own in scores.items()}
+    return replace(overall(scores), fault=faults[0]) if faults else overall(scores)
+
+
+def _unscorable(table: Table, name: str, distances: np.ndarray) -> SpecError:
+    row = int(distances.argmax())  # which is the first NaN, if there is one
+    how = "too far off to be scored" if np.isfinite(distances[row]) else "not a finite number"
+    return no_answer(table, row, f"the prediction of {write_name(name)} is {how}")
 
 
 def require_threshold(spec: SpecIR) -> None:
@@ -131,11 +163,19 @@ def score_folds(
     if len(selections) == 1:
         return whole
     parts = [
-        score(lowered, table.take(rows), values[rows], None if weights is None else weights[rows]).measures
+        score(lowered, table.take(rows), values[rows], None if weights is None else weights[rows])
         for rows in selections
         if weights is None or weights[rows].any()
     ]
-    return replace(whole, spread=spreads_of(whole.measures, parts))
+    return _with_folds(whole, parts)
+
+
+def _with_folds(whole: Scores, folds: Sequence[Scores]) -> Scores:
+    outputs = {
+        name: _with_folds(own, [fold.outputs[name] for fold in folds]) for name, own in whole.outputs.items()
+    }
+    spread = spreads_of(whole.measures, [fold.measures for fold in folds])
+    return replace(whole, outputs=outputs, spread=spread, folds=tuple(folds))
 
 
 def spreads_of(measures: Iterable[str], folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -272,17 +312,22 @@ def score_quantity(
     def mean(terms: np.ndarray) -> np.float64:
         return np.average(terms, weights=weights)
 
+    def root_mean_square(terms: np.ndarray) -> np.float64:
+        size = np.ldexp(1.0, np.frexp(np.abs(terms).max())[1] - 1)  # so that no square overflows
+        return size * np.sqrt(mean(np.square(terms / size)))
+
     counted = slice(None) if weights is None else weights > 0
     with np.errstate(all="ignore"):
         errors = np.abs(values - truth)
-        mean_square, varies = mean(np.square(errors)), np.ptp(truth[counted]) > 0
+        rmse, varies = root_mean_square(errors), np.ptp(truth[counted]) > 0
+        share = mean(errors / np.abs(truth))  # no error is a share of 0, or of next to nothing
         return Scores(
             len(truth),
-            rmse=float(np.sqrt(mean_square)),
+            rmse=float(rmse),
             mae=float(mean(errors)),
             max_error=float(errors[counted].max()),
-            r2=float(1 - mean_square / mean(np.square(truth - mean(truth)))) if varies else None,
-            mape=float(mean(errors / np.abs(truth))) if truth.all() else None,  # no error is a share of 0
+            r2=float(1 - np.square(rmse / root_mean_square(truth - mean(truth)))) if varies else None,
+            mape=float(share) if np.isfinite(share) else None,
             baseline=None if guess is None else score_quantity(truth, guess, None, weights),
         )
 
@@ -294,7 +339,13 @@ def overall(outputs: Mapping[str, Scores]) -> Scores:
         return each[0]
     baselines = [scores.baseline for scores in each if scores.baseline]
     baseline = Scores(each[0].rows, **_pooled(baselines)) if len(baselines) == len(each) else None
-    return Scores(each[0].rows, **_pooled(each), baseline=baseline, outputs=outputs)
+    return Scores(
+        each[0].rows,
+        **_pooled(each),
+        baseline=baseline,
+        outputs=outputs,
+        effective_rows=each[0].effective_rows,
+    )
 
 
 def _pooled(each: Sequence[Scores]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from nnspec.ir.model import ModelIR
 from nnspec.ir.spec import SpecIR
 from nnspec.kernels.forward import layer_values
 from nnspec.support import limits
-from nnspec.support.diagnostics import error
+from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.table import Numbers, Table
 
 _MOST_VALUES = 20_000_000
@@ -24,6 +24,13 @@ class TruthTable:
     inputs: np.ndarray  # 0 and 1, counting up in binary
     hidden: list[np.ndarray]  # a, for each hidden layer; a model of several members shows none
     outputs: np.ndarray  # in the data's units
+
+    @property
+    def fault(self) -> SpecError | None:
+        for row in self.inputs[~np.isfinite(self.outputs).all(axis=1)][:1].tolist():
+            cause = f"the output for the inputs {' '.join(map(str, row))} is not a finite number"
+            return error(cause, fix="look for an overflow or a division by 0 in `nnspec trace`")
+        return None
 
 
 def boolean_rows(names: tuple[str, ...]) -> Table:

@@ -122,7 +122,7 @@ def outputs_for(model: ModelIR, sample: Sample) -> np.ndarray:
         cells[str(column.name)] = _as_cells(column, values)
     pipeline = replace(model.pipeline, inputs=tuple(columns), header=())
     table = Table(cells, len(sample[0]), "the rows that check the export")
-    return Predictor(replace(model, pipeline=pipeline)).outputs(table)
+    return Predictor(replace(model, pipeline=pipeline)).unchecked_outputs(table)
 
 
 def _as_cells(column: Column, values: np.ndarray) -> Numbers | Words:

@@ -1,7 +1,7 @@
 """A result on a table -> the page's sections for the person who decides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from nnspec.features.targets import read_targets
 from nnspec.inference.importance import importance
 from nnspec.inference.intervals import Intervals
 from nnspec.inference.scores import positive_class, trade_off
-from nnspec.inference.values import column_values, spell_value
+from nnspec.inference.values import column_values, spell_difference, spell_value
 from nnspec.ir.columns import Column
 from nnspec.ir.spec import Generated, Rows
 from nnspec.ir.spelling import quoted
@@ -32,8 +32,9 @@ from nnspec.report.explanations import effect_blocks, ranking_section
 from nnspec.report.scores import ScoredRows, best_rows, leads_with_recall
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError
-from nnspec.support.wording import amount, listing, plural
+from nnspec.support.wording import listing, plural
 
+MOST_OUTPUTS = 8  # that get sections of their own
 _FEWEST_ROWS = 30
 _MOST_COLUMNS, _MOST_GROUPS, _MOST_WORST = 15, 6, 5
 _FEWEST_IN_GROUP, _CLEARLY_WORSE = 10, 3  # rows; standard errors
@@ -82,12 +83,24 @@ def _percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def accuracy_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
-    """The threshold's trade-off or the errors, of the first output."""
+def of_each_output(
+    sections: Callable[[Result, ScoredRows, int], Iterator[Section]], result: Result, rows: ScoredRows
+) -> Iterator[Section]:
+    """Where there are several, each title names its output."""
+    outputs = result.predictor.encoder.lowered.outputs
+    for index, output in enumerate(outputs[:MOST_OUTPUTS]):
+        name = abridged(output.name, LONGEST_NAME)
+        for section in sections(result, rows, index):
+            is_named = len(outputs) == 1 or section.title.endswith(f" for {name}")
+            yield section if is_named else section._replace(title=f"{section.title}: {name}")
+
+
+def accuracy_sections(result: Result, rows: ScoredRows, index: int) -> Iterator[Section]:
+    """The threshold's trade-off or the errors."""
     lowered = result.predictor.encoder.lowered
-    output, truth = lowered.outputs[0], read_targets(rows.table, lowered.pipeline.outputs)[0]
+    output, truth = lowered.outputs[index], read_targets(rows.table, lowered.pipeline.outputs)[index]
     if isinstance(output, Quantity):
-        yield _errors(result, rows, output, truth)
+        yield _errors(lowered.pipeline.outputs[index], rows, output, truth)
         return
     positive = positive_class(lowered, output, truth)
     if positive is not None and (truth == positive).any():
@@ -103,21 +116,21 @@ def _thresholds(
     own = decision.above if decision and decision.above is not None else 0.5
     reaching = curve.thresholds[curve.recall.searchsorted([0.5, 0.7, 0.8, 0.9, 0.95])]
     table = [["from", "flags", "catches", "recall", "precision"]]
-    weights = np.ones(len(actual)) if rows.weights is None else rows.weights
+    weights = rows.each_weight
     for threshold in sorted({own, *(float(f"{each:.2g}") for each in reaching.tolist())}, reverse=True):
         flagged = chances >= threshold
         caught, raised = weights[flagged & actual].sum(), weights[flagged].sum()
         table.append(
             [
                 f"{_percent(threshold)} (now)" if threshold == own else _percent(threshold),
-                f"{np.count_nonzero(flagged):,}",
-                f"{np.count_nonzero(flagged & actual):,}",
+                _how_many(rows, flagged),
+                _how_many(rows, flagged & actual),
                 f"{caught / curve.caught[-1]:.0%}",
                 f"{caught / raised:.0%}" if raised else "",
             ]
         )
     caption = (
-        f"Of {rows.words}, {np.count_nonzero(actual):,} are {label}. "
+        f"Of {rows.words}, {_how_many(rows, actual)} are {label}. "
         "Recall is the share of those that is caught. "
         "Precision is the share of the flagged rows that is right. "
     )
@@ -127,56 +140,69 @@ def _thresholds(
     yield plots.trade_off_curve(curve, own, label)
 
 
-def _errors(result: Result, rows: ScoredRows, output: Quantity, truth: np.ndarray) -> Section:
-    column, errors = result.model.pipeline.outputs[0], np.abs(truth - predicted(output, rows.values))
-    guessed = np.abs(truth - float(truth.mean() if column.fill is None else column.fill))
-    table = [["share of rows", "are within", "guessing the mean"]]
+def _how_many(rows: ScoredRows, chosen: np.ndarray) -> str:
+    """A count or, of weighted rows, their share of the weight."""
+    if rows.weights is None:
+        return f"{np.count_nonzero(chosen):,}"
+    return _percent(float(np.average(chosen, weights=rows.weights)))
+
+
+def _errors(column: Column, rows: ScoredRows, output: Quantity, truth: np.ndarray) -> Section:
+    errors = np.abs(truth - predicted(output, rows.values))
+    guessed = np.abs(
+        truth - float(np.average(truth, weights=rows.weights) if column.fill is None else column.fill)
+    )
+    table = [
+        ["share of rows" if rows.weights is None else "share of weight", "are within", "guessing the mean"]
+    ]
     for share in (0.5, 0.8, 0.9, 0.99, 1):
         sizes = (
             np.quantile(each, share, weights=rows.weights, method="inverted_cdf")
             for each in (errors, guessed)
         )
-        table.append([f"{share:.0%}", *(amount(float(size), column.format.unit) for size in sizes)])
+        table.append([f"{share:.0%}", *(spell_difference(column, float(size)) for size in sizes)])
     caption = f"The error in {abridged(output.name, LONGEST_NAME)}, on {rows.words}."
     return _table_section("How far off it is", caption, table)
 
 
-def calibration_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
+def calibration_sections(result: Result, rows: ScoredRows, index: int) -> Iterator[Section]:
     lowered = result.predictor.encoder.lowered
-    output, truth = lowered.outputs[0], read_targets(rows.table, lowered.pipeline.outputs)[0]
+    output, truth = lowered.outputs[index], read_targets(rows.table, lowered.pipeline.outputs)[index]
     if isinstance(output, Quantity):
-        yield plots.calibration(
-            predicted(output, rows.values), truth, output.name, rows, is_probability=False
-        )
-        yield from _coverage(result, rows, truth)
+        column = lowered.pipeline.outputs[index]
+        yield plots.calibration(predicted(output, rows.values), truth, output.name, rows, column)
+        yield from _coverage(result, rows, output, column, truth)
         return
     chances, positive = probabilities(output, rows.values), positive_class(lowered, output, truth)
     chosen = predicted(output, rows.values) if positive is None else np.full(len(truth), positive)
     name = "the predicted class" if positive is None else quoted(shortened(output.labels[positive], 16))
-    yield plots.calibration(
-        chances[np.arange(len(truth)), chosen], truth == chosen, name, rows, is_probability=True
-    )
+    yield plots.calibration(chances[np.arange(len(truth)), chosen], truth == chosen, name, rows, None)
 
 
-def _coverage(result: Result, rows: ScoredRows, truth: np.ndarray) -> Iterator[Section]:
+def _coverage(
+    result: Result, rows: ScoredRows, output: Quantity, column: Column, truth: np.ndarray
+) -> Iterator[Section]:
     """On test rows alone, since the others set the intervals or the weights."""
     if rows.key != "test":
         return
-    outputs, unit = result.predictor.outputs(rows.table), result.model.pipeline.outputs[0].format.unit
+    outputs = result.predictor.outputs(rows.table)
     table = [["interval", "holds", "typical width"]]
     for share in (0.5, 0.8, 0.9, 0.95):
         with suppress(SpecError):  # the model cannot give this level
-            low, high = Intervals(result.predictor, share).bounds(rows.table, outputs)[0]
-            held = np.mean((low <= truth) & (truth <= high))
-            table.append([f"{share:.0%}", f"{held:.1%}", amount(float(np.median(high - low)), unit)])
+            intervals = Intervals(result.predictor, share)
+            low, high = intervals.bounds(rows.table, outputs)[intervals.outputs.index(output)]
+            held = np.average((low <= truth) & (truth <= high), weights=rows.weights)
+            width = np.quantile(high - low, 0.5, weights=rows.weights, method="inverted_cdf")
+            table.append([f"{share:.0%}", f"{held:.1%}", spell_difference(column, float(width))])
     if table[1:]:
         caption: Text = [f"How many of {rows.words} lie within ", Styled("predict --interval", "code"), "."]
         yield _table_section("How sure it is", caption, table)
 
 
-def importance_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
+def importance_sections(result: Result, rows: ScoredRows, index: int) -> Iterator[Section]:
+    name = result.predictor.encoder.lowered.outputs[index].name
     try:
-        found = importance(result.predictor, rows.table)
+        found = importance(result.predictor, rows.table, name, weights=rows.weights)
     except SpecError:  # too few rows, or predictions that are not finite
         return
     yield ranking_section(found, _MOST_COLUMNS)
@@ -188,11 +214,11 @@ def importance_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
         )
 
 
-def worst_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
-    """The groups of rows, and the single rows, on which the first output is worst."""
+def worst_sections(result: Result, rows: ScoredRows, index: int) -> Iterator[Section]:
+    """The groups of rows, and the single rows, on which the output is worst."""
     lowered = result.predictor.encoder.lowered
-    output, column = lowered.outputs[0], lowered.pipeline.outputs[0]
-    truth, given = read_targets(rows.table, lowered.pipeline.outputs)[0], predicted(output, rows.values)
+    output, column = lowered.outputs[index], lowered.pipeline.outputs[index]
+    truth, given = read_targets(rows.table, lowered.pipeline.outputs)[index], predicted(output, rows.values)
     counted = np.ones(len(truth), bool)
     if isinstance(output, Quantity):
         losses = badness = np.abs(truth - given)
@@ -200,23 +226,24 @@ def worst_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
     else:
         own = probabilities(output, rows.values)[np.arange(len(truth)), truth]
         losses, badness, measure = (truth != given).astype(np.float64), 1 - own, "wrong"
-        if leads_with_recall(result):
+        if leads_with_recall(result, index):
             counted, measure = truth == positive_class(lowered, output, truth), "missed"
 
     def spell(loss: float) -> str:
-        return amount(loss, column.format.unit) if isinstance(output, Quantity) else f"{loss:.0%}"
+        return spell_difference(column, loss) if isinstance(output, Quantity) else f"{loss:.0%}"
 
+    weights = rows.each_weight[counted]
     groups = [
-        _worst_group(each, column_values(rows.table, each)[counted], losses[counted])
+        _worst_group(each, column_values(rows.table, each)[counted], losses[counted], weights)
         for each in lowered.pipeline.inputs
     ]
     groups = sorted((each for each in groups if each.excess > 0), reverse=True)[:_MOST_GROUPS]
     clear = [each for each in groups if each.excess > _CLEARLY_WORSE]
     among = rows.words if counted.all() else f"the {np.count_nonzero(counted):,} rows that it should catch"
     table = [
-        ["rows where", "rows", measure],
+        ["rows where", "rows", measure if rows.weights is None else f"{measure}, weighted"],
         *([each.words, f"{each.rows:,}", spell(each.loss)] for each in clear or groups[:3]),
-        ["all", f"{np.count_nonzero(counted):,}", spell(float(losses[counted].mean()))],
+        ["all", f"{np.count_nonzero(counted):,}", spell(float(np.average(losses[counted], weights=weights)))],
     ]
     caption = f"Among {among}. " + (
         "These do clearly worse." if clear else "No gap is beyond what chance gives."
@@ -228,7 +255,7 @@ def worst_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
     for row in worst.tolist():
         place = rows.table.place(row)
         cells = [
-            spell(each) if isinstance(output, Quantity) else abridged(output.labels[each])
+            spell_value(column, each) if isinstance(output, Quantity) else abridged(output.labels[each])
             for each in (truth[row], given[row])
         ]
         table.append(
@@ -240,7 +267,7 @@ def worst_sections(result: Result, rows: ScoredRows) -> Iterator[Section]:
         )
 
 
-def _worst_group(column: Column, values: np.ndarray, losses: np.ndarray) -> _Group:
+def _worst_group(column: Column, values: np.ndarray, losses: np.ndarray, weights: np.ndarray) -> _Group:
     """Of a column's categories or fifths, and its missing cells."""
     present = ~np.isnan(values)
     groups = np.where(present, values, -1)
@@ -249,9 +276,12 @@ def _worst_group(column: Column, values: np.ndarray, losses: np.ndarray) -> _Gro
         groups = np.where(present, edges.searchsorted(values), -1)
     groups = groups.astype(np.intp) + 1
     counts = np.bincount(groups)
-    means = np.bincount(groups, losses) / np.maximum(counts, 1)
-    excesses = (means - losses.mean()) * np.sqrt(counts) / (losses.std() or 1)
-    excesses[counts < _FEWEST_IN_GROUP] = 0
+    totals, squares = (np.maximum(np.bincount(groups, each), 1e-300) for each in (weights, weights**2))
+    means, worth = np.bincount(groups, weights * losses) / totals, totals**2 / squares  # in equal rows
+    mean = np.average(losses, weights=weights)
+    deviation = np.sqrt(np.average(np.square(losses - mean), weights=weights))
+    excesses = (means - mean) * np.sqrt(worth) / (deviation or 1)
+    excesses[worth < _FEWEST_IN_GROUP] = 0
     worst = int(np.where(counts, excesses, -np.inf).argmax())
     inside = values[groups == worst]
     span = "missing or unknown" if column.categories else "missing"

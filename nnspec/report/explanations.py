@@ -29,13 +29,14 @@ def ranking_section(found: Importance, most: int = _MOST_COLUMNS) -> Section:
     shown = list(found.importance.items())[:most]
     largest = shown[0][1] or 1
     rows: list[list[Text]] = [
-        [Name(name, 36), Bar(size / largest), change(size, found.is_probability).lstrip("+")]
+        [Name(name, 36), Bar(size / largest), change(size, found.quantity).lstrip("+")]
         for name, size in shown
     ]
     blocks: list[Block] = [TextTable(rows, left=[0, 1], has_header=False)]
     if rest := len(found.importance) - len(shown):
         blocks.append(Lines([left_out(f"and {plural(rest, 'more column')}")]))
-    blocks.append(Caption("the mean change in a prediction when that column is shuffled among the rows"))
+    among = "the weighted rows" if found.is_weighted else "the rows"
+    blocks.append(Caption(f"the mean change in a prediction when that column is shuffled among {among}"))
     return Section(f"What matters for {abridged(found.of, LONGEST_NAME)}", blocks)
 
 
@@ -57,8 +58,7 @@ def _effect_in_words(effect: Effect, found: Importance) -> str:
     if effect.is_ordered:
         places = np.unique([0, len(figures) // 2, len(figures) - 1, figures.argmin(), figures.argmax()])
     steps = ", ".join(
-        f"{abridged(effect.values[place], 24)} -> {level(figures[place], found.is_probability)}"
-        for place in places
+        f"{abridged(effect.values[place], 24)} -> {level(figures[place], found.quantity)}" for place in places
     )
     return steps if effect.of == found.of else f"{effect.of} at {steps}"
 
@@ -74,7 +74,7 @@ def _effect_bars(found: Importance) -> list[Block]:
         for value, prediction in zip(effect.values, effect.predictions, strict=True):
             shift = prediction - effect.base
             bar = Bar(abs(shift) / span, shift < 0, start=(min(shift, 0) - low) / span)
-            rows.append([abridged(value, 40), bar, level(prediction, found.is_probability)])
+            rows.append([abridged(value, 40), bar, level(prediction, found.quantity)])
         title = abridged(name, LONGEST_NAME)
         if effect.of != found.of:
             title += f", on {abridged(effect.of, 60)}"
@@ -92,11 +92,12 @@ def contribution_sections(why: Contributions, row: int) -> list[Block]:
     if rest := shares[_MOST_COLUMNS:]:
         shown.append((plural(len(rest), "other column"), "", sum(share for _, share in rest)))
     largest = max(abs(share) for *_, share in shown) or 1
-    rows: list[list[Text]] = [["the average row", "", "", level(why.base, why.is_probability)]]
+    average = "the weighted average" if why.is_weighted else "the average row"
+    rows: list[list[Text]] = [[average, "", "", level(why.base, why.quantity)]]
     for name, value, share in shown:
         bar = Bar(abs(share) / largest, share < 0)
-        rows.append([Name(name, 30), Name(value, 20), bar, change(share, why.is_probability)])
-    rows.append(["this row", "", "", level(why.prediction, why.is_probability)])
+        rows.append([Name(name, 30), Name(value, 20), bar, change(share, why.quantity)])
+    rows.append(["this row", "", "", level(why.prediction, why.quantity)])
     return [
         Section(f"Why row {row:,} has this {why.of}", [TextTable(rows, left=[0, 1, 2], has_header=False)])
     ]

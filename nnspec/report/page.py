@@ -15,11 +15,13 @@ from nnspec.report.notation import outline
 from nnspec.report.scores import (
     ScoredRows,
     best_rows,
-    confusion_block,
+    confusion_blocks,
     confusions,
+    each_output,
     figure,
     headlines,
     leads_with_recall,
+    rows_in_words,
     score_blocks,
     scored_rows,
     title_of,
@@ -70,12 +72,12 @@ def _for_deciding(
     is_flattered = result.run and rows.key == "train"
     return [*opening, _large(_decision_figures(result, rows))], [
         _advice(result, [_FLATTERED] if is_flattered else []),
-        *decision.accuracy_sections(result, rows),
+        *decision.of_each_output(decision.accuracy_sections, result, rows),
         *plots.predicted_against_actual(result, rows),
         *_confusion_sections(result),
-        *decision.calibration_sections(result, rows),
-        *decision.importance_sections(result, rows),
-        *decision.worst_sections(result, rows),
+        *decision.of_each_output(decision.calibration_sections, result, rows),
+        *decision.of_each_output(decision.importance_sections, result, rows),
+        *decision.of_each_output(decision.worst_sections, result, rows),
         Section("What was done to the data", [Notes(result.columns)]),
         Section("Scores", score_blocks(result)),
         Caption("The rest is about the network itself."),
@@ -126,10 +128,12 @@ def _confusion_sections(result: Result) -> Iterator[Section]:
     if (key := best_rows(result)) is None:
         return
     scores = result.scores[key]
-    rows = f"the {scores.rows:,} {SETS[key]} rows."
+    rows = f"the {rows_in_words(scores, key)}."
     for name, confusion in list(confusions(scores).items())[:_MOST_MATRICES]:
         caption = f"For {shortened(name)}, on {rows}" if name else f"On {rows}"
-        yield Section("Confusion matrix", [confusion_block(confusion), Caption(caption)])
+        yield Section(
+            "Confusion matrix", [*confusion_blocks(confusion, scores.is_weighted), Caption(caption)]
+        )
 
 
 def _large(figures: Iterator[tuple[str, str]]) -> Block:
@@ -141,20 +145,28 @@ def _decision_figures(result: Result, rows: ScoredRows) -> Iterator[tuple[str, s
     scores = result.scores[rows.key]
     if scores.outputs:  # they differ in their units, so each has its own sentence
         return
+    output, weighted = result.model.pipeline.outputs[0], "weighted " * scores.is_weighted
     rare = ("recall", "precision", "average_precision")
     for measure in rare if leads_with_recall(result) else ("accuracy", "auc", "mae", "rmse", "r2"):
         if measure in scores.measures:
             guess = scores.baseline.measures.get(measure) if scores.baseline else None
-            against = f", against {figure(measure, guess)} by guessing" if guess and measure != "r2" else ""
-            yield figure(measure, scores.measures[measure]), title_of(measure) + against
+            against = (
+                f", against {figure(measure, guess, output)} by guessing" if guess and measure != "r2" else ""
+            )
+            yield figure(measure, scores.measures[measure], output), weighted + title_of(measure) + against
 
 
 def _network_figures(result: Result) -> Iterator[tuple[str, str]]:
     if key := best_rows(result):
-        measures = result.scores[key].measures
-        for measure in ("accuracy", "rmse", "r2"):
-            if measure in measures:
-                yield figure(measure, measures[measure]), f"{SETS[key]} {title_of(measure)}"
+        scores = result.scores[key]
+        rows = "weighted " * scores.is_weighted + SETS[key]
+        outputs = each_output(scores, result.model.pipeline)[: decision.MOST_OUTPUTS]
+        # Accuracy has no unit, so that of several classes can be pooled.
+        for name, own, column in outputs if scores.rmse is not None else [("", scores, outputs[0][2])]:
+            for measure in ("accuracy", "rmse", "r2"):
+                if measure in own.measures:
+                    label = f"{rows} {title_of(measure)}" + (f" of {shortened(name)}" if name else "")
+                    yield figure(measure, own.measures[measure], column), label
     if result.cost is not None:
         yield f"{result.cost:.4g}", "cost J"
     yield f"{result.model.weight_count:,}", "weights"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.targets import read_targets
 from nnspec.inference.scores import SETS, TradeOff
-from nnspec.inference.values import sample, sampled_rows
+from nnspec.inference.values import effective_rows, sample, sampled_rows, spell_difference, spell_value
 from nnspec.ir.columns import Column
 from nnspec.ir.spec import File
 from nnspec.report.canvas import MOST_POINTS, described, matplotlib, new_axes, plot_section
@@ -35,6 +35,13 @@ def _logarithmic(axes: Any, which: str) -> None:
     axis, ticker = getattr(axes, f"{which}axis"), matplotlib("ticker")
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def _in_units(axis: Any, column: Column, spell: Callable[[Column, float], str] = spell_value) -> None:
+    """Where the cells said more than a number."""
+    if column.format.unit or column.format.dates:
+        axis.set_major_locator(matplotlib("ticker").MaxNLocator(3 if column.format.dates else 5))
+        axis.set_major_formatter(lambda value, _: shortened(spell(column, value), 20))
 
 
 def cost_curves(result: Result) -> Iterator[Section]:
@@ -67,23 +74,18 @@ def sweep_curve(
     label: str,
     values: Sequence[float | str],
     scores: Sequence[float],
-    deviations: Sequence[float],
     measure: str,
+    output: Column | None = None,
 ) -> Section:
-    """The best score for each value of one setting, with its standard deviation over the folds."""
+    """The best score for each value of one setting. An error takes the unit of `output`."""
     axes = new_axes(label, f"validation {measure}")
-    means, spreads = np.array(scores, np.float64), np.nan_to_num(np.array(deviations, np.float64))
+    means = np.array(scores, np.float64)
+    if output and measure == "rmse":
+        _in_units(axes.yaxis, output, spell_difference)
     is_numeric = not any(isinstance(value, str) for value in values)
     places = np.array(values, np.float64) if is_numeric else np.arange(len(means))
     order = np.argsort(places)
-    axes.errorbar(
-        places[order],
-        means[order],
-        spreads[order],
-        fmt="o-" if is_numeric else "o",
-        color=POSITIVE,
-        capsize=4,
-    )
+    axes.plot(places[order], means[order], "o-" if is_numeric else "o", color=POSITIVE)
     positive = places[places > 0]
     if is_numeric and len(positive) > 1 and places.min() >= 0 and positive.max() >= 8 * positive.min():
         _logarithmic(axes, "x")
@@ -98,29 +100,36 @@ def sweep_curve(
         axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.25)
     caption = "Each point is the best trial with that value."
-    if spreads.any():
-        caption += " Bars show its spread."
     return plot_section(f"Sweep of {shortened(label, 40)}", caption, axes.figure)
 
 
 def predicted_against_actual(result: Result, rows: ScoredRows) -> Iterator[Section]:
     lowered, shown = result.predictor.encoder.lowered, sampled_rows(rows.table.rows, MOST_POINTS)
-    pairs = zip(lowered.outputs, read_targets(rows.table, lowered.pipeline.outputs), strict=True)
-    for output, truth in [pair for pair in pairs if isinstance(pair[0], Quantity) and len(shown) > 1][:4]:
+    pairs = zip(
+        lowered.outputs,
+        read_targets(rows.table, lowered.pipeline.outputs),
+        lowered.pipeline.outputs,
+        strict=False,
+    )
+    for output, truth, column in [each for each in pairs if isinstance(each[0], Quantity) and len(shown) > 1][
+        :8
+    ]:
         axes, x = new_axes(f"actual {output.name}", f"predicted {output.name}"), truth[shown]
-        _diagonal(axes, x[0])
+        _diagonal(axes, x[0], column)
         y = rows.values[shown, output.unit]
         axes.scatter(x, y, 18, POSITIVE, alpha=0.6, linewidths=0, rasterized=len(x) > 500)
         caption = f"On {described(SETS[rows.key], rows.table)}. An exact prediction lies on the dashed line."
         yield plot_section("Predicted against actual", caption, axes.figure)
 
 
-def _diagonal(axes: Any, through: float) -> None:
+def _diagonal(axes: Any, through: float, column: Column | None) -> None:
     """With few ticks, since amounts may be long."""
     axes.axline((through, through), slope=1, color=FAINT, linewidth=1, linestyle="--")
     axes.locator_params(nbins=4)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: f"{value:z,.10g}")
+        if column:
+            _in_units(axis, column)
 
 
 def _as_percent(axes: Any) -> None:
@@ -143,21 +152,26 @@ def trade_off_curve(curve: TradeOff, threshold: float, label: str) -> Section:
 
 
 def calibration(
-    given: np.ndarray, truth: np.ndarray, name: str, rows: ScoredRows, is_probability: bool
+    given: np.ndarray, truth: np.ndarray, name: str, rows: ScoredRows, quantity: Column | None
 ) -> Section:
-    """The mean prediction against the mean outcome, in groups of equal size."""
-    groups = np.array_split(given.argsort(kind="stable"), min(max(len(given) // 25, 2), 10, len(given)))
-    weights = np.ones(len(given)) if rows.weights is None else rows.weights + 1e-12
-    x, y = (
-        np.array([np.average(each[group], weights=weights[group]) for group in groups])
-        for each in (given, truth)
-    )
-    margins = [2 * np.std(truth[group] - given[group]) / math.sqrt(len(group)) for group in groups]
+    """The mean prediction against the mean outcome of a quantity or a class, in groups of equal weight."""
+    is_probability, weights, order = quantity is None, rows.each_weight, given.argsort(kind="stable")
+    count = min(max(int(effective_rows(weights)) // 25, 2), 10)
+    middles = weights[order].cumsum() - weights[order] / 2
+    cuts = middles.searchsorted(np.arange(1, count) / count * weights.sum())
+    groups = [group for group in np.split(order, cuts) if weights[group].any()]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.array([np.average(values[group], weights=weights[group]) for group in groups])
+
+    x, y = means(given), means(truth)
+    variances = np.maximum(means(np.square(truth - given)) - np.square(y - x), 0)
+    margins = 2 * np.sqrt(variances / [effective_rows(weights[group]) for group in groups])
     if is_probability:
         axes = new_axes(f"probability of {name}", "how often it was so")
     else:
         axes = new_axes(f"predicted {name}", "mean of the actual values")
-    _diagonal(axes, x[0])
+    _diagonal(axes, x[0], quantity)
     if is_probability:
         _as_percent(axes)
     reach = (np.minimum(margins, y), np.minimum(margins, np.abs(1 - y))) if is_probability else margins
@@ -235,6 +249,7 @@ class _InputSpace:
         self.predictor, self.encoder = result.predictor, result.predictor.encoder
         columns, units = result.model.pipeline.inputs, result.model.members[0].network.sizes[-1]
         self.names = [str(column.name) for column in columns]
+        self.columns = {str(each.name): each for each in (*columns, *result.model.pipeline.outputs)}
         self.points, self.known, self.dots = np.empty((0, len(columns))), np.empty((0, units)), ""
         if table := result.dataset.train or result.dataset.test:
             rows = self.encoder.labelled(sample(table, MOST_POINTS))
@@ -249,7 +264,13 @@ class _InputSpace:
 
     def _outputs_at(self, points: np.ndarray) -> np.ndarray:
         columns: dict[str, Numbers | Words] = dict(zip(self.names, map(Numbers, points.T), strict=True))
-        return self.predictor.outputs(Table(columns, len(points), "grid", matrix=points))
+        return self.predictor.unchecked_outputs(Table(columns, len(points), "grid", matrix=points))
+
+    def _axes(self, x: str, y: str) -> Any:
+        axes = new_axes(x, y)
+        _in_units(axes.xaxis, self.columns[x])
+        _in_units(axes.yaxis, self.columns[y])
+        return axes
 
     def _quantities(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
         """On the grid, and at the dots."""
@@ -257,22 +278,23 @@ class _InputSpace:
         return grid.reshape(self.mesh[0].shape), known
 
     def curve(self, step: Quantity | Threshold) -> Section:
-        axes, (fitted, known) = new_axes(self.names[0], step.name), self._quantities(step.unit)
+        axes, (fitted, known) = self._axes(self.names[0], step.name), self._quantities(step.unit)
         axes.scatter(self.points[:, 0], known, 24, POSITIVE, alpha=0.6, linewidths=0)
         axes.plot(self.mesh[0], fitted, color=NEGATIVE, linewidth=2)
         return plot_section("Fitted curve", "The line is the network's output." + self.dots, axes.figure)
 
     def surface(self, step: Quantity) -> Section:
-        axes, (fitted, known) = new_axes(*self.names), self._quantities(step.unit)
+        axes, (fitted, known) = self._axes(*self.names), self._quantities(step.unit)
         filled = axes.contourf(*self.mesh, fitted, 14)
-        axes.figure.colorbar(filled, label=shortened(step.name))
+        bar = axes.figure.colorbar(filled, label=shortened(step.name))
+        _in_units(bar.ax.yaxis, self.columns[step.name])
         axes.scatter(
             *self.points.T, 20, known, norm=filled.norm, edgecolors="white", linewidths=0.5, rasterized=True
         )
         return plot_section("Fitted surface", "Colour is the network's output." + self.dots, axes.figure)
 
     def boundary(self, step: Threshold | Argmax) -> Section:
-        axes, count = new_axes(*self.names), len(step.labels)
+        axes, count = self._axes(*self.names), len(step.labels)
         chances, known = (
             self.encoder.class_scores(each)[step.name][1] for each in (self.outputs, self.known)
         )

@@ -1,14 +1,16 @@
 """Scores -> their figures, the sentence that says how good a model is, and their tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.inference.scores import SETS, Confusion, Scores, score_weights
+from nnspec.inference.values import spell_difference, spell_value
+from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.spec import QUANTITY_MEASURES
-from nnspec.ir.spelling import quoted
+from nnspec.ir.spelling import quoted, write_name
 from nnspec.report.document import (
     LONGEST_CLASS,
     Abridged,
@@ -22,7 +24,7 @@ from nnspec.report.document import (
     left_out,
 )
 from nnspec.results.result import Result
-from nnspec.support.wording import amount, plural
+from nnspec.support.wording import plural
 from nnspec.tables.table import Table
 
 _TITLES = {
@@ -36,7 +38,8 @@ _TITLES = {
     "max_error": "max error",
     "r2": "R2",
 }
-_MOST_HEADLINES, _MOST_OUTPUTS = 4, 8
+_IN_UNITS = ("rmse", "mae", "max_error")
+_MOST_OUTPUTS = 8
 _WITH_BASELINE = ("accuracy", "rmse", "average_precision")  # in the terminal's table
 _SMALL_MATRIX, _LARGEST_MATRIX = 12, 26  # classes
 _MOST_MISTAKES = 6
@@ -53,29 +56,53 @@ class ScoredRows(NamedTuple):
 
     @property
     def words(self) -> str:
-        return "the " + plural(self.table.rows, f"{SETS[self.key]} row")
+        return "the " + plural(
+            self.table.rows, f"{'weighted ' * (self.weights is not None)}{SETS[self.key]} row"
+        )
+
+    @property
+    def each_weight(self) -> np.ndarray:
+        return np.ones(self.table.rows) if self.weights is None else self.weights
 
 
 def title_of(measure: str) -> str:
     return _TITLES.get(measure, measure)
 
 
-def figure(measure: str, value: float) -> str:
+def figure(measure: str, value: float, output: Column | None = None) -> str:
+    """An error takes the unit of its output."""
     if measure in ("accuracy", "precision", "recall", "mape") and value < 1000:
         return f"{value:.2%}"
     if measure in ("auc", "r2", "f1", "average_precision") and abs(value) < 1000:
         return f"{value:.4f}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}"
+    return spell_difference(output, value, _digits) if output and measure in _IN_UNITS else _digits(value)
 
 
-def level(value: float, is_probability: bool) -> str:
-    return f"{value:.1%}" if is_probability else amount(value)
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}".removesuffix(".")
 
 
-def change(value: float, is_probability: bool) -> str:
-    if is_probability:
+def level(value: float, quantity: Column | None) -> str:
+    """Of this quantity, or else of a probability."""
+    return spell_value(quantity, value) if quantity else f"{value:.1%}"
+
+
+def change(value: float, quantity: Column | None) -> str:
+    if quantity is None:
         return f"{100 * value:+z.1f} points"
-    return f"+{amount(value)}" if value >= 0 else amount(value)
+    return ("+" if value >= 0 else "") + spell_difference(quantity, value)
+
+
+def each_output(scores: Scores, pipeline: Pipeline) -> list[tuple[str, Scores, Column]]:
+    """The name, which is empty where there is only one, the scores and the column."""
+    if not scores.outputs:
+        return [("", scores, pipeline.outputs[0])]
+    columns = dict(zip(pipeline.output_names, pipeline.outputs, strict=True))
+    return [(name, own, columns[name]) for name, own in scores.outputs.items()]
+
+
+def rows_in_words(scores: Scores, key: str) -> str:
+    return plural(scores.rows, f"{'weighted ' * scores.is_weighted}{SETS[key]} row")
 
 
 def best_rows(result: Result) -> str | None:
@@ -94,12 +121,12 @@ def scored_rows(result: Result) -> ScoredRows | None:
     return None
 
 
-def leads_with_recall(result: Result) -> bool:
+def leads_with_recall(result: Result, output: int = 0) -> bool:
     """Where a class is rare or `decide` names it, what counts is how much of it is caught."""
     key = best_rows(result)
     if key is None or result.truth_table:
         return False
-    scores = result.scores[key]
+    _, scores, _ = each_output(result.scores[key], result.model.pipeline)[output]
     return scores.has_rare_class or (scores.positive is not None and bool(result.model.pipeline.decision))
 
 
@@ -107,32 +134,34 @@ def headlines(result: Result) -> list[str]:
     """A sentence for each output, with the measure that suits it beside what always guessing would score."""
     if (key := best_rows(result)) is None:
         return []
-    scores, pipeline = result.scores[key], result.model.pipeline
-    rows = "On " + plural(scores.rows, f"{SETS[key]} row")
-    if leads_with_recall(result):
-        return [f"{rows}, {_of_rare_class(scores)}"]
-    units = {column.name: column.format.unit for column in pipeline.outputs}
-    if not scores.outputs:
-        return [f"{rows}, {_how_good(scores, units.get(pipeline.output_names[0]))}"]
-    outputs = list(scores.outputs.items())[:_MOST_HEADLINES]
-    return [f"{rows}, for {name}, {_how_good(own, units.get(name))}" for name, own in outputs]
-
-
-def _how_good(scores: Scores, unit: str | None) -> str:
-    if scores.accuracy is None:
-        return _of_quantity(scores, unit)
-    return _of_rare_class(scores) if scores.has_rare_class else _of_classes(scores)
+    scores, lines = result.scores[key], []
+    rows = "On " + plural(scores.rows, f"{SETS[key]} row") + ", weighted" * scores.is_weighted
+    if scores.is_weighted and result.dataset.weight:
+        rows += f" by {write_name(result.dataset.weight.name)}"
+    for index, (name, own, column) in enumerate(each_output(scores, result.model.pipeline)[:_MOST_OUTPUTS]):
+        if own.accuracy is None:
+            words = _of_quantity(own, column)
+        else:
+            words = _of_rare_class(own) if leads_with_recall(result, index) else _of_classes(own)
+        lines.append(f"{rows}, for {name}, {words}" if name else f"{rows}, {words}")
+    return lines
 
 
 def _of_rare_class(scores: Scores) -> str:
     assert scores.confusion and scores.positive is not None
     index, counts = scores.confusion.labels.index(scores.positive), scores.confusion.counts
     caught, actual, flagged = counts[index, index], counts[index].sum(), counts[:, index].sum()
-    words = (
-        f"it catches {caught:,} of the {actual:,} that are {quoted(scores.positive)} "
-        f"(recall {scores.recall:.1%}), with {plural(int(flagged - caught), 'false alarm')}. "
-        f"Its average precision is {scores.average_precision:.3f}"
-    )
+    if scores.is_weighted:  # counts of rows would not give these shares
+        words = (
+            f"it catches {scores.recall:.1%} of the weight that is {quoted(scores.positive)} (recall), "
+            f"and {scores.precision:.1%} of the weight that it flags is right (precision). "
+        )
+    else:
+        words = (
+            f"it catches {caught:,} of the {actual:,} that are {quoted(scores.positive)} "
+            f"(recall {scores.recall:.1%}), with {plural(int(flagged - caught), 'false alarm')}. "
+        )
+    words += f"Its average precision is {scores.average_precision:.3f}"
     guess = scores.baseline.average_precision if scores.baseline else None
     return words + (f", where guessing scores {guess:.3f}." if guess else ".")
 
@@ -144,26 +173,28 @@ def _of_classes(scores: Scores) -> str:
     return f"{words}, where always guessing the commonest class scores {scores.baseline.accuracy:.1%}."
 
 
-def _of_quantity(scores: Scores, unit: str | None) -> str:
-    words = f"it is off by {amount(scores.mae or 0, unit)} on average"
+def _of_quantity(scores: Scores, output: Column) -> str:
+    words = f"it is off by {spell_difference(output, scores.mae or 0)} on average"
     if scores.baseline is None:
         return words + "."
-    return f"{words}, where always guessing the mean is off by {amount(scores.baseline.mae or 0, unit)}."
+    guessed = spell_difference(output, scores.baseline.mae or 0)
+    return f"{words}, where always guessing the mean is off by {guessed}."
 
 
 def score_blocks(result: Result) -> list[Block]:
     """The table of scores, and what to know of the rows that they are of."""
     run, blocks = result.run, list[Block]()
     if result.scores:
-        rare = ("average_precision", "recall", "precision", "f1") if leads_with_recall(result) else ()
+        count = max(len(scores.outputs) for scores in result.scores.values())
+        is_rare = any(leads_with_recall(result, index) for index in range(min(count or 1, _MOST_OUTPUTS)))
+        rare = ("average_precision", "recall", "precision", "f1") if is_rare else ()
         measures = (*rare, "accuracy", "log_loss", "auc", *QUANTITY_MEASURES)
         blocks.append(Abridged(_in_full(result, measures), _in_short(result, measures), is_large=True))
-        hidden = max(len(scores.outputs) for scores in result.scores.values()) - _MOST_OUTPUTS
-        if hidden > 0:
-            blocks.append(Lines([left_out(f"and {plural(hidden, 'more output')}")]))
-        blocks += _baseline_caption(result)
+        if count > _MOST_OUTPUTS:
+            blocks.append(Lines([left_out(f"and {plural(count - _MOST_OUTPUTS, 'more output')}")]))
+        blocks += [*_baseline_caption(result), *_weights_caption(result)]
     if run and run.held_out and not result.dataset.validate and "validate" in result.scores:
-        blocks.append(Prose(_held_out_line(result.scores["validate"], len(set(run.held_out.folds.tolist())))))
+        blocks += map(Prose, _held_out_lines(result.scores["validate"], result.model.pipeline))
     if run and result.source.spec.trained and list(result.scores) == ["train"]:
         blocks.append(Prose(_NOTHING_HELD_OUT))
     if result.cost is not None:
@@ -174,7 +205,7 @@ def score_blocks(result: Result) -> list[Block]:
 
 def _in_short(result: Result, measures: Sequence[str]) -> list[Block]:
     """With the baselines of the leading measures alone."""
-    return [TextTable(_score_rows(result.scores, measures, _WITH_BASELINE), left=[0])]
+    return [TextTable(_score_rows(result.model.pipeline, result.scores, measures, _WITH_BASELINE), left=[0])]
 
 
 def _in_full(result: Result, measures: Sequence[str]) -> list[Block]:
@@ -184,35 +215,39 @@ def _in_full(result: Result, measures: Sequence[str]) -> list[Block]:
     if best.baseline and best.rows > 1:
         guesses = {output: own.baseline for output, own in best.outputs.items() if own.baseline}
         sets[f"{name} baseline"] = replace(best.baseline, outputs=guesses)
-    rows = _score_rows(sets, measures, with_baseline=())
+    rows = _score_rows(result.model.pipeline, sets, measures, with_baseline=())
     return [TextTable(rows if best.outputs else list(zip(*rows, strict=True)), left=[0])]
 
 
 def _score_rows(
-    sets: Mapping[str, Scores], measures: Sequence[str], with_baseline: Sequence[str]
+    pipeline: Pipeline, sets: Mapping[str, Scores], measures: Sequence[str], with_baseline: Sequence[str]
 ) -> list[tuple[str, ...]]:
     """A header, then a row for each set, and for each of its outputs where there are several."""
-    names, counts, entries = [""], ["rows"], []
+    names, counts = [""], ["rows"]
+    entries: list[tuple[Scores, Column | None]] = []
     for name, scores in sets.items():
-        outputs = dict(list(scores.outputs.items())[:_MOST_OUTPUTS])
-        names += [name, *(f"  {clipped(output, 30)}" for output in outputs)]
-        counts += [f"{scores.rows:,}", *("" for _ in outputs)]
-        # A mean over outputs that have different units would say nothing.
-        has_units = scores.outputs and scores.rmse is not None
-        entries += [Scores(scores.rows) if has_units else scores, *outputs.values()]
+        names.append(name)
+        counts.append(f"{scores.rows:,}")
+        if scores.outputs:  # a mean over outputs that have different units would say nothing
+            entries.append((Scores(scores.rows) if scores.rmse is not None else scores, None))
+        for output, own, column in each_output(scores, pipeline)[:_MOST_OUTPUTS]:
+            entries.append((own, column))
+            if scores.outputs:
+                names.append(f"  {clipped(output, 30)}")
+                counts.append("")
+
+    def figures(title: str, measure: str, of_baseline: bool) -> list[str]:
+        found = (
+            (getattr(own.baseline if of_baseline else own, measure, None), each) for own, each in entries
+        )
+        return [title, *("" if value is None else figure(measure, value, each) for value, each in found)]
+
     columns = []
     for measure in measures:
-        columns.append(
-            figure_column(title_of(measure), measure, [getattr(each, measure) for each in entries])
-        )
+        columns.append(figures(title_of(measure), measure, of_baseline=False))
         if measure in with_baseline:
-            guesses = [getattr(each.baseline, measure, None) for each in entries]
-            columns.append(figure_column("baseline", measure, guesses))
+            columns.append(figures("baseline", measure, of_baseline=True))
     return list(zip(names, counts, *(column for column in columns if any(column[1:])), strict=True))
-
-
-def figure_column(title: str, measure: str, values: Sequence[float | None]) -> list[str]:
-    return [title, *("" if value is None else figure(measure, value) for value in values)]
 
 
 def _baseline_caption(result: Result) -> list[Block]:
@@ -225,15 +260,28 @@ def _baseline_caption(result: Result) -> list[Block]:
     return [Caption(f"baseline: always guessing {' or '.join(sorted(guesses))}")] if guesses else []
 
 
-def _held_out_line(scores: Scores, folds: int) -> str:
-    spreads = [
-        f"{title_of(name)} {figure(name, scores.measures[name])} +/- {figure(name, deviation)}"
-        for name, deviation in scores.spread.items()
-        if name in ("average_precision" if scores.has_rare_class else "accuracy", "log_loss", "rmse", "r2")
-    ]
-    if not spreads:
-        return "validate: scored while held out; the final model was then trained on these rows too"
-    return f"validate, over {folds:,} folds: {', '.join(spreads)} (standard deviation)"
+def _weights_caption(result: Result) -> list[Block]:
+    """A held-out file that lacks the column is not weighted."""
+    worth = [f"{name} {own.effective_rows:,.0f}" for name, own in result.scores.items() if own.is_weighted]
+    plain = [name for name, own in result.scores.items() if not own.is_weighted]
+    words = f"weighted scores, as sure as those of this many equal rows: {', '.join(worth)}"
+    return [Caption(words + (f"; not weighted: {', '.join(plain)}" if plain else ""))] if worth else []
+
+
+def _held_out_lines(scores: Scores, pipeline: Pipeline) -> Iterator[str]:
+    """The table pools the rows of all the folds, so the folds' own scores stand apart from it."""
+    if not scores.folds:
+        yield "validate: scored while held out; the final model was then trained on these rows too"
+    for name, own, column in each_output(scores, pipeline)[:_MOST_OUTPUTS]:
+        measure = (
+            "rmse" if own.accuracy is None else "average_precision" if own.has_rare_class else "accuracy"
+        )
+        if found := sorted(fold.measures[measure] for fold in own.folds if measure in fold.measures):
+            low, high = (figure(measure, each, column) for each in (found[0], found[-1]))
+            yield (
+                f"validate, over {len(own.folds):,} folds{f', for {name}' if name else ''}: "
+                f"{title_of(measure)} from {low} in one fold to {high} in another"
+            )
 
 
 def confusions(scores: Scores) -> dict[str, Confusion]:
@@ -242,7 +290,12 @@ def confusions(scores: Scores) -> dict[str, Confusion]:
     return {name: own.confusion for name, own in outputs.items() if own.confusion}
 
 
-def confusion_block(confusion: Confusion) -> Block:
+def confusion_blocks(confusion: Confusion, is_weighted: bool) -> list[Block]:
+    caption = Caption("These count rows, whatever their weight, so they do not give the weighted scores.")
+    return [_confusion_block(confusion), *([caption] if is_weighted else [])]
+
+
+def _confusion_block(confusion: Confusion) -> Block:
     """The matrix or, where there is no room for it, the commonest mistakes."""
     labels, counts = confusion.labels, confusion.counts
     totals = counts.sum(axis=1)

@@ -36,8 +36,9 @@ from nnspec.report.document import (
 )
 from nnspec.report.scores import (
     best_rows,
-    confusion_block,
+    confusion_blocks,
     confusions,
+    each_output,
     figure,
     headlines,
     score_blocks,
@@ -121,7 +122,11 @@ def _confusion_sections(result: Result) -> list[Block]:
     sections: list[Block] = []
     for name, confusion in matrices.items():
         title = f"Confusion of {name}" if name else "Confusion"
-        sections.append(Section(f"{title} on the {rows} rows", [confusion_block(confusion)]))
+        sections.append(
+            Section(
+                f"{title} on the {rows} rows", confusion_blocks(confusion, result.scores[rows].is_weighted)
+            )
+        )
     return sections
 
 
@@ -202,10 +207,12 @@ def model_comments(result: Result) -> list[str]:
         lines += ["nnspec chose:", *_indented(run.choices)]
     lines.append(run.stop)
     for rows, scores in result.scores.items():
-        outputs = {f"{rows}, {name}": own for name, own in scores.outputs.items()} or {rows: scores}
-        for label, own in outputs.items():
-            measures = (f"{title_of(name)} {figure(name, value)}" for name, value in own.measures.items())
-            lines.append(f"{label} ({plural(scores.rows, 'row')}): {', '.join(measures)}")
+        count = plural(scores.rows, "weighted row" if scores.is_weighted else "row")
+        for output, own, column in each_output(scores, result.model.pipeline):
+            measures = (
+                f"{title_of(name)} {figure(name, value, column)}" for name, value in own.measures.items()
+            )
+            lines.append(f"{rows}{f', {output}' if output else ''} ({count}): {', '.join(measures)}")
     return lines
 
 

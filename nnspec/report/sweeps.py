@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nnspec.report.document import Block, Caption, Lines, Notes, Section, TextTable, left_out
-from nnspec.report.scores import figure_column, title_of
+from nnspec.report.scores import figure, title_of
 from nnspec.report.sections import duration
 from nnspec.results.sweeps import Sweep
 from nnspec.support.wording import plural
@@ -18,8 +18,10 @@ def sweep_sections(done: Sweep) -> list[Block]:
     scored = [trial for trial in done.trials if not trial.failure]
     failed = [trial for trial in done.trials if trial.failure]
     ranking = [_ranking(done, scored[:_MOST_RANKED]), _more(len(scored) - _MOST_RANKED)]
+    if done.result.dataset.weight:
+        ranking.append(Caption("the scores are weighted"))
     if scored[0].spreads:
-        ranking.append(Caption("spread: the standard deviation over the folds"))
+        ranking.append(Caption("the scores pool all the folds; --csv has the spread of the folds' own"))
     title = f"Sweep of {plural(len(done.trials), 'candidate')} ({duration(done.seconds)})"
     failures = [f"{done.described(trial)}: {trial.failure}" for trial in failed[:_MOST_FAILED]]
     return [
@@ -30,18 +32,14 @@ def sweep_sections(done: Sweep) -> list[Block]:
 
 
 def _ranking(done: Sweep, trials: Sequence[SweepTrial]) -> Block:
-    measure = done.measure
-    like = _WRITTEN_LIKE.get(measure, measure)
-    figures = [
-        figure_column(
-            title_of(measure).replace("_", " "), like, [each.scores.get(measure) for each in trials]
-        ),
-        figure_column("spread", like, [each.spreads.get(measure) for each in trials]),
-        *(
-            figure_column(title_of(name), name, [each.scores.get(name) for each in trials])
-            for name in _BESIDE
-        ),
-    ]
+    def column(measure: str) -> list[str]:
+        like, output = _WRITTEN_LIKE.get(measure, measure), done.result.model.pipeline.outputs[0]
+        cells = (
+            figure(like, each.scores[measure], output) if measure in each.scores else "" for each in trials
+        )
+        return [title_of(measure).replace("_", " "), *cells]
+
+    figures = list(map(column, (done.measure, *_BESIDE)))
     ranks = ["rank", *(str(rank) for rank in range(1, len(trials) + 1))]
     settings = zip(done.labels, *(trial.values for trial in trials), strict=True)
     return TextTable(list(zip(ranks, *settings, *(each for each in figures if any(each[1:])), strict=True)))

@@ -8,19 +8,22 @@ from functools import cached_property
 import numpy as np
 
 from nnspec.features.primitives import OneHot, Ramps, scales_inputs
-from nnspec.inference.scores import SETS, Scores, score
-from nnspec.inference.values import sample
+from nnspec.inference.scores import SETS, Scores, score, score_weights
+from nnspec.inference.values import sample, spell_difference
 from nnspec.ir.columns import Decision
 from nnspec.ir.network import Matrix, Random, Zeros
 from nnspec.ir.recipe import Training, with_defaults
+from nnspec.ir.spec import Weighing
+from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import decide_statement, layers_statement, regularize_statement, train_statement
+from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import layer_values
 from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
 from nnspec.results.result import Result
 from nnspec.support.findings import Kind
-from nnspec.support.wording import amount
 
 _SAMPLED_ROWS = 1000
+_MOST_OUTPUTS, _MOST_FAULTS = 32, 3
 _NEIGHBOURS = 5
 _FEWEST_HELD_OUT = 10
 _GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
@@ -32,9 +35,18 @@ def advise(result: Result) -> list[str]:
     """Nothing where there was no training, or where the numbers show no fault."""
     if result.run is None or result.run.interrupted or "train" not in result.scores:
         return []
-    adviser = _Adviser(result)
-    causes = list(adviser.broken_units())
-    return [*causes, *adviser.fit(explained=bool(causes))]
+    count = len(result.scores["train"].outputs) or 1
+    advisers = [_Adviser(result, index) for index in range(min(count, _MOST_OUTPUTS))]
+    causes = list(max(advisers, key=lambda each: each.is_poor).broken_units())
+    faults = [
+        f"for {write_name(each.column.name)}, {fault}" if count > 1 else fault
+        for each in advisers
+        for fault in each.fit(explained=bool(causes))
+    ]
+    rest = len(faults) - _MOST_FAULTS
+    if rest > 1:
+        faults[_MOST_FAULTS:] = [f"{rest:,} more outputs have such faults"]
+    return [*causes, *faults]
 
 
 def _error(scores: Scores | None) -> float | None:
@@ -63,24 +75,43 @@ def _round(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _figure(scores: Scores | None) -> str:
-    assert scores
-    return (
-        f"RMSE {amount(scores.rmse or 0)}" if scores.accuracy is None else f"accuracy {scores.accuracy:.1%}"
-    )
+def _worth(scores: Scores) -> float:
+    """In equal rows."""
+    return scores.effective_rows or scores.rows
 
 
 class _Adviser:
-    def __init__(self, result: Result) -> None:
+    """On one output, as if it were the only one."""
+
+    def __init__(self, result: Result, index: int) -> None:
         assert result.run and result.dataset.train
         self.result, self.run, self.network = result, result.run, result.model.members[0].network
-        self.stated, self.train = result.source.spec, result.scores["train"]
+        self.index, self.column = index, result.model.pipeline.outputs[index]
+        self.scores = {key: self._own(scores) for key, scores in result.scores.items()}
+        self.stated, self.train = result.source.spec, self.scores["train"]
         self.training = with_defaults(self.run.recipe.train or Training(self.run.method))
         self.is_chosen = not (self.stated.recipe.train and self.stated.recipe.train.method)
         self.is_poor = (_share(self.train) or 0) > _GOOD_FIT
         self.table = sample(result.dataset.train, _SAMPLED_ROWS)
         self.encoder = result.predictor.encoder
-        self.sample = self.encoder.examples(self.table, result.model.precision)
+
+    @cached_property
+    def sample(self) -> Examples:
+        return self.encoder.examples(self.table, self.result.model.precision)
+
+    def _own(self, scores: Scores) -> Scores:
+        return list(scores.outputs.values())[self.index] if scores.outputs else scores
+
+    def _figure(self, scores: Scores | None) -> str:
+        assert scores
+        measure = "RMSE" if scores.accuracy is None else "accuracy"
+        return f"{'weighted ' * scores.is_weighted}{measure} {self._amount(scores)}"
+
+    def _amount(self, scores: Scores | None) -> str:
+        assert scores
+        if scores.accuracy is None:
+            return spell_difference(self.column, scores.rmse or 0)
+        return f"{scores.accuracy:.1%}"
 
     def broken_units(self) -> Iterator[str]:
         if self.result.source.open_layers and self.is_chosen:  # nnspec picked these layers by their scores
@@ -161,8 +192,10 @@ class _Adviser:
         """`explained` says that advice on the units has already named a cure."""
         if _share(self.train) is None:
             return
-        scores = self.result.scores
-        held = next((key for key in SETS if key in scores and scores[key].rows >= _FEWEST_HELD_OUT), "train")
+        scores = self.scores
+        held = next(
+            (key for key in SETS if key in scores and _worth(scores[key]) >= _FEWEST_HELD_OUT), "train"
+        )
         explained = explained or self._has_found("rising_cost", "identical_units")
         if fault := self._overfitting(held):
             yield fault
@@ -178,7 +211,7 @@ class _Adviser:
             yield f"{fault}; {self._cure_for_constant(fits=True)}"
 
     def _missed_class(self, key: str) -> Iterator[str]:
-        scores = self.result.scores[key]
+        scores = self.scores[key]
         if (
             self.result.model.pipeline.decision
             or scores.positive is None
@@ -188,21 +221,26 @@ class _Adviser:
         recall, cost = (
             decide_statement(Decision(scores.positive, **how)) for how in ({"recall": 0.8}, {"cost": 10.0})
         )
+        alone = "predicting it alone, with " * bool(
+            self.result.scores[key].outputs
+        )  # `decide` takes one output
+        rows = "weighted " * scores.is_weighted + SETS[key]
         yield (
-            f"it catches only {scores.recall:.0%} of the rare class on the {SETS[key]} rows, "
+            f"it catches only {scores.recall:.0%} of the rare class on the {rows} rows, "
             f"yet it ranks them well (AUC {scores.auc:.2f}); "
-            f"try `{recall}`, or `{cost}` if a miss costs ten false alarms"
+            f"try {alone}`{recall}`, or `{cost}` if a miss costs ten false alarms"
         )
 
     def _constant(self, key: str) -> str | None:
-        scores = self.result.scores[key]
-        # Weighed rows and a threshold give up plain accuracy on purpose.
-        if (_share(scores) or 0) <= _NO_BETTER or self.stated.sources.weigh or self.stated.columns.decision:
+        scores = self.scores[key]
+        # Weighed classes and a threshold give up plain accuracy on purpose.
+        is_traded = self.stated.sources.weigh == Weighing() or self.stated.columns.decision
+        if (_share(scores) or 0) <= _NO_BETTER or is_traded:
             return None
         constant = "the mean" if scores.accuracy is None else "the commonest class"
         return (
-            f"the network does no better than always guessing {constant}: {_figure(scores)} against "
-            f"{_figure(scores.baseline).split()[-1]} on the {SETS[key]} rows"
+            f"the network does no better than always guessing {constant}: {self._figure(scores)} against "
+            f"{self._amount(scores.baseline)} on the {SETS[key]} rows"
         )
 
     def _cure_for_constant(self, fits: bool = False) -> str:
@@ -216,15 +254,15 @@ class _Adviser:
         rival = self._neighbours
         if rival is None:
             return "there are too few rows to say why"
-        share, margin = _share(rival), 2.5 / math.sqrt(rival.rows)
+        share, margin = _share(rival), 2.5 / math.sqrt(_worth(rival))
         if share is not None and share < 1 - margin:
             return (
-                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}, "
+                f"yet copying each row's {_NEIGHBOURS} nearest neighbours gets {self._figure(rival)}, "
                 "so there is a pattern; "
                 "try `layers auto -> 256 relu -> 256 relu -> auto` with `train adam epochs 1000`"
             )
         return (
-            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({_figure(rival)}), "
+            f"each row's {_NEIGHBOURS} nearest neighbours fail too ({self._figure(rival)}), "
             "so these columns may say nothing about the output; try others with `inputs`"
         )
 
@@ -243,25 +281,28 @@ class _Adviser:
         distances = (x * x).sum(axis=1) - 2 * x @ x.T
         np.fill_diagonal(distances, np.inf)
         nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
-        outputs = self.sample.dense_targets(self.network.sizes[-1])[nearest].mean(axis=1)
-        return score(self.encoder.lowered, self.table, self.encoder.values(outputs))
+        weights = score_weights(self.result.dataset, self.table)
+        shares = (np.ones(len(x)) if weights is None else weights + 1e-300)[nearest, None]
+        targets = self.sample.dense_targets(self.network.sizes[-1])[nearest]
+        outputs = (shares * targets).sum(axis=1) / shares.sum(axis=1)
+        return self._own(score(self.encoder.lowered, self.table, self.encoder.values(outputs), weights))
 
     def _more_penalty(self) -> str:
         penalty = self.network.penalty
         return f"`{regularize_statement(_round(10 * penalty) if penalty and penalty != 'auto' else 'auto')}`"
 
     def _overfitting(self, key: str) -> str | None:
-        held = self.result.scores[key]
+        held = self.scores[key]
         own, other, constant = _error(self.train), _error(held), _error(self.train.baseline)
         if own is None or other is None or not constant or self.is_chosen:  # nnspec has tried the cures
             return None
         # The standard error of the held-out figure: a proportion's, or that of a mean of squares.
         variance = 2 * other * other if held.accuracy is None else other * (1 - other)
-        if other - own < max(2 * math.sqrt(variance / held.rows), 0.2 * constant) or other < 2 * own:
+        if other - own < max(2 * math.sqrt(variance / _worth(held)), 0.2 * constant) or other < 2 * own:
             return None
         return (
-            f"the network overfits: {_figure(self.train)} on the training rows, but {_figure(held)} on the "
-            f"{SETS[key]} rows; try {self._more_penalty()}"
+            f"the network overfits: {self._figure(self.train)} on the training rows, "
+            f"but {self._figure(held)} on the {SETS[key]} rows; try {self._more_penalty()}"
         )
 
     def _underfitting(self) -> str | None:
@@ -272,16 +313,15 @@ class _Adviser:
             and self.train.accuracy is not None
             and len(np.unique(x, axis=0)) == len(x)
         ):
-            return (
-                f"the network underfits: {_figure(self.train)} on a truth table that could be learned exactly"
-            )
+            own_figure = self._figure(self.train)
+            return f"the network underfits: {own_figure} on a truth table that could be learned exactly"
         rival = self._neighbours
         own, theirs, constant = _error(self.train), _error(rival), _error(self.train.baseline)
         if own is None or theirs is None or not constant or own < 1.5 * theirs + 0.1 * constant:
             return None
         return (
-            f"the network underfits: {_figure(self.train)} on its own training rows, where merely "
-            f"copying each row's {_NEIGHBOURS} nearest neighbours gets {_figure(rival)}"
+            f"the network underfits: {self._figure(self.train)} on its own training rows, where merely "
+            f"copying each row's {_NEIGHBOURS} nearest neighbours gets {self._figure(rival)}"
         )
 
     def _more_power(self) -> str:

@@ -172,7 +172,9 @@ def _row(expectation: ExpectRow, result: Result) -> tuple[bool, str]:
     units = result.model.last_layer.size or 0
     _require_row_fits(expectation, pipeline, units)
     cells = from_rows(Rows((expectation.inputs,), ((),)), "expect").columns.values()
-    outputs = _finite_outputs(result, Table(dict(zip(pipeline.input_names, cells, strict=True)), 1, "expect"))
+    outputs = result.predictor.outputs(
+        Table(dict(zip(pipeline.input_names, cells, strict=True)), 1, "expect")
+    )
     predicted = [column[0] for column in encoder.decode(outputs).values()]
     columns = pipeline.outputs
     if len(expectation.outputs) != len(predicted):  # one class, written a unit at a time
@@ -193,13 +195,6 @@ def _require_row_fits(row: ExpectRow, schema: Schema, units: int) -> None:
     if len(row.outputs) != len(outputs) and not (len(outputs) == 1 and len(row.outputs) == units):
         cause = f"this row has {plural(len(row.outputs), 'output')}, but the network gives {len(outputs)}"
         raise error(cause, fix=f"give {name_listing(outputs)}")
-
-
-def _finite_outputs(result: Result, rows: Table) -> np.ndarray:
-    outputs = result.predictor.outputs(rows)
-    if np.isnan(outputs).any():  # it would be read as the first class
-        raise error("the network's output is not a number", fix="look for an overflow in `nnspec trace`")
-    return outputs
 
 
 def _speaks_of_h(wanted: Figure | str, label: str | float) -> bool:
@@ -229,7 +224,7 @@ def _truth(expectation: ExpectTruth, result: Result) -> tuple[bool, str]:
     assert rows.matrix is not None
     bits = rows.matrix.astype(np.intp)
     wanted = np.array(expectation.values)[bits[:, positions] @ (1 << np.arange(len(positions))[::-1])]
-    outputs = _finite_outputs(result, rows)
+    outputs = result.predictor.outputs(rows)
     hidden = network.sizes[1:-1] if len(model.members) == 1 else ()
     unit = _unit_called(expectation.output, model.pipeline, hidden)
     if isinstance(unit, str):

@@ -14,11 +14,6 @@ def listing(items: list[str] | tuple[str, ...], most: int = 6) -> str:
     return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
 
 
-def amount(value: float, unit: str | None = None) -> str:
+def amount(value: float) -> str:
     """To four digits."""
-    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
-    if not unit:
-        return text
-    if unit in "$€£¥":
-        return f"-{unit}{text[1:]}" if text.startswith("-") else unit + text
-    return f"{text}%" if unit == "%" else f"{text} {unit}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"

@@ -13,7 +13,8 @@ from nnspec.dataset.splits import group_numbers
 from nnspec.features.pipeline import lower_outputs
 from nnspec.features.primitives import Quantity
 from nnspec.features.transforms import apply_formula, transform_of
-from nnspec.inference.values import column_values, sampled_rows
+from nnspec.inference.scores import score_weights
+from nnspec.inference.values import column_values, effective_rows, sampled_rows, weighted_rows
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Errors, Factor
 from nnspec.tables.table import Table
@@ -33,9 +34,8 @@ def with_errors(run: Run) -> Run:
     pipeline = model.pipeline
     is_wanted = held_out is not None and run.dataset.spec.recipe.budget is None
     if held_out and is_wanted and any(column.categories is None for column in pipeline.outputs):
-        rows = sampled_rows(
-            held_out.table.rows, min(_MOST_ROWS, max(_MOST_CELLS // len(pipeline.inputs), 2000))
-        )
+        most = min(_MOST_ROWS, max(_MOST_CELLS // len(pipeline.inputs), 2000))
+        rows, weights = _sampled(held_out.table.rows, score_weights(run.dataset, held_out.table), most)
         table = held_out.table if len(rows) == held_out.table.rows else held_out.table.take(rows)
         group = run.dataset.group
         groups = (
@@ -44,51 +44,78 @@ def with_errors(run: Run) -> Run:
         for output, column in zip(lower_outputs(pipeline, model.last_layer), pipeline.outputs, strict=True):
             if isinstance(output, Quantity):
                 predicted = held_out.values[rows, output.unit]
-                found.append(_errors(column, pipeline.inputs, table, predicted, groups))
+                found.append(_errors(column, pipeline.inputs, table, predicted, groups, weights))
     return replace(run, model=replace(model, errors=tuple(filter(None, found))))
 
 
+def _sampled(count: int, weights: np.ndarray | None, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and weights that add up to the number of equal rows that they are worth."""
+    if weights is None:
+        return sampled_rows(count, most), np.ones(min(count, most))
+    rows = np.flatnonzero(weights)
+    if len(rows) <= most:
+        weights = weights[rows]
+    else:  # a heavy row must not be left to chance
+        rows, weights = np.unique(weighted_rows(weights, most), return_counts=True)
+    return rows, weights * (effective_rows(weights) / weights.sum())
+
+
 def _errors(
-    output: Column, inputs: tuple[Column, ...], table: Table, predicted: np.ndarray, groups: np.ndarray
+    output: Column,
+    inputs: tuple[Column, ...],
+    table: Table,
+    predicted: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
 ) -> Errors | None:
     truth, given = column_values(table, output), predicted
     if formula := transform_of(output):
         truth, given = apply_formula(formula, [truth]), apply_formula(formula, [given])
     errors = (truth - given) / (output.scale or 1.0)
-    if len(errors) < _FEWEST_ROWS or not np.isfinite(errors).all():
+    worth = round(weights.sum())
+    if worth < _FEWEST_ROWS or not np.isfinite(errors).all():
         return None
     factors: list[Factor] = []
-    if len(errors) >= _ROWS_PER_POINT and errors.any():
+    if worth >= _ROWS_PER_POINT and errors.any():
         # As far as a group's errors are alike in size, its rows count as one: this is the design effect.
-        likeness = max(explained(groups, _ratios(errors)[None]), 0)
-        weights = 1 / (1 + likeness * (np.bincount(groups)[groups] - 1))
-        curves = [_FactorFit(output, predicted, groups, weights)]
-        curves += (_FactorFit(each, column_values(table, each), groups, weights) for each in inputs)
-        errors, factors = _normalised(errors, [curve for curve in curves if len(curve.points) > 1])
-    count = min(len(errors), _MOST_QUANTILES)
-    quantiles = np.quantile(errors, np.arange(1, count + 1) / (count + 1), method="weibull")
+        likeness = max(explained(groups, _ratios(errors, weights)[None]), 0)
+        counted = weights / (1 + likeness * (np.bincount(groups, weights)[groups] - weights))
+        curves = [_FactorFit(output, predicted, groups, counted)]
+        curves += (_FactorFit(each, column_values(table, each), groups, counted) for each in inputs)
+        errors, factors = _normalised(errors, weights, [curve for curve in curves if len(curve.points) > 1])
+    quantiles = _quantiles(errors, weights, min(worth, _MOST_QUANTILES))
     return Errors(str(output.name), _brief(quantiles, 3), tuple(factors))
 
 
-def _normalised(errors: np.ndarray, curves: list["_FactorFit"]) -> tuple[np.ndarray, list[Factor]]:
+def _quantiles(errors: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Evenly spaced. As in conformal prediction, the i-th of n equal rows stands at i / (n + 1)."""
+    order = errors.argsort()
+    ranks = weights[order].cumsum() + (1 - weights[order]) / 2
+    return np.interp(np.arange(1, count + 1) / (count + 1) * (weights.sum() + 1), ranks, errors[order])
+
+
+def _normalised(
+    errors: np.ndarray, weights: np.ndarray, curves: list["_FactorFit"]
+) -> tuple[np.ndarray, list[Factor]]:
     """Takes the column that explains most of the sizes, for as long as one clearly does."""
     chosen: list[_FactorFit] = []
     while curves and len(chosen) < _MOST_FACTORS:
-        ratios = _ratios(errors)
-        gains = {curve: curve.gain(ratios) for curve in curves}
+        ratios = _ratios(errors, weights)
+        variance = float(np.average(np.square(ratios - 1), weights=weights))
+        gains = {curve: curve.gain(ratios, variance) for curve in curves}
         best, *curves = sorted(curves, key=gains.__getitem__, reverse=True)[:_MOST_CANDIDATES]
         if gains[best] < _CLEAR_GAIN:
             break
         chosen.append(best)
         errors = errors / best.fit(ratios)
     for curve in chosen * 2:  # an average around each point flattens a slope, and the factors overlap
-        errors = errors / curve.fit(_ratios(errors))
+        errors = errors / curve.fit(_ratios(errors, weights))
     return errors, [curve.factor() for curve in chosen]
 
 
-def _ratios(errors: np.ndarray) -> np.ndarray:
-    sizes = np.minimum(np.abs(errors) / np.abs(errors).mean(), _LARGEST_RATIO)
-    return sizes / sizes.mean()
+def _ratios(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sizes = np.minimum(np.abs(errors) / np.average(np.abs(errors), weights=weights), _LARGEST_RATIO)
+    return sizes / np.average(sizes, weights=weights)
 
 
 class _FactorFit:
@@ -111,10 +138,10 @@ class _FactorFit:
             self._sides.ravel(), (self._weighted * ratios[self._rows]).ravel(), len(self.points)
         )
 
-    def gain(self, ratios: np.ndarray) -> float:
+    def gain(self, ratios: np.ndarray, variance: float) -> float:
         excess = np.square(self._sums(ratios) - self._counts) / (self._counts + _PRIOR_ROWS)
         freedom = float((self._counts / (self._counts + _PRIOR_ROWS)).sum()) - 1
-        return float(excess.sum() / (ratios.var() + 1e-9)) - 2 * freedom
+        return float(excess.sum() / (variance + 1e-9)) - 2 * freedom
 
     def fit(self, ratios: np.ndarray) -> np.ndarray:
         """Each row's factor comes from the other groups alone, as a new row's will."""
