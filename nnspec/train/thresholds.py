@@ -21,18 +21,23 @@ _FEW_POSITIVES = 30
 
 def needs_held_out(spec: SpecIR) -> bool:
     decision = spec.columns.decision
-    return decision is not None and decision.above is None
+    return decision is not None and _has_aim(decision)
+
+
+def _has_aim(decision: Decision) -> bool:
+    return decision.recall is not None or decision.cost is not None
 
 
 def with_threshold(run: Run) -> Run:
+    """The model keeps the aim beside the threshold, so that further training can find that again."""
     model = run.model
     decision = model.pipeline.decision
-    if decision is None or decision.above is not None:
+    if decision is None or not _has_aim(decision):
         return run
     above, remark = _threshold(run, decision)
-    found = Decision(decision.label, above)
+    found = replace(decision, above=above)
     model = replace(model, pipeline=replace(model.pipeline, decision=found))
-    statement, columns = decide_statement(found), model.pipeline.output_names
+    statement, columns = decide_statement(Decision(decision.label, above)), model.pipeline.output_names
     finding = Finding("threshold", f"`{statement}`: {remark}", statement, columns, evidence={"above": above})
     return replace(run, model=model, findings=(*run.findings, finding))
 
@@ -46,12 +51,12 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     # From this true probability up, a miss is expected to cost more than a false alarm.
     even = float(f"{1 / (1 + (decision.cost or 1)):.4g}")
     if held_out is None:  # as after Ctrl-C
-        return even, "no rows were held out, so this threshold is not tested"
+        return decision.above or even, "no rows were held out, so this threshold is not tested"
     is_positive = read_targets(held_out.table, pipeline.outputs)[0] == label
     weights = score_weights(run.dataset, held_out.table)
     count = int(np.count_nonzero(is_positive if weights is None else weights[is_positive]))
     if not count:
-        return even, "no held-out row has this class, so this threshold is not tested"
+        return decision.above or even, "no held-out row has this class, so this threshold is not tested"
     curve = trade_off(probabilities(output, held_out.values)[:, label], is_positive, weights)
     if decision.recall is None:
         above = _cheapest(curve, decision.cost or 1, even)
@@ -60,7 +65,10 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     last, held = np.count_nonzero(curve.thresholds >= above) - 1, plural(count, "held-out row")
     if last < 0:
         return above, f"flagging none of the {held} of this class costs least"
-    remark = f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}, over its {held}"
+    by_weight = "" if weights is None else " by weight"
+    remark = (
+        f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}{by_weight}, over its {held}"
+    )
     return above, f"{remark}; so few make it rough" if count < _FEW_POSITIVES else remark
 
 

@@ -4,7 +4,6 @@ import pytest
 
 import nnspec
 from nnspec.results.advice import advise
-from nnspec.train.trainer import train
 
 LOGISTIC = "layers auto -> 1; train lbfgs"
 
@@ -35,7 +34,7 @@ def cost_of(model):
 )
 def test_a_recall_that_is_asked_for_holds_on_fresh_rows_and_in_the_saved_model(text):
     model = nnspec.parse(f'decide "bad" recall 80%; {text}').train(GIVEN)
-    assert 'decide "bad" above 0.0' in model.text()
+    assert 'decide "bad" recall 80% above 0.0' in model.text()
     assert nnspec.parse(model.text()).model().evaluate(FRESH)["recall"] == pytest.approx(0.8, abs=0.07)
 
 
@@ -74,8 +73,11 @@ def test_a_threshold_cannot_be_found_without_training():
 
 
 @pytest.mark.slow
-def test_training_further_says_that_the_threshold_is_the_earlier_one():
+def test_a_model_that_is_trained_further_finds_its_threshold_again():
     model = nnspec.parse(f'decide "bad" recall 80%; {LOGISTIC}').train(GIVEN)
-    again = train(nnspec.parse(model.text()).dataset(FRESH[:300]))
-    assert again.model.pipeline.decision == model.model.pipeline.decision
-    assert any("kept from the earlier weights" in each for each in again.remarks)
+    moved = FRESH.assign(c=FRESH.c + 3 * (FRESH.default == "bad"))
+    again = nnspec.parse(model.text()).train(moved[:2900])
+    assert again.model.pipeline.decision.recall == 0.8
+    assert again.evaluate(moved[8000:])["recall"] == pytest.approx(0.8, abs=0.07)
+    good = again.outputs(moved[8000:]).ravel()[moved.default[8000:] == "bad"]
+    assert np.mean(1 - good >= model.model.pipeline.decision.above) > 0.9
