@@ -15,6 +15,8 @@ from nnspec.tables.cells.values import numbers_of, refuse_infinite
 from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table
 
+GROUPS = " groups"  # the column of groups that no column names. A table's own names are trimmed
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -30,6 +32,7 @@ class Dataset:
     weight: Column | None = None  # of `weigh by`
     group: Column | None = None  # rows that agree in it stay on one side of every split
     order: Column | None = None  # held-out rows are later by it than those that predict them
+    is_series: bool = False  # the same by the rows' places
     between: Table | None = None  # training rows that neither side of the validation split could take
     seed: int | None = None  # draws the validation rows in place of the spec's, so that specs can share them
     pipeline: Pipeline | None = None  # already fitted elsewhere, as over shards
@@ -50,7 +53,7 @@ class Dataset:
     def is_ordered(self) -> bool:
         """Whether held-out rows come after the rows that predict them."""
         test = self.spec.sources.test
-        return self.order is not None or (isinstance(test, Share) and test.last)
+        return self.order is not None or self.is_series or (isinstance(test, Share) and test.last)
 
 
 def may_have_been_seen(spec: SpecIR, source: File | Share | Folds | None) -> bool:
@@ -76,6 +79,15 @@ def row_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
     else:
         return None
     return weights / weights.mean()
+
+
+def with_weight(table: Table, weight: Column | None) -> Table:
+    """Without the rows of weight 0, which then decide nothing. If all are so, `row_weights` refuses them."""
+    found = find_columns([str(weight.name)], table) if weight else {}
+    if not (weight and found):
+        return table
+    counts = numbers_of(table, replace(weight, name=found.popitem()[1])) != 0
+    return table.take(np.flatnonzero(counts)) if counts.any() and not counts.all() else table
 
 
 def _weight_column(table: Table, column: Column, place: Span | None) -> np.ndarray:

@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnspec.dataset.dataset import Dataset, may_have_been_seen
+from nnspec.dataset.dataset import Dataset, may_have_been_seen, with_weight
 from nnspec.dataset.infer.formats import format_findings
 from nnspec.dataset.infer.inputs import is_plain_array, typed_inputs
 from nnspec.dataset.infer.kinds import na_findings
 from nnspec.dataset.infer.outputs import may_be_classes, typed_outputs
-from nnspec.dataset.infer.splitting import with_split_roles, with_stated_roles
+from nnspec.dataset.infer.splitting import weight_column, with_split_roles, with_stated_roles
 from nnspec.dataset.loading import load_rows, with_statement
 from nnspec.dataset.network import last_layer, load_weights, output_units, stated_width, with_last_layer
 from nnspec.dataset.roles import (
@@ -65,11 +65,13 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
         if data:
             dataset = replace(dataset, train=_checked(dataset, data, "data", findings))
             dataset = with_stated_roles(dataset, findings)
+            assert dataset.train
+            dataset = replace(dataset, train=_weighed(dataset.train, dataset.weight, findings))
             dataset = with_test(dataset, share, (), findings) if share else dataset
     elif data is not None:
-        dataset = _typed(loaded, data, "data", share, findings)
+        dataset = _typed(loaded, data, "data", share, test or validate, findings)
     elif test is not None:  # nothing is trained, so these rows may name the columns and labels
-        dataset = _typed(loaded, test, "test", None, findings)
+        dataset = _typed(loaded, test, "test", None, None, findings)
         assert dataset.train is not None
         test = replace(dataset.train, findings=())
         dataset = replace(dataset, train=None)
@@ -98,16 +100,27 @@ def with_candidate(dataset: Dataset, spec: SpecIR) -> Dataset:
     return replace(dataset, spec=spec, network=network, seed=seed)
 
 
-def _typed(spec: SpecIR, table: Table, keyword: str, share: Share | None, findings: list[Finding]) -> Dataset:
+def _typed(
+    spec: SpecIR, table: Table, keyword: str, share: Share | None, held: Table | None, findings: list[Finding]
+) -> Dataset:
     """The test rows are taken out first, so that they decide no column's kind."""
     table = name_columns(spec, table)
     layout = tuple(table.columns)
     table, roles = with_index(table, assign_roles(spec, table))
-    table = _labelled(spec, table, keyword, roles.outputs, findings)
-    roles = with_split_roles(spec, table, roles, findings)
+    if roles.weight:
+        roles = roles._replace(weight=weight_column(spec, table, roles.weight))
+    table = _weighed(_labelled(spec, table, keyword, roles.outputs, findings), roles.weight, findings)
+    table, roles, is_series = with_split_roles(spec, table, roles, held, findings)
     untyped = Schema(roles.inputs, roles.outputs)
     dataset = Dataset(
-        spec, untyped, spec.network, table, weight=roles.weight, group=roles.group, order=roles.order
+        spec,
+        untyped,
+        spec.network,
+        table,
+        weight=roles.weight,
+        group=roles.group,
+        order=roles.order,
+        is_series=is_series,
     )
     if share:
         classes = [column for column in roles.outputs if may_be_classes(spec, table, column)]
@@ -157,6 +170,14 @@ def _labelled(
     return kept
 
 
+def _weighed(table: Table, weight: Column | None, findings: list[Finding]) -> Table:
+    kept = with_weight(table, weight)
+    if weight and (rows := table.rows - kept.rows):
+        note = f"{table.origin}: {plural(rows, 'row')} of weight 0 dropped"
+        findings.append(Finding("no_weight", note, columns=(str(weight.name),), evidence={"rows": rows}))
+    return kept
+
+
 def no_target_finding(origin: str, outputs: Sequence[Column], rows: int) -> Finding:
     note = f"{origin}: {plural(rows, 'row')} with no target dropped"
     return Finding(
@@ -170,6 +191,7 @@ def _checked(dataset: Dataset, table: Table, keyword: str, findings: list[Findin
     table = _labelled(
         dataset.spec, align(table, dataset.schema, with_outputs=True), keyword, outputs, findings
     )
+    table = _weighed(table, dataset.weight, findings)
     read_targets(table, outputs)
     for column in inputs:
         is_loose = table.matrix is None or isinstance(table.columns[str(column.name)], Words)

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.dataset import GROUPS, Dataset
 from nnspec.dataset.infer.copies import copies_finding, find_copies, groups_with_copies
 from nnspec.dataset.infer.evidence import label_codes
-from nnspec.dataset.infer.splitting import times_of
+from nnspec.dataset.infer.times import times_of
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
 from nnspec.ir.spec import Folds, Share
@@ -127,7 +127,7 @@ def _sides_of(
     """The rows that stay, and the share that `test` or `validate` takes."""
     strata = _strata(table, classes)
     groups, random = _groups(dataset, table, strata, findings), _random(dataset, keyword)
-    if (share.last or dataset.order) and table.rows > 1:
+    if (share.last or dataset.order or dataset.is_series) and table.rows > 1:
         end = table.rows - share_size(table.rows, share.fraction)
         ((kept, held),) = _sides_in_order(times_of(table, dataset.order), groups, [end], random)
     else:
@@ -148,7 +148,9 @@ def _sides_of(
 def _too_few(dataset: Dataset, table: Table, what: str, keyword: str, fix: str = "add rows") -> SpecError:
     columns = {"order": dataset.order, "group": dataset.group}
     counts = [
-        f"`{word} by {write_name(column.name)}` ({plural(len(tally(table, column)), 'value')})"
+        f"{plural(len(tally(table, column)), 'group')} of like rows"
+        if column.name == GROUPS
+        else f"`{word} by {write_name(column.name)}` ({plural(len(tally(table, column)), 'value')})"
         for word, column in columns.items()
         if column
     ]

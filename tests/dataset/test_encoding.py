@@ -209,7 +209,8 @@ def test_a_trained_model_keeps_its_encodings_on_other_rows(dataset):
 
 
 @pytest.mark.parametrize(
-    ("statement", "weights"), [("weigh classes", [2 / 3, 2 / 3, 2 / 3, 2]), ("weigh by w", [0, 0.5, 1.5, 2])]
+    ("statement", "weights"),
+    [("weigh classes", [2 / 3, 2 / 3, 2 / 3, 2]), ("weigh by w", [0.375, 1.125, 1.5])],
 )
 def test_row_weights_average_one(statement, weights):
     dataset = dataset_of(statement, {"x": [1.5, 2, 3, 4], "w": [0, 10, 30, 40]}, list("aaab"))

@@ -73,8 +73,9 @@ def test_a_column_that_fixes_the_target_groups_rows_that_are_only_somewhat_alike
 
 
 def test_text_that_fixes_the_target_of_unlike_rows_is_asked_about_where_rows_are_held_out():
-    who, x, y = visits(noise=50)
-    columns = {"患者": [f"K{n}" for n in who], **x}
+    _, x, _ = visits(noise=50)
+    who = random(5).integers(60, size=360)
+    y, columns = random(6).choice(["ill", "well"], 60)[who], {"患者": [f"K{n}" for n in who], **x}
     with pytest.raises(SpecError, match=r"(?s)have one target.*`group by 患者`.*`column 患者 categories`"):
         dataset_of("test 25%", columns, y)
     for spec in ("train lbfgs", "test 25%; column 患者 categories"):

@@ -1,101 +1,64 @@
-"""Columns + rows -> the ids of subjects who have several rows."""
+"""Columns + rows -> the subjects who have several rows each, named by a column or by a part of its text."""
 
-import math
-from collections.abc import Sequence
-from functools import cached_property
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.dataset.infer.evidence import (
-    FIXED,
     SIGNIFICANT,
-    explained,
     hint_in,
-    hint_of,
     is_whole,
     label_codes,
     label_count,
-    measures,
     name_words,
-    ranks_of,
     recurring,
 )
 from nnspec.dataset.infer.kinds import is_text
+from nnspec.dataset.infer.likeness import FEWEST_GROUPS, Likeness, Neighbours, Sample, pairs_of, shuffled
 from nnspec.ir.columns import Column
-from nnspec.tables.cells.values import cells_of, distinct_values
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.cells.values import cells_of
+from nnspec.tables.table import Numbers, Words, code_counts, values_in
 
-# The fewest labels that can be subjects, since a few are more likely kinds.
-_FEWEST_NAMED = 4  # under a name such as patient_id
-_FEWEST_NUMBERED = 6  # under a name such as patient, where the labels have digits
-_FEWEST_ALIKE = 8  # where their rows are alike
-_FEWEST_FIXING = 12  # where each has a single target
-_FEWEST_UNNAMED = 20  # with nothing else to go by
-_LABELS_PER_CLASS = 4  # with fewer, the column is another name for the target
-_MOST_CLASSES = 30  # a target of more whole numbers is a quantity
-
-# Shares of a variance that lie between a subject's labels.
-_OF_THE_TARGET = 0.3
-_OF_SOME_INPUTS = 0.4
-_OF_ALL_INPUTS = 0.65  # on average, for an input that no name marks as an id
-_OF_ALL_INPUTS_FOR_FEW = 0.9  # the same for a column of few labels, which must be no input
-_OF_A_SINGLE_TARGET = 0.9999
-_OF_THE_TIME = 0.9  # past this, each subject has a stretch of time to itself
-
-# To keep the search quick.
-_MOST_CANDIDATES, _MOST_QUANTITIES = 30, 12
-_SAMPLE_STRETCHES, _STRETCH = 400, 8
+_FEWEST_NAMED = 4  # labels, under a name such as patient_id
+_FEWEST_NUMBERED = 6  # under a name such as patient, where they have digits
+_MANY = 20  # labels; fewer plain words are more likely kinds, as maths and history are under `subject`
+_LABELS_PER_CLASS = 4  # with fewer, a column that fixes the class is another name for it
+# How alike a subject's rows are: in their residuals, and in their other inputs.
+_OWN_EFFECT, _SOME_INPUTS, _MOST_INPUTS = 0.25, 0.3, 0.65
+_MOST_CANDIDATES, _MOST_PARTS = 30, 8
+_PART = re.compile(r"\d+|[^\W\d_]+")
 
 
 class Subject(NamedTuple):
     column: Column
-    codes: np.ndarray
-    is_named: bool  # its name says that it is an id, so it is no measurement
+    codes: np.ndarray  # of all the rows
+    likeness: Likeness
+    is_named: bool = False  # its name says that it is an id
+    is_id: bool = False  # as an input it could only mislead
     is_doubtful: bool = False  # it fixes the target, as a subject would, but so may a true cause
+    part: str | None = None  # an example, where only a part of the column's text names the subject
 
 
-def find_subjects(
-    table: Table, inputs: Sequence[Column], unused: Sequence[Column], outputs: Sequence[Column]
-) -> list[Subject]:
-    """The columns whose repeated values let a network recognise a row's subject, the likeliest first."""
-    columns = [*unused, *(column for column in inputs if column.kind is None and len(inputs) > 1)]
+def find_subjects(sample: Sample, unused: Sequence[Column]) -> list[Subject]:
+    """The likeliest first."""
+    table, inputs = sample.whole, sample.inputs
+    columns = [*unused, *(inputs if len(inputs) > 1 else ())]
     named = [column for column in columns if hint_in(table, column.name) in ("subject", "id")]
-    others = [column for column in columns[:_MOST_CANDIDATES] if column not in named]
-    subjects, spare = [], {column.name for column in unused}
-    # A sample spares most columns the cost of all the rows.
-    views = [_Likeness(each, inputs, outputs) for each in (_sample_of(table), table)]
-    for column in (*named, *others):
-        cells, hint = cells_of(table, column), hint_in(table, column.name)
-        is_input = column.name not in spare
-        if hint == "time" or (is_input and hint in ("code", "kind", "version")) or not _may_label(cells):
+    found: list[Subject] = []
+    for column in (*named, *(each for each in columns[:_MOST_CANDIDATES] if each not in named)):
+        cells = cells_of(table, column)
+        if hint_in(table, column.name) == "time" or not _may_label(cells):
             continue
-        if column in named:
-            codes = label_codes(cells)
-            count = label_count(codes) if recurring(codes)[0] else 0
-            if hint == "subject" or name_words(column.name) == ["id"]:
-                is_subject = count >= _fewest_subjects(column, cells)
-            else:
-                is_subject = count >= _FEWEST_ALIKE and (
-                    not is_input or views[-1].identifies(column, is_input)
-                )
-            if is_subject:
-                subjects.append(Subject(column, codes, True))
-        elif all(view.identifies(column, is_input) for view in views):
-            subjects.append(Subject(column, label_codes(cells), False))
-        elif is_input and isinstance(cells, Words) and all(view.fixes_target(column) for view in views):
-            subjects.append(Subject(column, label_codes(cells), False, is_doubtful=True))
+        subject = _subject(sample, column, cells, column not in unused)
+        if isinstance(cells, Words) and 2 * len(cells.words) > table.rows:
+            parts = (_subject(sample, column, part, False, is_part=True) for part in _parts_of(cells))
+            found += filter(None, parts)
+        found += [subject] if subject else []
     # The id with the fewest values holds the others, as a patient does their visits.
-    return sorted(
-        subjects, key=lambda each: (each.is_doubtful, not each.is_named, len(distinct_values(each.codes)))
-    )
-
-
-def is_forecast(table: Table, subject: Subject, times: np.ndarray, outputs: Sequence[Column]) -> bool:
-    """Whether subjects last through the period and their targets change, so their future is the question."""
-    if explained(subject.codes, ranks_of(times)[None]) > _OF_THE_TIME:
-        return False
-    return min(explained(subject.codes, each) for each in measures(table, outputs)) < FIXED
+    return sorted(found, key=lambda each: (each.is_doubtful, not each.is_named, label_count(each.codes)))
 
 
 def _may_label(cells: Numbers | Words) -> bool:
@@ -104,83 +67,104 @@ def _may_label(cells: Numbers | Words) -> bool:
     return not cells.dates and len(cells.words) >= _FEWEST_NAMED and is_text(cells)
 
 
-def _fewest_subjects(column: Column, cells: Numbers | Words) -> int:
-    """A few words under `subject` or `customer` are more likely maths and history, or retail and trade."""
-    if len(name_words(column.name)) > 1:
+def _subject(
+    sample: Sample, column: Column, cells: Numbers | Words, is_input: bool, is_part: bool = False
+) -> Subject | None:
+    """Rows of one label must be alike, and the label one that new rows will not have."""
+    hint = None if is_part else hint_in(sample.whole, column.name)
+    is_named = hint == "subject" or (hint == "id" and name_words(column.name) == ["id"])
+    codes = label_codes(cells.take(sample.rows))
+    labels, rows = recurring(codes)
+    if not labels or (label_count(codes) if is_named else labels) < _fewest(column, cells, hint, is_input):
+        return None
+    if not is_named and rows < len(codes) / 10:
+        return None
+    # A number's next step is the next number, so that a measurement's smooth effect counts for nothing.
+    is_number = isinstance(cells, Numbers)
+    keys = np.where(codes < 0, np.nan, codes) if is_number else shuffled(codes)
+    neighbours = Neighbours(keys)
+    pairs = pairs_of(neighbours.at(0), neighbours.at(1))
+    effect = pairs.likeness(sample.residuals)
+    is_fixed = rows > len(codes) / 2 and bool(
+        (sample.targets[pairs.rows] == sample.targets[pairs.close]).all()
+    )
+    if not (is_named or is_fixed or effect.exceeds(_OWN_EFFECT) or (hint == "id" and not is_input)):
+        return None
+
+    all_codes = label_codes(cells)
+    inputs, is_planned = pairs.best_half(sample.readings(without=column.name)), _is_planned(all_codes)
+    part = cells.words[cells.codes.max()] if is_part and isinstance(cells, Words) else None
+    # Subjects are often numbered class by class, and then the number gives the class away.
+    is_sorted = (
+        pairs_of(neighbours.at(1), Neighbours(shuffled(codes)).at(1)).likeness(sample.targets).exceeds(0.5)
+    )
+    is_id = (
+        is_named
+        or hint == "id"
+        or (is_number and is_fixed and is_planned and is_sorted and _counts_up(cells))
+    )
+    subject = Subject(column, all_codes, max(effect, inputs), is_named, is_id, part=part)
+    if is_named:
+        is_measurement = is_number and not (is_planned or effect.exceeds(0) or inputs.exceeds(0))
+        return None if is_measurement and is_input else subject
+    if is_fixed:
+        classes = 0 if sample.classes is None else label_count(sample.classes)
+        if labels < _LABELS_PER_CLASS * classes:
+            return None
+        if inputs.exceeds(0) or hint == "id":
+            return subject
+        if is_number and not effect.exceeds(_OWN_EFFECT):
+            return None
+    if not is_input:  # then only the other inputs can give the subject away
+        return subject if hint == "id" or inputs.exceeds(_SOME_INPUTS) else None
+    # Labels that rows drew by chance, as they do their towns, will be drawn by new rows too.
+    is_small = labels >= max(_MANY, rows / labels)
+    if hint in ("code", "kind", "version"):
+        return subject if is_planned and is_small and inputs.exceeds(_MOST_INPUTS) else None
+    if inputs.exceeds(_SOME_INPUTS if is_planned else _MOST_INPUTS) or (is_planned and is_small):
+        return subject
+    return subject._replace(is_doubtful=True) if is_fixed and not is_number and labels >= _MANY else None
+
+
+def _fewest(column: Column, cells: Numbers | Words, hint: str | None, is_input: bool) -> int:
+    if hint == "subject" and len(name_words(column.name)) > 1:
         return _FEWEST_NAMED
     is_numbered = isinstance(cells, Numbers) or all(any(map(str.isdigit, word)) for word in cells.words[:5])
-    return _FEWEST_NUMBERED if is_numbered else _FEWEST_UNNAMED
+    if is_numbered and hint in ("subject", "id"):
+        return _FEWEST_NUMBERED
+    return FEWEST_GROUPS if is_numbered or not (is_input or hint) else _MANY
 
 
-def _sample_of(table: Table) -> Table:
-    """Short stretches of rows from all over the table, so that neighbours are among them."""
-    if table.rows <= _SAMPLE_STRETCHES * _STRETCH:
-        return table
-    starts = np.linspace(0, table.rows - _STRETCH, _SAMPLE_STRETCHES).astype(np.intp)
-    return table.take((starts[:, None] + np.arange(_STRETCH)).ravel())
+def _counts_up(cells: Numbers | Words) -> bool:
+    values = np.unique(values_in(cells))
+    return bool(np.median(np.diff(values[np.isfinite(values)])) == 1)
 
 
-class _Likeness:
-    """How alike the rows are that share a column's label."""
+def _is_planned(codes: np.ndarray) -> bool:
+    """Whether the rows came label by label, or more evenly than chance deals them."""
+    counts = code_counts(codes)
+    counts = counts[counts > 0]
+    if np.count_nonzero(np.diff(codes)) < 1.2 * len(counts) and counts.mean() >= 2:
+        return True
+    # By chance, the counts' variance would be their mean. Its cube root is nearly normal.
+    evenness = (1 - (counts.var() / counts.mean()) ** (1 / 3)) * np.sqrt(4.5 * len(counts))
+    return bool(counts.mean() >= 2 and evenness > SIGNIFICANT and counts.var() < counts.mean() / 4)
 
-    def __init__(self, table: Table, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
-        self._table, self._inputs, self._outputs = table, inputs, outputs
 
-    @cached_property
-    def _targets(self) -> list[np.ndarray]:
-        return measures(self._table, self._outputs)
-
-    @cached_property
-    def _quantities(self) -> list[tuple[Column, np.ndarray]]:
-        columns = [each for each in self._inputs if isinstance(self._table.columns[str(each.name)], Numbers)]
-        return [
-            (each, measures(self._table, [each])[0])
-            for each in columns[:: len(columns) // _MOST_QUANTITIES + 1]
-        ]
-
-    def identifies(self, column: Column, is_input: bool) -> bool:
-        """Whether the rows of one label are alike in their targets, and in their other inputs."""
-        cells = cells_of(self._table, column)
-        codes, is_named = label_codes(cells), hint_of(column.name) == "id"
-        labels, rows = recurring(codes)
-        if labels < max(_FEWEST_ALIKE, _LABELS_PER_CLASS * self._classes):
-            return False
-        target = max(explained(codes, each) for each in self._targets)
-        if target < _OF_THE_TARGET:
-            return False
-        if is_named and target > FIXED:
-            return True
-        others = [measure for each, measure in self._quantities if each is not column]
-        shares = np.array([explained(codes, measure) for measure in others])
-        is_fixed = target > FIXED and labels >= _FEWEST_FIXING
-        if not others or not (is_fixed or shares.max() >= _OF_SOME_INPUTS):
-            return False
-        if not is_named and not is_fixed and labels < _FEWEST_UNNAMED:
-            return not is_input and bool(shares.mean() > _OF_ALL_INPUTS_FOR_FEW)
-        if isinstance(cells, Numbers):
-            # A measurement also explains the columns that follow it, but no better than its rough size does.
-            eighths = codes * 8 // (codes.max() + 1)
-            shares -= [max(explained(eighths, measure), 0) for measure in others]
-        if is_fixed:  # then any likeness beyond chance will do
-            error = math.sqrt(2 * labels / len(shares)) / (rows - labels)
-            return bool(shares.mean() > SIGNIFICANT * error)
-        if is_input and not is_named:
-            return len(shares) > 1 and bool(shares.mean() > _OF_ALL_INPUTS)
-        return bool(np.sort(shares)[len(shares) // 2 :].mean() > _OF_SOME_INPUTS)
-
-    def fixes_target(self, column: Column) -> bool:
-        codes = label_codes(cells_of(self._table, column))
-        labels, rows = recurring(codes)
-        if labels < max(_FEWEST_UNNAMED, _LABELS_PER_CLASS * self._classes):
-            return False
-        is_input = rows > len(codes) / 2  # mostly unique text is left out anyway
-        return is_input and min(explained(codes, each) for each in self._targets) > _OF_A_SINGLE_TARGET
-
-    @cached_property
-    def _classes(self) -> int:
-        """0 for a quantity."""
-        cells = cells_of(self._table, self._outputs[0])
-        if isinstance(cells, Words):
-            return int(np.count_nonzero(cells.counts()))
-        count = len(distinct_values(cells.values))
-        return count if is_whole(cells.values) and count <= _MOST_CLASSES else 0
+def _parts_of(cells: Words) -> Iterator[Words]:
+    """Of names such as rec_S01_3: each word or number in them, and the names up to each of those."""
+    if any(" " in word or not any(map(str.isdigit, word)) for word in cells.words[:20]):  # prose, or people
+        return
+    pieces = [list(islice(_PART.finditer(word), _MOST_PARTS)) for word in cells.words]
+    seen = {len(cells.words)}
+    for place in range(max(map(len, pieces))):
+        found = [own[min(place, len(own) - 1)] if own else None for own in pieces]
+        for is_prefix in (True, False):
+            labels: dict[str, int] = {}
+            texts = (
+                each.string[0 if is_prefix else each.start() : each.end()] if each else "" for each in found
+            )
+            codes = np.array([*(labels.setdefault(text, len(labels)) for text in texts), -1], np.int32)
+            if len(labels) not in seen:
+                seen.add(len(labels))
+                yield Words(codes[cells.codes], tuple(labels), np.full(len(labels), np.nan))

@@ -1,0 +1,104 @@
+"""Columns + rows -> the columns that could say when each row came about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.dataset.infer.evidence import hint_in, hint_of, name_words
+from nnspec.dataset.infer.formats import holds_dates, with_format
+from nnspec.dataset.infer.kinds import is_text
+from nnspec.ir.columns import Column
+from nnspec.ir.spelling import write_name
+from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.tables.cells.values import cells_of, distinct_values, numbers_of
+from nnspec.tables.table import Numbers, Table, Words
+
+_NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
+_COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
+ORDERLY = 0.66  # the share of its steps from row to row that a time keeps to one direction
+_DATED_SHARE = 0.9  # of the rows, which a column must give a time to order them
+_SHORTEST_SERIES = 3  # rows, on average
+_MOST_SEARCHED = 20  # columns, for one that starts again under any name
+_CYCLES = ((0, 23), (1, 24), (0, 59), (1, 12), (0, 6), (1, 7))  # hours, minutes, months and weekdays
+
+
+def as_order(table: Table, column: Column, place: Span | None) -> Column:
+    """The column of `order by`, with the format that reads it as numbers."""
+    if holds_dates(table, column):
+        is_packed = isinstance(table.columns[str(column.name)], Numbers)
+        column = column.with_options(dates=column.format.dates or ("ymd" if is_packed else None))
+    elif is_text(cells_of(table, column)):
+        cause = f"`order by` needs dates or numbers, but {write_name(column.name)} holds text"
+        raise error(cause, place, "name another column, or sort the file and write `test last`")
+    return with_format(table, replace(column, kind="quantity"))
+
+
+def times_of(table: Table, order: Column | None) -> np.ndarray:
+    """NaN where a row has none. With no column, the rows are in order as they stand."""
+    if order is None:
+        return np.arange(table.rows, dtype=np.float64)
+    return numbers_of(table, order).astype(np.float64)
+
+
+def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, Column]]:
+    """The columns that could say when each row came about, the most orderly first.
+
+    Each comes with the share of its steps from row to row that keep to one direction.
+    """
+    found = []
+    for column in columns:
+        is_dated = holds_dates(table, column)
+        if not (is_dated or (hint_in(table, column.name) == "time")):
+            continue
+        try:
+            order = as_order(table, column, None)
+            times = times_of(table, order)
+        except SpecError:  # where it is an input, this is reported with its kind
+            continue
+        known = times[np.isfinite(times)]
+        if len(known) < _DATED_SHARE * table.rows or len(distinct_values(known)) < 3:
+            continue
+        rising = np.count_nonzero(known[1:] > known[:-1])
+        falling = np.count_nonzero(known[1:] < known[:-1])
+        is_event = not falling or _NOT_OF_THE_ROW.isdisjoint(name_words(column.name))
+        is_newest_first = not rising and name_words(column.name)[-1:] in _COUNTED_UPWARD
+        if is_event and (
+            is_dated
+            or is_newest_first
+            or _restarts_for_each_series(table, times if rising >= falling else -times)
+        ):
+            found.append((float(max(rising, falling) / (rising + falling)), order))
+    return sorted(found, key=lambda each: -each[0])
+
+
+def _restarts_for_each_series(table: Table, times: np.ndarray, any_name: bool = False) -> bool:
+    """As weeks 1 to 52 do for each store. Months that restart for each year are in order already."""
+    restarts = times[1:] < times[:-1]
+    if not 0 < np.count_nonzero(restarts) <= table.rows / _SHORTEST_SERIES:
+        return False
+    for name, cells in table.columns.items():
+        hint = hint_of(name)
+        is_label = not cells.dates if isinstance(cells, Words) else bool(hint) or any_name
+        if hint != "time" and is_label:
+            values = cells.codes if isinstance(cells, Words) else cells.values
+            changes = values[1:] != values[:-1]
+            if (
+                changes[restarts].all()
+                and np.count_nonzero(changes) < len(distinct_values(values)) <= table.rows / _SHORTEST_SERIES
+            ):
+                return True
+    return False
+
+
+def refuse_series(table: Table, columns: Sequence[Column], place: Span | None) -> None:
+    """A column of any name that rises and starts again may be the time, or a sweep, or a row's place."""
+    for column in columns[:_MOST_SEARCHED]:
+        cells = table.columns[str(column.name)]
+        if isinstance(cells, Words) or np.mean(cells.values[1:] > cells.values[:-1]) < ORDERLY:
+            continue
+        is_cycle = (cells.values.min(), cells.values.max()) in _CYCLES
+        if _restarts_for_each_series(table, cells.values, any_name=not is_cycle):
+            name = write_name(column.name)
+            cause = f"`last` holds out the latest rows, but {name} starts again several times in the file"
+            raise error(cause, place, f"write `order by {name}` if it is the time, or else `order by none`")
