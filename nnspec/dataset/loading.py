@@ -58,8 +58,8 @@ def header_hints(spec: SpecIR) -> tuple[tuple[str, ...] | None, tuple[str, ...]]
 
 
 def reading_for(spec: SpecIR, reading: Reading) -> Reading:
-    """Another file inherits the options of `data`."""
-    data = spec.sources.data
+    """Another file inherits the options of `data`, and the encoding that a model remembers."""
+    data, reading = spec.sources.data, replace(reading, fallback=spec.columns.encoding)
     return inherit(reading, data.reading) if isinstance(data, File) else reading
 
 

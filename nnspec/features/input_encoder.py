@@ -8,6 +8,7 @@ import numpy as np
 
 from nnspec.features.categories import ABSENT, fill_label
 from nnspec.features.counts import CellCounts, Far
+from nnspec.features.date_parts import fills_of
 from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.ir.columns import Column
@@ -46,6 +47,7 @@ class InputEncoder:
         self.is_plain = len(columns) == len(primitives) and all(
             type(each) is Scaled and each.formula is None for each in primitives
         )
+        self.is_plain = self.is_plain and not any(column.part for column in columns)
 
     @cached_property
     def expansion(self) -> Expansion | None:
@@ -98,19 +100,20 @@ class InputEncoder:
         flags = []
         for column in self._columns:
             name = str(column.name)
-            values, missing = _read(table, column, CellCounts())
+            values, missing = _read(table, column, CellCounts(), self._columns)
             present = np.ones(table.rows, bool) if missing is None else ~missing
             flags.append(Flag(name, "filled", ~present))
             if column.kind == "categories" and column.categories != (ABSENT,):
                 flags.append(Flag(name, "unknown", present & (values < 0)))
             elif column.range:
                 low, high = np.array(column.range)
+                high = np.inf if rises(column) else high
                 flags.append(Flag(name, "out of range", present & ((values < low) | (values > high))))
         return [flag for flag in flags if flag.rows.any()]
 
     def _assemble(self, table: Table, precision: Precision, counts: CellCounts) -> np.ndarray:
         self._require_memory(table, precision)
-        readings = [_read(table, column, counts) for column in self._columns]
+        readings = [_read(table, column, counts, self._columns) for column in self._columns]
         encoded = np.empty((table.rows, len(self._primitives)), precision)
         size = max(_CHUNK_FEATURES // len(self._primitives), 1024)
 
@@ -149,16 +152,18 @@ def _value(primitive: InputPrimitive, readings: Sequence[_Reading], rows: slice)
     return values[rows]
 
 
-def _read(table: Table, column: Column, counts: CellCounts) -> _Reading:
+def _read(table: Table, column: Column, counts: CellCounts, inputs: Sequence[Column]) -> _Reading:
     if column.kind == "categories":
         return _checked_codes(table, column, counts)
-    reading = _checked_numbers(table, column, numbers_of(table, column), counts)
+    reading = _checked_numbers(table, column, numbers_of(table, column), counts, inputs)
     if column.encodings:
         transformed(table, column, reading.values)  # refuses what the formulas cannot take
     return reading
 
 
-def _checked_numbers(table: Table, column: Column, values: np.ndarray, counts: CellCounts) -> _Reading:
+def _checked_numbers(
+    table: Table, column: Column, values: np.ndarray, counts: CellCounts, inputs: Sequence[Column] = ()
+) -> _Reading:
     """Fills and counts a quantity's missing cells, counts the far ones, and refuses those past any use."""
     low, high = usual_range(column)
     if low <= float(values.min()) and float(values.max()) <= high:  # false where there is a NaN
@@ -175,8 +180,16 @@ def _checked_numbers(table: Table, column: Column, values: np.ndarray, counts: C
     missing = np.isnan(values)
     if not missing.any():
         return _Reading(values)
+    if column.fill is None and (fills := fills_of(table, column, inputs)) is not None:
+        counts.filled[str(column.name)] += int(np.count_nonzero(missing))
+        return _Reading(np.where(missing, fills, values), missing)
     _count_filled(table, column, missing, counts)
     return _Reading(np.where(missing, float(column.fill or 0), values), missing)
+
+
+def rises(column: Column) -> bool:
+    """Whether new rows are expected to lie above the training range, because they are later."""
+    return bool(column.rising or column.format.dates or (column.part and column.part[0] == "year"))
 
 
 def usable_range(column: Column) -> tuple[float, float]:
@@ -197,7 +210,7 @@ def usual_range(column: Column) -> tuple[float, float]:
             margin = scale
         margin = margin or max(abs(high), 1)
         if margin < LARGEST_UNIT * (scale or 1.0) / 4:
-            return low - margin, high + margin
+            return low - margin, usable_range(column)[1] if rises(column) else high + margin
     return usable_range(column)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.features.counts import CellCounts
+from nnspec.features.date_parts import Repeat, repeats_in, with_parts
 from nnspec.features.encoding import Chunk, Encoding, Settings
 from nnspec.features.primitives import Scaled
 from nnspec.features.summaries import RAW, Moments, Scaling, Survey, learn_scaling, merge_each, with_scaling
@@ -18,6 +19,8 @@ from nnspec.tables.cells.values import numbers_of
 class _Summary(NamedTuple):
     survey: Survey
     moments: list[Moments]  # of the transformed values, under `scale standard` alone
+    repeats: set[Repeat]
+    rows: int
 
 
 class _Quantity(Encoding):
@@ -29,10 +32,11 @@ class _Quantity(Encoding):
                 values = transformed(table, column, numbers_of(table, column))
                 if is_standard:
                     moments.append(Moments.of(values[~np.isnan(values)]))
-        return _Summary(survey, moments)
+        return _Summary(survey, moments, repeats_in(table, columns), table.rows)
 
     def merge(self, first: _Summary, second: _Summary) -> _Summary:
-        return _Summary(first.survey.merge(second.survey), merge_each(first.moments, second.moments))
+        survey, moments = first.survey.merge(second.survey), merge_each(first.moments, second.moments)
+        return _Summary(survey, moments, first.repeats & second.repeats, first.rows + second.rows)
 
     def finish(
         self, summary: _Summary, columns: Sequence[Column], settings: Settings, counts: CellCounts
@@ -55,7 +59,11 @@ class _Quantity(Encoding):
         if settings.scale == "standard":
             scalings = list(map(_standard, summary.moments))
         ranges = zip(lowest.tolist(), highest.tolist(), strict=True)
-        return list(map(with_scaling, columns, scalings, medians, ranges))
+        learned = list(map(with_scaling, columns, scalings, medians, ranges))
+        if summary.repeats or any(column.part for column in columns):
+            learned, findings = with_parts(columns, learned, summary.repeats, counts.filled, summary.rows)
+            counts.add_others(findings)
+        return learned
 
     def lower(self, column: Column, index: int) -> list[Scaled]:
         name, formula = str(column.name), transform_of(column)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from nnspec.features.encoder import Encoder
+from nnspec.features.input_encoder import rises
 from nnspec.features.primitives import Lowered, Scaled
 from nnspec.features.transforms import apply_formula, restoring_formula
 from nnspec.inference.values import column_values, spell_value
@@ -37,12 +38,12 @@ def row_flags(encoder: Encoder, table: Table) -> tuple[list[str], np.ndarray]:
 class Drift:
     """Keeps an even sample of any number of batches, and compares it with what the model knows of training.
 
-    Dates are left out, since new rows are expected to be later.
+    Dates, their parts and the column of `order by` are left out, since new rows are expected to be later.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._random = pipeline, np.random.default_rng(0)
-        self._columns = [each for each in pipeline.inputs if each.range and not each.format.dates]
+        self._columns = [each for each in pipeline.inputs if each.range and not (rises(each) or each.part)]
         self._sample, self._keys = np.empty((len(self._columns), 0)), np.empty(0)
 
     def add(self, table: Table) -> "Drift":

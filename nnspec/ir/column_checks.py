@@ -17,13 +17,14 @@ from nnspec.support import limits
 Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 _Faults = Iterator[tuple[str, str]]  # each cause with its fix
 
-_SCALING = ("center", "scale", "clip", "range")
+_SCALING = ("center", "scale", "clip", "range", "rising")
 _OF_UNITS = (*_SCALING, "fill", "categories")
 _OF_NUMBERS = ("decimal", "grouping", "unit")
+_OF_DATES = ("dates", "since", "zone")
 # The options that do nothing for a column which gives the network no units.
 _UNUSED_BY = {
-    "weigh by": (*_OF_UNITS, "dates"),
-    "group by": (*_OF_UNITS, *_OF_NUMBERS, "dates"),
+    "weigh by": (*_OF_UNITS, *_OF_DATES),
+    "group by": (*_OF_UNITS, *_OF_NUMBERS, *_OF_DATES),
     "order by": _OF_UNITS,
 }
 
@@ -72,13 +73,17 @@ def unused_options(column: Column, is_output: bool, learns: bool = False) -> dic
     reasons: dict[str, str] = {}
     if column.kind == "categories":
         reasons |= dict.fromkeys(
-            (*_SCALING, *_OF_NUMBERS, "dates"), "is for a quantity, but {} holds categories"
+            (*_SCALING, *_OF_NUMBERS, *_OF_DATES), "is for a quantity, but {} holds categories"
         )
     if is_output:
-        reasons["clip"] = "is for an input, but {} is an output"
+        reasons |= dict.fromkeys(("clip", "rising"), "is for an input, but {} is an output")
     if is_output and learns:
         reasons["fill"] = "is for an input, but {} is an output, and a row without it is left out"
-    return {option: reason for option, reason in reasons.items() if column.option(option) is not None}
+    return {option: reason for option, reason in reasons.items() if _is_set(column.option(option))}
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False
 
 
 def _conflict(column: Column, option: str | None, cause: str, fix: str = "remove it") -> Conflict:
@@ -94,6 +99,8 @@ def stated_conflicts(column: Column, use: Use | None, learns: bool, name: str) -
         yield _conflict(column, option, f"`{option}` {reason.format(name)}")
     if column.kind == "quantity" and isinstance(column.fill, str):
         yield _conflict(column, "fill", "a quantity cannot be filled with text", "write `fill` with a number")
+    if column.part and (column.kind == "categories" or use == "output"):
+        yield _conflict(column, "fill", "only an input quantity can be filled from a date")
     if column.format.decimal and column.format.decimal == column.format.grouping:
         cause = "one mark cannot stand both before the decimals and between the thousands"
         yield _conflict(column, "grouping", cause, "change one of the two")
@@ -123,6 +130,8 @@ def typed_conflicts(column: Column, use: Use, learns: bool, is_dated: bool) -> I
         yield _conflict(column, "fill", cause, "add it to the list, or fill with another")
     if is_dated:
         yield from _no_effect(column, _given(column, _OF_NUMBERS), "which holds dates", "remove it")
+    else:
+        yield from _no_effect(column, _given(column, _OF_DATES), "which holds no dates", "remove it")
     if use == "output" and is_dated:
         cause = f"{name} holds dates, which cannot be predicted"
         yield _conflict(column, None, cause, "predict a number of days instead")
@@ -145,7 +154,7 @@ def _unencoded_conflicts(column: Column, use: Use) -> Iterator[Conflict]:
 
 
 def _given(column: Column, options: Sequence[str]) -> list[str]:
-    return [option for option in options if column.option(option) not in (None, "", ())]
+    return [each for each in options if _is_set(value := column.option(each)) and value not in ("", ())]
 
 
 def _no_effect(column: Column, options: Sequence[str], why: str, fix: str) -> Iterator[Conflict]:

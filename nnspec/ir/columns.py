@@ -9,6 +9,10 @@ Cell = float | str
 
 # Of `calendar`: each one's length in days, and its pairs of sine and cosine. Three tell all weekdays apart.
 CYCLES = {"hour": (1.0, 2), "weekday": (7.0, 3), "year": (365.2425, 2)}
+# Days, months and years, in the order of the letters. Under "md" and "my", Jan-05 is a day or a month.
+DATE_ORDERS = ("ymd", "dmy", "mdy", "md", "my")
+# What another column may repeat of a date. Monday is weekday 0 and isoweekday 1.
+DATE_PARTS = ("year", "quarter", "month", "week", "day", "yearday", "weekday", "isoweekday", "hour")
 TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # the units in which a source stores durations
 
 
@@ -33,7 +37,12 @@ class CellFormat(NamedTuple):
     decimal: str | None = None
     grouping: str | None = None  # between thousands
     unit: str | None = None  # "" where the numbers had none
-    dates: str | None = None  # the order of day, month and year: "ymd", "dmy" or "mdy"
+    dates: str | None = None  # one of DATE_ORDERS
+    # "1930" or "1970-11": the start of the century that holds 1/2/45, or of the year that holds Jan-05.
+    since: str | None = None
+    # The training times' offsets, such as "+09:00"; or "local", or "" where they had none. Under one offset a
+    # time is counted in UTC, and under the others by its own clock.
+    zone: tuple[str, ...] | None = None
     # Of `decimal`, while a file is read. A column whose cells could be read either way has "borrowed" it from
     # its neighbours, and it is "doubtful" where the file suggests that 1.234 is over a thousand.
     basis: Literal["given", "guessed", "borrowed", "doubtful"] = "given"
@@ -73,6 +82,8 @@ class Column:
     range: tuple[float, float] | None = None  # lowest and highest in the training rows
     encodings: tuple[EncodingClause, ...] = ()
     format: CellFormat = UNKNOWN_FORMAT  # how the training cells were written
+    part: tuple[str, str] | None = None  # in place of `fill`: one of DATE_PARTS, and the input of dates
+    rising: bool = False  # it orders the rows, so new values are expected above its range
 
     def option(self, name: str) -> Any:
         """The value of a `column` line's option, which may belong to the format."""
@@ -126,6 +137,7 @@ class Columns:
     scale: Literal["auto", "standard", "none"] | None = None
     polynomial: Polynomial | None = None
     decision: Decision | None = None
+    encoding: str | None = None  # of the files that are not UTF-8
 
 
 @dataclass(frozen=True)
@@ -151,3 +163,4 @@ class Pipeline(Schema):
 
     polynomial: Polynomial | None = None
     decision: Decision | None = None
+    encoding: str | None = None  # of the training file, unless that was UTF-8

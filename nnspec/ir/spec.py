@@ -35,6 +35,7 @@ class Reading:
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()  # the inputs' array, then the outputs'
+    fallback: str | None = None  # a model's encoding, for text that is not UTF-8; no option sets it
 
 
 @dataclass(frozen=True)

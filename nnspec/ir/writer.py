@@ -68,6 +68,7 @@ def spec_of(model: ModelIR) -> SpecIR:
         header=pipeline.header or None,
         polynomial=pipeline.polynomial,
         decision=pipeline.decision,
+        encoding=pipeline.encoding,
     )
     members = model.members if len(model.members) > 1 else ()
     return SpecIR(model.members[0].network, columns, members=members, errors=model.errors, trained=True)
@@ -119,7 +120,7 @@ def source_statement(keyword: str, source: File | Rows | Generated | Share | Fol
 
 
 def _reading_options(reading: Reading) -> Iterator[str]:
-    for option in (field.name for field in fields(reading)):
+    for option in (field.name for field in fields(reading) if field.name != "fallback"):
         value = getattr(reading, option)
         if option == "separator" and value in ("\t", " "):
             yield f"separator {'space' if value == ' ' else 'tab'}"
@@ -129,6 +130,8 @@ def _reading_options(reading: Reading) -> Iterator[str]:
 
 
 def columns_statements(columns: Columns) -> Iterator[str]:
+    if columns.encoding:
+        yield f"encoding {write_text(columns.encoding)}"
     if columns.header is not None:
         yield f"header {write_list(map(write_name, columns.header)) or 'none'}"
     lists = {"inputs": columns.inputs, "outputs": columns.outputs, "ignore": columns.ignored}
@@ -172,9 +175,11 @@ def column_statement(column: Column) -> str:
     words += [f"alias {write_text(written)} {write_text(read)}" for written, read in column.format.aliases]
     if column.format.missing:
         words.append(f"missing {write_list(map(write_text, column.format.missing))}")
-    for option in ("decimal", "grouping", "unit", "dates"):
+    for option in ("decimal", "grouping", "unit", "dates", "since"):
         if (value := getattr(column.format, option)) is not None:
             words.append(f"{option} {write_text(value)}")
+    if column.format.zone:
+        words.append(f"zone {write_list(map(write_text, column.format.zone))}")
     for clause in column.encodings:
         words += [clause.keyword, *map(write_number, clause.settings)]
         if clause.learned is not None:
@@ -182,8 +187,12 @@ def column_statement(column: Column) -> str:
     for option in ("center", "scale", "clip", "fill"):
         if (value := getattr(column, option)) is not None:
             words.append(f"{option} {write_cell(value)}")
+    if column.part:
+        words += ["fill", write_text(column.part[0]), "of", write_name(column.part[1])]
     if column.range:
         words += ["range", *map(write_number, column.range)]
+    if column.rising:
+        words.append("rising")
     return " ".join(words)
 
 

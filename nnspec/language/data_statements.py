@@ -1,10 +1,20 @@
 """The statements that describe rows and columns -> the draft. Each takes what follows its keyword."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from nnspec.ir.columns import UNKNOWN_FORMAT, Cell, Decision, EncodingClause, Polynomial
+from nnspec.ir.columns import (
+    DATE_ORDERS,
+    DATE_PARTS,
+    UNKNOWN_FORMAT,
+    Cell,
+    Decision,
+    EncodingClause,
+    Polynomial,
+)
 from nnspec.ir.spec import File, Folds, Generated, Rows, Share, Weighing
+from nnspec.ir.spelling import write_text
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
 from nnspec.language.grammar import Node
@@ -20,6 +30,7 @@ from nnspec.language.values import (
     cell_of,
     decimal_of,
     distinct,
+    encoding_of,
     number_in,
     number_of,
     path_of,
@@ -96,6 +107,10 @@ def header(draft: Draft, *names: Token) -> None:
     draft.columns["header"] = () if [each.word for each in names] == ["none"] else distinct(names, text_of)
 
 
+def encoding(draft: Draft, name: Token) -> None:
+    draft.columns["encoding"] = encoding_of(name)
+
+
 def role(draft: Draft, *columns: Token) -> None:
     """`inputs`, `outputs` or `ignore`."""
     keyword = draft.current.keyword.word
@@ -135,9 +150,29 @@ def _range(low: Token, high: Token) -> tuple[float, float]:
 
 
 def _dates(order: Token) -> str:
-    if order.plain.lower() not in ("ymd", "dmy", "mdy"):
-        raise unknown(f"{order} is not an order of day, month and year", order, ('"ymd"', '"dmy"', '"mdy"'))
+    if order.plain.lower() not in DATE_ORDERS:
+        raise unknown(f"{order} is not an order of day, month and year", order, map(write_text, DATE_ORDERS))
     return order.plain.lower()
+
+
+def _since(start: Token) -> str:
+    if not re.fullmatch(r"[12]\d{3}(-(0[1-9]|1[0-2]))?", start.plain, re.A):
+        raise Fault(f"{start} is not a year, or a year and a month", start)
+    return start.plain
+
+
+def _zone(*zones: Token) -> tuple[str, ...]:
+    for zone in zones:
+        is_word = zone.plain in ("", "local") and len(zones) == 1
+        if not (is_word or re.fullmatch(r"[+-]([01]\d|2[0-3]):[0-5]\d", zone.plain, re.A)):
+            raise Fault(f"{zone} is not an offset from UTC", zone)
+    return distinct(zones, text_of)
+
+
+def _part(part: Token, of: Token, dates: Token) -> tuple[str, str]:
+    if part.plain not in DATE_PARTS:
+        raise unknown(f"{part} is not a part of a date", part, map(write_text, DATE_PARTS))
+    return part.plain, dates.plain
 
 
 def _grouping(mark: Token) -> str:
@@ -153,6 +188,8 @@ _FORMAT_FIELDS: dict[str, Callable[..., Any]] = {
     "grouping": _grouping,
     "unit": text_of,
     "dates": _dates,
+    "since": _since,
+    "zone": _zone,
 }
 _COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
     "center": number_of,
@@ -160,6 +197,7 @@ _COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
     "clip": lambda token: number_in(POSITIVE, token, "`clip`"),
     "fill": cell_of,
     "range": _range,
+    "rising": lambda: True,
 }
 
 
@@ -176,7 +214,9 @@ def column(draft: Draft, reference: Token, *options: Node) -> None:
         if draft.options.setdefault((name, setting), keyword) is not keyword and word != "alias":
             what = "kind" if setting == "kind" else f"`{word}`"
             raise Fault(f"this column's {what} is given twice", keyword, "remove one")
-        if word in _COLUMN_FIELDS:
+        if word == "fill" and len(values) > 1:
+            fields["part"] = _part(*values)
+        elif word in _COLUMN_FIELDS:
             fields[word] = _COLUMN_FIELDS[word](*values)
         elif word in _FORMAT_FIELDS:
             of_format[word] = _FORMAT_FIELDS[word](*values)

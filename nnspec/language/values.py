@@ -139,7 +139,7 @@ def _refuse_decimal_commas(tokens: Sequence[Token]) -> None:
             raise Fault(DECIMAL_COMMA, before, DECIMAL_COMMA_FIX, after)
 
 
-def _encoding(name: Token) -> str:
+def encoding_of(name: Token) -> str:
     try:
         "a".encode(name.plain)
     except (LookupError, ValueError):
@@ -172,7 +172,7 @@ def _arrays(*tokens: Token) -> tuple[str, ...]:
 
 # A field of Reading -> how the values after its keyword are read.
 _FIELDS: dict[str, Callable[..., Any]] = {
-    "encoding": _encoding,
+    "encoding": encoding_of,
     "separator": _separator,
     "decimal": decimal_of,
     "skip": lambda count: whole_of(count, "`skip`", least=0),

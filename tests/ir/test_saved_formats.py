@@ -79,3 +79,22 @@ def test_format_2_models_open_whole_and_predict_the_same():
     worked = 1 / (1 + np.exp(-by_hand(late.model, rows)))
     np.testing.assert_allclose([late.outputs(rows).ravel(), worked], [kept["probability"]] * 2, atol=1e-5)
     assert late.predict(rows).tolist() == np.where(worked >= 0.276, "yes", "no").tolist() == kept["late"]
+
+
+@pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
+def test_format_3_models_open_whole_and_predict_the_same():
+    paths = [FIXTURES / f"format3_{name}.nn" for name in ("dates", "decision")]
+    dated, late = models = [nnspec.load(path).model() for path in paths]
+    for model, path in zip(models, paths, strict=True):
+        lines = [line for line in model.text().splitlines() if not line.startswith("#")]
+        assert lines[1:] == path.read_text("utf-8").splitlines()[1:]
+
+    row = ["12/01/46", "2024-06-01 03:00", "2024-05-20 18:00+02:00", "Nov-05", None, 500]
+    moments = np.array(["1946-12-01", "2024-05-31T18:00", "2024-05-20T18:00", "1970-11-05"], "M8[m]")
+    values = np.array([*moments.astype(float) / 1440, 6, 500])
+    units = (values - [-4000, 19850, 19850, 400, 6, 50]) / [2000, 10, 100, 25, 4, 25]
+    worked = 10 + 2 * (0.5 + units @ [1, -2, 3, 0.25, -0.75, 1.5])
+    np.testing.assert_allclose(dated.predict([row]), [worked], rtol=1e-12)
+    assert dated.flags([row]) == ["month filled"]
+
+    assert late.predict([[-0.97], [-0.96]]).tolist() == ["no", "yes"]  # the logit of 0.276 is -0.964

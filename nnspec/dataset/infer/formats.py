@@ -7,21 +7,23 @@ from itertools import compress
 
 import numpy as np
 
+from nnspec.dataset.infer.dates import date_findings, with_date_format
 from nnspec.dataset.infer.evidence import hint_of, is_whole
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import UNKNOWN_FORMAT, Column
 from nnspec.ir.spelling import name_listing, quoted, write_name, write_text
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
-from nnspec.tables.cells.dates import day_of, days_of, is_date, open_date
-from nnspec.tables.cells.format import MARKS, expected_unit, first_row, unclear_order, used_words
+from nnspec.tables.cells.dates import is_date
+from nnspec.tables.cells.format import MARKS, expected_unit, first_row, used_words
 from nnspec.tables.cells.text import Numeral, marks_shown, numeral
 from nnspec.tables.cells.values import as_written, cells_of, distinct_values, numbers_of
-from nnspec.tables.table import CURRENCIES, STORED, Clues, Numbers, Table, Words, values_in
+from nnspec.tables.table import CURRENCIES, STORED, Clues, Numbers, Table, Words, holds_numbers, values_in
 
 _FEW_DATES = 40  # among more distinct words, none is common enough to show that the others are no dates
 _PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _FEW_PACKED_DATES = 5  # so few numbers may look like 20240131 by chance, unless the name speaks of time
-_YEAR_FIRST_SPAN = 3  # a day that is taken for a year spreads the dates over so many times as long
+_LIST = r"(?:0|[1-9]\d?)(?:,[1-9]\d?)*"
+_FEW_LISTS = 3  # so many pairs, with so many rows for each, show a pattern
 
 
 def with_format(table: Table, column: Column) -> Column:
@@ -30,9 +32,11 @@ def with_format(table: Table, column: Column) -> Column:
     if column.kind == "categories":
         return column  # labels are text
     if _is_stated_as_dates(column) or (isinstance(cells, Words) and cells.dates):
-        return _with_date_order(table, column, cells_of(table, column))
+        return with_date_format(table, column, cells_of(table, column))
     if cells.clues is STORED:
         return column if column.format.unit is not None else column.with_options(unit="")
+    if "," in cells.clues.shown and not (cells.clues.certain or column.format.decimal or column.range):
+        _refuse_lists(table, column)
     if _are_plain(cells.clues, column):
         return _settled(column, cells.clues)
     column = _with_number_format(table, column, as_written(cells_of(table, column)))
@@ -135,45 +139,51 @@ def _has_common_other_word(cells: Numbers | Words) -> bool:
     return not all(map(is_date, compress(cells.words, common.tolist())))
 
 
-def _with_date_order(table: Table, column: Column, cells: Numbers | Words) -> Column:
-    if column.format.dates:
-        return column
-    if isinstance(cells, Numbers):
-        return column.with_options(dates="ymd")
-    # Held-out rows may be the only ones to show the order, and their words are still here.
-    orders = _likeliest_orders(cells.words)
-    if len(orders) > 1:
-        for index in used_words(cells):
-            if is_date(cells.words[index]) and math.isnan(days_of(cells.words[index])):
-                raise unclear_order(table, column, first_row(cells, index), cells.words[index])
-    return column.with_options(dates=orders[0] if len(orders) == 1 else "ymd")
+def _refuse_lists(table: Table, column: Column) -> None:
+    """A cell such as 1,2 may list two answers, unless the file's other numbers have commas too."""
+    cells = as_written(cells_of(table, column))
+    items = _listed_items(cells)
+    if not items:
+        return
+    marks = {_own_mark(other) for name, other in table.columns.items() if name != column.name}
+    lists = [each for each in items.values() if len(each) > 1]
+    # Without points beside them, it takes a longer list, or pairs that all rise and share their numbers.
+    firsts, seconds = {each[0] for each in items.values()}, {each[1] for each in lists}
+    is_plain = max(map(len, lists)) > 2 or (
+        _FEW_LISTS <= len(lists) <= table.rows / _FEW_LISTS
+        and all(each[0] < each[1] for each in lists)
+        and len(seconds - firsts) <= 1 < len(seconds)
+    )
+    if "," not in marks and ("." in marks or is_plain):
+        index, name = next(index for index, each in items.items() if len(each) > 1), write_name(column.name)
+        raise error(
+            f"{quoted(cells.words[index])} in {name} may be a list, or a number with a decimal comma",
+            table.place(first_row(cells, index)),
+            f'write `column {name} categories` if these are lists, or `column {name} decimal ","` if numbers',
+        )
 
 
-def _open_dates(words: Sequence[str]) -> set[str]:
-    return set(filter(None, map(open_date, words)))
+def _listed_items(cells: Words) -> dict[int, list[int]]:
+    """Each word's items; or nothing where a cell such as 2,0 or 3,3 or 1,05 can only be a number."""
+    items = {}
+    for index in used_words(cells):
+        word = cells.words[index]
+        if re.fullmatch(_LIST, word):
+            items[index] = list(map(int, word.split(",")))
+            if len(set(items[index])) < len(items[index]):
+                return {}
+        elif not math.isnan(cells.numbers[index]):
+            return {}
+    return items if any(len(each) > 1 for each in items.values()) else {}
 
 
-def _days_by_order(dates: set[str]) -> dict[str, list[float]]:
-    """Of the dates that each order can read."""
-    read = {order: [day_of(date, order) for date in dates] for order in ("dmy", "mdy", "ymd")}
-    return {order: [day for day in days if not math.isnan(day)] for order, days in read.items()}
-
-
-def _likeliest_orders(words: Sequence[str]) -> list[str]:
-    """The orders of day, month and year that suit the most words. Two, if the words could be either."""
-    dates = _open_dates(words)
-    if not dates:
-        return ["ymd"]
-    valid = _days_by_order(dates)
-    most = max(map(len, valid.values()))
-    orders = [order for order, days in valid.items() if len(days) == most]
-    if "ymd" in orders and len(orders) > 1 and most:
-        # With two digits for the year, 24-01-31 fits either end.
-        spans = {order: max(valid[order]) - min(valid[order]) for order in orders}
-        if _YEAR_FIRST_SPAN * spans["ymd"] < min(spans[order] for order in orders[:-1]):
-            return ["ymd"]
-    orders = [order for order in orders if order != "ymd"] or orders
-    return orders[:1] if all("." in date for date in dates) else orders  # no country writes 1.31.2024
+def _own_mark(cells: Numbers | Words) -> str | None:
+    """The decimal mark of a column of text with fractions, unless it may hold lists itself."""
+    if cells.clues is STORED or not holds_numbers(cells) or is_whole(values_in(cells)):
+        return None
+    if "," not in cells.clues.shown:
+        return "."
+    return None if _listed_items(as_written(cells)) else ","
 
 
 def format_findings(
@@ -184,8 +194,8 @@ def format_findings(
     for column in columns:
         name = str(column.name)
         cells, line = table.columns[name], stated.get(name)
-        if column.format.dates and isinstance(cells, Words) and not (line and line.format.dates):
-            yield from _date_order(column, cells)
+        if column.format.dates and isinstance(cells, Words):
+            yield from date_findings(column, cells, line.format if line else UNKNOWN_FORMAT)
         elif (
             column.kind == "quantity"
             and not (line and line.format.decimal)
@@ -213,21 +223,3 @@ def _has_guessed_mark(column: Column, cells: Numbers | Words) -> bool:
     if column.format.grouping in MARKS:
         return True
     return (column.format.decimal != "." or cells.clues.borrowed) and not is_whole(values_in(cells))
-
-
-def _date_order(column: Column, cells: Words) -> Iterator[Finding]:
-    """Its statement gives another order only if that reads as many of the dates."""
-    dates, chosen = _open_dates(cells.words), str(column.format.dates)
-    if not dates:
-        return
-    counts = {order: len(days) for order, days in _days_by_order(dates).items()}
-    rival = next((order for order in counts if order != chosen and counts[order] >= counts[chosen]), chosen)
-    name = write_name(column.name)
-    yield Finding(
-        "date_order",
-        f"{name}: dates read in the order {quoted(chosen)}",
-        f"column {name} dates {quoted(rival)}",
-        (str(column.name),),
-        {"order": chosen, "dates": len(dates), "read_by": counts},
-        quiet=True,
-    )

@@ -13,9 +13,14 @@ from nnspec.features.primitives import Scaled
 from nnspec.ir.columns import CYCLES, Column
 from nnspec.maths.formula import Term, formula_of
 from nnspec.support.diagnostics import error
-from nnspec.tables.cells.values import numbers_of
+from nnspec.tables.cells.moments import zone_days
+from nnspec.tables.cells.values import distinct_values, numbers_of
 
-_Seen = tuple[float, float, set[int]]  # the first and last day, and the hours of the week that occur
+_Seen = tuple[np.ndarray, set[int]]  # the days that occur, in order, and the hours of the day
+
+# Rows show a cycle where a share of their steps are shorter than so many days. Monthly ones show no week.
+_LONGEST_STEP, _SHORT_STEPS = {"weekday": 5, "year": 300}, 0.05
+_SHORTEST_SPAN = {"weekday": 13, "year": 364}
 
 
 class _Calendar(Encoding):
@@ -25,28 +30,22 @@ class _Calendar(Encoding):
         summary = []
         for column in columns:
             days = numbers_of(chunk.table, column)
-            days = days[np.isfinite(days)].astype(np.float64)
-            hours = np.flatnonzero(np.bincount((np.floor(days * 24 + 1e-6) % 168).astype(np.intp)))
-            summary.append((days.min(initial=np.inf), days.max(initial=-np.inf), set(hours.tolist())))
+            hours = np.floor((days[np.isfinite(days)] + np.float64(zone_days(column.format))) * 24 + 1e-6)
+            hours = distinct_values(hours)
+            summary.append((distinct_values(hours // 24), set((hours % 24).astype(int).tolist())))
         return summary
 
     def merge(self, first: list[_Seen], second: list[_Seen]) -> list[_Seen]:
-        return [(min(a[0], b[0]), max(a[1], b[1]), a[2] | b[2]) for a, b in zip(first, second, strict=True)]
+        return [(np.union1d(a[0], b[0]), a[1] | b[1]) for a, b in zip(first, second, strict=True)]
 
     def finish(
         self, summary: list[_Seen], columns: Sequence[Column], settings: Settings, counts: CellCounts
     ) -> list[Column]:
         learned = []
-        for column, (first, last, hours) in zip(columns, summary, strict=True):
+        for column, (days, hours) in zip(columns, summary, strict=True):
             clause = column.clause("calendar")
             if clause and clause.learned is None:
-                # A cycle that the rows do not go round would only mimic the trend, and mislead beyond them.
-                shown = {
-                    "hour": len({hour % 24 for hour in hours}) > 1,
-                    "weekday": len({hour // 24 for hour in hours}) > 1 and last - first >= 13,
-                    "year": last - first >= 364,
-                }
-                cycles = tuple(cycle for cycle in shown if shown[cycle])
+                cycles = tuple(cycle for cycle in CYCLES if _is_shown(cycle, days, hours))
                 column = column.with_clause(replace(clause, learned=cycles))
             learned.append(column)
         return learned
@@ -64,6 +63,15 @@ class _Calendar(Encoding):
                     formula = formula_of(partial(_wave, wave, 2 * math.pi * harmonic / days), "x0")
                     units.append(Scaled(f"{column.name} {cycle} {wave}{harmonic}", (index,), formula))
         return units
+
+
+def _is_shown(cycle: str, days: np.ndarray, hours: set[int]) -> bool:
+    """A cycle that the rows do not go round would mimic the trend, and one that they step over is noise."""
+    if cycle == "hour":  # a daily reading may stray into the next hour
+        return any(1 < abs(a - b) < 23 for a in hours for b in hours)
+    if len(days) < 2 or days[-1] - days[0] < _SHORTEST_SPAN[cycle]:
+        return False
+    return bool(np.mean(np.diff(days) < _LONGEST_STEP[cycle]) >= _SHORT_STEPS)
 
 
 def _wave(wave: str, frequency: float, days: Term) -> Term:

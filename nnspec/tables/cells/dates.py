@@ -6,8 +6,10 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 
 _EPOCH = date(1970, 1, 1).toordinal()
+_START, _START_IN_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = frozenset("0123456789")
-_FIRST_SHORT_YEAR = 69  # two digits mean 1969 to 2068, as POSIX has it
+POSIX_CENTURY = 1969  # two digits mean 1969 to 2068, until a column's `since` moves them
+_LEAP_YEAR = "1972"  # holds the days that have no year, until `since` moves them
 _MONTHS = (
     "january januar janvier janv enero ene",
     "february februar février févr febrero",
@@ -36,6 +38,7 @@ _TIME = re.compile(
     r"(?= \d{4}$|$)",
     re.A,
 )
+_FULL_YEAR = re.compile(r"\d{4}")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(
     r"([12]\d{3})(?:[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[日일.]?|[-/m年](\d\d|\d(?=月))月?)"
@@ -54,19 +57,31 @@ def days_of(word: str, order: str | None = None) -> float:
 
     `order` is needed only by dates such as 01/02/2024. Without it they are NaN.
     """
-    if _ISO.match(word):
+    return moment_of(word, order)[0]
+
+
+def moment_of(word: str, order: str | None) -> tuple[float, float, bool]:
+    """`days_of`; the minutes ahead of UTC, or NaN; and whether the year is cut short or left out."""
+    if _ISO.match(word) and order != "md":
         try:
             moment = datetime.fromisoformat(word)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
         except ValueError:
             pass
+        else:
+            if (offset := moment.utcoffset()) is None:
+                return (moment - _START).total_seconds() / 86400, math.nan, False
+            return (moment - _START_IN_UTC).total_seconds() / 86400, offset.total_seconds() / 60, False
     if len(word) > 60:
-        return math.nan
+        return math.nan, math.nan, False
     word = " ".join(word.lower().split())
     if not (time := _TIME.search(word)):
-        return day_of(word, order)
+        return day_of(word, order), math.nan, not _FULL_YEAR.search(word)
     rest = word[: time.start()] + word[time.end() :]
-    return (86400 * (day_of(rest, order) if rest else 0) + _seconds(time)) / 86400
+    ahead = 60 * int(time["hours"] or 0) + int(time["minutes"] or 0)
+    ahead = 60 * _ZONES[time["zone"] or "z"] + (-ahead if time["sign"] == "-" else ahead)
+    days = (86400 * (day_of(rest, order) if rest else 0) + _seconds(time, ahead)) / 86400
+    is_short = bool(rest) and not _FULL_YEAR.search(rest)
+    return days, ahead if time["zone"] or time["sign"] else math.nan, is_short
 
 
 def is_date(word: str) -> bool:
@@ -84,20 +99,24 @@ def short_year(word: str) -> int | None:
     return int(found[2]) if found else None
 
 
+def month_and_number(word: str) -> tuple[int, int] | None:
+    """The 1 and the 19 of Jan-19, which may be a day or a year."""
+    found = re.fullmatch(_SHORT_MONTH, word.lower()) if len(word) == 6 else None
+    return (_MONTH[found[1]], int(found[2])) if found and found[1] in _MONTH else None
+
+
 def open_date(word: str) -> str | None:
     """The date that the word starts with, if it is one such as 01/02/24, whose parts may be in any order."""
     found = _YEAR_LAST.match(_WEEKDAY.sub("", word.lower()))
     return found[0] if found else None
 
 
-def _seconds(time: re.Match[str]) -> float:
+def _seconds(time: re.Match[str], ahead: int) -> float:
     hour = int(time["hour"])
     if hour > (12 if time["half"] else 24):
         return math.nan
     if time["half"]:
         hour = hour % 12 + (12 if time["half"] == "p" else 0)
-    ahead = 60 * int(time["hours"] or 0) + int(time["minutes"] or 0)
-    ahead = 60 * _ZONES[time["zone"] or "z"] + (-ahead if time["sign"] == "-" else ahead)
     seconds = float((time["second"] or "0").replace(",", "."))
     return 60 * (60 * hour + int(time["minute"] or 0) - ahead) + seconds
 
@@ -106,6 +125,10 @@ def _seconds(time: re.Match[str]) -> float:
 def day_of(word: str, order: str | None) -> float:
     """Of a date in lower case, with no time."""
     word = _WEEKDAY.sub("", word)
+    if order == "md":
+        parts = re.findall(_PART, re.sub(_FILLER, " ", word))
+        is_day = len(parts) == 2 and not _FULL_YEAR.search(word)
+        return _day_with_month_name([*parts, _LEAP_YEAR]) if is_day else math.nan
     if found := _YEAR_FIRST.fullmatch(word):
         return _count(found[1], found[2] or found[4], found[3] or 1)
     if found := _YEAR_LAST.fullmatch(word):
@@ -147,7 +170,7 @@ def _day_with_month_name(parts: list[str]) -> float:
 def _count(year: str, month: str | int, day: str | int) -> float:
     century = 0
     if len(year) <= 2:
-        century = 1900 if int(year) >= _FIRST_SHORT_YEAR else 2000
+        century = 1900 if int(year) >= POSIX_CENTURY % 100 else 2000
     try:
         return float(date(century + int(year), int(month), int(day)).toordinal() - _EPOCH)
     except (ValueError, OverflowError):

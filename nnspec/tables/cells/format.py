@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.dates import days_of, is_date
 from nnspec.tables.cells.labels import spell
+from nnspec.tables.cells.moments import days_in, moments_of, offset_text, strange_offsets, zone_days
 from nnspec.tables.cells.text import DURATION, numeral, unit_named
 from nnspec.tables.table import STORED, Clues, Numbers, Table, Words
 
@@ -141,7 +141,7 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
         values = cells.values.astype(np.float64)
         for value in np.unique(values[np.abs(values) > _MOST_DAYS]):
             rows = cells.values == value
-            values[rows] = days_of(spell(value))
+            values[rows] = days_of(spell(value)) - zone_days(column.format)
             if np.isnan(values[rows]).any():
                 raise _no_date(table, column, int(rows.argmax()), spell(value))
         if column.range:  # a year, or Excel's count from 1900, is decades off as a count from 1970
@@ -149,20 +149,29 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
             for row in np.flatnonzero(is_far & (values == cells.values))[:1].tolist():
                 raise _no_date(table, column, row, spell(cells.values[row]))
         return values
-    values = _days_of_each(cells.words, column.format.dates)
+    moments = moments_of(cells.words, column.format.dates)
+    values = days_in(moments, column.format)
     if len(unread := np.flatnonzero(np.isnan(values[cells.codes]) & (cells.codes >= 0))):
         row = int(unread[0])
         word = cells.words[cells.codes[row]]
-        if is_date(word) and column.format.dates == "ymd":
+        if is_date(word) and column.format.dates in ("ymd", "my"):
             raise unclear_order(table, column, row, word)
         raise _no_date(table, column, row, word)
+    if (strange := strange_offsets(moments, column.format)).any() and strange[cells.codes].any():
+        row = int(strange[cells.codes].argmax())
+        index = cells.codes[row]
+        raise _other_zone(table, column, row, cells.words[index], offset_text(moments.offsets[index]))
     return values[cells.codes]
 
 
-@lru_cache(maxsize=8)  # every split and encoding reads the same words again
-def _days_of_each(words: tuple[str, ...], order: str | None) -> np.ndarray:
-    """With NaN after them, for a missing cell."""
-    return np.array([*(days_of(word, order) for word in words), np.nan])
+def _other_zone(table: Table, column: Column, row: int, word: str, offset: str) -> SpecError:
+    name, where = write_name(column.name), " in the model" if column.range else ""
+    zones = ", ".join(filter(None, column.format.zone or ()))
+    cause = f"{name} holds local times at {zones}" if zones else f"{name} holds times that name no zone"
+    fix = f'write the local time with no zone; or give `column {name}` `zone "local"`{where} if this is it'
+    if not zones:
+        fix += ', or `zone "+00:00"` if the training times were in UTC'
+    return error(f"{cause}, but {quoted(word)} is at {offset}", table.place(row), fix)
 
 
 def unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
@@ -176,10 +185,11 @@ def unclear_order(table: Table, column: Column, row: int, word: str) -> SpecErro
 
 def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
     order = f" in the order {quoted(column.format.dates)}" if column.format.dates and is_date(word) else ""
+    example = "Jan-31" if column.format.dates == "md" else "2024-01-31"
     return error(
         f"column {write_name(column.name)} holds dates{order}, but this row has {quoted(word)}",
         table.place(row),
-        f"write it like 2024-01-31, or add `missing {quoted(word)}` after the file's path"
+        f"write it like {example}, or add `missing {quoted(word)}` after the file's path"
         + ("" if column.range else f", or write `ignore {write_name(column.name)}`"),
         option="missing",
     )
