@@ -13,7 +13,7 @@ from nnspec import language
 from nnspec.cli.files import check_other_output, files_read, finished_model
 from nnspec.cli.options import OneModel, Threads, with_reading
 from nnspec.cli.terminal import is_terminal, say, tell, warn
-from nnspec.dataset import header_hints, reading_for
+from nnspec.dataset import reading_for
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Argmax, Quantity
 from nnspec.inference.drift import Drift, drift_lines, row_flags
@@ -21,7 +21,6 @@ from nnspec.inference.intervals import Intervals
 from nnspec.inference.predictor import Predictor
 from nnspec.ir.spec import Reading
 from nnspec.ir.spelling import name_listing, quoted, write_name
-from nnspec.ir.writer import spec_of
 from nnspec.report import csv_text
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding, notes_of
@@ -29,6 +28,7 @@ from nnspec.support.saving import replacing
 from nnspec.support.wording import plural
 from nnspec.tables.formats.files import expand, stream_table, verbatim
 from nnspec.tables.formats.joining import joined_findings
+from nnspec.tables.layout.fitted import known_to
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.table import Table, distinct_names
 
@@ -84,9 +84,8 @@ def predict(
     intervals = None if interval is None else Intervals(predictor, _level(interval))
     source = sys.stdin.buffer if file == _STREAM else file
     findings: list[Finding] = []
-    batches = stream_table(
-        source, reading_for(spec, reading), *header_hints(spec_of(predictor.model)), every_row=True
-    )
+    known = known_to(predictor.model.pipeline)
+    batches = stream_table(source, reading_for(spec, reading), known=known, every_row=True)
     predictions = Predictions(
         predictor, keep or (), scores, intervals, flags, Drift(predictor.model.pipeline)
     )

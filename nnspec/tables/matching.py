@@ -58,7 +58,8 @@ def _differ_in_unit(name: str, other: str) -> bool:
 
 def _unpunctuated(name: str) -> str:
     """Equal for `depth (mm)`, `depth_mm`, `DepthMm` and R's `depth..mm.`, but not for `x1_1` and `x11`."""
-    return re.sub(r"(?<!\d) | (?!\d)", "", re.sub(_PUNCTUATION, " ", folded(name))) or name
+    plain = re.sub(_PUNCTUATION, " ", folded(name).removeprefix("# "))  # as NumPy starts a header
+    return re.sub(r"(?<!\d) | (?!\d)", "", plain) or name
 
 
 def rename(table: Table, names: Mapping[str, str]) -> Table:

@@ -141,7 +141,7 @@ REPORTED = [
     ("renamed_header", PLAIN, "header a, b", {"rows": [1]}),
     ("repeated_header", PLAIN + PLAIN, "", {"evidence": {"rows": 1}}),
     ("blank_rows", PLAIN + "\n\n1,2\n", "", {"evidence": {"rows": 2}}),
-    ("totals", TOTALLED, "", {"rows": [7], "evidence": {"rows": 1, "labelled": 1}}),
+    ("totals", TOTALLED, "", {"rows": [7], "evidence": {"rows": 1, "labelled": 1, "log10_odds": 7.2}}),
     ("closing_notes", PLAIN + "Source: a survey,\n", "", {"rows": [122]}),
     ("no_target", PLAIN + "1,\n", "", {"columns": ["y"], "evidence": {"rows": 1}}),
     ("filled", PLAIN + ",1\n", "", {"evidence": {"cells": {"x": 1}}}),

@@ -3,13 +3,15 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from nnspec.ir.columns import CellFormat
+from nnspec.ir.columns import CellFormat, Column
 from nnspec.support.diagnostics import Span, error
 from nnspec.tables.cells.dates import is_date
 from nnspec.tables.cells.text import MEASURES, is_number, missing_among_numbers, missing_words, number
+from nnspec.tables.layout.fitted import fitted_inputs, suits
+from nnspec.tables.layout.survey import holds_questions
 from nnspec.tables.table import folded
 
 HEAD_ROWS = 200  # that any guess at a header may look at
@@ -18,7 +20,8 @@ _JUDGED_ROWS = 30  # below a row, to compare it with
 _RECURRING_NAME = 0.05  # the chance allowed for each name that is also a label of its column
 # The most chance that a row of data may have of holding only years. Under a name that spans several
 # columns, years are what one expects.
-_ONLY_YEARS, _ONLY_YEARS_UNDER_A_NAME = 0.002, 0.3
+_ONLY_YEARS, _ONLY_YEARS_UNDER_A_NAME = 0.002, 0.1
+_EVEN_STEPS = 0.05  # the chance that numbers which only look like years also follow one another
 _FEWEST_ROWS_BELOW_A_SCALE = 10  # fewer do not show what their columns' numbers are like
 _FOREIGN_SHARE = 0.7  # of a scale's numbers, which must be unlike their columns'
 _RARELY_WHOLE = 0.2  # with a lower share of whole numbers, one more stands out
@@ -26,6 +29,7 @@ _LONG_COUNT = 16  # a row of data does not count 0, 1, 2 over so many columns
 _COMMENT_MARKS = ("#", "%", "//", "```")
 _RULE = re.compile(r"(?=.*[-=]{3})[-=+:| ]+")
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_COUNT = re.compile(r"\d+(?:\.0)?")
 _MEASURE = re.compile(rf"\(.*\)|\[.*\]|[-–%$€£]|\w{{1,3}}/\w{{1,3}}|{MEASURES}")
 
 
@@ -56,7 +60,8 @@ def _numbers(cells: Iterable[str]) -> list[float]:
 class Head:
     """Judges rows by how they compare with the rows below them."""
 
-    def __init__(self, rows: Sequence[Row], cell_format: CellFormat) -> None:
+    def __init__(self, rows: Sequence[Row], cell_format: CellFormat, known: Collection[str] = ()) -> None:
+        self.known, self.inputs = set(map(folded, known)), fitted_inputs(known)
         self.rows, self.missing = rows, missing_words(cell_format.missing)
         self.no_number = missing_among_numbers(cell_format.missing)
         self.width = width = usual_width(rows)
@@ -112,7 +117,10 @@ class Head:
         row = self._fitting(index)
         if row is None:
             return None
-        if self._counts_columns(row) or (not expects_names and self._marks_a_scale(row)):
+        if self.inputs:  # a model knows its names, so only pandas's 0, 1, 2 can stand in for them
+            if self.suits_the_model(row):
+                return index if "0" in row.cells[:2] and self._counts_columns(row) else None
+        elif self._counts_columns(row) or (not expects_names and self._marks_a_scale(row)):
             return index
         if any(map(self._is_value, row.filled)) or not self.missing.isdisjoint(row.filled):
             return None
@@ -121,6 +129,21 @@ class Head:
         if self.numeric and not any(self.names_in(row)[p] for p in self.numeric) and self.numeric != [0]:
             return None  # a data row whose numbers are missing
         return index if self._is_unlike_labels_below(row) else None
+
+    def suits_the_model(self, row: Row) -> bool:
+        """Whether any cell could be one of the inputs, wherever those stand."""
+        cells = row.filled[:_JUDGED_COLUMNS]
+        return any(suits(column, cell) for column in self.inputs[:_JUDGED_COLUMNS] for cell in cells)
+
+    def is_answer(self, index: int, inputs: Mapping[int, Column]) -> bool:
+        """Whether a cell of the row suits the model's column above it, which makes the row data."""
+        row = self._fitting(index)
+        cells = self.names_in(row) if row else []
+        return any(p in inputs and cell and suits(inputs[p], cell) for p, cell in enumerate(cells))
+
+    def holds_questions(self, index: int, inputs: Mapping[int, Column]) -> bool:
+        row = self._fitting(index)
+        return row is not None and holds_questions(self.names_in(row), self._below(row), self.numeric, inputs)
 
     def titles(self) -> int:
         """How many of the first rows cannot be data: comments, and words alone on their line."""
@@ -164,7 +187,17 @@ class Head:
 
     def names_in(self, row: Row) -> list[str]:
         cells = (row.cells + [""] * self.width)[: self.width]
-        return [cells[0].removeprefix("# "), *cells[1:]]  # as NumPy writes a header
+        return [cells[0][2:], *cells[1:]] if self._is_commented_out(cells[0], row) else cells
+
+    def _is_commented_out(self, name: str, row: Row) -> bool:
+        """NumPy writes `# ` before a header. Over counts it means "number of", and is part of the name."""
+        if not name.startswith("# ") or folded(name) in self.known:
+            return False
+        if folded(name[2:]) in self.known:
+            return True
+        below = [other.cells[0] for other in self.regular if other.line > row.line]
+        counts = [cell for cell in below if cell not in self.no_number]
+        return not (name.lower().startswith("# of ") or (counts and all(map(_COUNT.fullmatch, counts))))
 
     def _candidates(self) -> list[int]:
         """The rows that could be the header: those that fit, down to the first row of data."""
@@ -253,7 +286,7 @@ class Head:
             )
 
         cells = self.names_in(row)
-        if self._has_only_years(row) and len(set(row.filled)) == len(row.filled):
+        if len(set(row.filled)) == len(row.filled) and self._heads_with_years(row):
             return True
         below = self._below(row) if in_order(cells) else []
         if len(below) < _FEWEST_ROWS_BELOW_A_SCALE:
@@ -291,30 +324,47 @@ class Head:
             return False
         cells, below = [cell.strip("()") for cell in self.names_in(row)], self._below(row)
         if len(cells) > 2 and cells == [str(n + 1) for n in range(len(cells))]:
+            if self.inputs:
+                return all(cell.startswith("(") for cell in row.filled)
             unlike = sum(
                 self._is_foreign(cell, [c[p] for c in below]) or not any(c[p].isdecimal() for c in below)
                 for p, cell in enumerate(cells)
             )
             return len(below) >= 3 and 2 * unlike > len(cells)
-        is_grouped = any(not names[p] or names.count(names[p]) > 1 for p in self.numeric if p)
-        return self._has_only_years(row, _ONLY_YEARS_UNDER_A_NAME if is_grouped else _ONLY_YEARS)
+        chance = 1 if self.inputs else self._chance_of_years(row)
+        if any(not names[p] or names.count(names[p]) > 1 for p in self.numeric if p):
+            return chance < _ONLY_YEARS_UNDER_A_NAME
+        return chance < _ONLY_YEARS and self._is_foreign_throughout(row)  # the columns have their names
 
-    def _has_only_years(self, row: Row, most_chance: float = _ONLY_YEARS) -> bool:
-        """Whether its numbers are all years, which the rows below make too unlikely for a row of data."""
+    def _heads_with_years(self, row: Row) -> bool:
+        chance, years = self._chance_of_years(row), _numbers(row.filled)
+        steps = {later - earlier for earlier, later in pairwise(years)}
+        is_even = steps == {1} or (len(steps) == 1 and len(years) > 2)
+        if len(years) < len(row.filled) or is_even:
+            return chance * (_EVEN_STEPS if is_even else 1) < _ONLY_YEARS
+        return chance < _ONLY_YEARS and self._is_foreign_throughout(row)
+
+    def _is_foreign_throughout(self, row: Row) -> bool:
+        below, cells = self._below(row), self.names_in(row)
+        numbers = [p for p, cell in enumerate(cells) if is_number(cell)]
+        return all(self._is_foreign(cells[p], [other[p] for other in below]) for p in numbers)
+
+    def _chance_of_years(self, row: Row) -> float:
+        """That a row like those below has only years for its numbers. 1 unless this one has."""
         cells = self.names_in(row)
         given = [p for p, cell in enumerate(cells) if is_number(cell)]
         if not given or not all(_YEAR.fullmatch(cells[p]) for p in given):
-            return False
+            return 1
         below = self._below(row)
         if not below or any(cell and self._recurs(row, p) for p, cell in enumerate(cells) if p not in given):
-            return False
+            return 1
         chance = 1.0
         for position in given:
             column = [cells[position] for cells in below]
             years = sum(1 for cell in column if _YEAR.fullmatch(cell))
             unseen = 0.5 if any(map(str.isdecimal, column)) else 0.05  # a year is rarer still among fractions
             chance *= (years + unseen) / (len(column) + 1)
-        return chance < most_chance and (len(given) > 1 or len(row.filled) == 1 < self.width)
+        return chance if len(given) > 1 or len(row.filled) == 1 < self.width else 1
 
     def _counts_columns(self, row: Row) -> bool:
         """Whether the row names columns 0, 1, 2, as pandas does, or by years."""

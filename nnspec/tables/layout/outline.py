@@ -2,20 +2,23 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from nnspec.ir.columns import CellFormat
+from nnspec.ir.columns import CellFormat, Column
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
 from nnspec.tables.cells.text import EITHER_WAY, PLAIN_NUMBER, is_number, marks_shown, numeral
+from nnspec.tables.layout.fitted import fitted_inputs, placed, suits
 from nnspec.tables.layout.head import HEAD_ROWS, Head, Row, usual_width
 from nnspec.tables.layout.rows import refuse_table_beside
 from nnspec.tables.table import distinct_names, folded, input_names, ragged, tidy
 
 _GLANCED_CELLS = 1000  # enough to see decimal points, where no cell has a comma
+_MOST_HEADER_ROWS = 4
 _MOST_OFFERED_NAMES = 30  # in a `header` statement that a finding offers
 
 NO_SEPARATOR = "\x1f"  # stands for the separator of a file with one column
@@ -56,7 +59,7 @@ def find_outline(
     """`in_use` holds the positions that are known to be filled somewhere below `rows`."""
     if not rows:
         raise error("the file holds no rows", Span(origin))
-    head = Head(rows, cell_format)
+    head = Head(rows, cell_format, header or known)
     width = head.width
     index, findings = _header_row(head, header, known)
     start = head.titles() if index is None else index
@@ -108,6 +111,8 @@ def _header_row(
     index = head.row_of_words() if by_name is None else by_name
     if header:
         return (index if index is not None and head.repeats(head.rows[index], header) else None), []
+    if by_name is None and index is not None and _is_all_labels(head, head.rows[index]):
+        index = None
     if index is None:
         index = head.likely_header(bool(known))
     if index is None or by_name is not None:
@@ -118,6 +123,12 @@ def _header_row(
     note = f"line {row.line} is read as the header"
     statement = _naming(row) if words else "header none"  # words over numbers cannot be data
     return index, [Finding("header", note, statement, evidence=evidence, rows=(row.line,), quiet=True)]
+
+
+def _is_all_labels(head: Head, row: Row) -> bool:
+    """Whether its words over numbers are a model's labels, as "more" is beside 1, 2 and 3."""
+    words = [cell for cell in row.filled if not is_number(cell)] if head.inputs else []
+    return bool(words) and all(any(suits(column, word) for column in head.inputs) for word in words)
 
 
 def _no_header(first: Row) -> Finding:
@@ -141,12 +152,16 @@ def _whole_header(head: Head, index: int, origin: str, findings: list[Finding]) 
         line = rows[start].line
         findings.append(Finding("header_rule", f"the rule on line {line} skipped", rows=(line,)))
         start += 1
-    if head.holds_more_names(start, names):
+    inputs = placed(head.inputs, names)
+    while (reason := _why_more_header(head, start, names, inputs)) and start < index + _MOST_HEADER_ROWS:
         line = rows[start].line
-        note = f"the second row of the header, on line {line}, is not read as data"
-        findings.append(Finding("second_header", note, rows=(line,)))
+        what = "questions" if reason == "questions" else "names"
+        note = f"the header's further row of {what}, on line {line}, is not read as data"
+        findings.append(Finding("second_header", note, evidence={"reason": reason}, rows=(line,)))
         names = _joined(names, head.names_in(rows[start]))
-        start += 1
+        inputs, start = placed(head.inputs, names), start + 1
+    if head.is_answer(start, inputs):
+        return names, start
     if head.holds_units(start):
         line = rows[start].line
         findings.append(Finding("units_row", f"the row of units on line {line} skipped", rows=(line,)))
@@ -156,13 +171,25 @@ def _whole_header(head: Head, index: int, origin: str, findings: list[Finding]) 
     return names, start
 
 
+def _why_more_header(head: Head, index: int, names: list[str], inputs: dict[int, Column]) -> str | None:
+    if index >= len(head.rows):
+        return None
+    joined = _joined(names, head.names_in(head.rows[index]))
+    if head.known.intersection(map(folded, joined[not names[0] :])).difference(map(folded, names)):
+        return "known_names"
+    if head.holds_more_names(index, names):
+        return "numbers"
+    return "questions" if head.holds_questions(index, inputs) and not head.holds_units(index) else None
+
+
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
     """A name that stands over several columns, as `sales` does over 2022 and 2023, takes each one's own."""
     spread = list(upper)
     for position in range(1, len(spread)):
         spread[position] = spread[position] or spread[position - 1]
+    uses = Counter(spread)
     return [
-        f"{wide} {own}".strip() if own and (not name or spread.count(wide) > 1) else name
+        f"{wide} {own}".strip() if own and (not name or uses[wide] > 1) else name
         for name, wide, own in zip(upper, spread, lower, strict=True)
     ]
 
@@ -222,11 +249,10 @@ def find_separator(lines: list[str], known: Collection[str]) -> tuple[str, list[
     if sum(line.startswith("#") for line in lines) < _FEWEST_LINES:  # else they may all be comments
         lines = lines[: min(count, _MOST_LINES)]
     text, wanted = "".join(lines), set(map(folded, known))
-    merits = {
-        each: _merit(split_rows(lines, 1, each), each, wanted)
-        for each in _TRIED
-        if each in text or each == NO_SEPARATOR
-    }
+    splits = {each: split_rows(lines, 1, each) for each in _TRIED if each in text or each == NO_SEPARATOR}
+    if _is_one_input(splits[NO_SEPARATOR], fitted_inputs(known)):
+        return NO_SEPARATOR, []
+    merits = {each: _merit(rows, each, wanted) for each, rows in splits.items()}
     best = max(merits, key=merits.__getitem__)
     rivals = [each for each in merits if each not in (best, NO_SEPARATOR) and merits[each] > 0]
     if best == NO_SEPARATOR or (best == "," and not rivals):
@@ -238,12 +264,26 @@ def find_separator(lines: list[str], known: Collection[str]) -> tuple[str, list[
     return best, [Finding("separator", note, evidence=evidence, option=option, quiet=True)]
 
 
+def _is_one_input(rows: list[Row], inputs: list[Column]) -> bool:
+    """Whether whole lines are the name or the cells of a model's only input, as `2,125` may be."""
+    if len(inputs) != 1 or not rows:
+        return False
+    name, lines = folded(str(inputs[0].name)), [row.cells[0] for row in rows]
+    top = [folded(line).removeprefix("# ") for line in lines[:_FEWEST_LINES]]
+    name = name.removeprefix("# ")
+    if any(re.search(rf'(^|[,;| ])"?{re.escape(name)}"?($|[,;| ])', line) for line in top if line != name):
+        return False  # it is one name among others
+    return name in top or 2 * sum(suits(inputs[0], line) for line in lines) > len(lines)
+
+
 def split_rows(lines: list[str], first_line: int, separator: str) -> list[Row]:
     """The rows that are not blank. They stop early at a cell too long to be part of a heading."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     # A quote in a comment opens no cell.
-    lines = [line.replace('"', "") if line.startswith("# ") else line for line in lines]
+    lines = [
+        line.replace('"', "") if line.startswith("# ") and line.count('"') % 2 else line for line in lines
+    ]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     line = first_line
@@ -284,9 +324,10 @@ def _with_row_names(rows: list[Row]) -> list[Row]:
 
 
 def _uncommented(row: Row) -> Row:
-    """`# a b` has the cells `# a` and `b`, as it would between commas."""
-    if row.cells[0] == "#" and len(row.cells) > 1:
-        return Row(row.line, [f"# {row.cells[1]}", *row.cells[2:]])
+    """`# a b` is a comment with the cells `a` and `b`."""
+    if row.cells[0] == "#" and any(row.cells[1:]):
+        row = Row(row.line, row.cells[1:])
+        row.comment = True
     return row
 
 

@@ -1,7 +1,7 @@
 """A whole table -> its rows of data, without totals and closing notes. A second table is refused."""
 
+import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -18,6 +18,7 @@ from nnspec.tables.table import Numbers, Table, Words, holds_numbers, values_in,
 
 _JUDGED_COLUMNS = 50  # at each end of a wide table
 _MOST_ODD_WORDS = 200  # of a column, that are tried as names
+_MOST_REPEATS = 5  # of a name, in the headers of further tables
 _MOST_ROWS_OF_YEARS = 3  # with more, the years are data
 
 
@@ -32,7 +33,10 @@ def data_rows(table: Table) -> Table:
     totals = find_totals(columns, [values[:end] for values in numbers]) if numbers and end > 2 else {}
     findings = []
     if totals:
-        evidence = Counter(totals.values())
+        evidence = {
+            "labelled": sum(each.is_labelled for each in totals.values()),
+            "log10_odds": round(min(each.log_odds for each in totals.values()) / math.log(10), 1),
+        }
         findings.append(
             _dropped("totals", table, sorted(totals), ("row of totals", "rows of totals"), evidence)
         )
@@ -63,7 +67,7 @@ def _closing_notes(columns: list[Numbers | Words], rows: int) -> list[int]:
 
 
 def _dropped(
-    kind: Kind, table: Table, rows: list[int], nouns: tuple[str, str], evidence: Mapping[str, int]
+    kind: Kind, table: Table, rows: list[int], nouns: tuple[str, str], evidence: Mapping[str, float]
 ) -> Finding:
     lines = tuple(table.place(row).line for row in rows)
     shown = ", ".join(map(str, lines[:6]))
@@ -108,11 +112,20 @@ def _refuse_header_of_words(table: Table) -> None:
         cells = [column.take(slice(row, row + 1)) for column in columns]
         if not 0 < row < table.rows - 1 or any(np.isfinite(values_in(cell)[0]) for cell in cells):
             continue
+        if any(_is_usual(column, row) for column in columns):
+            continue
         over_numbers = len({word for word, is_numeric in words if is_numeric})
         filled = sum(not cell.missing()[0] for cell in cells)
         is_apart = _follows_a_gap(table, row) and filled > 1
         if over_numbers > 1 or (is_apart and (over_numbers or len(words) == filled)):
             raise _second_table(table, row, [word for word, _ in words])
+
+
+def _is_usual(column: Numbers | Words, row: int) -> bool:
+    """Whether the cell is a label that many rows have, which a name is not."""
+    if isinstance(column, Numbers) or column.codes[row] < 0:
+        return False
+    return int(np.count_nonzero(column.codes == column.codes[row])) > _MOST_REPEATS
 
 
 def _lone_words(column: Words) -> list[tuple[int, str]]:

@@ -1,333 +1,226 @@
 """A table's columns -> the rows that only summarise others, wherever they stand.
 
-A row is a summary because its numbers are the sums or averages of its neighbours'. A label such as `Total`
-lowers the proof that this takes, but a part may be called Total too.
+Labels, gaps and places only say which rows to try. One test then decides, by the odds of `chance.py`.
 """
 
-import math
 import re
-import warnings
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from nnspec.tables.layout.chance import STATISTICS, Statistic, log_odds
 from nnspec.tables.table import Numbers, Words, holds_numbers
 
-Statistic = Callable[..., Any]
-
-_LABELS: dict[Statistic, str] = {
-    np.nanmean: "average avg mean mittelwert durchschnitt moyenne promedio media 平均 平均值 среднее",
-    np.nanmedian: "median",
-    np.nanmin: "min minimum lowest",
-    np.nanmax: "max maximum highest",
-    lambda rows, axis: np.nanstd(rows, axis, ddof=1): "std stdev stddev sd deviation",
-    lambda rows, axis: np.isfinite(rows).sum(axis): "count",
-    np.nansum: "total totals subtotal subtotals sum all overall totale totaal suma summe "
+_LABELS: dict[Statistic, str] = {  # the first wins: a total average is an average
+    "mean": "average avg mean mittelwert durchschnitt moyenne promedio media 平均 平均值 среднее",
+    "median": "median",
+    "min": "min minimum lowest",
+    "max": "max maximum highest",
+    "deviation": "std stdev stddev sd deviation",
+    "count": "count",
+    "sum": "total totals subtotal subtotals sum all overall totale totaal suma summe "
     "zwischensumme gesamt gesamtsumme insgesamt ergebnis gesamtergebnis "
     "合计 合計 总计 小计 小計 汇总 итог итого всего",
 }
-_STATISTICS = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
+_NAMED = {word: STATISTICS.index(name) for name, words in _LABELS.items() for word in words.split()}
+_RANKS = {word: rank for rank, word in enumerate(_NAMED)}
+_BARE_WORDS = {*_NAMED, "grand", "sub", "general", "général", "standard", "dev"}
 
 TAIL = 8  # rows in which a table's closing summaries and notes may stand
-_SEARCHED_WORDS = 2000  # at each end of a column of names
+_SEARCHED_WORDS = 2000  # at each end of a column, before all its words are
+_SEARCHED_COLUMNS = 6  # at each end, for sums that nothing marks
 _ROUNDING = 1e-3  # by which a written sum may differ from the exact one
+_MOST_LEVELS = 10  # of subtotals
+_MOST_ROWS_FOR_AVERAGES = 100_000  # that nothing marks, since each try passes over all the rows
+_GLANCED_ROWS = 50  # of a larger set, of which some must agree before the rest are tried
+_MOST_TRIED = 12  # of the labels that recur, and of the labelled rows one by one
 
-# Rows with a label.
-_PROVEN_USES = 0.8  # a label that is a summary on a lower share of its rows is a category
-_LONG_RUN = 5  # rows, from which one column that adds up or averages is proof
-_MOST_FAILURES = 30  # of labelled rows to add up, after which the labels are taken for data
-_MOST_LEVELS = 39  # of earlier summaries that one may reach back over
-
-# Rows with none.
-_FEWEST_UNLABELLED = 10  # in fewer rows, numbers add up by chance
-_CHANCE = 1e-4  # the most that a row of data may have of passing for an average
-_MOST_ROWS_FOR_AVERAGES = 100_000  # each try passes over all of them
-_MOST_ODD_ROWS = 200  # with more blank or unique labels, those are how the column is
-_LARGEST_PART = 0.45  # of a total; a larger one could be its twin and not a part
-_MANY_DIGITS = 1e4  # from here, a sum that is exact in one column is proof
-# How many times the largest row of data a typical subtotal must be. Small counts often add up by chance.
-_SUBTOTAL_RATIO, _SUBTOTAL_RATIO_OF_COUNTS = 1.5, 3.5
+_PROOF = 1e4  # the odds against chance at which a row is dropped
+_BORNE_OUT = 0.8  # the share of a set of rows that must agree, for them to prove one another
+# The odds that a row has before its numbers are seen. None is proof.
+_WORD = 30  # its label has a word such as Total, or it has gaps
+_BARE_AVERAGE, _BARE_TOTAL = 100, 1500  # it closes the table, and its label says nothing else
+_MISPLACED = 5000  # such a label stands among numbers or dates
+_AFTER_SUMMARY = 100  # a further factor for these three
 
 
-def find_totals(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> dict[int, str]:
-    """Each such row -> how it was told. `numbers` are the values of the columns that hold numbers."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # of a statistic over empty cells
-        totals = dict.fromkeys(_labelled(columns, numbers), "labelled")
-        rest = np.arange(len(numbers[0]))
-        if totals:
-            rest = np.delete(rest, list(totals))
-            numbers = [values[rest] for values in numbers]
-        if found := _unlabelled(columns, numbers, rest):
-            return totals | dict.fromkeys(rest[found].tolist(), "adding_up")
-        return totals | dict.fromkeys(rest[_beyond_chance(columns, numbers, rest)].tolist(), "beyond_chance")
+class Summary(NamedTuple):
+    is_labelled: bool
+    log_odds: float
 
 
-def _is_close(given: np.ndarray, exact: np.ndarray, fewest_decimals: int | None = None) -> np.ndarray:
-    """With `fewest_decimals`, the given numbers may have been rounded to so many, or more."""
-    close = np.abs(given - exact) <= _ROUNDING * np.abs(given)
-    if fewest_decimals is not None:
-        for decimals in range(fewest_decimals, 5):
-            close |= np.round(exact, decimals) == given
-    return close & (given != 0)
+class _Labels(NamedTuple):
+    """For each row of the table."""
+
+    named: np.ndarray  # the index of its label's statistic, or -1
+    odds: np.ndarray
+    recurring: list[np.ndarray]  # the rows of each label that stands on several
 
 
-def _labelled(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> set[int]:
-    """The rows with a label such as `North Total` or `Average` whose numbers bear it out."""
-    rows = len(numbers[0])
-    labels: dict[int, str] = {}
-    misplaced = set()  # labels that stand among numbers or dates
-    for column in columns:
-        if isinstance(column, Words):
-            words = column.words[:_SEARCHED_WORDS] + column.words[_SEARCHED_WORDS:][-_SEARCHED_WORDS:]
-            if _statistic(" ".join(words)):
-                found = set(filter(_statistic, words))
-                codes = np.array([word in found for word in column.words] + [False])
-                marked = np.flatnonzero(codes[column.codes[:rows]])
-                if 2 * len(marked) <= rows + TAIL:
-                    labels |= {row: column.words[column.codes[row]] for row in marked.tolist()}
-                    if column.dates or holds_numbers(column):
-                        misplaced |= found
-    if not labels:
-        return set()
-    below = _borne_out(labels, numbers)
-    above = _borne_out({rows - 1 - row: label for row, label in labels.items()}, [v[::-1] for v in numbers])
-    totals = max(below, {rows - 1 - row for row in above}, key=len)
-    if rows - 1 in above:
-        totals.add(0)
-    # A label that also stands on rows of data is a category.
-    uses, proofs = Counter(labels.values()), Counter(labels[row] for row in totals)
-    totals = {row for row in totals if proofs[labels[row]] >= _PROVEN_USES * uses[labels[row]]}
-    # A closing summary may be out of date, or cover rows that were filtered out.
-    first_closing = next(row for row in range(rows, -1, -1) if row - 1 not in labels)
-    for row in range(max(first_closing, 2), rows):
-        is_large = _is_far_larger([(values[row], values[:first_closing]) for values in numbers])
-        is_large_sum = is_large and _statistic(labels[row]) is np.nansum
-        is_sure = labels[row] in misplaced or row - 1 in totals or is_large_sum
-        if uses[labels[row]] == 1 and is_sure:
-            totals.add(row)
-    return totals
+class _Suspects(NamedTuple):
+    """Rows that are tried together, so that none of them counts as data."""
+
+    rows: np.ndarray
+    odds: float = 1
+    tries: int = 1  # how many such sets there are
+    searched: bool = False  # their runs were chosen so as to add up
 
 
-def _is_far_larger(columns: list[tuple[float, np.ndarray]]) -> bool:
-    """Whether a row is far larger than the others in some column, and could be a summary in the rest."""
-    large = [abs(given) > 2 * np.nanmax(np.abs(rest), initial=0) > 0 for given, rest in columns]
-    is_odd = [abs(given - np.nanmean(rest)) > np.nanstd(rest) for given, rest in columns]
-    return any(large) and not any(odd and not own for odd, own in zip(is_odd, large, strict=True))
-
-
-def _statistic(label: str) -> Statistic | None:
-    """That which a word of the label names. A total average is an average."""
-    named = {_STATISTICS[word] for word in _STATISTICS.keys() & re.findall(r"\w+", label.lower())}
-    return next((statistic for statistic in _LABELS if statistic in named), None)
-
-
-def _borne_out(labels: dict[int, str], numbers: list[np.ndarray]) -> set[int]:
-    """The labelled rows that summarise the rows of data back to an earlier summary, or to the top."""
-    is_data, starts = np.ones(len(numbers[0]), bool), [0]
-    failures = Counter[str]()
-    strong, weak = set[int](), set[int]()
-    for row in sorted(labels):
-        label = labels[row]
-        if failures[label] > 1 + len(strong) // 4 or failures.total() > _MOST_FAILURES + len(strong):
-            continue
-        statistic = _statistic(label) or np.nansum
-        given = np.array([values[row] for values in numbers], float)
-        for start in dict.fromkeys([*reversed(starts[-_MOST_LEVELS:]), 0]):
-            span = np.column_stack([values[start:row][is_data[start:row]] for values in numbers])
-            if len(span) and _summarises(given, span, statistic):
-                # Any one row is its own sum, and one of a few rows is often their largest.
-                fewest = {np.nansum: 2, np.nanmean: _LONG_RUN}.get(statistic, math.inf)
-                (strong if len(span) >= fewest else weak).add(row)
-                is_data[row] = False
-                starts = [*(own for own in starts if own <= start), row + 1]
+def find_totals(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> dict[int, Summary]:
+    """Each such row -> its evidence. `numbers` are the values of the columns that hold numbers."""
+    is_data, found = np.ones(len(numbers[0]), bool), dict[int, Summary]()
+    labels = _labels(columns, len(is_data))
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_LEVELS):  # without its subtotals, a table shows the totals of the next level
+            count, tried = len(found), set[bytes]()
+            for suspects in _suspects(columns, numbers, labels, is_data):
+                rows = suspects.rows[is_data[suspects.rows]]
+                if 0 < len(rows) < len(is_data) - count - 1 and rows.tobytes() not in tried:
+                    tried.add(rows.tobytes())
+                    proven = _proven(suspects._replace(rows=rows), numbers, labels, is_data)
+                    found |= {row: Summary(bool(labels.named[row] >= 0), own) for row, own in proven.items()}
+                    is_data[list(proven)] = False
+                    if proven:
+                        break
+            if len(found) == count:
                 break
-        else:
-            failures[label] += 1
-    found = strong | weak
-    return strong | {
-        row
-        for row in weak
-        if row - 1 in found or row + 1 in found or (strong and _statistic(labels[row]) is np.nansum)
-    }
-
-
-def _summarises(given: np.ndarray, span: np.ndarray, statistic: Statistic) -> bool:
-    is_sum = statistic is np.nansum
-    own = _is_close(given, statistic(span, axis=0), None if is_sum else 0)
-    if not is_sum:  # a constant is its own average
-        own &= np.nanmin(span, axis=0) < np.nanmax(span, axis=0)
-    explained = (
-        own | _is_close(given, np.nanmean(span, axis=0), 0) | _is_close(given, np.nansum(span, axis=0))
-    )
-    filled = np.count_nonzero(np.nan_to_num(given))
-    if is_sum:
-        return bool(own.any() and (len(span) >= _LONG_RUN or 2 * explained.sum() >= filled))
-    return bool(own.any() and 3 * explained.sum() > 2 * filled)
-
-
-def _unlabelled(columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:
-    """Positions among `rows`, which `numbers` hold."""
-    count = len(rows)
-    if count < 4:
-        return []
-    if closing := _closing_with_gaps(columns, numbers, rows):
-        numbers = [values[: closing[0]] for values in numbers]
-        count = closing[0]
-    if count > _FEWEST_UNLABELLED:
-        for values in numbers:
-            if found := _subtotals(values):
-                return closing + found
-            if found := _subtotals(values[::-1]):
-                return closing + [count - 1 - row for row in found]
-        last = np.array([values[-1] for values in numbers], float)
-        sums = np.array([_sum(values[:-1]) for values in numbers])
-        exact = np.isclose(last, sums, 1e-10, 0)  # where signs differ, a sum may be small
-        all_add_up = exact.sum() == np.isfinite(last).sum() and np.count_nonzero(last[exact]) > 1
-        if all_add_up or (last[exact] % 1 != 0).any():
-            return [*closing, count - 1]
-    return closing
-
-
-def _beyond_chance(columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:
-    """The rows, in any language or with no label, whose numbers agree with a statistic as no data would."""
-    if len(rows) <= _FEWEST_UNLABELLED:
-        return []
-    if (total := _sum_of_the_rest(numbers)) is not None:
-        return [total]
-    if len(rows) > _MOST_ROWS_FOR_AVERAGES or len(numbers) < 2:
-        return []
-    is_odd = _have_odd_labels(columns, rows)
-    odd, found = np.flatnonzero(is_odd).tolist(), list[int]()
-    for tried, row in enumerate(sorted({0, *odd, len(rows) - 1})):
-        if not found and tried > 2 and row < len(rows) - TAIL:  # the odd rows are just rare labels
-            continue
-        others = ~is_odd
-        others[row] = False
-        spans: list[np.ndarray | slice] = [others]
-        if row in odd:  # the runs between it and the odd rows on either side
-            bounds, place = [-1, *odd, len(rows)], odd.index(row) + 1
-            spans += [slice(bounds[place - 1] + 1, row), slice(row + 1, bounds[place + 1])]
-        if any(_is_statistic(numbers, row, span) for span in spans):
-            found.append(row)
     return found
 
 
-def _sum_of_the_rest(numbers: list[np.ndarray]) -> int | None:
-    """As `World` stands among countries."""
-    rows = Counter[int]()
-    for values in numbers[:TAIL]:
-        largest = float(np.fmax.reduce(values))
-        if largest > 0 and abs(_sum(values) - 2 * largest) <= _ROUNDING * largest:
-            row = int(np.nanargmax(values))
-            if (
-                np.count_nonzero(values > 0) > _FEWEST_UNLABELLED
-                and np.count_nonzero(values > _LARGEST_PART * largest) == 1
-            ):
-                # One column is proof enough only where it is exact to many digits.
-                is_exact = largest > _MANY_DIGITS and abs(_sum(values) - 2 * largest) <= 1e-9 * largest
-                rows[row] += 2 if is_exact else 1
-    return next((row for row, proofs in rows.most_common(1) if proofs > 1), None)
+def _proven(
+    suspects: _Suspects, numbers: list[np.ndarray], labels: _Labels, is_data: np.ndarray
+) -> dict[int, float]:
+    """The rows whose odds are proof, alone or together, each with the logarithm of those odds."""
+    rows, others = suspects.rows, is_data.copy()
+    others[rows] = False
+    if len(rows) > 4 * _GLANCED_ROWS:
+        first, end = rows[:_GLANCED_ROWS], rows[_GLANCED_ROWS]
+        glance = log_odds(numbers, first, labels.named[first], others[:end]).own
+        if (glance > 0).sum(1).max() < _GLANCED_ROWS / 4:
+            return {}
+    own, pooled = log_odds(numbers, rows, labels.named[rows], others)
+    if suspects.searched:
+        pooled = pooled - np.log(np.count_nonzero(others) / len(rows) + 1)
+    before = np.maximum(labels.odds[rows], suspects.odds)
+    before[(before > _WORD) & ~is_data[rows - 1] & (rows > 0)] *= _AFTER_SUMMARY
+    before /= suspects.tries
+    alone = own + np.log(before / len(rows))
+    together = np.nansum(pooled, axis=1, keepdims=True) + np.log(before.min())
+    agrees = own >= 0
+    is_borne_out = agrees.sum(1, keepdims=True) >= _BORNE_OUT * np.isfinite(own).sum(1, keepdims=True)
+    odds = np.fmax(-np.inf if suspects.searched else alone, np.where(agrees & is_borne_out, together, np.nan))
+    is_proven = odds >= np.log(_PROOF)
+    span = max(range(len(odds)), key=lambda span: own[span, is_proven[span]].clip(1).sum())
+    return dict(zip(rows[is_proven[span]].tolist(), odds[span, is_proven[span]].tolist(), strict=True))
 
 
-def _have_odd_labels(columns: list[Numbers | Words], rows: np.ndarray) -> np.ndarray:
-    """A blank or a word of its own, in the first column of labels."""
-    for column in columns[:2]:
-        if isinstance(column, Words) and not holds_numbers(column):
-            codes = column.codes[rows]
-            is_odd = (codes < 0) | (np.bincount(codes + 1)[codes + 1] == 1)
-            if np.count_nonzero(is_odd) <= min(len(rows) / 4, _MOST_ODD_ROWS):
-                return is_odd
-    return np.zeros(len(rows), bool)
+def _suspects(
+    columns: list[Numbers | Words], numbers: list[np.ndarray], labels: _Labels, is_data: np.ndarray
+) -> Iterator[_Suspects]:
+    left = np.flatnonzero(is_data)
+    labelled = left[labels.named[left] >= 0]
+    yield _Suspects(labelled)
+    for rows in labels.recurring[:_MOST_TRIED]:  # one may be a category, and another a subtotal's
+        yield _Suspects(rows)
+        yield _Suspects(np.setdiff1d(labelled, rows))
+    yield _Suspects(_closing_with_gaps(columns, left), _WORD)
+    yield _Suspects(_with_odd_labels(columns, left), _WORD)
+    for values in numbers[:_SEARCHED_COLUMNS] + numbers[_SEARCHED_COLUMNS:][-_SEARCHED_COLUMNS:]:
+        values = values if len(left) == len(values) else values[left]
+        yield _Suspects(left[_ends_of_runs(values)], searched=True)
+        yield _Suspects(left[::-1][_ends_of_runs(values[::-1])][::-1], searched=True)
+        yield _Suspects(left[_half_of_all(values)])
+    if len(left) <= _MOST_ROWS_FOR_AVERAGES:
+        yield from (_Suspects(left[-1:]), _Suspects(left[:1]))
+    for row in labelled[::-1][:_MOST_TRIED]:
+        yield _Suspects(np.array([row]), tries=len(labelled))
 
 
-def _is_statistic(numbers: list[np.ndarray], row: int, span: np.ndarray | slice) -> bool:
-    """Whether each of the row's numbers is the same statistic of the span, as finely as it is written."""
-    statistics: list[Statistic] = [np.mean, np.median, np.std, partial(np.std, ddof=1)]
-    chance = 1.0
-    for values in numbers:
-        given, others = float(values[row]), values[span]
-        if math.isnan(given):
+def _labels(columns: list[Numbers | Words], rows: int) -> _Labels:
+    labels = _Labels(np.full(rows, -1, np.int8), np.ones(rows, np.float32), [])
+    for column in columns:
+        if not isinstance(column, Words):
             continue
-        others = others[~np.isnan(others)]
-        if len(others) < 3:
-            return False
-        step = 10.0 ** -next((places for places in range(7) if round(given, places) == given), 7)
-        statistics = [each for each in statistics if abs(each(others) - given) <= 0.501 * step]
-        if not statistics:
-            return False
-        if len(np.unique(others)) > 3:  # the middle of a design's few levels is a setting too
-            chance *= max(step / (step + 2 * others.std()), np.mean(others == given))
-    return chance < _CHANCE
+        words, codes = column.words, column.codes[:rows]
+        if _statistic(" ".join(words[:_SEARCHED_WORDS] + words[_SEARCHED_WORDS:][-_SEARCHED_WORDS:])) < 0:
+            continue
+        named = np.array([*map(_statistic, words), -1], np.int8)
+        marked = np.flatnonzero(named[codes] >= 0)
+        if 2 * len(marked) > rows + TAIL:
+            continue
+        uses = np.bincount(codes[marked], minlength=len(words))
+        labels.named[marked] = named[codes[marked]]
+        labels.odds[marked] = np.maximum(labels.odds[marked], _WORD)
+        is_misplaced = column.dates or holds_numbers(column)
+        closing = marked[rows - marked == np.arange(len(marked), 0, -1)]
+        for row in (marked if is_misplaced else closing).tolist():
+            code = codes[row]
+            if _BARE_WORDS.issuperset(_words_in(words[code])) and (is_misplaced or uses[code] == 1):
+                bare = _BARE_TOTAL if STATISTICS[named[code]] == "sum" else _BARE_AVERAGE
+                labels.odds[row] = _MISPLACED if is_misplaced else bare
+        labels.recurring.extend(np.flatnonzero(codes == n) for n in np.flatnonzero(uses > 1)[:_MOST_TRIED])
+    return labels
 
 
-def _sum(values: np.ndarray) -> float:
-    """np.nansum copies its array, so it is asked only where there is a NaN."""
-    total = float(values.sum())
-    return float(np.nansum(values)) if math.isnan(total) else total
+def _words_in(label: str) -> list[str]:
+    return re.findall(r"\w+", label.lower())
 
 
-def _closing_with_gaps(
-    columns: list[Numbers | Words], numbers: list[np.ndarray], rows: np.ndarray
-) -> list[int]:
-    """As AutoSum leaves a sheet: sums or averages below some columns, and nothing below the full others."""
-    tail = rows[-TAIL:]
+def _statistic(label: str) -> int:
+    """The index of that which a word of the label names, or -1."""
+    words = _NAMED.keys() & _words_in(label)
+    return _NAMED[min(words, key=_RANKS.__getitem__)] if words else -1
+
+
+def _closing_with_gaps(columns: list[Numbers | Words], rows: np.ndarray) -> np.ndarray:
+    """As AutoSum leaves a sheet: nothing below some columns that are otherwise full."""
     above = rows[: max(3, len(rows) - TAIL)][:200]
-    gaps = np.zeros(len(tail), bool)
+    tail, gaps = rows[-TAIL:], np.zeros(min(len(rows), TAIL), bool)
     for column in columns:
         empty = column.missing(tail)
         if empty[-1] and not column.missing(above).any():
             gaps |= empty
-    start = len(rows) - int(np.argmin(gaps[::-1]))
-    if start == len(rows) or start < 3:
-        return []
-    sums = np.array([_sum(values[:start]) for values in numbers])
-    means = sums / [np.count_nonzero(~np.isnan(values[:start])) for values in numbers]
-    varies = np.array([np.nanmin(values[:start]) < np.nanmax(values[:start]) for values in numbers])
-    for row in range(start, len(rows)):
-        given = np.array([values[row] for values in numbers], float)
-        is_sum = _is_close(given, sums)
-        is_mean = _is_close(given, means, 1) & ((given % 1 != 0) | ~varies)
-        if (
-            not (is_sum | (is_mean & varies)).any()
-            or 2 * (is_sum | is_mean).sum() <= np.isfinite(given).sum()
-        ):
-            return []
-    return list(range(start, len(rows)))
+    return tail[len(tail) - int(np.argmin(gaps[::-1])) :]
 
 
-def _subtotals(values: np.ndarray) -> list[int]:
-    """The sums, if the whole column is runs of rows that each end in their sum. Chance never does that."""
-    tail = np.sort(np.abs(np.nan_to_num(values[-30:-1])))
-    typical, previous = tail[int(0.6 * len(tail))], abs(np.nan_to_num(values[-2]))
-    if not abs(values[-1]) > max(_SUBTOTAL_RATIO * typical, previous):  # a glance spares most columns
-        return []
-    values = np.nan_to_num(values) * np.sign(values[-1])
-    before = np.append(0, np.cumsum(values))
-    for has_grand_total in (True, False):
-        if has_grand_total and not _is_close(values[-1], before[-2] / 2):
+def _with_odd_labels(columns: list[Numbers | Words], rows: np.ndarray) -> np.ndarray:
+    """A blank or a word of its own, in the first column of labels that recur."""
+    for column in columns[:2]:
+        if isinstance(column, Words) and not holds_numbers(column):
+            codes = column.codes[rows]
+            is_odd = (codes < 0) | (np.bincount(codes + 1)[codes + 1] == 1)
+            if 0 < 3 * np.count_nonzero(is_odd) <= len(rows):
+                return rows[is_odd]
+    return rows[:0]
+
+
+def _half_of_all(values: np.ndarray) -> list[int]:
+    """The row that is the sum of all the others, as `World` is among countries."""
+    largest, total = float(np.fmax.reduce(values)), float(values.sum(dtype=float))
+    total = float(np.nansum(values)) if np.isnan(total) else total  # np.nansum copies its array
+    if abs(total - 2 * values[-1]) < _ROUNDING * abs(values[-1]):  # where signs differ, a sum may be small
+        return [len(values) - 1]
+    return [int(np.nanargmax(values))] if abs(total - 2 * largest) < _ROUNDING * largest else []
+
+
+def _ends_of_runs(values: np.ndarray) -> list[int]:
+    """The sums, if the column is runs of rows that each end in their sum. A grand total may stand beside."""
+    tail = np.abs(np.nan_to_num(values[-30:]))
+    for last in (1, 2):
+        # A glance spares most columns.
+        if len(tail) < 6 or not tail[-last] > max(tail[-last - 1], 1.5 * np.sort(tail)[len(tail) // 2]):
             continue
-        grand_total = [len(values) - 1] if has_grand_total else []
-        row = len(values) - 1 - len(grand_total)
-        sums = []
+        parts = np.nan_to_num(values, posinf=0, neginf=0) * np.sign(values[-last])
+        before = np.append(0, np.cumsum(parts))
+        row, sums = len(values) - last, []
         while row > 0:
-            wanted = before[row] - values[row]
-            slack = _ROUNDING * values[row]
-            start = 0 if abs(wanted) <= slack else int(np.searchsorted(before[:row], wanted - slack))
+            wanted, slack = before[row] - parts[row], _ROUNDING * parts[row]
+            start = int(np.searchsorted(before[:row], wanted - slack))
             if start >= row or abs(before[start] - wanted) > slack:
                 break
             sums.append(row)
             row = start - 1
-        if row == -1 and 4 * len(sums) <= len(values):
-            found = sums + grand_total
-            doubles = _is_close(values[-2], before[-3]) and not has_grand_total
-            data = np.delete(values, found)
-            is_coarse = abs(data.mean()) < 10 and not (data % 1).any()
-            is_cycle = len(sums) > 2 * len(set(values[sums].tolist()))  # as doses of 10, 20, 30 and 60 are
-            ratio = _SUBTOTAL_RATIO_OF_COUNTS if is_coarse else _SUBTOTAL_RATIO
-            if np.median(values[sums]) > ratio * data.max() and not (doubles or is_cycle):
-                return found
+        if row <= 0 and 1 < len(sums) <= len(values) / 3:
+            return sorted({*sums, len(values) - 1, *([0] if row == 0 else [])})
     return []
