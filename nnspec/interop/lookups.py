@@ -5,23 +5,41 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nnspec.features.input_encoder import fill_code
+from nnspec.features.input_encoder import fill_code, usable_range
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.wording import listing
 from nnspec.tables.cells import text as cell_text
-from nnspec.tables.cells.labels import EXACT_BELOW, MISSING, UNSEEN, key_of, label_index, number_in, spell
+from nnspec.tables.cells.format import largest_share
+from nnspec.tables.cells.labels import (
+    EXACT_BELOW,
+    MISSING,
+    UNSEEN,
+    key_of,
+    label_index,
+    labels_for,
+    number_in,
+    spell,
+)
+from nnspec.tables.cells.values import LARGEST
+from nnspec.tables.table import tidy
 
 _CASES = (str, str.lower, str.upper, str.title, str.capitalize)
-_FEW_LABELS = 100  # up to here, a table has room for the rarer spellings of a number
+FEW_LABELS = 100  # up to here, a table has room for the rarer spellings of a number
 
 
 def code_of(column: Column, cell: str | float) -> int:
     return label_index(column, column.categories or (), cell)
+
+
+def _coder(column: Column) -> Callable[[str], int]:
+    """`code_of` for many words, since merely finding a column's labels takes a time that grows with them."""
+    labels = labels_for(column, column.categories or ())
+    return lambda word: labels.index(tidy(word))
 
 
 def missing_code(column: Column) -> int:
@@ -60,28 +78,57 @@ def stated_words(column: Column) -> list[str]:
     return [*(column.categories or ()), *column.format.missing, *dict(column.format.aliases)]
 
 
-def text_codes(column: Column) -> dict[str, int]:
-    """The usual spellings of each value, other than those that are unseen."""
+def values_of(word: str) -> list[float]:
+    """The numbers that a word may stand for. 1,250 has two, 5 mg has 5 and `true` has 1."""
+    key, found = key_of(word), cell_text.numeral(word)
+    values = [*(() if isinstance(key, str) else (key,)), *((found.point, found.comma) if found else ())]
+    return [value for value in dict.fromkeys(values) if value == value]
+
+
+def spelled_codes(column: Column) -> dict[str, int]:
+    """The usual spellings of each value. Some are UNSEEN, as Mv is beside mV and MV."""
     words = stated_words(column)
     candidates = [*cell_text.MISSING, *sorted(cell_text.MISSING_AMONG_NUMBERS), *words]
     for word in words:
-        forms = [case(stem) for stem in _stems(word, len(words) <= _FEW_LABELS) for case in _CASES]
+        forms = [case(stem) for stem in _stems(word, len(words) <= FEW_LABELS) for case in _CASES]
         candidates += forms
         candidates += [unicodedata.normalize("NFD", form) for form in forms if not form.isascii()]
-    codes = {spelling: code_of(column, spelling) for spelling in dict.fromkeys(candidates)}
-    return {spelling: code for spelling, code in codes.items() if code != UNSEEN}
+    code = _coder(column)
+    return {spelling: code(spelling) for spelling in dict.fromkeys(candidates)}
 
 
 def _stems(word: str, has_room: bool) -> list[str]:
-    key = key_of(word)
-    if not isinstance(key, str):
-        truths = {0: ["false"], 1: ["true"]}.get(key, [])  # type: ignore[call-overload]
-        stems = [word, spell(key), *truths]
-        return [*stems, repr(key)] if has_room else stems
-    value = cell_text.number(word)  # as in 5 mg
-    if has_room and not math.isnan(value):
-        return [word, key, word.replace(" ", ""), spell(value), repr(value)]
-    return [word, key]
+    key, values = key_of(word), values_of(word)
+    stems = [word, *(spell(value + 0) for value in values), *([key] if isinstance(key, str) else [])]
+    stems += [truth for value, truth in enumerate(("false", "true")) if value in values]
+    if has_room and values:
+        stems += [word.replace(" ", ""), *map(repr, values)]
+        stems += [form.format(word) for form in ("0{}", "{}.00") if word.isdecimal()]
+    return stems
+
+
+def exact_and_loose(column: Column) -> tuple[dict[bytes, int], dict[bytes, int]]:
+    """Two sorted tables: words that count only as they are written, and words in any case and spacing.
+
+    An export folds ASCII letters and spaces itself, so `label_index` is asked what another case means.
+    """
+    codes = {word: code for word, code in spelled_codes(column).items() if code != UNSEEN}
+    stated = set(stated_words(column))
+    folded = {word: b" ".join(word.encode().lower().split()) for word in codes}
+    loose, code_for = {}, _coder(column)
+    for key in dict.fromkeys(folded.values()):
+        mixed = b"".join(key[n : n + 1].upper() if n % 2 else key[n : n + 1] for n in range(len(key)))
+        cases = [case.decode() for case in (mixed, key, key.upper())]
+        loose[key] = code_for(next((case for case in cases if case not in stated), cases[0]))
+    exact = {word.encode(): code for word, code in codes.items() if code != loose[folded[word]]}
+    return dict(sorted(exact.items())), {key: code for key, code in sorted(loose.items()) if code != UNSEEN}
+
+
+def accepted_range(column: Column) -> tuple[float, float]:
+    """`predict` refuses a quantity's bare number outside this."""
+    low, high = usable_range(column)
+    most = largest_share(column) or LARGEST
+    return max(low, -most), min(high, most)
 
 
 def rounded_up(threshold: float, precision: str) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import Blank, Lowered, OneHot, Quantity, Ramps, Scaled, Threshold
-from nnspec.interop.lookups import cell_notes, missing_code
+from nnspec.interop.lookups import accepted_range, cell_notes, missing_code
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Network
 from nnspec.ir.spelling import name_listing, write_name
@@ -51,14 +51,17 @@ _OCTAVE = _Dialect(
     "[{}]",
     {"add": "({} + {})", "sub": "({} - {})", "mul": "({} .* {})", "div": "({} ./ {})"}
     | {name: f"{name}({{}})" for name in _FUNCTIONS}
-    | {"max": "max({}, {})", "min": "min({}, {})"},
+    # Octave's own would pass over NaN, and give a complex logarithm.
+    | {"max": "(max({0}, {1}) + 0 .* {0})", "min": "(min({0}, {1}) + 0 .* {0})"}
+    | {"log": "(log(abs({0})) + 0 .* {0} + 0 ./ ({0} > 0))"},
 )
 _NUMPY = _Dialect(
     lambda matrix, start, stop: f"{matrix}[:, {start}:{stop}]",
     "np.hstack([{}])",
     {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})"}
     | {name: f"np.{name}({{}})" for name in _FUNCTIONS}
-    | {"max": "np.maximum({}, {})", "min": "np.minimum({}, {})"},
+    | {"max": "np.maximum({}, {})", "min": "np.minimum({}, {})"}
+    | {"log": "np.log(np.where(({0} > 0) & ({0} < np.inf), {0}, np.nan))"},
 )
 _RAMP = formula_of(
     lambda x, low, width: ((x - low) / width).apply("max", 0).apply("min", 1), "x0", "x1", "x2"
@@ -82,7 +85,7 @@ def _contents(model: ModelIR, dialect: _Dialect) -> tuple[Arrays, list[str]]:
     lowered = lower(pipeline, model.last_layer)
     notes: list[str] = []
     members = _joined(model) or [(each.network, _thetas_of(each)) for each in model.members]
-    beside = _fills(lowered, notes) | _expansion(lowered, dialect, notes)
+    beside = _fills(lowered, notes) | _limits(lowered, notes) | _expansion(lowered, dialect, notes)
     beside |= _fold_inputs([thetas[0] for _, thetas in members], lowered, notes)
     arrays = {"nnspec_version": np.array([VERSION])}
     for m, (network, thetas) in enumerate(members, 1):
@@ -165,6 +168,16 @@ def _fills(lowered: Lowered, notes: list[str]) -> Arrays:
         return {}
     notes.append("where a cell is missing, put its entry of `input_fill` in its place")
     return {"input_fill": np.array(fills)}
+
+
+def _limits(lowered: Lowered, notes: list[str]) -> Arrays:
+    """The numbers that `predict` takes in each column of X. The weights alone would answer for any."""
+    ends: list[tuple[float, float]] = []
+    for column in lowered.pipeline.inputs:
+        ends += [(0, 1)] * len(column.categories) if column.categories else [accepted_range(column)]
+    notes.append("a row with a cell below `input_low` or above `input_high` has no answer")
+    low, high = np.array(ends, np.float64).T
+    return {"input_low": low, "input_high": high}
 
 
 def _expansion(lowered: Lowered, dialect: _Dialect, notes: list[str]) -> Arrays:

@@ -119,10 +119,14 @@ def test_a_large_offset_is_refused_by_name_in_float32_and_carried_in_int16(senso
     assert "clock minus 1000000000, then times" in notes
 
 
-def test_a_number_beyond_its_range_saturates(sensor, tmp_path):
-    X = pd.DataFrame({"clock": 1e9 + 1, "volts": [30, 1e20, -30, -1e20]})
-    _, [found], _ = predicted_in_c(sensor[0], X, tmp_path, "int16")
-    assert found[0] == found[1] != found[2] == found[3]
+def test_a_number_far_beyond_its_range_is_refused(sensor, tmp_path):
+    export(sensor[0], tmp_path / "m.h", precision="int16")
+    body = """m_result r; const double volts[] = {2.5, 30, 1e20, -30, -1e20};
+        for (int i = 0; i < 5; i++) {
+            const int32_t x[] = {M_NUMBER_0(1e9 + 1), M_NUMBER_1(volts[i])};
+            printf("%d", m_predict(x, &r));
+        }"""
+    assert run(tmp_path, build(tmp_path, ["m"], body)) == "02222"
 
 
 def test_int16_refuses_a_model_that_it_cannot_carry(tmp_path):
@@ -163,7 +167,8 @@ def test_int16_refuses_by_name_a_logarithm_whose_least_numbers_would_round_to_0(
 
 def test_int16_refuses_a_number_that_has_no_logarithm(tmp_path):
     export(model_of("layers 1 -> 1; column x1 quantity log range 1 9"), tmp_path / "m.h", precision="int16")
-    body = 'm_result r; for (int32_t x = -1; x < 2; x++) printf("%d", m_predict(&x, &r));'
+    body = """m_result r; const int32_t x[] = {-1, 0, M_NUMBER_0(1)};
+        for (int i = 0; i < 3; i++) printf("%d", m_predict(x + i, &r));"""
     assert run(tmp_path, build(tmp_path, ["m"], body)) == "110"
 
 

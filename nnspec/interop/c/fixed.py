@@ -29,6 +29,17 @@ _CERTAIN = 100_000  # a probability of 1
 _TOP = 40_000  # exp(0) in a softmax; times _CERTAIN, it fits 32 bits
 _SHARE_BITS = 20
 
+_Ends = tuple[int | None, int | None]  # None where any integer will do
+
+_WATCH = """\
+/* x itself. Outside these two a later step saturates, and the answer would be wrong. */
+static inline int32_t ${p}_watch(int32_t x, int32_t least, int32_t most, int *is_beyond)
+{
+    *is_beyond |= x < least || x > most;
+    return x;
+}
+"""
+
 _SOFTMAX = f"""\
 static inline void ${{p}}_softmax(const int32_t *z, int32_t *h, size_t units)
 {{
@@ -50,7 +61,10 @@ class Fixed(FixedInputs):
     def render(self) -> None:
         self.value_scales: dict[int, Scale] = {}  # by prediction, as are the next
         self.quantities: dict[int, np.ndarray] = {}
+        self.source.define(_WATCH)
+        self.source.say("int is_beyond = 0;")
         super().render()
+        self.source.say("if (is_beyond) return ${P}_NO_ANSWER;")
 
     def stages(self, members: list[list[Dense]]) -> list[list[Stage]]:
         inputs = self.input_terms()
@@ -78,15 +92,15 @@ class Fixed(FixedInputs):
         self._totals = np.zeros((inputs.values.shape[0], len(lasts[0].finest)), np.int64)
         for m, (own, sums) in enumerate(zip(stages, lasts, strict=True)):
             last = sums.quantised(self._z_scale)
-            own.append(Stage(last.weights, self._z(last, (m, len(own)), -bound, bound)))
+            own.append(Stage(last.weights, self._z(last, (m, len(own)), -bound, bound, (-bound, bound))))
             self._totals += np.clip(last.z, -bound, bound)
         return stages
 
-    def _z(self, layer: Quantised, which: tuple[int, int], low: int, high: int) -> str:
+    def _z(self, layer: Quantised, which: tuple[int, int], low: int, high: int, safe: _Ends) -> str:
         biases = self.source.table("int32_t", layer_name("biases", *which), layer.biases)
         shifts = self.source.table("int8_t", layer_name("shifts", *which), layer.shifts)
         z = f"(result->sums[i] + ${{P}}_READ({biases}[i])) >> ${{P}}_READ({shifts}[i])"
-        return f"${{p}}_clamp({z}, {low}L, {high}L)"
+        return f"${{p}}_clamp({_watched(z, safe)}, {low}L, {high}L)"
 
     def _relu(self, sums: Sums, bound: int, which: tuple[int, int]) -> tuple[Stage, LayerInputs]:
         """A relu commutes with scaling, so each unit has the scale that suits it."""
@@ -95,7 +109,7 @@ class Fixed(FixedInputs):
         tops = np.maximum(top + _HEADROOM * spread, np.maximum(spread / 8, 1e-30))
         scales = np.minimum(bound / tops, sums.finest)
         layer = sums.quantised(scales)
-        stage = Stage(layer.weights, f"(int16_t){self._z(layer, which, 0, bound)}")
+        stage = Stage(layer.weights, f"(int16_t){self._z(layer, which, 0, bound, (None, bound))}")
         return stage, LayerInputs.dense(np.clip(layer.z, 0, bound), 1 / scales, 0, bound)
 
     def _tabled(
@@ -116,8 +130,11 @@ class Fixed(FixedInputs):
         offset = (ends[0] + ends[1]) / 2
         gain = (ends[1] - ends[0]) / 2 / bound or 1.0
 
+        def function_of_z(z: np.ndarray) -> np.ndarray:
+            return evaluate(formula, z=z)
+
         def function(z: np.ndarray) -> np.ndarray:
-            return np.clip(np.nan_to_num((evaluate(formula, z=z) - offset) / gain), -bound, bound)
+            return np.clip(np.nan_to_num((function_of_z(z) - offset) / gain), -bound, bound)
 
         scale = _SPAN / (high - low)
         first = round(low * scale)
@@ -126,7 +143,8 @@ class Fixed(FixedInputs):
         if table:
             layer = sums.quantised(scale)
             last = first + _SPAN - 1
-            unit = self.look_up(table, f"{self._z(layer, which, first, last)} + {-first}L")
+            safe = _safe_ends(lambda x: function_of_z(x / scale), first, last, slack)
+            unit = self.look_up(table, f"{self._z(layer, which, first, last, safe)} + {-first}L")
             units = table(np.clip(layer.z, first, last) - first)
         else:  # it jumps or bends sharply, so its points are placed where they are needed
             scale = min(float(sums.finest.min()), 2**24 / max(-low, high))
@@ -134,13 +152,15 @@ class Fixed(FixedInputs):
             first = math.floor(low * scale)
             last = math.ceil(high * scale)
             curve = fit_curve(lambda x: function(x / scale), first, last, lambda x, y: slack / gain / 2, [0])
-            z = self._z(layer, which, first, last)
+            z = self._z(
+                layer, which, first, last, _safe_ends(lambda x: function_of_z(x / scale), first, last, slack)
+            )
             unit = f"(int16_t){self.curve(curve, z)}"
             units = curve(np.clip(layer.z, first, last))
         return Stage(layer.weights, unit), LayerInputs.dense(units, gain, offset, bound)
 
     def _domain_of(self, totals: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
-        """The totals that were seen, and those beyond which they saturate."""
+        """The totals that were seen, and those beyond which there is no answer."""
         seen = int(totals[self.calibrating].min()), int(totals[self.calibrating].max())
         low, high = np.clip(widened(*seen), -LARGEST, LARGEST).astype(np.int64).tolist()
         return seen, (low, high)
@@ -169,7 +189,8 @@ class Fixed(FixedInputs):
         slack = 2 * self.slack * (ends[1] - ends[0]) / scale.step
         curve = fit_curve(function, *domain, lambda x, y: np.where(_within(x, seen), slack, 4 * slack), hints)
         self.outputs = curve(self._totals)
-        output = self.curve(curve, "result->totals[i]")
+        safe = _safe_ends(lambda x: evaluate(formula, z=x / z_scale), *domain, 4 * slack * scale.step)
+        output = self.curve(curve, _watched("result->totals[i]", safe))
         self.source.say(f"for (size_t i = 0; i < {units}; i++) result->outputs[i] = {output};")
         if not activation.built_in or activation.name in ("relu", "silu", "step"):
             self.ranked = "outputs"  # a larger z need not give a larger h
@@ -218,7 +239,13 @@ class Fixed(FixedInputs):
         curve = fit_curve(lambda x: scale.exact(function(x)), *domain, tolerance)
         self.value_scales[index] = scale
         self.quantities[index] = curve(totals)
-        return self.curve(curve, f"result->{'totals' if formula else 'outputs'}[{primitive.unit}]")
+        points = np.linspace(*domain, 1025).round()
+        held = points[np.abs(scale.exact(function(points))) < LARGEST]  # an exponential outgrows 32 bits
+        safe = _safe_ends(
+            function, int(held.min(initial=domain[1])), int(held.max(initial=domain[0])), slack * scale.step
+        )
+        total = f"result->{'totals' if formula else 'outputs'}[{primitive.unit}]"
+        return self.curve(curve, _watched(total, safe))
 
     def _least_output(self, primitive: Threshold) -> int:
         return int(np.clip(math.ceil(self.output_scale.exact([primitive.threshold])[0]), -LARGEST, LARGEST))
@@ -285,3 +312,22 @@ def _crossing(function: Function, low: int, high: int, level: float) -> tuple[in
         else:
             high = middle
     return (low, high) if starts_above != ends_above else ()
+
+
+def _safe_ends(function: Function, first: int, last: int, slack: float) -> _Ends:
+    """Of a table from `first` to `last`. An end is no limit if the function stays level beyond it."""
+    steps = np.append(0, np.geomspace(1e-3, 1e3, 64)) * (last - first)
+
+    def is_level(values: np.ndarray) -> bool:
+        return bool(np.isfinite(values).all() and np.ptp(values) <= 2 * slack)
+
+    return None if is_level(function(first - steps)) else first, None if is_level(
+        function(last + steps)
+    ) else last
+
+
+def _watched(x: str, safe: _Ends) -> str:
+    if safe == (None, None):
+        return x
+    least, most = (far if end is None else end for end, far in zip(safe, (1 - 2**31, 2**31 - 1), strict=True))
+    return f"${{p}}_watch({x}, {least}L, {most}L, &is_beyond)"

@@ -39,18 +39,17 @@ from nnspec.maths.formula import Formula, Tape, Term, evaluate
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.labels import MISSING
 
-_REFUSES = 64  # added to a shift, where a number beyond the bounds is refused and does not saturate
 _FACTOR_BITS = 29  # a factor of a product is a fraction of its largest size
 _CLIP_ONE, _CLIP_REACH = 2**16, 2**23  # a value at the clip, and one so far out that the curve is level
 
 _SCALE = """\
 /* `scaling` is the fill, the least and greatest that count, and a shift. Returns 0 for what cannot be used:
- * with 64 added to the shift, that includes a number beyond those two. */
+ * a number beyond those two, unless a clip levels it off and 32 bits can hold it. */
 static inline int ${p}_scale(int32_t x, const int32_t *scaling, int16_t *unit)
 {
     const int32_t low = ${P}_READ(scaling[1]), high = ${P}_READ(scaling[2]), shift = ${P}_READ(scaling[3]);
     if (x < low || x > high) {
-        if (x == ${P}_MISSING || (shift & 64)) return 0;
+        if (!(shift >> 7) || x <= -2147483647L || x == 2147483647L) return 0;
         x = x < low ? low : high;
     }
     const int32_t centred = x - (low + ((high - low) >> 1));
@@ -113,12 +112,12 @@ class FixedInputs(Renderer, ABC):
         return None
 
     def check(self, index: int) -> str | None:
-        conditions = []
-        if self.columns[index].range is None:
-            low, high = self._domain(index)
-            conditions.append(f"x{index} >= {low}L && x{index} <= {high}L")
-        conditions += [f"x{index} >= {least}L" for least in self._least(index)]
-        return " && ".join(conditions) or None
+        """The tables of a formula end where the domain does."""
+        own = (each for each in self.lowered.inputs if isinstance(each, Scaled) and index in each.columns)
+        has_tables = any(each.formula and not wave_of(each.formula) for each in own)
+        is_bounded = has_tables or self.columns[index].range is None
+        low, high = self._domain(index) if is_bounded else (2 - 2**31, 2**31 - 2)
+        return f"x{index} >= {low}L && x{index} <= {high}L"
 
     def _least(self, index: int) -> list[int]:
         """The least integer that the column's transform can take, if it has one."""
@@ -138,7 +137,7 @@ class FixedInputs(Renderer, ABC):
         return [good]
 
     def _domain(self, index: int) -> tuple[int, int]:
-        """Beyond these a cell saturates."""
+        """Beyond these a cell is refused."""
         low, high = self.scales[index].integers(widened(*known_range(self.columns[index])), LARGEST).tolist()
         return max([low, *self._least(index)]), high
 
@@ -218,8 +217,7 @@ class FixedInputs(Renderer, ABC):
             self._bounds[place.row] = ((high - middle) >> shift) + 1
             self._gains[place.row] = gain * 2**shift
             self._offsets[place.row] = offset + gain * (middle + (2**shift - 1) / 2)
-            is_guessed = primitive.formula is None and self.columns[index].range is None
-            settings = [low, high, shift + _REFUSES if is_guessed else shift]
+            settings = [low, high, shift]
         return value, (MISSING_NUMBER if fill is None else self.cells(index, [fill])[0], *settings)
 
     def _clipped(self, place: Place, x: np.ndarray, gain: float, center: float, clip: float) -> list[int]:

@@ -184,17 +184,18 @@ def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -
     if len(layers) > 1:
         layers.insert(0, f"A blend of {plural(len(layers), 'network')}:")
     remarks = [f"Measured by nnspec: {remark(statement)[1:-1]}."] if statement else []
+    macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
     if isinstance(renderer, Fixed):
         needs = "computes with integers alone"
         includes = []
         fetch = f"{P}_INTEGER(x)"
-        macros = _macros(renderer)
-        remarks.append("Each number is an integer, scaled as listed. Far outside its range it saturates.")
+        macros += _macros(renderer)
+        remarks.append("Each number is an integer, scaled as listed. Far outside its range it is refused.")
+        remarks.append(f"Where a unit goes beyond what its integers hold, it returns {P}_NO_ANSWER.")
     else:
         needs = "needs only libm (-lm)"
         includes = ["math"]
         fetch = "pgm_read_float(&(x))"
-        macros = [f"#define {P}_NO_ANSWER {len(renderer.columns) + 1}"]
         remarks.append(f"Where the network's own answer is not finite, it returns {P}_NO_ANSWER.")
         remarks.append("Do not compile with -ffast-math, under which NAN cannot be recognised.")
     work = sorted(renderer.work.items(), key=lambda array: -size_of(array[1][0]))

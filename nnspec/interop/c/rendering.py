@@ -29,6 +29,7 @@ from nnspec.features.primitives import (
 from nnspec.interop import lookups
 from nnspec.interop.c import templates
 from nnspec.interop.c.source import DTYPES, Source, initializer, rows, size_of, string
+from nnspec.interop.doubts import WHOLE_DIGITS, doubts_of
 from nnspec.ir.columns import Column
 from nnspec.ir.model import ModelIR
 from nnspec.maths.activations import RELU, Activation
@@ -218,6 +219,8 @@ class Renderer(ABC):
         say = self.source.say
         if column.kind == "categories":
             say(f"$row {x} = {self._code(index, column)};")
+            if self.is_text[index]:
+                say(f"if ({x} == {UNSEEN} && {self._is_doubtful(index, column)}) return {index + 1};")
             is_missing = f"{x} == {MISSING}"
             code = lookups.missing_code(column)
             fill = None if code == MISSING else str(code)
@@ -281,7 +284,7 @@ class Renderer(ABC):
             codes = source.table(row, f"codes{index + 1}", list(numbers.values()))
             return f"${{p}}_find_number(numbers[{position}], {keys}, {codes}, {len(numbers)})"
         source.define(templates.FIND_TEXT)
-        exact, loose = _spellings(column)
+        exact, loose = lookups.exact_and_loose(column)
         words = [*exact, *loose]
         width = max(map(len, exact | loose)) + 1
         content = rows(string(word.decode()) for word in words)
@@ -289,6 +292,14 @@ class Renderer(ABC):
         codes = source.table(row, f"codes{index + 1}", [*exact.values(), *loose.values()])
         counts = f"{len(exact)}, {len(words)}"
         return f"${{p}}_find_text(texts[{position}], (const char *){table}, {width}, {codes}, {counts})"
+
+    def _is_doubtful(self, index: int, column: Column) -> str:
+        doubts = doubts_of(column)
+        self.source.define(templates.IS_DOUBTFUL, whole_digits=WHOLE_DIGITS)
+        ends = [end for each in (*doubts.characters, *doubts.capitals) for end in each]
+        ranges = self.source.table("int32_t", f"doubts{index + 1}", ends)
+        settings = f"{ranges}, {2 * len(doubts.characters)}, {len(ends)}, {int(doubts.numbers)}"
+        return f"${{p}}_is_doubtful(texts[{self.positions[index]}], {settings})"
 
     def _layers(self) -> list[list[Dense]]:
         members = []
@@ -403,20 +414,3 @@ def wave_of(formula: Formula | None) -> tuple[float, bool] | None:
     if formula and operations[:3] == ["variable", "number", "mul"] and operations[3:] in (["sin"], ["cos"]):
         return 2 * math.pi / float(formula.steps[1].value or 1), operations[-1] == "cos"
     return None
-
-
-def _spellings(column: Column) -> tuple[dict[bytes, int], dict[bytes, int]]:
-    """Two sorted tables: words that count only as they are written, and words in any case and spacing.
-
-    The C code folds ASCII letters and spaces itself, so `label_index` is asked what another case means.
-    """
-    codes = lookups.text_codes(column)
-    stated = set(lookups.stated_words(column))
-    folded = {word: b" ".join(word.encode().lower().split()) for word in codes}
-    loose = {}
-    for key in dict.fromkeys(folded.values()):
-        mixed = b"".join(key[n : n + 1].upper() if n % 2 else key[n : n + 1] for n in range(len(key)))
-        cases = [case.decode() for case in (mixed, key, key.upper())]
-        loose[key] = lookups.code_of(column, next((case for case in cases if case not in stated), cases[0]))
-    exact = {word.encode(): code for word, code in codes.items() if code != loose[folded[word]]}
-    return dict(sorted(exact.items())), {key: code for key, code in sorted(loose.items()) if code != UNSEEN}

@@ -12,7 +12,7 @@ $layers
 $usage
  *
  * ${p}_predict returns 0, or else the position, from 1, of the first column that it cannot use:
- * one that is missing and has no fill, or that cannot be computed with.
+ * one that is missing and has no fill, that cannot be computed with, or that may be a label spelled oddly.
  * A missing number is $missing_number, and missing text is NULL or "".
  * All working memory is in the result ($size bytes), so give each thread its own.
 $remarks
@@ -240,6 +240,35 @@ static inline $row ${p}_find_text(const char *cell, const char *words, size_t wi
             else return ($row)${P}_INTEGER(codes[middle]);
         }
     return $unseen;
+}
+"""
+
+IS_DOUBTFUL = """\
+/* Whether nnspec may still take this cell, which the words lack, for a label: as it takes 001 for 1. That is
+ * so of any number that is not plainly whole, and of some characters. `ranges` has the first and last of
+ * each run of those; from `always` on they are capitals, which the words do have at their start. */
+static inline int ${p}_is_doubtful(const char *cell, const int32_t *ranges, size_t always, size_t count,
+    int has_numbers)
+{
+    while (${p}_is_space(*cell)) cell++;
+    const unsigned char *c = (const unsigned char *)cell + (*cell == '-');
+    size_t digits = 0, letters = 0;
+    while (c[digits] >= '0' && c[digits] <= '9') digits++;
+    if (digits && digits <= $whole_digits && !c[digits] && (*c != '0' || !cell[1])) return 0;
+    c = (const unsigned char *)cell;
+    for (size_t place = 0; *c; place++) {
+        int32_t point = *c++;
+        if (point >= 0xC0) { /* UTF-8 */
+            int more = 1 + (point >= 0xE0) + (point >= 0xF0);
+            for (point &= 0x3F >> more; more-- && (*c & 0xC0) == 0x80;) point = point << 6 | (*c++ & 0x3F);
+        }
+        if (has_numbers && !letters && point >= '0' && point <= '9') return 1;
+        letters += (point | 32) >= 'a' && (point | 32) <= 'z';
+        if (point == ' ' && place == 3) letters = 0; /* as after USD */
+        for (size_t i = 0; i < (place ? count : always); i += 2)
+            if (point >= ${P}_INTEGER(ranges[i]) && point <= ${P}_INTEGER(ranges[i + 1])) return 1;
+    }
+    return 0;
 }
 """
 

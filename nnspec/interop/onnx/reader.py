@@ -34,6 +34,7 @@ from nnspec.interop.lookups import takes_text
 from nnspec.interop.onnx.reader_operators import ANY_ROWS, OPERATORS, Use
 from nnspec.interop.onnx.reader_values import FinalValue, Flow, Pair, Unfit, Value, demand
 from nnspec.interop.onnx.writer import ERRORS_KEY, MEMBERS_KEY, SPEC_KEY, onnx_model, tensor_name
+from nnspec.interop.onnx.writer_graph import GUARD
 from nnspec.interop.onnx.writer_inputs import unit_places
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Errors, Factor, Member, ModelIR
@@ -58,6 +59,7 @@ def read_model(path: Path) -> ModelIR:
     with suppress(KeyError, ValueError, TypeError), np.errstate(all="ignore"):  # then its operators are read
         if own := _own_export(model, path.parent):
             return own
+    _remove_guards(model.graph)
     with np.errstate(all="ignore"):  # weights that are not finite are refused at the end
         flow, labels = _network(model.graph, _values(model, path.parent))
     assert flow.input_scaling is not None
@@ -68,6 +70,21 @@ def read_model(path: Path) -> ModelIR:
     if not all(activation.built_in for activation in imported.members[0].network.activations):
         language.parse(write_model(imported), str(path))  # a formula may be past the language's limits
     return imported
+
+
+def _remove_guards(graph: GraphProto) -> None:
+    """An export's checks of its rows are no part of its network, and a model makes them anyway."""
+    guards = [node for node in graph.node if node.doc_string == GUARD and len(node.input) == 3]
+    if not guards:
+        return
+    for node in guards:
+        node.CopyFrom(helper.make_node("Identity", [node.input[1]], node.output, node.name))
+    needed = {output.name for output in graph.output}
+    for index in reversed(range(len(graph.node))):
+        if needed.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            needed.update(graph.node[index].input)
 
 
 def _load(path: Path) -> ModelProto:

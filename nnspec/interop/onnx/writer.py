@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from nnspec.features.pipeline import lower
-from nnspec.features.primitives import Argmax, Lowered, OutputPrimitive, Quantity, Threshold
+from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
 from nnspec.interop.lookups import cell_notes, rounded_up, takes_text
 from nnspec.interop.onnx.writer_graph import ML, Graph, activate, primitives
 from nnspec.interop.onnx.writer_inputs import Inputs, fits_float32, need_double, unit_places
@@ -23,6 +23,8 @@ from nnspec.tables.cells.labels import typed_labels
 # Pinned, since a new onnx package defaults to versions that runtimes do not read yet.
 IR_VERSION = 8
 OPSETS = {"": 17, ML: 2}
+TEXT_IR_VERSION, TEXT_OPSETS = 9, {"": 20, ML: 2}  # the first with RegexFullMatch
+_NO_LABEL: dict[str, str | float] = {"U": "", "f": np.nan, "i": -(2**63)}  # by the kind of the labels
 # In the metadata, what `import` needs beside the graph's weights: the statements of the pipeline and the
 # first member; as JSON, each member's share and statements; and the errors behind intervals.
 SPEC_KEY = "nnspec"
@@ -48,15 +50,32 @@ def onnx_model(model: ModelIR) -> ModelProto:
     inputs = Inputs(graph, lowered, "float64" if need_double(model, lowered) else "float32", precision)
     assert last.activation and last.size
     h = activate(graph, last.activation, _blend(graph, model, lowered, inputs), precision)
+    quantities = {
+        each: _quantity(graph, each, h, precision) for each in lowered.outputs if isinstance(each, Quantity)
+    }
+    column = graph.constant([1], np.int64)
+    results = [
+        (h, precision),
+        *((graph.apply("Unsqueeze", x, column), own) for x, own in quantities.values()),
+    ]
+    finite = [graph.is_within(x, -np.inf, np.inf, dtype) for x, dtype in results]
+    in_column = _all_in_row(graph, [*inputs.checks(), *finite])
+    is_answered = graph.apply("Squeeze", in_column, column)
     for primitive in lowered.outputs:
-        _give_prediction(graph, primitive, h, last.size, precision)
-    graph.give(graph.fresh("outputs"), h, precision, last.size)
+        if isinstance(primitive, Quantity):
+            x, dtype = quantities[primitive]
+            graph.give(primitive.name, graph.guarded(is_answered, x, np.nan, dtype), dtype)
+        else:
+            _give_class(graph, primitive, h, last.size, precision, is_answered)
+    graph.give(graph.fresh("outputs"), graph.guarded(in_column, h, np.nan, precision), precision, last.size)
 
     domains = {node.domain for node in graph.nodes}
+    has_text = any(map(takes_text, pipeline.inputs))
+    opsets = TEXT_OPSETS if has_text else OPSETS
     written = helper.make_model(
         helper.make_graph(graph.nodes, "network", graph.inputs, graph.outputs, graph.constants),
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items() if opset[0] in domains],
+        ir_version=TEXT_IR_VERSION if has_text else IR_VERSION,
+        opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items() if opset[0] in domains],
         producer_name="nnspec",
         producer_version=VERSION,
     )
@@ -108,29 +127,41 @@ def _blend(graph: Graph, model: ModelIR, lowered: Lowered, inputs: Inputs) -> st
     return reduce(add, shares)
 
 
-def _give_prediction(graph: Graph, primitive: OutputPrimitive, a: str, width: int, precision: str) -> None:
+def _all_in_row(graph: Graph, masks: list[str]) -> str:
+    """Shaped [rows, 1]."""
+    faults = graph.cast(graph.apply("Not", graph.joined(masks)), bool, np.float32)
+    count = graph.apply("ReduceSum", faults, graph.constant([1], np.int64))
+    return graph.apply("Not", graph.cast(count, np.float32, bool))
+
+
+def _quantity(graph: Graph, primitive: Quantity, a: str, precision: str) -> tuple[str, str]:
+    """In the data's units, and its type."""
+    apply, constant = graph.apply, graph.constant
+    center, scale = primitive.center, primitive.scale
+    dtype = precision if fits_float32(center, scale) else "float64"
+    h = graph.cast(apply("Gather", a, constant(primitive.unit, np.int64), axis=1), precision, dtype)
+    if (center, scale) != (0, 1):
+        h = apply("Add", apply("Mul", h, constant(scale, dtype)), constant(center, dtype))
+    return primitive.formula.fold(primitives(graph, dtype), x0=h) if primitive.formula else h, dtype
+
+
+def _give_class(
+    graph: Graph, primitive: Threshold | Argmax, a: str, width: int, precision: str, is_answered: str
+) -> None:
     apply, constant = graph.apply, graph.constant
     if isinstance(primitive, Argmax):
         units = graph.columns(a, width, primitive.unit, len(primitive.labels))
         index = apply("ArgMax", _favouring(graph, primitive, units, precision), axis=1, keepdims=0)
-        if not primitive.spread:
-            return _give_label(graph, primitive, index)
+    else:
+        h = apply("Gather", a, constant(primitive.unit, np.int64), axis=1)
+        least = constant(rounded_up(primitive.threshold, precision), precision)
+        index = graph.cast(apply("GreaterOrEqual", h, least), bool, np.int64)
+    if isinstance(primitive, Argmax) and primitive.spread:
         for number, name in enumerate(primitive.labels):
-            is_chosen = apply("Equal", index, constant(number, np.int64))
-            graph.give(name, graph.cast(is_chosen, bool, np.int64), np.int64)
-        return None
-    h = apply("Gather", a, constant(primitive.unit, np.int64), axis=1)
-    if isinstance(primitive, Quantity):
-        center, scale = primitive.center, primitive.scale
-        dtype = precision if fits_float32(center, scale) else "float64"
-        h = graph.cast(h, precision, dtype)
-        if (center, scale) != (0, 1):
-            h = apply("Add", apply("Mul", h, constant(scale, dtype)), constant(center, dtype))
-        if primitive.formula:
-            h = primitive.formula.fold(primitives(graph, dtype), x0=h)
-        return graph.give(primitive.name, h, dtype)
-    is_second = apply("GreaterOrEqual", h, constant(rounded_up(primitive.threshold, precision), precision))
-    return _give_label(graph, primitive, graph.cast(is_second, bool, np.int64))
+            is_chosen = graph.cast(apply("Equal", index, constant(number, np.int64)), bool, np.int64)
+            graph.give(name, graph.guarded(is_answered, is_chosen, _NO_LABEL["i"], np.int64), np.int64)
+    else:
+        _give_label(graph, primitive, index, is_answered)
 
 
 def _favouring(graph: Graph, primitive: Argmax, units: str, precision: str) -> str:
@@ -147,10 +178,16 @@ def _favouring(graph: Graph, primitive: Argmax, units: str, precision: str) -> s
     return apply("Where", is_favoured, verdicts, chances)
 
 
-def _give_label(graph: Graph, primitive: Threshold | Argmax, index: str) -> None:
+def _give_label(graph: Graph, primitive: Threshold | Argmax, index: str, is_answered: str) -> None:
     labels = typed_labels(primitive.labels)
-    dtype = object if labels.dtype.kind == "U" else labels.dtype
-    graph.give(primitive.name, graph.apply("Gather", graph.constant(labels, dtype), index), dtype)
+    kind = labels.dtype.kind
+    dtype = object if kind == "U" else labels.dtype
+    if kind == "b":  # no boolean can stand for no answer, so an index past the end makes the run fail
+        index = graph.guarded(is_answered, index, len(labels), np.int64)
+    label = graph.apply("Gather", graph.constant(labels, dtype), index)
+    if kind != "b":
+        label = graph.guarded(is_answered, label, _NO_LABEL[kind], dtype)
+    graph.give(primitive.name, label, dtype)
 
 
 def _notes(written: ModelProto, model: ModelIR, precise: list[str]) -> list[str]:
@@ -171,4 +208,5 @@ def _notes(written: ModelProto, model: ModelIR, precise: list[str]) -> list[str]
         notes.append(
             "text matches as trained, or in lower, upper or title case; trim any padding beyond a space"
         )
+    notes.append(f"a row that it cannot answer as `predict` would has NaN in {last}")
     return notes + cell_notes(columns)

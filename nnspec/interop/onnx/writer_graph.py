@@ -12,6 +12,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from nnspec.maths.activations import LEAK, Activation
 
 ML = "ai.onnx.ml"
+GUARD = "nnspec: no answer where predict gives none"
 _SAME_NAMES = "neg abs sqrt exp log sin cos erf sigmoid tanh softplus add sub mul div pow max min"
 _ERF_REACH = 6.0  # erf(6) rounds to 1
 _ERF_POINTS = 32
@@ -65,6 +66,18 @@ class Graph:
 
     def bounded(self, value: str, reach: float, dtype: DTypeLike) -> str:
         return self.apply("Clip", value, self.constant(-reach, dtype), self.constant(reach, dtype))
+
+    def is_within(self, value: str, low: ArrayLike, high: ArrayLike, dtype: str) -> str:
+        """False for NaN and for infinity."""
+        largest = float(np.finfo(dtype).max)
+        least, most = (self.constant(np.clip(each, -largest, largest), dtype) for each in (low, high))
+        return self.apply(
+            "And", self.apply("GreaterOrEqual", value, least), self.apply("LessOrEqual", value, most)
+        )
+
+    def guarded(self, is_answered: str, value: str, otherwise: str | float, dtype: DTypeLike) -> str:
+        """`otherwise` in the rows that have no answer."""
+        return self.apply("Where", is_answered, value, self.constant(otherwise, dtype), doc_string=GUARD)
 
     def take(self, name: str, dtype: DTypeLike, width: int) -> str:
         self.inputs.append(helper.make_tensor_value_info(name, _type(dtype), ["rows", width]))

@@ -7,22 +7,23 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
+from nnspec.features.input_encoder import LARGEST_UNIT
 from nnspec.features.primitives import Blank, InputPrimitive, Lowered, OneHot, Ramps, Scaled
 from nnspec.features.transforms import transform_of
+from nnspec.interop.doubts import DOUBTFUL
 from nnspec.interop.lookups import (
+    accepted_range,
     missing_code,
     number_codes,
     number_swaps,
-    stated_words,
     takes_text,
-    text_codes,
 )
 from nnspec.interop.onnx.writer_graph import ML, Graph, primitives
+from nnspec.interop.onnx.writer_text import text_codes
 from nnspec.ir.columns import Column
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.maths.formula import Formula
-from nnspec.tables.cells import text as cell_text
 from nnspec.tables.cells.labels import MISSING, UNSEEN
 
 # float32 rounds a value that is this many spreads from zero by less than 0.00003 of a spread.
@@ -96,13 +97,6 @@ def _is_looked_up(primitive: InputPrimitive) -> bool:
     return isinstance(primitive, OneHot) and primitive.width > _MOST_COMPARED
 
 
-def _padded(column: Column) -> dict[str, int]:
-    """Opset 17 cannot trim text, so the table also holds each word with the padding that files often have."""
-    codes = text_codes(column)
-    words = [word for word in (*cell_text.MISSING, *stated_words(column)) if word in codes]
-    return {form.format(word): codes[word] for word in words for form in (" {}", "{} ", " {} ")} | codes
-
-
 class Inputs:
     """Primitives of one kind share their operators, so the graph does not grow with the quantities."""
 
@@ -129,6 +123,27 @@ class Inputs:
         )
         self._working = "float32" if is_plain else "float64"
         self._codes: dict[int, str] = {}
+        self._computed: list[tuple[str, list[Scaled]]] = []  # the units that formulas give, before any clip
+
+    def checks(self) -> list[str]:
+        """Once the units are made: masks, which are all true in a row that `predict` takes."""
+        graph, found = self._graph, []
+        if self._quantities:
+            low, high = zip(
+                *(accepted_range(self._columns[index]) for index in self._quantities), strict=True
+            )
+            found.append(graph.is_within(self._filled, low, high, self._working))
+        for x, group in self._computed:
+            reach = np.array([1e150 if each.clip else LARGEST_UNIT for each in group])
+            found.append(graph.is_within(x, -reach, reach, self._working))
+        for index, codes in self._codes.items():
+            column = self._columns[index]
+            refused = [DOUBTFUL] * takes_text(column) + [MISSING] * (column.fill is None)
+            if refused:
+                found.append(
+                    graph.apply("Not", graph.apply("Equal", codes, graph.constant(refused, np.int64)))
+                )
+        return found
 
     def units(self) -> str | None:
         """The matrix of the units that are multiplied, if there are any."""
@@ -152,7 +167,9 @@ class Inputs:
 
     def row_of(self, index: int) -> str:
         """For each row, the category of this column. The two codes that have no unit are -1 and -2."""
-        return self._graph.apply("Squeeze", self._filled_codes(index), self._graph.constant([1], np.int64))
+        graph = self._graph
+        codes = graph.apply("Max", self._filled_codes(index), graph.constant(UNSEEN, np.int64))
+        return graph.apply("Squeeze", codes, graph.constant([1], np.int64))
 
     def _group(self, group: Sequence[InputPrimitive]) -> str:
         graph = self._graph
@@ -210,6 +227,8 @@ class Inputs:
             x = apply("Sub", x, graph.constant([each.center for each in group], working, "center"))
         if any(each.scale != 1 for each in group):
             x = apply("Div", x, graph.constant([each.scale for each in group], working, "scale"))
+        if formula:
+            self._computed.append((x, group))
         if any(each.clip for each in group):
             x = graph.bounded(x, _CLIP_REACH, working)
             softness = graph.constant([(each.clip or math.inf) ** -2 for each in group], working, "softness")
@@ -244,14 +263,10 @@ class Inputs:
             column = self._columns[index]
             cells = self._cells([index])
             if takes_text(column):
-                self._codes[index] = self._encoded(cells, "keys_strings", _padded(column))
+                self._codes[index] = text_codes(self._graph, cells, column)
             else:
                 self._codes[index] = self._number_codes(cells, number_codes(column))
         return self._codes[index]
-
-    def _encoded(self, cells: str, keys: str, table: dict[str, int] | dict[int, int]) -> str:
-        lookup = {keys: list(table), "values_int64s": list(table.values()), "default_int64": UNSEEN}
-        return self._graph.apply("LabelEncoder", cells, domain=ML, **lookup)
 
     def _number_codes(self, cells: str, codes: dict[float, int]) -> str:
         graph, apply = self._graph, self._graph.apply
@@ -259,7 +274,8 @@ class Inputs:
         is_missing = apply("IsNaN", cells)
         if len(codes) > _MOST_COMPARED and all(key % 1 == 0 for key in codes):
             whole = graph.cast(cells, self._given, np.int64)
-            found = self._encoded(whole, "keys_int64s", {int(key): code for key, code in codes.items()})
+            lookup = {"keys_int64s": list(map(int, codes)), "values_int64s": list(codes.values())}
+            found = apply("LabelEncoder", whole, domain=ML, default_int64=UNSEEN, **lookup)
             is_whole = apply("Equal", graph.cast(whole, np.int64, self._given), cells)
             found = apply("Where", is_whole, found, unseen)
             return apply("Where", is_missing, graph.constant(MISSING, np.int64), found)
