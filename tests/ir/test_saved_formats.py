@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import nnspec
+from nnspec.ir.writer import write
+from nnspec.language import load
 
 pytestmark = pytest.mark.slow
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
@@ -84,10 +86,9 @@ def test_format_2_models_open_whole_and_predict_the_same():
 @pytest.mark.filterwarnings("ignore::nnspec.DataWarning")
 def test_format_3_models_open_whole_and_predict_the_same():
     paths = [FIXTURES / f"format3_{name}.nn" for name in ("dates", "decision")]
-    dated, late = models = [nnspec.load(path).model() for path in paths]
-    for model, path in zip(models, paths, strict=True):
-        lines = [line for line in model.text().splitlines() if not line.startswith("#")]
-        assert lines[1:] == path.read_text("utf-8").splitlines()[1:]
+    dated, late = (nnspec.load(path).model() for path in paths)
+    for path in paths:
+        assert write(load(path)).splitlines()[1:] == path.read_text("utf-8").splitlines()[1:]
 
     row = ["12/01/46", "2024-06-01 03:00", "2024-05-20 18:00+02:00", "Nov-05", None, 500]
     moments = np.array(["1946-12-01", "2024-05-31T18:00", "2024-05-20T18:00", "1970-11-05"], "M8[m]")
