@@ -41,7 +41,7 @@ def part_of(part: str, days: np.ndarray, dates: Column) -> np.ndarray:
 
 
 def repeats_in(table: Table, columns: Sequence[Column]) -> set[Repeat]:
-    """Those that hold in every row that has a date."""
+    """Those that hold in every row that has both cells."""
     found = set()
     for dates in (column for column in columns if column.format.dates):
         days = numbers_of(table, dates)
@@ -53,29 +53,32 @@ def repeats_in(table: Table, columns: Sequence[Column]) -> set[Repeat]:
                 continue
             values = numbers_of(table, column)
             for part, glance in glances.items():
-                if np.array_equal(values[first], glance) and np.array_equal(
-                    values[dated], part_of(part, days[dated], dates)
-                ):
+                if _agree(values[first], glance) and _agree(values[dated], part_of(part, days[dated], dates)):
                     found.add((str(column.name), part, str(dates.name)))
     return found
+
+
+def _agree(values: np.ndarray, parts: np.ndarray) -> bool:
+    return bool(((values == parts) | np.isnan(values)).all())
 
 
 def with_parts(
     stated: Sequence[Column], learned: list[Column], repeats: set[Repeat], blank: Mapping[str, int], rows: int
 ) -> tuple[list[Column], list[Finding]]:
-    """A column with `blank` cells in training keeps its fill, which the network has learned to expect."""
+    """`blank` counts each column's missing cells. A date that had some in training keeps its fill."""
     columns = {str(column.name): column for column in learned}
     _refuse_unknown_dates(stated)
     medians: dict[str, dict[str, float]] = {}
     for name, part, dates in sorted(repeats, key=lambda each: (DATE_PARTS.index(each[1]), each)):
         column = columns[name]
         varies = column.range is not None and column.range[0] < column.range[1]
-        if varies and rows >= _FEWEST_ROWS and not (column.part or name in blank or dates in blank):
+        if varies and not column.part and rows - blank.get(name, 0) - blank.get(dates, 0) >= _FEWEST_ROWS:
             medians.setdefault(dates, {})[name] = float(column.fill or 0)
             columns[name] = replace(column, part=(part, dates), fill=None)
     for column in stated:
         name = str(column.name)
-        if name in medians and column.fill is None and _whole_date(name, list(columns.values())):
+        is_open = name in medians and name not in blank and column.fill is None
+        if is_open and _whole_date(name, list(columns.values())):
             columns[name] = replace(columns[name], fill=None)
     return list(columns.values()), list(_findings(medians, columns, rows))
 

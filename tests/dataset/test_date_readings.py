@@ -196,6 +196,13 @@ def test_a_date_and_its_parts_fill_each_other(blank):
     np.testing.assert_allclose(*units)
 
 
+def test_blanks_in_training_do_not_hide_a_part_of_a_date():
+    columns = with_parts(days_between(2017, 2020, 11))
+    columns["when"][3] = columns["Monat"][7] = None
+    dataset = dataset_of("column Monat quantity", columns, np.linspace(0.1, 9.3, len(columns["when"])))
+    assert column_of(dataset, "Monat").part == ("month", "when")
+
+
 def test_a_stated_fill_overrides_the_part_of_a_date():
     [finding] = [each for each in fit_pipeline(parts_dataset()).findings if each.kind == "date_parts"]
     assert set(finding.columns) == set(PARTS)
