@@ -30,7 +30,7 @@ class SweptModel(Sweep):
     def model(self) -> Model:
         """The winner, refitted."""
         assert self.result.run is not None
-        return Model(self.result.model, (*self.comments, *self.result.run.choices))
+        return Model(self.result.final_model, (*self.comments, *self.result.run.choices))
 
 
 def sweep(

@@ -119,3 +119,14 @@ def model_path(spec_file: Path) -> Path:
     name = re.sub(r"\.\d+$", "", spec_file.name[: -len(_MODEL_SUFFIX)])
     paths = (spec_file.with_name(f"{name}.{number}{_MODEL_SUFFIX}") for number in itertools.count(2))
     return next(path for path in paths if not path.exists())
+
+
+def interrupted_path(path: Path) -> Path:
+    """An unfinished model replaces nothing. Beside NAME.nn it is NAME.interrupted.nn, then .interrupted.2."""
+    if not (path.is_file() and path.stat().st_size):
+        return path
+    ending = _MODEL_SUFFIX if path.name.lower().endswith(_MODEL_SUFFIX) else path.suffix
+    name = path.name[: len(path.name) - len(ending)]
+    marks = itertools.chain([""], (f".{number}" for number in itertools.count(2)))
+    paths = (path.with_name(f"{name}.interrupted{mark}{ending}") for mark in marks)
+    return next(each for each in paths if not os.path.lexists(each))

@@ -11,9 +11,10 @@ import typer
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.cli.batch import Answer, each_spec, expand
-from nnspec.cli.files import check_model_path, files_read, model_path, with_files
+from nnspec.cli.files import check_model_path, files_read, interrupted_path, model_path, with_files
 from nnspec.cli.options import Data, Json, ModelOutput, Scheduler, Specs, Threads, with_reading
 from nnspec.cli.run import answer_of, run_spec, status_of
+from nnspec.cli.terminal import tell
 from nnspec.ir.recipe import Training
 from nnspec.ir.spec import Reading, SpecIR
 from nnspec.report.document import strong_line
@@ -37,7 +38,7 @@ def train(
     scheduler: Scheduler = None,
     threads: Threads = None,
 ) -> None:
-    """Train each spec and save it as a model. Ctrl-C saves the model so far.
+    """Train each spec and save it as a model. Ctrl-C saves the model so far, beside any earlier one.
 
     A trained model goes on from its own layers, weights and encodings.
 
@@ -58,7 +59,7 @@ def train(
         result = run_spec(spec, scheduler=scheduler)
         if result.run is None:  # `expect gradients` failed
             return answer_of(result)
-        save_model(result, path)
+        path = save_model(result, path)
         return Answer(
             lambda: [*result_sections(result), strong_line(f"Saved {path}")],
             lambda: result.as_dict() | {"model": str(path)},
@@ -75,11 +76,16 @@ def _trainable(spec: SpecIR) -> SpecIR:
     return replace(spec, recipe=replace(spec.recipe, train=spec.recipe.train or Training()))
 
 
-def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> None:
-    """`remarks` are further comments."""
-    model = Model(result.model, [*remarks, *model_comments(result)])
+def save_model(result: Result, path: Path, remarks: Sequence[str] = ()) -> Path:
+    """Gives the path that it used. `remarks` are further comments."""
+    on_rows = [each.text for each in result.findings if each.kind == "all_rows"]
+    model = Model(result.final_model, [*remarks, *model_comments(result), *on_rows])
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not lose the model
     try:
-        model.save(path)
+        used = interrupted_path(path) if result.interrupted else path
+        model.save(used)
     finally:
         signal.signal(signal.SIGINT, handler)
+    if used != path:
+        tell(f"Interrupted, so the earlier model stays in {path}, and the model so far is in {used}.")
+    return used

@@ -70,7 +70,7 @@ class NnspecMagics(Magics):
             lines = str(fault).splitlines()
             fault._render_traceback_ = lambda: lines  # type: ignore[union-attr]
             raise
-        shown = Shown(result, Model(result.model, result.run.choices if result.run else ()))
+        shown = Shown(result, Model(result.final_model, result.run.choices if result.run else ()))
         if options.name:
             variables[options.name] = shown.model
         return shown

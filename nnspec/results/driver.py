@@ -78,7 +78,7 @@ def evaluate(dataset: Dataset, run: Run | None = None) -> Result:
         fitted = fit_pipeline(dataset) if dataset.train else None
         model = _starting_model(dataset, fitted)
         return _scored(Result(dataset, Predictor(model)), (fitted or dataset).findings)
-    result = Result(dataset, Predictor(run.model), run)
+    result = Result(dataset, Predictor(run.scored_model), run)
     try:
         return _scored(result, _findings_of(dataset, run))
     except KeyboardInterrupt:  # the weights are worth more than their scores
@@ -96,6 +96,8 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
     predictor, model, dataset = result.predictor, result.model, result.dataset
     encoder = predictor.encoder
     held_out = result.run.held_out if result.run else None
+    if dataset.spec.trained and dataset.validation is None:  # its earlier weights may have seen those rows
+        held_out = None
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
     findings = list(found)
     scores, total = {}, None

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Result:
     source: Dataset  # as the spec gave it; `dataset` has the split that training used
-    predictor: Predictor  # of the final weights
+    predictor: Predictor  # of the weights that were scored
     run: Run | None = None
     columns: tuple[str, ...] = ()  # the lines on each column's role, and on the findings that are not quiet
     scores: Mapping[str, Scores] = field(default_factory=dict)  # of "train", "validate" and "test"
@@ -34,7 +34,13 @@ class Result:
 
     @property
     def model(self) -> ModelIR:
+        """The one that was scored."""
         return self.predictor.model
+
+    @property
+    def final_model(self) -> ModelIR:
+        """The one to keep. In order, a bare `train` has fitted it to the held-out rows too."""
+        return self.run.model if self.run else self.model
 
     @property
     def dataset(self) -> Dataset:
@@ -52,13 +58,13 @@ class Result:
 
     def as_dict(self) -> dict[str, Any]:
         """The object that --json prints, less its "spec"."""
-        members = self.model.members
+        members = self.final_model.members
         result: dict[str, Any] = {"ok": self.ok, "layers": list(members[0].network.sizes)}
         if len(members) > 1:
             result["members"] = [
                 {"layers": list(each.network.sizes), "share": each.share} for each in members
             ]
-        if decision := self.model.pipeline.decision:
+        if decision := self.final_model.pipeline.decision:
             result["decision"] = {"label": decision.label, "above": decision.above}
         if self.cost is not None:
             result["cost"] = _finite(self.cost)

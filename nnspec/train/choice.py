@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nnspec.ir.network import Zeros
 from nnspec.ir.recipe import with_defaults
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
+from nnspec.tables.table import Table
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.run import Curve, HeldOut, Run
 from nnspec.train.validation import Validation
@@ -32,6 +34,10 @@ class Choice:
     def held_out(self) -> HeldOut | None:
         [trial] = self.trials
         return self.validation.held_out(trial.outputs) if self.validation.folds else None
+
+    def for_rows(self, table: Table) -> Self:
+        """The same choice, with a last fit to these rows still to come."""
+        return replace(self, validation=self.validation.for_rows(table), last=())
 
     def fit_last(self, engine: Engine) -> Choice:
         """Fits all the rows again, where the validation says so."""

@@ -58,6 +58,10 @@ class Trial:
             predictions.append(blend.outputs((validation or training).inputs))
         return predictions
 
+    def kept_z(self) -> np.ndarray:
+        """The last z of the weights that were kept, split after split."""
+        return np.concatenate(self.predict(activates=False), dtype=float)
+
     @cached_property
     def outputs(self) -> list[np.ndarray]:
         return self.predict(activates=True)
@@ -143,6 +147,11 @@ class Engine:
     def settle(self, trial: Trial) -> None:
         """From now on Ctrl-C leaves this, since no later fit is a model by itself."""
         self.best, self._is_settled = trial, True
+
+    def forget(self) -> None:
+        """The best fit so far, unless it is settled."""
+        if not self._is_settled:
+            self.best = None
 
     def _offer(self, trial: Trial) -> None:
         if self._is_settled:

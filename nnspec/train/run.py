@@ -74,8 +74,8 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    model: ModelIR
-    dataset: Dataset  # `train` holds the rows that the weights have seen; `validate`, if any, is held out
+    model: ModelIR  # the one to save
+    dataset: Dataset  # `train` holds the rows that `scored_model` has seen; `validate`, if any, is held out
     recipe: Recipe  # as it was carried out, with the method and its defaults filled in
     epochs: int
     stop: str  # why, as a sentence
@@ -88,6 +88,12 @@ class Run:
     choices: tuple[str, ...] = ()  # what nnspec picked, as statements and comments
     fitted: Fitted | None = None  # its pipeline, and what learning that found
     findings: tuple[Finding, ...] = ()  # of the training itself
+    earlier_model: ModelIR | None = None  # where `model` was then fitted to the held-out rows too
+
+    @property
+    def scored_model(self) -> ModelIR:
+        """The one that has not seen the data set's held-out rows, and so the only one to score on them."""
+        return self.earlier_model or self.model
 
     @property
     def remarks(self) -> tuple[str, ...]:

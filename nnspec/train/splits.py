@@ -13,7 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from nnspec.dataset import Dataset, fit_pipeline, row_weights
+from nnspec.dataset.network import stated_width
 from nnspec.features.encoder import Encoder
+from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Network, Precision
 from nnspec.kernels.examples import Examples
 from nnspec.support.diagnostics import error
@@ -118,6 +120,16 @@ class SharedFold(Split):
     def _with_bins(self, precision: Precision, bins: int) -> Sides:
         examples, _ = self._whole.examples(precision, bins)
         return examples.take(self._places[0]), examples.take(self._places[1])
+
+
+def with_rows(dataset: Dataset, pipeline: Pipeline, table: Table) -> Dataset:
+    """With only these rows, to train on. `pipeline` was fitted to some of them."""
+    schema = dataset.schema
+    if stated_width(dataset.spec.network):  # the spec's first layer has no room for new labels
+        labels = {column.name: column.categories for column in pipeline.inputs}
+        inputs = tuple(replace(column, categories=labels[column.name]) for column in schema.inputs)
+        schema = replace(schema, inputs=inputs)
+    return replace(dataset, schema=schema, train=table, validate=None, test=None, between=None)
 
 
 def _places_in(whole: Table, part: Table) -> np.ndarray:

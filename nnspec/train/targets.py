@@ -35,6 +35,9 @@ class Targets:
     def take(self, rows: np.ndarray) -> Targets:
         return replace(self, y=self.y[rows], weights=self.weights[rows])
 
+    def of_unit(self, unit: int) -> Targets:
+        return replace(self, y=self.y[:, [unit]])
+
     @property
     def is_regression(self) -> bool:
         return self.activation not in (SIGMOID, SOFTMAX)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from nnspec.dataset import Dataset, fit_pipeline, initial_model
 from nnspec.ir.checks import numbers_in
 from nnspec.ir.model import Member, ModelIR
-from nnspec.ir.writer import decide_statement
 from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
+from nnspec.train.all_rows import all_rows_finding, all_rows_of, choice_holds, left_out
 from nnspec.train.candidate import Sums
 from nnspec.train.choice import Choice, no_worse_than_start, run_of
 from nnspec.train.engine import Engine, Trial
@@ -20,7 +20,7 @@ from nnspec.train.run import Map, Run, Watch
 from nnspec.train.search.candidates import is_bare, may_blend
 from nnspec.train.search.one_network import first_candidate, search_one_network
 from nnspec.train.search.outputs import with_floors
-from nnspec.train.splits import Split, held_out_of
+from nnspec.train.splits import Split, held_out_of, with_rows
 from nnspec.train.thresholds import with_threshold
 
 
@@ -33,14 +33,38 @@ def train(
     """
     started, engine = time.perf_counter(), Engine(watch, map, sums)
     try:
-        run = search(engine, dataset).fit_last(engine).run()
+        choice = search(engine, dataset)
+        run = choice.fit_last(engine).run()
     except KeyboardInterrupt:
         if engine.best is None:
             raise
         run = _interrupted(engine, engine.best, dataset)
         if numbers_in(run.model) > (dataset.spec.recipe.budget or math.inf):
             raise
-    return replace(_finish(run), seconds=time.perf_counter() - started)
+    run = _finish(run)
+    if dataset.is_ordered and is_bare(dataset.spec) and not run.interrupted:
+        run = _on_all_rows(engine, choice, run, dataset)
+    return replace(run, seconds=time.perf_counter() - started)
+
+
+def _on_all_rows(engine: Engine, choice: Choice, scored: Run, given: Dataset) -> Run:
+    """One more last fit gives the model. All else stays that of the fit that had not seen the latest rows."""
+    assert scored.dataset.train is not None
+    rows = scored.dataset.train.rows
+    if not left_out(scored.dataset):
+        found = [all_rows_finding(rows, rows)] if choice.validation.refits else []
+        return replace(scored, findings=(*scored.findings, *found))
+    try:
+        table = all_rows_of(scored.dataset)
+        if choice_holds(scored, table):
+            choice = choice.for_rows(table)
+        else:
+            choice = search(engine, with_rows(given, scored.model.pipeline, table))
+        model = _finish(choice.fit_last(engine).run()).model
+    except KeyboardInterrupt:
+        return replace(scored, interrupted=True, stop="Interrupted before the fit to all the rows.")
+    findings = (*scored.findings, all_rows_finding(table.rows, rows))
+    return replace(scored, model=model, earlier_model=scored.model, findings=findings)
 
 
 def search(engine: Engine, dataset: Dataset) -> Choice:
@@ -107,15 +131,7 @@ def _finish(run: Run) -> Run:
 
 
 def _outdated(run: Run) -> Iterator[Finding]:
-    """What a trained model learned from held-out rows holds for its earlier weights alone."""
-    spec = run.dataset.spec
-    decision = spec.columns.decision
-    if spec.trained and decision and decision.above is not None:
-        text = (
-            f"`{decide_statement(decision)}` is kept from the earlier weights, so its recall may differ now; "
-            "to find it anew, train the original spec on all the rows"
-        )
-        yield Finding("threshold", text, evidence={"above": decision.above})
-    if spec.errors and not run.model.errors:
+    """A trained model's intervals hold for its earlier weights alone."""
+    if run.dataset.spec.errors and not run.model.errors:
         text = "the intervals were of the earlier weights, and are dropped; train the original spec anew"
         yield Finding("intervals", text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,8 +13,10 @@ import numpy as np
 
 from nnspec.dataset import Dataset, folds, hold_out, rejoin
 from nnspec.ir.spec import Folds, Share
+from nnspec.tables.table import Table
+from nnspec.train.bins import Bins
 from nnspec.train.run import HeldOut
-from nnspec.train.splits import SharedFold, Split, held_out_of
+from nnspec.train.splits import SharedFold, Split, held_out_of, with_rows
 from nnspec.train.targets import Targets
 
 SMALL_ROWS = 3000  # fewer held-out rows are too noisy to weigh a blend, and a tenth of fewer to pick by
@@ -52,6 +54,18 @@ class Validation:
         if self.shares_pipeline:  # otherwise the weights are those that the spec gives without `validate`
             whole.first_run = len(self.folds)
         return whole
+
+    def under(self, dataset: Dataset, bins: Bins | None = None) -> Validation:
+        """For the same rows and folds under other encodings, by default with the same bins."""
+        return replace(self, given=Split(dataset, self.given.bins if bins is None else bins))
+
+    def for_rows(self, table: Table) -> Validation:
+        """With the same folds, and a last fit to these rows, which learn a pipeline of their own."""
+        given, other = self.given, replace(self, refits=True)
+        whole = Split(with_rows(given.dataset, given.pipeline, table), given.bins)
+        whole.first_run = len(self.folds) if self.shares_pipeline else 0
+        vars(other).update(splits=self.splits, whole=whole)
+        return other
 
     @cached_property
     def targets(self) -> Targets:
@@ -94,8 +108,10 @@ def plan_validation(given: Split, purpose: Purpose) -> Validation:
     if added is None:
         return Validation(given, [], False)
     if isinstance(added, Share):
-        # A named method is owed all its rows, and in order the held-out rows are the latest.
-        is_owed = asks_refit or dataset.is_ordered or bool(training and training.method)
+        # A named method or a trained model is owed all its rows. In order, the held-out rows are the latest.
+        is_owed = (
+            asks_refit or dataset.is_ordered or dataset.spec.trained or bool(training and training.method)
+        )
         return Validation(
             given, [hold_out(dataset, added)], is_owed or given.rows < LARGE_ROWS, added, is_blend
         )

@@ -38,7 +38,7 @@ SPECS = {
 
 
 def model_text(run):
-    return write_model(run.model)
+    return write_model(run.scored_model)
 
 
 @pytest.mark.slow
@@ -72,7 +72,7 @@ def test_a_smooth_function_gets_lm_and_a_noisy_one_does_not():
 
 
 @pytest.mark.slow
-def test_test_rows_change_nothing():
+def test_test_rows_change_nothing_in_the_model_that_they_score():
     x, y = wave_rows(80, 0.2)
     changed = np.concatenate([y[:60], 100 - y[60:]])
     first, second = (trained(data_block(x, each) + "test last 25%; train") for each in (y, changed))

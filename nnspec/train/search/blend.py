@@ -3,31 +3,33 @@
 Each round of candidates is picked by how much the earlier ones left unexplained.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from nnspec.dataset import Dataset
-from nnspec.ir.spelling import write_name
+from nnspec.maths.activations import LINEAR
 from nnspec.support.diagnostics import TrainingError
 from nnspec.support.findings import Finding
-from nnspec.train.bins import Bins, bins_for
+from nnspec.train.bins import bins_for
 from nnspec.train.candidate import Candidate
 from nnspec.train.choice import Choice
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.search import catalogue
 from nnspec.train.search.blend_choice import SOLVED, BlendChoice
 from nnspec.train.search.budget import within_budget
-from nnspec.train.search.candidates import LITTLE_NOISE, stated_training
-from nnspec.train.search.outputs import is_logged, smearing, with_log
+from nnspec.train.search.candidates import CLEAR, LITTLE_NOISE, stated_training
+from nnspec.train.search.exact import exact_curve
+from nnspec.train.search.outputs import case_for_log, is_logged, long_tailed, with_logs
+from nnspec.train.search.separate import SeparateChoice, one_for_each_output
 from nnspec.train.search.stacking import best_of, stack
 from nnspec.train.splits import Split
 from nnspec.train.validation import Validation, plan_validation
 
 _NO_NOISE, _SOME_NOISE, _POOR = 1e-5, 0.1, 0.3  # as shares of a constant guess's loss
-_CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
+_ROWS_PER_WEIGHT = 5
 _FEW_FEATURES, _SPARSE_ROWS, _DEEP_ROWS = 8, 500, 8000
 _SIMPLEST = "nothing larger did clearly better on the held-out rows"
 
@@ -35,38 +37,83 @@ _SIMPLEST = "nothing larger did clearly better on the held-out rows"
 def search_blend(engine: Engine, given: Split) -> Choice:
     bins = bins_for(given.dataset, given.encoder)
     validation = plan_validation(Split(given.dataset, bins) if bins else given, "blend")
-    validation, trials, findings = _try_candidates(engine, validation)
-    choice = _select(validation, trials)
-    choice = replace(_straight_line(engine, choice) or choice, findings=findings)
-    if given.dataset.spec.recipe.budget:
-        return within_budget(engine, choice, BlendChoice(validation, trials[:1], findings=findings))
-    return choice
+    line = BlendChoice(validation, [_line(engine, validation)], reason=_SIMPLEST)
+    alone = one_for_each_output(validation.given)
+    if alone and not validation.targets.is_met_by(line.z):
+        return _search_each(engine, line, alone)
+    choice, own_line = _search(engine, line)
+    choice = _straight_line(engine, choice) or choice
+    return within_budget(engine, choice, own_line) if given.dataset.spec.recipe.budget else choice
+
+
+def _search_each(engine: Engine, line: BlendChoice, alone: Sequence[Dataset]) -> Choice:
+    validation, [trial] = line.validation, line.trials
+    engine.settle(replace(trial, splits=trial.splits[-1:], fits=trial.fits[-1:]))
+    parts = []
+    for dataset in alone:
+        own = validation.under(dataset)
+        parts.append(_search(engine, BlendChoice(own, [_line(engine, own)], reason=_SIMPLEST))[0])
+    straight = list(takewhile(bool, (_straight_line(engine, each) for each in parts)))
+    if len(straight) == len(parts):  # one pipeline serves them all
+        parts = list(filter(None, straight))
+    return SeparateChoice(validation, [trial], parts=parts)
+
+
+def _search(engine: Engine, line: BlendChoice) -> tuple[BlendChoice, BlendChoice]:
+    """The choice, and the line on the choice's own scale."""
+    validation, trials, findings = _try_candidates(engine, line.validation, line.trials[0])
+    choice = exact_curve(engine, line.validation, validation, trials)
+    choice = choice or replace(_select(validation, trials), findings=findings)
+    if choice.trials != line.trials and _is_a_fair_bar(line):
+        choice = replace(choice, line=line)
+    return choice, BlendChoice(validation, trials[:1], findings=findings)
+
+
+def _is_a_fair_bar(line: BlendChoice) -> bool:
+    """On its training rows. Not where it can fit their noise: with many weights, or by parting classes."""
+    given = line.validation.given
+    return (
+        given.network.layers[-1].activation == LINEAR
+        and given.rows >= _ROWS_PER_WEIGHT * given.coarse(0).units
+    )
 
 
 def _try_candidates(
-    engine: Engine, validation: Validation
+    engine: Engine, validation: Validation, line: Trial
 ) -> tuple[Validation, list[Trial], tuple[Finding, ...]]:
-    """The trials, the line first. The validation that comes back may have a `log` on its output."""
-    trials, findings = [_line(engine, validation)], []
-    if validation.targets.is_met_by(trials[0].z):
-        return validation, trials, ()
-    first = [catalogue.SHARP, catalogue.STEADY]
-    if dataset := with_log(validation.given.dataset):
-        quick, stage = [first.pop()], "Trying a logarithm"
-        logged = _on_same_folds(validation, dataset, validation.given.bins)
-        trials += _networks(engine, stage, quick, validation)
-        best, engine.best = engine.best, None  # costs on the two scales do not compare
-        rivals = [_line(engine, logged), *_networks(engine, stage, quick, logged)]
-        if finding := _case_for_log(validation, trials, logged, rivals):
-            validation, trials, findings = logged, rivals, [finding]
-        else:
-            engine.best = best
+    """The trials, the line first. The validation that comes back may have a `log` on its outputs."""
+    trials, first = [line], [catalogue.SHARP, catalogue.STEADY]
+    findings: tuple[Finding, ...] = ()
+    if validation.targets.is_met_by(line.z):
+        return validation, trials, findings
+    if names := long_tailed(validation.given.dataset):
+        validation, trials, findings = _try_logs(engine, validation, line, first.pop(), names)
     trials += _networks(engine, "Trying networks", first, validation)
     left = validation.targets.unexplained(_best(validation, trials).z)
     if left < LITTLE_NOISE and validation.targets.is_regression:
         trials += _curves(engine, validation, _best(validation, trials))
     more = _further_networks(validation, left, _best(validation, trials))
-    return validation, trials + _networks(engine, "Trying other networks", more, validation), tuple(findings)
+    return validation, trials + _networks(engine, "Trying other networks", more, validation), findings
+
+
+def _try_logs(
+    engine: Engine, plain: Validation, line: Trial, quick: Candidate, names: Sequence[str]
+) -> tuple[Validation, list[Trial], tuple[Finding, ...]]:
+    """The line and one quick network, with the logarithm of each of these outputs that gains by it."""
+    stage = "Trying a logarithm"
+    trials = [line, *_networks(engine, stage, [quick], plain)]
+    best, z = engine.best, _best(plain, trials).z
+    while names:
+        logged = plain.under(with_logs(plain.given.dataset, names))
+        engine.forget()  # costs on the two scales do not compare
+        rivals = [_line(engine, logged), *_networks(engine, stage, [quick], logged)]
+        log_z = _best(logged, rivals).z
+        findings = tuple(filter(None, (case_for_log(name, plain, z, logged, log_z) for name in names)))
+        if len(findings) == len(names):
+            return logged, rivals, findings
+        names = [each.columns[0] for each in findings]
+    engine.best = best
+    return plain, trials, ()
 
 
 def _further_networks(validation: Validation, left: float, best: Trial) -> list[Candidate]:
@@ -98,7 +145,7 @@ def _line(engine: Engine, validation: Validation) -> Trial:
     trials = [each for each in trials if not each.failure]
     if not trials:
         raise TrainingError("Diverged at epoch 1: the cost is not a number. Try `scale auto`.")
-    best, z = best_of([_kept_z(each) for each in trials], validation.targets, validation.parts)
+    best, z = best_of([each.kept_z() for each in trials], validation.targets, validation.parts)
     return replace(trials[best], honest_z=z)
 
 
@@ -109,7 +156,7 @@ def _curves(engine: Engine, validation: Validation, best: Trial) -> list[Trial]:
         [trial] = engine.validate("Trying a smooth curve", [candidate], validation)
         if trial.failure:
             break
-        z = _kept_z(trial)
+        z = trial.kept_z()
         if targets.unexplained(z) < _NO_NOISE and not stated_training(validation.given.dataset.spec).epochs:
             # With no noise, the last fit can only gain from going on.
             candidate = candidate.with_options(epochs=2 * (candidate.training.epochs or 0))
@@ -132,7 +179,7 @@ def _networks(engine: Engine, stage: str, kinds: Sequence[Candidate], validation
 def _stopped(trial: Trial, validation: Validation) -> Trial:
     folds = [each.checkpoints for each in trial.fits]
     if not all(folds):
-        return replace(trial, honest_z=_kept_z(trial))
+        return replace(trial, honest_z=trial.kept_z())
     steps = sorted({step for own in folds for step in own})
     # A fold that has stopped stays where it was.
     options = [np.concatenate([own[min(step, max(own))] for own in folds]) for step in steps]
@@ -141,39 +188,8 @@ def _stopped(trial: Trial, validation: Validation) -> Trial:
     return replace(trial, candidate=replace(trial.candidate, stop_at=steps[best]), fits=fits, honest_z=z)
 
 
-def _kept_z(trial: Trial) -> np.ndarray:
-    return np.concatenate(trial.predict(activates=False), dtype=float)
-
-
 def _best(validation: Validation, trials: Sequence[Trial]) -> Trial:
     return min(trials, key=lambda each: validation.targets.mean_loss(each.z))
-
-
-def _on_same_folds(validation: Validation, dataset: Dataset, bins: Bins) -> Validation:
-    """For the same rows under other encodings."""
-    return replace(validation, given=Split(dataset, bins))
-
-
-def _case_for_log(
-    plain: Validation, trials: Sequence[Trial], logged: Validation, rivals: Sequence[Trial]
-) -> Finding | None:
-    """Where the logarithm is the likelier account of the errors, and no worse in the data's units."""
-    z, log_z = _best(plain, trials).z, _best(logged, rivals).z
-    [column], [log_column] = plain.given.pipeline.outputs, logged.given.pipeline.outputs
-    scale, log_scale = column.scale or 1.0, log_column.scale or 1.0
-    typical = math.exp((logged.targets.y * log_scale + (log_column.center or 0.0)).mean())
-    loss = plain.targets.mean_loss(z)
-    log_loss = logged.targets.mean_loss(log_z) * (log_scale * typical / scale) ** 2  # in the units of `loss`
-    with np.errstate(all="ignore"):
-        values = logged.given.encoder.values(log_z + smearing(logged, log_z))
-        behind = plain.targets.lead(z, (values - (column.center or 0.0)) / scale)
-    # Under a very long tail, a few rows decide the squared error.
-    if not (log_loss < loss and behind < (_CLEAR if 3 * log_loss < loss else 0)):
-        return None
-    name = write_name(column.name)
-    text = f"the logarithm of {name} is predicted, since its errors grow with its size"
-    evidence = {"loss_ratio": log_loss / loss}
-    return Finding("log", text, f"column {name} floor 0", (str(column.name),), evidence, quiet=True)
 
 
 def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
@@ -185,10 +201,12 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
         return BlendChoice(validation, [line], reason=reason)
     blended = trials[1:] if is_logged(validation.given.dataset) else trials  # see `catalogue.bounded`
     most = stated_training(validation.given.dataset.spec).average or len(blended)
-    weights, z = stack(np.array([each.z for each in blended]), targets, validation.parts, most)
+    # In order, the folds lag behind a trend. Stretching z would make up for a lag that the last fit lacks.
+    calibrates = not (validation.given.dataset.is_ordered and targets.is_regression)
+    weights, z = stack(np.array([each.z for each in blended]), targets, validation.parts, most, calibrates)
     # Classes are scored by their order too, which gains more from a blend than the loss shows.
-    clear = _CLEAR if targets.is_regression else 0.0
-    is_chance = targets.lead(z, np.broadcast_to(targets.constant, z.shape)) < _CLEAR
+    clear = CLEAR if targets.is_regression else 0.0
+    is_chance = targets.lead(z, np.broadcast_to(targets.constant, z.shape)) < CLEAR
     simple = [each for each in trials if not each.candidate.averaging]
     for number, each in enumerate(simple, 1):
         rivals = (z, *(larger.z for larger in simple[number:]))
@@ -208,13 +226,11 @@ def _straight_line(engine: Engine, choice: BlendChoice) -> BlendChoice | None:
         replace(own, center=fitted.center, scale=fitted.scale) if fitted.clip and not own.clip else own
         for own, fitted in zip(dataset.schema.inputs, validation.given.pipeline.inputs, strict=True)
     )
-    if inputs == dataset.schema.inputs or not targets.is_regression:
+    if inputs == dataset.schema.inputs or not targets.is_regression or choice.is_exact:
         return None
-    unclipped = _on_same_folds(
-        validation, replace(dataset, schema=replace(dataset.schema, inputs=inputs)), {}
-    )
+    unclipped = validation.under(replace(dataset, schema=replace(dataset.schema, inputs=inputs)), {})
     line = _line(engine, unclipped)
     # A few far rows can make any gap look like chance, so the loss itself must be as low.
     if targets.mean_loss(line.z) > targets.mean_loss(choice.z) * (1 if choice.weights is None else 1.01):
         return None
-    return BlendChoice(unclipped, [line], reason=_SIMPLEST)
+    return BlendChoice(unclipped, [line], findings=choice.findings, reason=_SIMPLEST)

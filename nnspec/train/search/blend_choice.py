@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from nnspec.inference.predictor import Predictor
 from nnspec.ir.model import Member, ModelIR
-from nnspec.ir.network import Network
+from nnspec.ir.network import Network, Precision
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.writer import train_statement
 from nnspec.support.wording import plural
+from nnspec.tables.table import Table
 from nnspec.train.bins import MOST_BINS, with_fewer_bins
 from nnspec.train.candidate import Fit
 from nnspec.train.choice import Choice, run_of
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.run import HeldOut, Run
 from nnspec.train.search.candidates import stated_training
-from nnspec.train.search.outputs import smearing
+from nnspec.train.search.outputs import scaled, smearing
 from nnspec.train.splits import Split
+from nnspec.train.targets import Targets
 
 SOLVED = 0.01  # classes with this share of a constant guess's loss have nothing more to gain
 _MOST_MEMBERS, _MODEL_WEIGHTS, _ROWS_PER_MEMBER = 8, 600_000, 50
+_SAMPLE, _SURE = 500, 4.0  # rows, and the lead on them in standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,8 @@ class BlendChoice(Choice):
     weights: np.ndarray | None = None
     blended_z: np.ndarray | None = None  # of the held-out rows, under those weights
     reason: str = ""
+    is_exact: bool = False  # whether the rows have no noise
+    line: BlendChoice | None = None  # takes its place if that fits the training rows better
 
     @property
     def z(self) -> np.ndarray:
@@ -42,7 +49,7 @@ class BlendChoice(Choice):
     @cached_property
     def held_out_z(self) -> np.ndarray:
         """As the model would give it."""
-        return self.z + smearing(self.validation, self.z)
+        return self.z + self._smearing(self.validation.given)
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -52,15 +59,40 @@ class BlendChoice(Choice):
     def has_bins(self) -> bool:
         return bool(self.validation.given.bins) and any(each.candidate.bins for each in self.trials)
 
+    @property
+    def precision(self) -> Precision:
+        return self.validation.given.network.precision or ("float64" if self.weights is None else "float32")
+
+    def for_rows(self, table: Table) -> BlendChoice:
+        choice, line = super().for_rows(table), self.line
+        if line and line.validation is self.validation:  # the rows are encoded once
+            return replace(choice, line=replace(line, validation=choice.validation))
+        return replace(choice, line=line and line.for_rows(table))
+
     def held_out(self) -> HeldOut | None:
         validation = self.validation
         return validation.held_out(validation.by_fold(validation.targets.activation.of(self.held_out_z)))
 
     def fit_last(self, engine: Engine) -> BlendChoice:
+        """What did best on other rows may have stopped too soon, so it must also beat the line on its own."""
+        if self.last:
+            return self
+        choice = self._fitted(engine)
+        if self.line is None:
+            return choice
+        line = self.line._fitted(copy(engine))
+        if _fits_better(choice.last_model, line):
+            return choice
+        findings = tuple(each for each in self.findings if each.kind != "log")
+        return replace(
+            line, findings=findings, reason="what did better on the held-out rows fitted its own worse"
+        )
+
+    def _fitted(self, engine: Engine) -> BlendChoice:
         """Where there is no last fit, the fold's own fits are the members."""
         validation, leader = self.validation, self.trials[int(self.shares.argmax())]
-        if self.last or not validation.refits:
-            return replace(self, last=self.last or self.trials)
+        if not validation.refits:
+            return replace(self, last=self.trials)
         every_fold = self._members(validation.given, [each.fits for each in self.trials], has_bins=True)
         so_far = replace(leader.fits[0], members=every_fold)
         engine.settle(Trial(replace(leader.candidate, bins=MOST_BINS), [validation.given], (so_far,)))
@@ -78,14 +110,25 @@ class BlendChoice(Choice):
         trials = [self.trials[place] for place in kept]
         return replace(self, trials=trials, weights=weights, last=[last[place] for place in kept])
 
-    def model(self, split: Split, fits: Sequence[Fit]) -> ModelIR:
-        """From one fit of each kept candidate on this split."""
-        pipeline = split.pipeline
-        if not self.has_bins:
+    @cached_property
+    def last_model(self) -> ModelIR:
+        return self.model(self.last[0].splits[0], [each.fits[0] for each in self.last])
+
+    def model(
+        self,
+        split: Split,
+        fits: Sequence[Fit],
+        has_bins: bool = False,
+        gain: float = 1.0,
+        precision: Precision | None = None,
+    ) -> ModelIR:
+        """From one fit of each kept candidate on this split. The options suit it to join other models."""
+        pipeline, has_bins = split.pipeline, has_bins or self.has_bins
+        if not has_bins:
             pipeline = replace(
                 pipeline, inputs=tuple(with_fewer_bins(each, split.bins, 0) for each in pipeline.inputs)
             )
-        return ModelIR(pipeline, self._members(split, [[each] for each in fits], self.has_bins))
+        return ModelIR(pipeline, self._members(split, [[each] for each in fits], has_bins, gain, precision))
 
     def run(self) -> Run:
         place = int(self.shares.argmax())
@@ -93,18 +136,16 @@ class BlendChoice(Choice):
         run = run_of(last, self.trials[place], self.held_out())
         if last.candidate.averaging:
             run = replace(run, stop=f"Ran for the {plural(done.kept_epoch, 'epoch')} that validation chose.")
-        lines = [
-            *self._described(),
-            *(each.text for each in self.findings if each.kind == "log"),
-            self.reason,
-        ]
         return replace(
             run,
-            model=self.model(last.splits[0], [each.fits[0] for each in self.last]),
+            model=self.last_model,
             epochs=done.kept_epoch,
-            choices=as_comments(lines, run.dataset.spec),
+            choices=as_comments(list(self.described()), run.dataset.spec),
             findings=self.findings,
         )
+
+    def _smearing(self, split: Split) -> np.ndarray | float:
+        return 0.0 if self.is_exact else smearing(self.validation, self.z, split)
 
     def _counts(self) -> list[int]:
         """More runs of a network even out its luck, for as long as the model stays quick to load."""
@@ -125,27 +166,37 @@ class BlendChoice(Choice):
             counts.append(min(max(round(total * share), 1), most))
         return counts
 
-    def _members(self, split: Split, fits: Sequence[Sequence[Fit]], has_bins: bool) -> tuple[Member, ...]:
+    def _members(
+        self,
+        split: Split,
+        fits: Sequence[Sequence[Fit]],
+        has_bins: bool,
+        gain: float = 1.0,
+        precision: Precision | None = None,
+    ) -> tuple[Member, ...]:
         """`fits` are each candidate's. The weights' sum calibrates the blend, in the last layers."""
         targets, stated = self.validation.targets, split.network
-        precision = stated.precision or ("float64" if self.weights is None else "float32")
+        precision = precision or self.precision
         penalty = stated.penalty if stated.penalty and stated.penalty != "auto" else 0.0
         scale = 1.0 if self.weights is None else float(self.weights.sum())
-        shift = (1 - scale) * targets.constant + smearing(self.validation, self.z)
+        shift = (1 - scale) * targets.constant + self._smearing(split)
         tolerance = min(0.03, math.sqrt(targets.unexplained(self.z)) / 15)
         members = []
         for trial, own, share in zip(self.trials, fits, self.shares, strict=True):
             networks = [member.network for done in own for member in done.members]
             for network in networks:
-                network = _calibrated(replace(network, precision=precision, penalty=penalty), scale, shift)
+                network = _calibrated(
+                    replace(network, precision=precision, penalty=penalty), gain * scale, gain * shift
+                )
                 if has_bins:
                     network = split.coarse(trial.candidate.bins).widened(network)
                 if trial.candidate.averaging:
                     network = _rounded(network, tolerance)
                 members.append(Member(network, share / len(networks)))
-        return _with_short_shares(members)
+        shares = short_shares([each.share for each in members])
+        return tuple(Member(each.network, share) for each, share in zip(members, shares, strict=True))
 
-    def _described(self) -> Iterator[str]:
+    def described(self) -> Iterator[str]:
         for trial, share in zip(self.last, self.shares, strict=True):
             candidate, [done], what = trial.candidate, trial.fits, "a linear model"
             hidden = candidate.network.layers[:-1]
@@ -161,6 +212,22 @@ class BlendChoice(Choice):
             bins = self.validation.given.bins
             columns = plural(len(bins), "numeric column")
             yield f"up to {max(bins.values())} bins for each of {columns}, to follow bends"
+        yield from (each.text for each in self.findings if each.kind == "log")
+        yield self.reason
+
+
+def _fits_better(model: ModelIR, line: BlendChoice) -> bool:
+    """Than the line, on its training rows and in the data's units. A clear lead on a sample settles it."""
+    split = line.last[0].splits[0]
+    examples, _ = split.examples(split.best_precision)
+    for step in dict.fromkeys((max(split.rows // _SAMPLE, 1), 1)):
+        rows = slice(None, None, step)
+        table, targets = split.table.take(rows), Targets.of(split.network, examples.take(rows))
+        with np.errstate(all="ignore"):
+            z, line_z = (scaled(split, Predictor(each).values(table)) for each in (model, line.last_model))
+            if targets.lead(z, line_z) >= (_SURE if step > 1 else 0):
+                return True
+    return False
 
 
 def as_comments(lines: Sequence[str], spec: SpecIR) -> tuple[str, ...]:
@@ -191,9 +258,7 @@ def _rounded(network: Network, tolerance: float) -> Network:
     return network.with_thetas(thetas)
 
 
-def _with_short_shares(members: list[Member]) -> tuple[Member, ...]:
-    shares = [max(round(each.share, 6), 1e-6) for each in members]
+def short_shares(exact: Sequence[float]) -> list[float]:
+    shares = [max(round(each, 6), 1e-6) for each in exact]
     shares[int(np.argmax(shares))] += 1 - sum(shares)
-    return tuple(
-        Member(each.network, round(float(share), 6)) for each, share in zip(members, shares, strict=True)
-    )
+    return [round(float(share), 6) for share in shares]

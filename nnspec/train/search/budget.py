@@ -71,7 +71,7 @@ def within_budget(engine: Engine, full: BlendChoice, line: BlendChoice) -> Choic
     random, last_split = np.random.default_rng(spec.recipe.seed), full.last[0].splits[0]
     shapes = _shapes(validation.given, _importance(teacher, last_split.table, random), budget)
     shape, student = _best_student(engine, full, shapes, random)
-    z = np.concatenate(student.predict(activates=False), dtype=float)
+    z = student.kept_z()
     line_model = line.model(line.validation.given, line.trials[0].fits[:1])
     if numbers_in(line_model) <= budget and _loss(full, line.held_out_z) <= _loss(full, z):
         reason = f"nothing else within the budget did better; {_cost_of_budget(full, line.held_out_z)}"

@@ -13,6 +13,7 @@ from nnspec.train.splits import Split
 SILU = ACTIVATIONS["silu"]
 LM_WEIGHTS = 600  # the most in a network that nnspec picks for `lm`
 LITTLE_NOISE = 0.04  # 1 - R2
+CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LEAST_BLEND_ROWS = 6
 
 

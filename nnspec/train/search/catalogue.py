@@ -115,7 +115,7 @@ def lines(validation: Validation) -> list[Candidate]:
     return [as_stated(each, given, given.best_precision) for each in suggested]
 
 
-def curves(validation: Validation) -> Iterator[Candidate]:
+def curves(validation: Validation, has_noise: bool = True) -> Iterator[Candidate]:
     """Levenberg-Marquardt fits a smooth function to many digits. The second is the larger."""
     given = validation.given
     assert given.network.loss
@@ -128,7 +128,7 @@ def curves(validation: Validation) -> Iterator[Candidate]:
         curve = as_stated(suggested, given, given.best_precision)
         count = curve.network.weight_count
         work = targets * count**2 * epochs * len(validation.folds)
-        if count > min(LM_WEIGHTS, weights_per_target * targets) or work >= _CURVE_WORK:
+        if count > LM_WEIGHTS or (has_noise and count > weights_per_target * targets) or work >= _CURVE_WORK:
             return
         yield curve
 

@@ -75,8 +75,8 @@ def _search_method(engine: Engine, given: Split) -> Choice:
     if ladder := _second_ladder(given, folds, best.error):
         best = min(best, _climb(engine, ladder, validation), key=lambda trial: trial.error)
     best.succeeded()
-    if given.dataset.spec.trained and validation.added:
-        # The model may have seen these rows. They can rank the candidates, but their score is not held out.
+    if given.dataset.spec.trained and validation.added and not needs_held_out(given.dataset.spec):
+        # The model may have seen these rows. They can rank candidates and set a threshold, but give no score.
         validation = plan_validation(given, "score")
         [best] = engine.validate("Training", [best.candidate], validation)
     return Choice(validation, [best])
@@ -154,12 +154,13 @@ def _statements(candidate: Candidate, validation: Validation) -> Iterator[str]:
     yield from _layers_statement(given, candidate)
     if stated.network.penalty is None and candidate.network.penalty is not None:
         yield regularize_statement(candidate.network.penalty)
-    refit = stated_training(stated).refit or (isinstance(validation.added, Share) and validation.refits)
+    added = None if stated.trained else validation.added
+    refit = stated_training(stated).refit or (isinstance(added, Share) and validation.refits)
     dropout = candidate.recipe.dropout if stated.recipe.dropout is None else None
     *settings, train_line = recipe_statements(Recipe(replace(candidate.training, refit=refit), dropout))
     yield from settings
-    if validation.added:
-        yield source_statement("validate", validation.added)
+    if added:
+        yield source_statement("validate", added)
     yield train_line
 
 

@@ -31,38 +31,38 @@ def best_of(
 
 
 def stack(
-    candidates: np.ndarray, targets: Targets, parts: np.ndarray, most: int
+    candidates: np.ndarray, targets: Targets, parts: np.ndarray, most: int, calibrates: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """A weight for each candidate's distance from a constant z, and each part's z under the others' weights.
 
-    At most `most` are above 0. They need not add up to 1, which calibrates the blend.
+    At most `most` are above 0. They add up to 1, unless their sum `calibrates` the blend.
     """
     z = np.empty(candidates.shape[1:])
     for part in np.unique(parts):
         own = parts == part
         others = own if own.all() else ~own
         rest = targets.take(others)
-        weights = _weights(candidates[:, others], rest, most)
+        weights = _weights(candidates[:, others], rest, most, calibrates)
         z[own] = rest.constant + np.einsum("c,crk->rk", weights, candidates[:, own] - rest.constant)
-    return _weights(candidates, targets, most), z
+    return _weights(candidates, targets, most, calibrates), z
 
 
-def _weights(candidates: np.ndarray, targets: Targets, most: int) -> np.ndarray:
+def _weights(candidates: np.ndarray, targets: Targets, most: int, calibrates: bool) -> np.ndarray:
     distances = candidates - targets.constant
-    weights = _newton(distances, targets)
+    weights = _newton(distances, targets, calibrates)
     sizes = weights * distances.std(axis=1).mean(axis=1)  # a candidate that hardly varies adds little
     kept = (sizes >= _LEAST_WEIGHT * sizes.sum()) & (weights > 0)
     kept[np.argsort(-sizes)[most:]] = False
     if not kept.any():  # the constant is best, but a model needs a member
         best = np.argmin([targets.mean_loss(each) for each in candidates])
-        return np.eye(len(weights))[best] / 100
+        return np.eye(len(weights))[best] / (100 if calibrates else 1)
     if weights[~kept].any():
         weights[~kept] = 0
-        weights[kept] = _newton(distances[kept], targets)
+        weights[kept] = _newton(distances[kept], targets, calibrates)
     return weights
 
 
-def _newton(distances: np.ndarray, targets: Targets) -> np.ndarray:
+def _newton(distances: np.ndarray, targets: Targets, calibrates: bool) -> np.ndarray:
     """The weights with the least loss, none of them negative."""
     count, rows = distances.shape[:2]
     pull, even = _EVEN_PULL, np.full(count, 1 / count)
@@ -82,7 +82,7 @@ def _newton(distances: np.ndarray, targets: Targets) -> np.ndarray:
         )
         gradient = np.einsum("crk,rk->c", distances, deltas * row_weights) + 2 * pull * (weights - even)
         hessian = np.einsum("crk,drk->cd", bent * row_weights, distances) + 2 * pull * np.eye(count)
-        step, before = _solve_above_zero(hessian, hessian @ weights - gradient) - weights, least
+        step, before = _solve_above_zero(hessian, hessian @ weights - gradient, calibrates) - weights, least
         for halvings in range(_HALVINGS):
             tried = weights + step / 2**halvings
             if (lower := cost(tried)) < least:
@@ -93,11 +93,14 @@ def _newton(distances: np.ndarray, targets: Targets) -> np.ndarray:
     return weights
 
 
-def _solve_above_zero(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _solve_above_zero(matrix: np.ndarray, right: np.ndarray, any_sum: bool) -> np.ndarray:
     """Solves the equations, holding the most negative unknown at 0 until none is negative."""
     free, solution = np.ones(len(right), bool), np.zeros(len(right))
     while free.any():
         solution[free] = np.linalg.lstsq(matrix[np.ix_(free, free)], right[free])[0]
+        if not any_sum:  # by a Lagrange multiplier
+            along = np.linalg.lstsq(matrix[np.ix_(free, free)], np.ones(free.sum()))[0]
+            solution[free] += along * (1 - solution.sum()) / along.sum()
         if solution.min() >= 0:
             break
         free[solution.argmin()] = False
