@@ -1,5 +1,6 @@
 """A model + rows -> its outputs. A row's output depends on the model and on that row alone."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +12,6 @@ from nnspec.ir.spelling import write_name
 from nnspec.kernels.forward import Blend
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.table import Table
-
-_FEW_OUTPUTS = 64
 
 
 class Predictor:
@@ -46,10 +45,10 @@ class Predictor:
 
     def has_answers(self, outputs: np.ndarray) -> bool:
         """Whether all of them are finite, in the data's units too."""
-        if outputs.size <= _FEW_OUTPUTS:  # one call, since a single row takes only microseconds
-            is_safe = np.vdot(outputs, outputs) < self._safe_size**2
+        if len(outputs) == 1:  # with no call of NumPy, since a single row takes only a microsecond
+            is_safe = math.hypot(*outputs.tolist()[0]) < self._safe_size
         else:
-            is_safe = -self._safe_size < outputs.min() and outputs.max() < self._safe_size
+            is_safe = -self._safe_size < outputs.min(initial=0) and outputs.max(initial=0) < self._safe_size
         return bool(is_safe or np.isfinite(self.encoder.values(outputs)).all())
 
     def require_answers(self, table: Table, outputs: np.ndarray) -> None:

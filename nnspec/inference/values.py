@@ -28,7 +28,9 @@ def spell_value(column: Column, value: float) -> str:
         return column.categories[int(value)]
     if column.format.dates and abs(value) < 1e6:
         return str(np.datetime64(round(value * 1440), "m")).removesuffix("T00:00").replace("T", " ")
-    is_year = not column.format.unit and 1000 <= value < 3000 and value % 1 == 0
+    is_year = not column.format.unit and all(
+        1000 <= each < 3000 and each % 1 == 0 for each in (value, *(column.range or ()))
+    )
     return f"{value:.0f}" if is_year else _with_unit(value, column.format.unit, amount)
 
 
