@@ -1,11 +1,14 @@
 """The model that a bare `train` keeps is not stale, underfitted, or worse for the outputs beside it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import nnspec
 from nnspec.ir.checks import numbers_in
+from nnspec.ir.recipe import Training
 from nnspec.train.trainer import train
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::nnspec.DataWarning")]
@@ -162,6 +165,7 @@ def test_a_few_noisy_points_are_not_passed_through(seed):
 def test_a_trained_model_gets_held_out_predictions_for_its_threshold_but_no_score():
     x = np.random.default_rng(0).normal(size=(200, 2))
     rows = pd.DataFrame({"a": x[:, 0], "y": np.where(x.sum(axis=1) > 0, "yes", "no")})
-    text = nnspec.parse("outputs y; layers 1 -> 1; train").train(rows).text()
-    result = nnspec.parse(text.rstrip().removesuffix("end") + "decide yes recall 90%\ntrain\nend\n").run(rows)
+    text = nnspec.parse("outputs y; layers 1 -> 1; decide yes recall 90%; train").train(rows).text()
+    spec = nnspec.parse(text).spec
+    result = nnspec.Spec(replace(spec, recipe=replace(spec.recipe, train=Training()))).run(rows)
     assert result.run.held_out.table.rows == 200 and list(result.scores) == ["train"]

@@ -30,6 +30,7 @@ from nnspec.train.validation import Validation, plan_validation
 
 _NO_NOISE, _SOME_NOISE, _POOR = 1e-5, 0.1, 0.3  # as shares of a constant guess's loss
 _ROWS_PER_WEIGHT = 5
+_LATER_SLACK = 0.3  # of the least held-out loss
 _FEW_FEATURES, _SPARSE_ROWS, _DEEP_ROWS = 8, 500, 8000
 _SIMPLEST = "nothing larger did clearly better on the held-out rows"
 
@@ -183,9 +184,15 @@ def _stopped(trial: Trial, validation: Validation) -> Trial:
     steps = sorted({step for own in folds for step in own})
     # A fold that has stopped stays where it was.
     options = [np.concatenate([own[min(step, max(own))] for own in folds]) for step in steps]
-    best, z = best_of(options, validation.targets, validation.parts, calibrated=True)
+    # A run that has learned nothing can be the best on later rows by luck, so there it must be clearly so.
+    slack = _LATER_SLACK if _extrapolates(validation) else 0.0
+    best, z = best_of(options, validation.targets, validation.parts, calibrated=True, slack=slack)
     fits = tuple(replace(each, checkpoints={}) for each in trial.fits)
     return replace(trial, candidate=replace(trial.candidate, stop_at=steps[best]), fits=fits, honest_z=z)
+
+
+def _extrapolates(validation: Validation) -> bool:
+    return validation.given.dataset.is_ordered and validation.targets.is_regression
 
 
 def _best(validation: Validation, trials: Sequence[Trial]) -> Trial:
@@ -202,7 +209,7 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
     blended = trials[1:] if is_logged(validation.given.dataset) else trials  # see `catalogue.bounded`
     most = stated_training(validation.given.dataset.spec).average or len(blended)
     # In order, the folds lag behind a trend. Stretching z would make up for a lag that the last fit lacks.
-    calibrates = not (validation.given.dataset.is_ordered and targets.is_regression)
+    calibrates = not _extrapolates(validation)
     weights, z = stack(np.array([each.z for each in blended]), targets, validation.parts, most, calibrates)
     # Classes are scored by their order too, which gains more from a blend than the loss shows.
     clear = CLEAR if targets.is_regression else 0.0

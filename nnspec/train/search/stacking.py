@@ -17,17 +17,33 @@ _NEWTON_STEPS, _HALVINGS = 8, 5
 
 
 def best_of(
-    options: Sequence[np.ndarray], targets: Targets, parts: np.ndarray, calibrated: bool = False
+    options: Sequence[np.ndarray],
+    targets: Targets,
+    parts: np.ndarray,
+    calibrated: bool = False,
+    slack: float = 0.0,
 ) -> tuple[int, np.ndarray]:
-    """The option with the least loss, and each part's z under the one that the other parts prefer."""
+    """The option with the least loss, and each part's z under the one that the other parts prefer.
+
+    With `slack`, it is the last option whose loss is within that share of the least.
+    """
+
+    def picked(sums: np.ndarray) -> int:
+        losses = sums.min(axis=1)
+        return int(
+            np.flatnonzero(losses <= losses.min() + slack * abs(losses.min()))[-1]
+            if slack
+            else losses.argmin()
+        )
+
     versions = (targets.calibrations(z) if calibrated else z[None] for z in options)
     sums = np.array([[np.bincount(parts, losses) for losses in targets.losses(own)] for own in versions])
     sums = np.nan_to_num(sums, nan=1e300, posinf=1e300)  # options x versions x parts
     totals, z = sums.sum(axis=2), np.empty(options[0].shape)
     for part in range(sums.shape[2]):
-        preferred = (totals - sums[:, :, part]).min(axis=1).argmin()
+        preferred = picked(totals - sums[:, :, part])
         z[parts == part] = options[preferred][parts == part]
-    return int(totals.min(axis=1).argmin()), z
+    return picked(totals), z
 
 
 def stack(
