@@ -5,13 +5,16 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from nnspec.ir.checks import numbers_in_pipeline, training_conflicts
 from nnspec.ir.model import Member
 from nnspec.ir.recipe import default_precision, with_defaults
+from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Blend
+from nnspec.maths.activations import LINEAR
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support.diagnostics import TrainingError, error
 from nnspec.train.candidate import Candidate, Fit, Job, Sums
@@ -21,6 +24,7 @@ from nnspec.train.splits import Sides, Split
 from nnspec.train.validation import Validation
 
 _Outcome = Fit | TrainingError
+_Rows = TypeVar("_Rows", Examples, Examples | None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,13 +172,16 @@ class Engine:
             examples = examples.take(slice(None, None, len(examples) // candidate.most_rows + 1))
         recipe = replace(candidate.recipe, train=with_defaults(candidate.training))
         draws_curves = self._draws_curves and is_first and validation is not None
-        networks = [start.network for start in starts for _ in range(restarts)]
+        sides = zip(
+            starts, _own_rows(starts, split, examples), _own_rows(starts, split, validation), strict=True
+        )
+        runs = [each for each in sides for _ in range(restarts)]
         return [
             Job(
-                network,
+                start.network,
                 recipe,
-                examples,
-                validation,
+                own,
+                held,
                 run=split.first_run + number,
                 stop_at=candidate.stop_at,
                 averaging=candidate.averaging,
@@ -183,7 +190,7 @@ class Engine:
                 is_scaled=split.dataset.spec.columns.scale != "none",
                 sums=self.sums,
             )
-            for number, network in enumerate(networks)
+            for number, (start, own, held) in enumerate(runs)
         ]
 
 
@@ -228,6 +235,18 @@ def _starts(candidate: Candidate, split: Split) -> list[Member]:
     ]
     count = candidate.training.average or 1
     return [Member(each.network, each.share / count) for each in members or [Member(network)]] * count
+
+
+def _own_rows(starts: Sequence[Member], split: Split, rows: _Rows) -> list[_Rows]:
+    """A trained member may give only one of several quantities, so it learns the whole model's errors."""
+    last = starts[0].network.layers[-1]
+    if rows is None or len(split.dataset.spec.members) < 2 or last.activation != LINEAR or last.size == 1:
+        return [rows] * len(starts)
+    own = [Blend([Member(each.network)], expansion=rows.expansion).outputs(rows.inputs) for each in starts]
+    errors = rows.dense_targets(last.size or 1) - sum(
+        each.share * z for each, z in zip(starts, own, strict=True)
+    )
+    return [replace(rows, targets=(z + errors).astype(z.dtype)) for z in own]
 
 
 def _refuse_conflicts(candidate: Candidate, split: Split, starts: Sequence[Member]) -> None:

@@ -125,6 +125,27 @@ def test_each_of_several_outputs_is_predicted_as_it_would_be_alone(tmp_path):
     assert np.abs(together[:, 0] / new.sag - 1).mean() < 0.01
 
 
+def test_a_straight_output_on_a_long_tail_stays_straight_beside_another():
+    rows = beams(200, 0).assign(tail=np.exp(3 * np.random.default_rng(1).normal(size=200)))
+    spec = nnspec.parse("inputs length, height, tail; outputs total, noisy; train")
+    scores = spec.run(rows.assign(total=2 * rows["tail"] + rows.length)).scores
+    assert scores["validate"].outputs["total"].r2 > 0.9999
+
+
+def test_a_model_of_several_outputs_learns_further():
+    rows, new = beams(200, 0), beams(200, 1)
+    new = new.assign(noisy=new.noisy + 1, sag=new.sag * 1.2)
+    model = nnspec.parse("inputs length, height; outputs sag, noisy; train").train(rows)
+    for _ in range(2):
+        spec = nnspec.parse(model.text()).spec
+        further = nnspec.Spec(replace(spec, recipe=replace(spec.recipe, train=Training()))).train(new)
+        before, after = (
+            np.abs(each.predict(new) - new[["sag", "noisy"]].to_numpy()) for each in (model, further)
+        )
+        assert (np.mean(after, axis=0) < np.mean(before, axis=0)).all()
+        model, new = further, new.assign(noisy=new.noisy + 1, sag=new.sag * 1.2)
+
+
 def test_outputs_that_share_their_networks_each_get_their_own_log():
     run = train(
         nnspec.parse("inputs length, height; outputs noisy, sag; train average 2").dataset(beams(200, 0))

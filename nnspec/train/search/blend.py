@@ -3,9 +3,8 @@
 Each round of candidates is picked by how much the earlier ones left unexplained.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 import numpy as np
 
@@ -50,14 +49,28 @@ def search_blend(engine: Engine, given: Split) -> Choice:
 def _search_each(engine: Engine, line: BlendChoice, alone: Sequence[Dataset]) -> Choice:
     validation, [trial] = line.validation, line.trials
     engine.settle(replace(trial, splits=trial.splits[-1:], fits=trial.fits[-1:]))
-    parts = []
-    for dataset in alone:
-        own = validation.under(dataset)
-        parts.append(_search(engine, BlendChoice(own, [_line(engine, own)], reason=_SIMPLEST))[0])
-    straight = list(takewhile(bool, (_straight_line(engine, each) for each in parts)))
-    if len(straight) == len(parts):  # one pipeline serves them all
-        parts = list(filter(None, straight))
+
+    def searched(datasets: Iterable[Dataset]) -> list[BlendChoice]:
+        each_own = map(validation.under, datasets)
+        return [
+            _search(engine, BlendChoice(own, [_line(engine, own)], reason=_SIMPLEST))[0] for own in each_own
+        ]
+
+    parts = searched(alone)
+    # One pipeline serves them all, so a long tail is left unclipped only for an output that loses much by it.
+    for part in parts:
+        straight = _straight_line(engine, part.line or part)
+        if straight and _squared_error(straight) < _squared_error(part) / 2:
+            inputs = straight.validation.given.dataset.schema.inputs
+            parts = searched(replace(each, schema=replace(each.schema, inputs=inputs)) for each in alone)
+            break
     return SeparateChoice(validation, [trial], parts=parts)
+
+
+def _squared_error(choice: BlendChoice) -> float:
+    """On the held-out rows, in the data's units."""
+    values, targets = choice.validation.given.encoder.values, choice.validation.targets
+    return float(targets.weights @ np.square(values(choice.held_out_z) - values(targets.y))[:, 0])
 
 
 def _search(engine: Engine, line: BlendChoice) -> tuple[BlendChoice, BlendChoice]:
