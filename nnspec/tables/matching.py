@@ -10,7 +10,7 @@ from nnspec.ir.spelling import name_listing, write_name
 from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
-from nnspec.tables.table import Table, folded
+from nnspec.tables.table import Table, Words, folded
 
 _MADE_UP = re.compile(r"x\d+|y\d*")
 _CASED_UNIT = (
@@ -80,9 +80,10 @@ def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
     """The table, with a column under each input's name, and under each output's if asked for."""
     inputs, outputs = list(schema.input_names), list(schema.output_names)
     wanted = inputs + outputs if with_outputs else inputs
+    if table.named and all(map(table.columns.__contains__, wanted)):
+        return table
+    table = _with_needed_index(table, schema)
     if table.named:
-        if all(map(table.columns.__contains__, wanted)):
-            return table
         found = find_columns(wanted, table, {*schema.header, *outputs})
         if any(name in found for name in inputs) or not made_up(inputs):
             if table.outputs == len(outputs) and not any(name in found for name in outputs):
@@ -94,6 +95,24 @@ def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
     aligned = replace(table, columns=dict(zip(layout, table.columns.values(), strict=True)), named=True)
     _require(wanted, aligned.columns, table, outputs)
     return aligned
+
+
+def _with_needed_index(table: Table, schema: Schema) -> Table:
+    """Dates that have no name are the one input of dates that is lacking. Otherwise an index is spare."""
+    if not table.indexed and not (table.named and "x1" in table.columns):
+        return table
+    found = find_columns(schema.input_names, table, schema.output_names)
+    lacking = [str(own.name) for own in schema.inputs if own.format.dates and own.name not in found]
+    spare = [name for name in table.indexed if name not in found.values()]
+    nameless = [name for name in spare if not table.indexed[name]]
+    name, first = next(iter(table.columns.items()))
+    if name == "x1" and name not in found.values() and isinstance(first, Words) and first.dates:
+        nameless.append(name)  # as pandas writes such an index to a CSV file
+    if len(lacking) == len(nameless) == 1:
+        return replace(rename(table, {nameless[0]: lacking[0]}), named=table.named)
+    if lacking or not spare or (table.named and not made_up(schema.input_names)):
+        return table
+    return replace(table, columns={name: own for name, own in table.columns.items() if name not in spare})
 
 
 def _by_position(

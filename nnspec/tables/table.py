@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
@@ -129,6 +129,8 @@ class Table:
     text_of: Callable[[str], Any] | None = None  # serves `verbatim`
     not_missing: tuple[str, ...] = ()  # words that mean missing in the training rows, but not in these
     index: Callable[[], Table] | None = None  # a data frame's named index, for all the source's rows
+    # The columns that were a data frame's index of dates -> whether each had a name there.
+    indexed: Mapping[str, bool] = field(default_factory=dict)
 
     def place(self, row: int) -> Span:
         source_row = int(row if self.source_rows is None else self.source_rows[row])
@@ -160,6 +162,12 @@ def as_words(column: Numbers | Words) -> Words:
     codes[present] = inverse
     words = tuple(text.removesuffix(".0") for text in distinct.astype(str).tolist())
     return finite(Words(codes, words, distinct.astype(np.float64), clues=column.clues))
+
+
+def as_labels(column: Numbers | Words) -> Words:
+    """For a source that says that its cells are categories, even where they look like numbers."""
+    words = as_words(column)
+    return replace(words, numbers=np.full(len(words.words), np.nan))
 
 
 def without_unused_words(column: Words) -> Words:
@@ -221,6 +229,14 @@ def distinct_names(written: Iterable[str]) -> tuple[str, ...]:
             name = f"{stem}_{repeats[stem]}"
         taken[name] = position
     return tuple(taken)
+
+
+def with_index_named(written: list[str | None]) -> list[str]:
+    """Distinct names, where None is an index of dates. It is called `date`, but takes no column's name."""
+    given = [name for name in written if name is not None]
+    names = distinct_names([*given, *["date"] * (len(written) - len(given))])
+    own, made = iter(names), iter(names[len(given) :])
+    return [next(made if name is None else own) for name in written]
 
 
 def tidy(cell: str) -> str:

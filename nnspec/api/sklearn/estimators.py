@@ -1,6 +1,7 @@
 """A spec -> a scikit-learn classifier or regressor, whose `model_` is an nnspec Model once it is fitted."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral, Real
@@ -23,9 +24,9 @@ from nnspec.support.findings import notes_of
 from nnspec.support.wording import plural
 from nnspec.tables.cells.labels import label_index, number_in
 from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of
-from nnspec.tables.formats.objects import paired, table_of
+from nnspec.tables.formats.objects import as_one_row, paired, table_of, with_dated_index
 from nnspec.tables.matching import find_columns
-from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded, tidy
+from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded, input_names, tidy
 from nnspec.train.run import Run
 from nnspec.train.trainer import train
 
@@ -55,7 +56,7 @@ class _Estimator(BaseEstimator):
         spec = spec_of(self.spec)
         if self.random_state is not None:
             spec = replace(spec, recipe=replace(spec.recipe, seed=self._seed()))
-        inputs = table_of(self._checked(X, reset=True), "X")
+        inputs = with_dated_index(table_of(self._checked(X, reset=True), "X"), X)
         if inputs.rows == 1:
             raise ValueError("a network cannot be fitted to 1 sample")
         if sample_weight is not None:
@@ -64,6 +65,7 @@ class _Estimator(BaseEstimator):
             if (sample_weight < 0).any() or not sample_weight.any():
                 raise ValueError("sample weights must not be negative, nor all zero")
         self.model_, self._layout, run = fit_spec(spec, inputs, y, kind, sample_weight)
+        self._layout = self._layout[len(inputs.indexed) :]
         self._takes_arrays = self._layout == self.model_.model.pipeline.input_names
         self.n_iter_ = run.epochs
         self.notes_ = (run.stop, *notes_of((run.fitted or run.dataset).findings), *run.remarks)
@@ -78,6 +80,8 @@ class _Estimator(BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
             if hasattr(self, "feature_names_in_"):
                 return X
+            if hasattr(X, "iloc") and any(kind.name == "category" for kind in X.dtypes):
+                return X.set_axis(input_names(X.shape[1]) if reset else self._layout, axis=1)
             return _plain(np.asarray(X))
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
             X = np.array(X, object)  # or NumPy would turn numbers and NaN into text
@@ -88,9 +92,14 @@ class _Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,)
+        given = X
         if not is_plain or hasattr(self, "feature_names_in_"):
+            if isinstance(X, Mapping) or (hasattr(X, "iloc") and X.ndim == 1 and X.index.dtype.kind == "O"):
+                return self.model_.outputs(as_one_row(X, None, self.model_.model.pipeline.input_names)[0])
             X = self._checked(X, reset=False)
         if isinstance(X, np.ndarray) and not self._takes_arrays:
+            if hasattr(given, "iloc"):  # its index may be an input
+                return self.model_.outputs(given.set_axis(self._layout, axis=1))
             X = dict(zip(self._layout, X.T, strict=True))
         return self.model_.outputs(X)
 

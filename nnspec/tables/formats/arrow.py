@@ -16,7 +16,7 @@ from nnspec.ir.columns import TICKS_PER_SECOND, CellFormat
 from nnspec.support.diagnostics import error
 from nnspec.tables.cells.text import missing_among_numbers
 from nnspec.tables.layout.columns import column_of_seconds, column_of_values, column_of_words, words_of
-from nnspec.tables.table import Numbers, Words
+from nnspec.tables.table import Numbers, Words, as_labels
 
 _PROBE = 200  # a cast that fails is slow, so it is tried on this many cells first
 
@@ -79,7 +79,16 @@ def column_of_text(
     return replace(column, written=written) if written and isinstance(column, Numbers) else column
 
 
-def column_of_array(array: pa.Array, name: str, cell_format: CellFormat) -> Numbers | Words:
+def column_of_array(
+    array: pa.Array, name: str, cell_format: CellFormat, is_categorical: bool | None = None
+) -> Numbers | Words:
+    """A dictionary is categories, unless the caller knows better from its source."""
+    column = _as_in_csv(array, name, cell_format)
+    is_categorical = pa.types.is_dictionary(array.type) if is_categorical is None else is_categorical
+    return as_labels(column) if is_categorical else column
+
+
+def _as_in_csv(array: pa.Array, name: str, cell_format: CellFormat) -> Numbers | Words:
     """A column of any type, as it would read after being saved as CSV."""
     if pa.types.is_dictionary(array.type) and array.type.value_type in (pa.string(), pa.large_string()):
         # Not decoded, since a long word that is often repeated could fill memory.
@@ -114,6 +123,10 @@ def as_text(array: pa.Array, name: str) -> pa.Array:
             f'the column "{name}" holds {array.type}, which is neither numbers nor UTF-8 text',
             fix="leave the column out, or give each of its values a column of its own",
         ) from None
+
+
+def holds_dates(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
 def _decoded(array: pa.Array) -> pa.Array:

@@ -73,6 +73,7 @@ def join(tables: Iterable[Table]) -> Table:
         line_of=(lambda row: place_of(row).line) if first.line_of else None,
         findings=joined_findings([finding for shell in shells for finding in shell.findings]),
         place_of=place_of,
+        indexed=first.indexed,
     )
 
 

@@ -1,6 +1,6 @@
 """Arrays, lists, dicts and data frames, or the rows written in a spec, go in; a Table comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,21 +11,26 @@ from nnspec.ir.spec import Rows
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.wording import plural
 from nnspec.tables.layout.columns import UNSTATED, column_of_cells, column_of_seconds, column_of_values
+from nnspec.tables.matching import find_columns
 from nnspec.tables.table import (
     UNNAMED_INDEX,
     Numbers,
     Table,
     Words,
+    as_labels,
     distinct_names,
     input_names,
     output_names,
     ragged,
+    with_index_named,
 )
+
+_WIDEST_ROW = 100_000  # of a Series' labels, that are searched for a model's inputs
 
 
 def from_python(X: Any, y: Any = None) -> Table:
     """A numeric array is not copied. Booleans are 0 and 1 in a bare array, and words in a named column."""
-    inputs = table_of(X, "X")
+    inputs = with_dated_index(table_of(X, "X"), X)
     return inputs if y is None else paired(inputs, table_of(y, "y"))
 
 
@@ -44,9 +49,7 @@ def paired(inputs: Table, outputs: Table) -> Table:
     if any(name in inputs.columns for name in names):
         names = distinct_names([*inputs.columns, *names])[len(inputs.columns) :]
     columns = inputs.columns | dict(zip(names, outputs.columns.values(), strict=True))
-    return Table(
-        columns, inputs.rows, inputs.origin, inputs.named, len(names), inputs.matrix, index=inputs.index
-    )
+    return replace(inputs, columns=columns, outputs=len(names))
 
 
 def table_of(source: Any, origin: str, cell_format: CellFormat = UNSTATED) -> Table:
@@ -69,8 +72,10 @@ def _of_object(source: Any, origin: str, cell_format: CellFormat) -> Table:
             return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)), named=True)
         return _of_columns(list(source.items()), origin, cell_format)
     if isinstance(source, Mapping):
+        if all(map(_is_scalar, source.values())):  # one row
+            source = {name: [cell] for name, cell in source.items()}
         return _of_columns(list(source.items()), origin, cell_format)
-    if hasattr(source, "iloc") or _is_arrow(source):
+    if hasattr(source, "iloc") or _is_arrow(source) or _is_categorical(source):
         if hasattr(source, "columns") and not hasattr(source, "iloc"):
             names = getattr(source, "column_names", source.columns)
             cells = source.columns if hasattr(source, "column_names") else source.get_columns()
@@ -87,8 +92,62 @@ def _of_object(source: Any, origin: str, cell_format: CellFormat) -> Table:
     return _of_array(_as_array(source, origin), origin, cell_format)
 
 
+def as_one_row(X: Any, y: Any, inputs: Collection[str]) -> tuple[Any, Any]:
+    """A dict of cells, a Series of a model's inputs, or a flat list of them -> tables of one row.
+
+    Anything else is returned as it is.
+    """
+    if hasattr(X, "iloc") and X.ndim == 1:
+        labels = [str(label) for label in X.index[:_WIDEST_ROW]] if X.index.dtype.kind == "O" else []
+        if labels and (len(inputs) > 1 or find_columns(inputs, _headed(labels))):
+            X = X.to_frame().T  # its name is the row's place in the index, which may be a date
+        elif len(X) == len(inputs) > 1 and not _dated_levels(X):
+            X = [X.tolist()]
+        else:
+            return X, y
+    elif isinstance(X, Mapping):
+        if not all(map(_is_scalar, X.values())):
+            return X, y
+    elif isinstance(X, list | tuple | np.ndarray) and np.ndim(X[:1]) == 1 and len(X) == len(inputs) > 1:
+        if isinstance(X[0], dict | np.void):
+            return X, y
+        X = [X]
+    else:
+        return X, y
+    return X, y if y is None or isinstance(y, Mapping) else [y.to_dict() if hasattr(y, "iloc") else y]
+
+
+def _headed(names: list[str]) -> Table:
+    return Table(dict.fromkeys(names, Numbers(np.empty(0))), 0, "X")
+
+
+def _is_scalar(cell: Any) -> bool:
+    return isinstance(cell, str | bytes) or not (hasattr(cell, "__len__") or isinstance(cell, Iterator))
+
+
+def _dated_levels(source: Any) -> list[Any]:
+    """Those of a pandas index."""
+    if not hasattr(source, "iloc"):
+        return []
+    levels = map(source.index.get_level_values, range(source.index.nlevels))
+    return [level for level in levels if level.inferred_type in ("datetime64", "datetime", "date", "period")]
+
+
+def with_dated_index(table: Table, source: Any) -> Table:
+    """An index of dates comes first among the columns, as `reset_index` would put it."""
+    levels = [level for level in _dated_levels(source) if level.name not in table.columns]
+    if not levels:
+        return table
+    written = [None if level.name is None else str(level.name) for level in levels]
+    names = with_index_named([*table.columns, *written])[len(table.columns) :]
+    dates = (level.to_timestamp() if hasattr(level, "to_timestamp") else level for level in levels)
+    columns = {name: _column(own.to_series(), name, UNSTATED) for name, own in zip(names, dates, strict=True)}
+    indexed = {name: own is not None for name, own in zip(names, written, strict=True)}
+    return replace(table, columns=columns | table.columns, matrix=None, indexed=indexed)
+
+
 def _with_index(table: Table, source: Any) -> Table:
-    """An index is no column of the table, but it may say whose row each one is."""
+    """Any other index is no column of the table, but it may say whose row each one is."""
     names = source.index.names if hasattr(source, "iloc") else ()
     levels = {
         name: level for level, name in enumerate(names) if isinstance(name, str) and name not in table.columns
@@ -101,6 +160,11 @@ def _with_index(table: Table, source: Any) -> Table:
             source.index.to_frame().iloc[:, list(levels.values())].reset_index(drop=True), table.origin
         ),
     )
+
+
+def _is_categorical(cells: Any) -> bool:
+    """Whether they are a pandas Categorical, bare or in a Series."""
+    return getattr(getattr(cells, "dtype", None), "name", None) == "category"
 
 
 def _is_arrow(source: Any) -> bool:
@@ -160,6 +224,9 @@ def _of_columns(items: list[tuple[Any, Any]], origin: str, cell_format: CellForm
 
 
 def _column(cells: Any, name: str, cell_format: CellFormat) -> Numbers | Words:
+    if _is_categorical(cells):
+        codes, distinct = cells.factorize()
+        return as_labels(column_of_cells([*distinct.tolist(), None], cell_format).take(codes))
     if hasattr(cells, "iloc"):
         if cells.dtype.kind in "iuf":
             return _of_numeric_series(cells, cell_format)

@@ -1,5 +1,6 @@
 """A Parquet file goes in; batches come out."""
 
+import base64
 from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
@@ -10,9 +11,9 @@ import pyarrow.parquet as pq
 from nnspec.ir.spec import Reading
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.memory import require_memory
-from nnspec.tables.formats.arrow import as_text, column_of_array
+from nnspec.tables.formats.arrow import as_text, column_of_array, holds_dates
 from nnspec.tables.layout.columns import stated_format
-from nnspec.tables.table import UNNAMED_INDEX, Table, distinct_names
+from nnspec.tables.table import UNNAMED_INDEX, Table, with_index_named
 
 _BATCH_CELLS = 2**21
 _FEWEST_ROWS = 1024
@@ -27,13 +28,22 @@ def read_parquet(stream: BinaryIO, origin: str, reading: Reading, held: bool) ->
     file = pq.ParquetFile(
         stream, metadata=metadata, read_dictionary=texts, buffer_size=2**16, pre_buffer=False
     )
-    positions = [p for p, name in enumerate(schema.names) if not name.startswith(UNNAMED_INDEX)]
+    positions = [
+        p for p, own in enumerate(schema) if not own.name.startswith(UNNAMED_INDEX) or holds_dates(own.type)
+    ]
     # pandas stores a named index last, where it would be the default output. In its CSV files it is first.
     index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
     positions.sort(key=lambda position: schema.names[position] not in index)
     if not positions:
         raise error("the file has no columns", Span(origin))
-    names = dict(zip(distinct_names(schema.names[p] for p in positions), positions, strict=True))
+    written = [None if schema.names[p].startswith(UNNAMED_INDEX) else schema.names[p] for p in positions]
+    names = dict(zip(with_index_named(written), positions, strict=True))
+    indexed = {
+        name: own is not None
+        for (name, p), own in zip(names.items(), written, strict=True)
+        if schema.names[p] in index and holds_dates(schema[p].type)
+    }
+    categorical = _categorical(metadata, file.schema_arrow)
     batch_rows = max(_FEWEST_ROWS, min(_BATCH_CELLS // len(names), 2**17))
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     rows, unpacked = sum(g.num_rows for g in groups), sum(g.total_byte_size for g in groups)
@@ -46,12 +56,26 @@ def read_parquet(stream: BinaryIO, origin: str, reading: Reading, held: bool) ->
     for batch in batches:
         batch.validate(full=True)
         place = partial(_place, origin, start)
-        columns = {name: column_of_array(batch.column(p), name, cell_format) for name, p in names.items()}
+        columns = {
+            name: column_of_array(batch.column(p), name, cell_format, schema.names[p] in categorical)
+            for name, p in names.items()
+        }
         text_of = None if held else partial(_text, batch, names)
-        yield Table(columns, batch.num_rows, origin, place_of=place, text_of=text_of)
+        yield Table(columns, batch.num_rows, origin, place_of=place, text_of=text_of, indexed=indexed)
         start += batch.num_rows
     if start != rows:
         raise error(f"the file is damaged: it promises {rows:,} rows, but holds {start:,}", Span(origin))
+
+
+def _categorical(metadata: pq.FileMetaData, schema: pa.Schema) -> set[str]:
+    """Parquet packs any column as a dictionary, so only the writer's notes tell which were categories."""
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    names = {own.get("field_name") for own in columns if own.get("pandas_type") == "categorical"}
+    names |= {own.name for own in metadata.schema if own.logical_type.type == "ENUM"}
+    if stored := (metadata.metadata or {}).get(b"ARROW:schema"):
+        original = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+        names |= {own.name for own in original if pa.types.is_dictionary(own.type)}
+    return names
 
 
 def _cell_bytes(kind: pa.DataType) -> int:

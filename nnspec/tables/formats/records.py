@@ -16,7 +16,7 @@ from nnspec.support.diagnostics import Span, error, require
 from nnspec.support.memory import require_memory
 from nnspec.tables.formats.arrays import WIDEST
 from nnspec.tables.layout.columns import column_of_cells, column_of_values
-from nnspec.tables.table import Numbers, Table, Words, as_words, distinct_names, ragged
+from nnspec.tables.table import Numbers, Table, Words, as_labels, distinct_names, ragged
 
 _BYTES_PER_BYTE = 20  # while each cell is a Python object
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s{]+)\s*(.*)""", re.I)
@@ -146,8 +146,7 @@ def read_arff(text: str, origin: str, cell_format: CellFormat) -> Table:
             cells, cell_format if kind.lower().startswith("string") else cell_format.stored()
         )
         if first:  # labels, even where they are numbers
-            words = as_words(column)
-            column = replace(words, numbers=np.full(len(words.words), np.nan), dates=False)
+            column = replace(as_labels(column), dates=False)
         columns.append(column)
     names = distinct_names(
         re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] in "'\"" else name for name, _ in attributes

@@ -135,6 +135,12 @@ class Head:
         cells = row.filled[:_JUDGED_COLUMNS]
         return any(suits(column, cell) for column in self.inputs[:_JUDGED_COLUMNS] for cell in cells)
 
+    def take_kinds(self, inputs: Mapping[int, Column]) -> None:
+        """Once the header has placed a model's columns, they say where the numbers and dates are."""
+        quantities = {p for p, column in inputs.items() if column.kind != "categories"}
+        self.numeric = sorted(quantities.union(p for p in self.numeric if p not in inputs))
+        self.dated |= {p for p in quantities if inputs[p].format.dates}
+
     def is_answer(self, index: int, inputs: Mapping[int, Column]) -> bool:
         """Whether a cell of the row suits the model's column above it, which makes the row data."""
         row = self._fitting(index)

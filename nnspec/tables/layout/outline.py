@@ -160,6 +160,7 @@ def _whole_header(head: Head, index: int, origin: str, findings: list[Finding]) 
         findings.append(Finding("second_header", note, evidence={"reason": reason}, rows=(line,)))
         names = _joined(names, head.names_in(rows[start]))
         inputs, start = placed(head.inputs, names), start + 1
+    head.take_kinds(inputs)
     if head.is_answer(start, inputs):
         return names, start
     if head.holds_units(start):

@@ -14,9 +14,14 @@ from nnspec.tables.cells.text import MISSING_AMONG_NUMBERS, is_number
 from nnspec.tables.layout.fitted import suits
 
 _CHANCE = 1e-3  # the most that a row of answers may have of holding so many words that no other row has
+_TOOLS_CHANCE = 0.01  # that such a word is one of these
 _TOOLS_OWN = re.compile(r'(?:Open-Ended )?Response|\{"ImportId":.*')
-_QUESTION = re.compile(r".*\w.*[?？؟].*", re.S)
+_QUESTION = re.compile(r"[\w) ][?？؟]")
 _SENTENCE = 3  # words
+
+
+def _may_ask(cell: str) -> bool:
+    return len(cell.split()) >= _SENTENCE or bool(_QUESTION.search(cell))
 
 
 def holds_questions(
@@ -28,15 +33,15 @@ def holds_questions(
     """`numeric` are the positions of the columns of numbers and dates, and `inputs` are a model's."""
     filled = {p: cell for p, cell in enumerate(cells) if cell and cell not in MISSING_AMONG_NUMBERS}
     has_tools_word = any(map(_TOOLS_OWN.fullmatch, filled.values()))
-    if not below or (not has_tools_word and any(is_number(c) or is_date(c) for c in filled.values())):
+    if not below or not (has_tools_word or any(map(_may_ask, filled.values()))):
         return False
-    chance, new, asks = 1.0, set[str](), has_tools_word
+    chance, new, asks = _TOOLS_CHANCE if has_tools_word else 1.0, set[str](), has_tools_word
     for position, cell in filled.items():
         counts = Counter(row[position] for row in below if row[position])
         column = inputs.get(position)
-        if cell in counts or (column and suits(column, cell)):
-            if has_tools_word and len(counts) <= 1:  # a box to tick has its own text for its only answer
-                continue
+        if has_tools_word and counts.keys() <= {cell}:  # a box to tick has its own text for its only answer
+            continue
+        if cell in counts or is_number(cell) or is_date(cell) or (column and suits(column, cell)):
             return False
         # The share of answers that are given once is the chance of a new one. A model has seen many more.
         is_free = position not in numeric and not column
@@ -49,6 +54,6 @@ def holds_questions(
             is_sentence = len(cell.split()) >= _SENTENCE and is_longest
             # For a model, a long answer may be just a label that it has not seen.
             is_label = column is not None and column.kind == "categories"
-            asks |= bool(_QUESTION.fullmatch(cell)) or (is_sentence and not is_label)
+            asks |= bool(_QUESTION.search(cell)) or (is_sentence and not is_label)
     # One who declines to answer writes the same everywhere.
     return asks and chance < _CHANCE and (has_tools_word or len(new) > 1)

@@ -207,7 +207,7 @@ def _half_of_all(values: np.ndarray) -> list[int]:
 def _ends_of_runs(values: np.ndarray) -> list[int]:
     """The sums, if the column is runs of rows that each end in their sum. A grand total may stand beside."""
     tail = np.abs(np.nan_to_num(values[-30:]))
-    for last in (1, 2):
+    for last in (2, 1):
         # A glance spares most columns.
         if len(tail) < 6 or not tail[-last] > max(tail[-last - 1], 1.5 * np.sort(tail)[len(tail) // 2]):
             continue
@@ -216,7 +216,9 @@ def _ends_of_runs(values: np.ndarray) -> list[int]:
         row, sums = len(values) - last, []
         while row > 0:
             wanted, slack = before[row] - parts[row], _ROUNDING * parts[row]
-            start = int(np.searchsorted(before[:row], wanted - slack))
+            after = int(before[:row].searchsorted(wanted))
+            nearest = min(before[max(0, after - 1) : after + 1], key=lambda own: abs(own - wanted))
+            start = int(before[:row].searchsorted(nearest))
             if start >= row or abs(before[start] - wanted) > slack:
                 break
             sums.append(row)

@@ -42,7 +42,7 @@ def test_shapes():
         pd.DataFrame,
         lambda columns: pd.DataFrame(columns, index=[9, 8, 7]).convert_dtypes(),
         lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
-        lambda columns: pd.DataFrame(columns).astype({"w": "category", "n": "category", "day": "M8[ns]"}),
+        lambda columns: pd.DataFrame(columns).astype({"w": "category", "day": "M8[ns]"}),
         lambda columns: pd.DataFrame(columns).to_dict("records"),
         pl.DataFrame,
         lambda columns: pl.DataFrame(columns).cast({"w": pl.Categorical}),

@@ -250,3 +250,124 @@ def test_a_cell_array_of_labels_beside_the_only_matrix_is_the_output(table_from)
     scipy.io.savemat(saved := io.BytesIO(), {"data": np.eye(3), "labels": labels})
     table = table_from(saved.getvalue())
     assert table.outputs == 1 and cells(table)["y"] == ["a", "b", "a"]
+
+
+def procedures(count=60):
+    random = np.random.default_rng(2)
+    kinds = random.choice(["Cataract", "Appendectomy"], count)
+    return [[kind, *map(int, random.integers((20, 0, 900), (90, 2, 9000)))] for kind in kinds]
+
+
+PATIENTS = procedures()
+COST = sum(row[3] for row in PATIENTS)
+SPARSE = [["p", 0, 0, 0]] * 20 + [["p", 1, 1, 0]] + [["p", 0, 0, 0]] * 20
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*PATIENTS, ["Total knee replacement", 70, sum(row[2] for row in PATIENTS), 45_000]],
+        [*PATIENTS, ["Total", 70, 1, 30_000]],
+        [*PATIENTS, ["Cataract", 85, 1, COST]],
+        [*PATIENTS, ["Cataract", "inf", "inf", "inf"]],
+        [*PATIENTS, [None, None, None, "inf"]],
+        [*PATIENTS, [None, 999_999, 999_999, 999_999]],
+        [*SPARSE, ["p", 1, 1, 0]],
+        [*SPARSE[:20], [None, 3, 2.5, 7]],
+        [["MIN" if n % 7 == 6 else "NYY", 9 - n // 10, 0, 0] for n in range(90)],
+        [*(["p", n % 11, n % 11, (n + n // 11 % 2) % 11] for n in range(99)), ["p", 5, 5, 5]],
+    ],
+    ids=[
+        "a word and a sum",
+        "a word and an outlier",
+        "one equal sum",
+        "inf",
+        "inf and gaps",
+        "a code",
+        "a sparse twin",
+        "the only row",
+        "a team",
+        "a middling answer",
+    ],
+)
+def test_a_word_or_a_coincidence_costs_no_row(table_from, rows):
+    assert table_from(text_of([["kind", "a", "b", "c"], *rows])).rows == len(rows)
+
+
+def test_a_category_called_total_stays_when_the_total_goes(table_from):
+    rows = [["Total hip", *row[1:]] if n % 5 == 2 else row for n, row in enumerate(ROWS)]
+    assert table_from(text_of([HEADER, *rows, summary("Total")])).rows == len(ROWS)
+
+
+@pytest.mark.parametrize("label", ["{} Total", "{}", ""])
+def test_subtotals_of_several_levels_and_many_groups(table_from, label):
+    values, rows = np.random.default_rng(0).integers(5, 500, (30, 10, 4, 2)), []
+    for land, towns in enumerate(values):
+        for town, shops in enumerate(towns):
+            rows += [[f"T{land}-{town}", *shop] for shop in shops]
+            rows.append([label.format(f"T{land}-{town}"), *shops.sum(0)])
+        rows += [[label.format(f"L{land}"), *towns.sum((0, 1))]] if label != "{}" else []
+    rows.append(["Grand Total", *values.sum((0, 1, 2))])
+    assert cells(table_from(text_of([HEADER, *rows])))["units"] == values[..., 0].ravel().tolist()
+
+
+@pytest.mark.parametrize("top", ["sqft,lot\n", ""])
+@pytest.mark.parametrize("count", [30, 190])
+def test_a_first_row_that_looks_like_years_is_data(table_from, top, count):
+    rows = np.random.default_rng(0).integers((900, 2500), (1850, 9000), (count, 2)).tolist()
+    assert table_from(top + text_of([[1950, 2000], *rows])).rows == count + 1
+
+
+def test_years_head_even_a_few_rows(table_from):
+    table = table_from("country,1999,2000\nPeru,745,2666\nBrazil,37737,80488\nChina,212258,213766\n")
+    assert list(table.columns) == ["country", "1999", "2000"]
+
+
+ANSWERS = [[("Yes", "No")[n % 2], ("Often", "Never", "Daily")[n % 3], 20 + n] for n in range(30)]
+ASKED = ["Do you smoke?", "How often do you run?", "What is your age?"]
+
+
+@pytest.mark.parametrize(
+    ("top", "width"),
+    [
+        ([ASKED], 3),
+        ([ASKED], 2),
+        ([ASKED, [f'"{{""ImportId"":""QID{n}""}}"' for n in range(3)]], 3),
+        ([["Response", "Response", "Open-Ended Response"]], 3),
+        ([["Response", "Response"]], 2),
+        ([["Bitte geben Sie an ob Sie rauchen", "Wie oft laufen Sie", "Alter"]], 3),
+        ([["你吸烟吗？", "你多久跑一次步？"]], 2),
+    ],
+)
+def test_a_surveys_questions_are_no_answers(table_from, top, width):
+    table = table_from(text_of(row[:width] for row in [["Q1", "Q2", "Q3"], *top, *ANSWERS]))
+    assert (list(table.columns), table.rows) == (["Q1", "Q2", "Q3"][:width], 30)
+    assert [each.rows for each in table.findings if each.kind == "second_header"] == [(2,), (3,)][: len(top)]
+
+
+def test_boxes_to_tick_are_named_by_their_choices(table_from):
+    rows = [[n, "Cat" * (n % 2), "Dog" * (n % 3 > 0), row[0]] for n, row in enumerate(ANSWERS)]
+    table = table_from(text_of([["id", "Pets", None, "Smoker"], [None, "Cat", "Dog", "Response"], *rows]))
+    assert (list(table.columns), table.rows) == (["id", "Pets Cat", "Pets Dog", "Smoker"], 30)
+
+
+@pytest.mark.parametrize(
+    "first", [["Prefer not to say"] * 2, ["Why do you ask?", "Often"], ["Maybe", "Weekly"], ["Response", 54]]
+)
+def test_an_unusual_first_answer_is_kept(table_from, first):
+    assert table_from(text_of(row[:2] for row in [["Q1", "Q2"], first, *ANSWERS])).rows == 31
+
+
+@pytest.mark.parametrize(
+    ("text", "known", "name"),
+    [
+        ('# of baths,"a, b"\n1.5,2\n2.5,3\n', (), "# of baths"),
+        ("# rooms,a\n1,2\n2,3\n", (), "# rooms"),
+        ("# size,a\n1.5,2\n2.5,3\n", (), "size"),
+        ("# size,a\n1.5,2\n2.5,3\n", ("# size",), "# size"),
+        ("# of rooms,a\n1,2\n2,3\n", ("of rooms",), "of rooms"),
+    ],
+)
+def test_a_hash_that_means_number_is_part_of_the_name(table_from, text, known, name):
+    table = table_from(text, known=known)
+    assert (next(iter(table.columns)), table.rows) == (name, 2)
