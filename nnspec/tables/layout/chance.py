@@ -27,26 +27,30 @@ _SAME_COLUMN = 0.999  # the correlation from which a second column says nothing 
 
 
 class Odds(NamedTuple):
-    """Logarithms. Each has a row for each span (the run above, the run below, all the data)."""
+    """Logarithms, with a row for each span: the run above, the run below, and all the data."""
 
     own: np.ndarray  # of each row; NaN where the span is empty
     pooled: np.ndarray  # its share of the odds of all the rows, in which equal rows count once
+    flawless: np.ndarray  # whether all its cells agree, even if that proves nothing, as after a run of one
 
 
 def log_odds(numbers: list[np.ndarray], rows: np.ndarray, named: np.ndarray, is_data: np.ndarray) -> Odds:
     """`named` is the index of the statistic that each row's label names, or -1. Runs end at the `rows`."""
     data = np.flatnonzero(is_data)
     if not len(data):
-        return Odds(*np.full((2, 3, len(rows)), np.nan))
+        return Odds(*np.full((2, 3, len(rows)), np.nan), np.zeros((3, len(rows)), bool))
     cuts = np.concatenate([[0], np.searchsorted(data, rows), [len(data)]])
     tried = [n for n, name in enumerate(STATISTICS) if n in named or name in _UNNAMED]
     is_named = np.equal.outer(tried, named)[:, None]
     odds, size = np.zeros((len(tried), 3, len(rows))), np.ones((3, len(rows)))
     hopeless = np.log(_HOPELESS / (_ONE_CELL if is_named.any() else 1))
-    fingerprint = np.zeros(len(rows))
+    # A row called Total may hold averages, but one called Max is no median.
+    is_allowed = is_named | (named < 0) | np.outer(np.less(tried, 2), named < 2)[:, None]
+    flawless, fingerprint = is_allowed.repeat(3, axis=1), np.zeros(len(rows))
     for given, column in _informative(numbers, rows, data):
         cells = _Cells(given, column, cuts)
         each = np.array([cells.odds(STATISTICS[n], named == n) for n in tried])
+        flawless &= (each >= 1) | np.isnan(given)
         # A row of totals may hold averages where sums make no sense, and the other way round.
         each = np.maximum(np.maximum(each, _SELDOM), np.minimum(each[:2].max(0), 1))
         each[0] = np.maximum(each[0], _SELDOM * each[1])
@@ -58,9 +62,9 @@ def log_odds(numbers: list[np.ndarray], rows: np.ndarray, named: np.ndarray, is_
     odds[0] += np.log(np.minimum(size, _SIZE))
     lengths = np.diff(cuts)
     is_empty = np.array([lengths[:-1], lengths[1:], np.full(len(rows), len(data))]) == 0
-    own = np.where(is_empty, np.nan, odds.max(0))
+    own = np.where(is_empty, np.nan, np.where(is_allowed, odds, -np.inf).max(0))
     _, kinds, copies = np.unique(fingerprint, return_inverse=True, return_counts=True)
-    return Odds(own, own / copies[kinds])
+    return Odds(own, own / copies[kinds], flawless.any(0) & ~is_empty)
 
 
 def _informative(
@@ -161,7 +165,7 @@ class _Cells:
             chance = np.maximum(chance, 1 / self.count)
         # A row that is average in one column is often so in the next, which only a label rules out.
         exact = np.maximum(np.where(is_named, _USUALLY, _SELDOM) / chance, 1)
-        odds = np.where(self._is_exact(error), exact, np.minimum(_SELDOM / chance, 1))
+        odds = np.where(self._is_exact(error), exact, np.minimum(_SELDOM / chance, _USUALLY))
         return np.where(is_named | (statistic in _UNNAMED), np.nan_to_num(odds), 0)
 
     @cached_property

@@ -37,12 +37,14 @@ _GLANCED_ROWS = 50  # of a larger set, of which some must agree before the rest 
 _MOST_TRIED = 12  # of the labels that recur, and of the labelled rows one by one
 
 _PROOF = 1e4  # the odds against chance at which a row is dropped
-_BORNE_OUT = 0.8  # the share of a set of rows that must agree, for them to prove one another
+# For rows to prove one another, this share must agree, and that share must have clear odds each.
+_AGREEING, _CLEAR, _CLEAR_ODDS = 0.8, 0.3, 5
 # The odds that a row has before its numbers are seen. None is proof.
-_WORD = 30  # its label has a word such as Total, or it has gaps
-_BARE_AVERAGE, _BARE_TOTAL = 100, 1500  # it closes the table, and its label says nothing else
+_WORD = 30  # its label has a word such as Total, or is blank or its own
+_CLOSING_GAPS = 300  # it closes the table, and is blank where no other row is
+_BARE_AVERAGE, _BARE_TOTAL = 300, 1500  # it closes the table, and its label says nothing else
 _MISPLACED = 5000  # such a label stands among numbers or dates
-_AFTER_SUMMARY = 100  # a further factor for these three
+_AFTER_SUMMARY = 100  # a further factor for such a label
 
 
 class Summary(NamedTuple):
@@ -64,6 +66,7 @@ class _Suspects(NamedTuple):
     rows: np.ndarray
     odds: float = 1
     tries: int = 1  # how many such sets there are
+    fenced: bool = False  # the summaries that were found end runs too
     searched: bool = False  # their runs were chosen so as to add up
 
 
@@ -73,19 +76,23 @@ def find_totals(columns: list[Numbers | Words], numbers: list[np.ndarray]) -> di
     labels = _labels(columns, len(is_data))
     with np.errstate(all="ignore"):
         for _ in range(_MOST_LEVELS):  # without its subtotals, a table shows the totals of the next level
-            count, tried = len(found), set[bytes]()
-            for suspects in _suspects(columns, numbers, labels, is_data):
-                rows = suspects.rows[is_data[suspects.rows]]
-                if 0 < len(rows) < len(is_data) - count - 1 and rows.tobytes() not in tried:
-                    tried.add(rows.tobytes())
-                    proven = _proven(suspects._replace(rows=rows), numbers, labels, is_data)
-                    found |= {row: Summary(bool(labels.named[row] >= 0), own) for row, own in proven.items()}
-                    is_data[list(proven)] = False
-                    if proven:
-                        break
-            if len(found) == count:
+            sets = _distinct(_suspects(columns, numbers, labels, is_data), len(is_data) - len(found))
+            proven = next(filter(None, (_proven(each, numbers, labels, is_data) for each in sets)), None)
+            if not proven:
                 break
+            found |= {row: Summary(bool(labels.named[row] >= 0), own) for row, own in proven.items()}
+            is_data[list(proven)] = False
     return found
+
+
+def _distinct(sets: Iterator[_Suspects], count: int) -> Iterator[_Suspects]:
+    """Each once, if it leaves at least two of the `count` rows to be summarised."""
+    tried = set()
+    for suspects in sets:
+        key = suspects.rows.tobytes(), suspects.fenced
+        if 0 < len(suspects.rows) < count - 1 and key not in tried:
+            tried.add(key)
+            yield suspects
 
 
 def _proven(
@@ -94,23 +101,27 @@ def _proven(
     """The rows whose odds are proof, alone or together, each with the logarithm of those odds."""
     rows, others = suspects.rows, is_data.copy()
     others[rows] = False
+    if suspects.fenced:
+        rows = np.flatnonzero(~others)
     if len(rows) > 4 * _GLANCED_ROWS:
         first, end = rows[:_GLANCED_ROWS], rows[_GLANCED_ROWS]
         glance = log_odds(numbers, first, labels.named[first], others[:end]).own
         if (glance > 0).sum(1).max() < _GLANCED_ROWS / 4:
             return {}
-    own, pooled = log_odds(numbers, rows, labels.named[rows], others)
+    own, pooled, flawless = log_odds(numbers, rows, labels.named[rows], others)
     if suspects.searched:
         pooled = pooled - np.log(np.count_nonzero(others) / len(rows) + 1)
     before = np.maximum(labels.odds[rows], suspects.odds)
-    before[(before > _WORD) & ~is_data[rows - 1] & (rows > 0)] *= _AFTER_SUMMARY
+    before[(labels.odds[rows] > _WORD) & ~is_data[rows - 1] & (rows > 0)] *= _AFTER_SUMMARY
     before /= suspects.tries
     alone = own + np.log(before / len(rows))
-    together = np.nansum(pooled, axis=1, keepdims=True) + np.log(before.min())
-    agrees = own >= 0
-    is_borne_out = agrees.sum(1, keepdims=True) >= _BORNE_OUT * np.isfinite(own).sum(1, keepdims=True)
+    together = np.nansum(pooled.clip(-np.log(_PROOF)), axis=1, keepdims=True) + np.log(before.min())
+    is_clear = own >= np.log(_CLEAR_ODDS)
+    agrees, judged = is_clear | flawless, (~np.isnan(own)).sum(1, keepdims=True)
+    is_borne_out = agrees.sum(1, keepdims=True) >= _AGREEING * judged
+    is_borne_out &= is_clear.sum(1, keepdims=True) >= np.maximum(2, _CLEAR * judged)
     odds = np.fmax(-np.inf if suspects.searched else alone, np.where(agrees & is_borne_out, together, np.nan))
-    is_proven = odds >= np.log(_PROOF)
+    is_proven = (odds >= np.log(_PROOF)) & is_data[rows]
     span = max(range(len(odds)), key=lambda span: own[span, is_proven[span]].clip(1).sum())
     return dict(zip(rows[is_proven[span]].tolist(), odds[span, is_proven[span]].tolist(), strict=True))
 
@@ -122,10 +133,10 @@ def _suspects(
     labelled = left[labels.named[left] >= 0]
     yield _Suspects(labelled)
     for rows in labels.recurring[:_MOST_TRIED]:  # one may be a category, and another a subtotal's
-        yield _Suspects(rows)
+        yield _Suspects(rows[is_data[rows]])
         yield _Suspects(np.setdiff1d(labelled, rows))
-    yield _Suspects(_closing_with_gaps(columns, left), _WORD)
-    yield _Suspects(_with_odd_labels(columns, left), _WORD)
+    yield _Suspects(_closing_with_gaps(columns, left), _CLOSING_GAPS)
+    yield from (_Suspects(rows, _WORD) for rows in _with_odd_labels(columns, left))
     for values in numbers[:_SEARCHED_COLUMNS] + numbers[_SEARCHED_COLUMNS:][-_SEARCHED_COLUMNS:]:
         values = values if len(left) == len(values) else values[left]
         yield _Suspects(left[_ends_of_runs(values)], searched=True)
@@ -135,6 +146,8 @@ def _suspects(
         yield from (_Suspects(left[-1:]), _Suspects(left[:1]))
     for row in labelled[::-1][:_MOST_TRIED]:
         yield _Suspects(np.array([row]), tries=len(labelled))
+        if len(left) < len(is_data):  # a row of data with such a word may have cut its run in two
+            yield _Suspects(np.array([row]), tries=len(labelled), fenced=True)
 
 
 def _labels(columns: list[Numbers | Words], rows: int) -> _Labels:
@@ -184,15 +197,14 @@ def _closing_with_gaps(columns: list[Numbers | Words], rows: np.ndarray) -> np.n
     return tail[len(tail) - int(np.argmin(gaps[::-1])) :]
 
 
-def _with_odd_labels(columns: list[Numbers | Words], rows: np.ndarray) -> np.ndarray:
-    """A blank or a word of its own, in the first column of labels that recur."""
+def _with_odd_labels(columns: list[Numbers | Words], rows: np.ndarray) -> Iterator[np.ndarray]:
+    """In the first columns of labels, the few rows with a blank; then also those with a word of their own."""
     for column in columns[:2]:
         if isinstance(column, Words) and not holds_numbers(column):
             codes = column.codes[rows]
-            is_odd = (codes < 0) | (np.bincount(codes + 1)[codes + 1] == 1)
-            if 0 < 3 * np.count_nonzero(is_odd) <= len(rows):
-                return rows[is_odd]
-    return rows[:0]
+            for is_odd in (codes < 0, (codes < 0) | (np.bincount(codes + 1)[codes + 1] == 1)):
+                if 3 * np.count_nonzero(is_odd) <= len(rows):
+                    yield rows[is_odd]
 
 
 def _half_of_all(values: np.ndarray) -> list[int]:

@@ -294,6 +294,19 @@ def test_a_word_or_a_coincidence_costs_no_row(table_from, rows):
     assert table_from(text_of([["kind", "a", "b", "c"], *rows])).rows == len(rows)
 
 
+def test_a_real_row_does_not_go_with_the_subtotals_around_it(table_from):
+    rows = below_each("{} Total".format)
+    rows[12] = ["All Saints", *rows[12][1:]]
+    assert cells(table_from(text_of([HEADER, *rows])))["units"] == [row[1] for row in ROWS]
+
+
+@pytest.mark.parametrize("label", ["Max", "Average", None])
+def test_many_rows_that_show_nothing_do_not_prove_one_another(table_from, label):
+    flags = (np.random.default_rng(0).random((400, 9)) < 0.1).astype(int)
+    rows = [[label if n % 7 == 3 else "p", *row] for n, row in enumerate(flags)]
+    assert table_from(text_of([list("abcdefghij"), *rows])).rows == 400
+
+
 def test_a_category_called_total_stays_when_the_total_goes(table_from):
     rows = [["Total hip", *row[1:]] if n % 5 == 2 else row for n, row in enumerate(ROWS)]
     assert table_from(text_of([HEADER, *rows, summary("Total")])).rows == len(ROWS)
