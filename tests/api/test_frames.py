@@ -80,7 +80,7 @@ def test_estimators_keep_categories(names):
 
 
 DAYS = pd.date_range("2024-01-01", periods=60)
-SALES = 10 * (DAYS.weekday.to_numpy() == 5) + X
+SALES = 10 * (DAYS.day_of_week.to_numpy() == 5) + X
 
 
 @pytest.mark.parametrize(

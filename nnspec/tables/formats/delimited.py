@@ -136,7 +136,7 @@ def _read_head(stream: BinaryIO, skip: int, origin: str) -> tuple[bytes, int, bo
 
 def _after_blank_lines(lines: list[str], start: int, first_data: int) -> int:
     """The line after the header's last. Blank lines below it stay, to be counted."""
-    while first_data > start and not lines[first_data - 1].strip(" \t\n,;|"):
+    while first_data > start and not lines[first_data - 1].replace('""', "").strip(" \t\n,;|"):
         first_data -= 1
     return first_data
 

@@ -118,7 +118,7 @@ class Head:
         if row is None:
             return None
         if self.inputs:  # a model knows its names, so only pandas's 0, 1, 2 can stand in for them
-            if self.suits_the_model(row):
+            if self.suits_the_model(row) or self.no_number.issuperset(row.filled):
                 return index if "0" in row.cells[:2] and self._counts_columns(row) else None
         elif self._counts_columns(row) or (not expects_names and self._marks_a_scale(row)):
             return index

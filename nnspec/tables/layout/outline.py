@@ -11,7 +11,14 @@ from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.text import EITHER_WAY, PLAIN_NUMBER, is_number, marks_shown, numeral
+from nnspec.tables.cells.text import (
+    EITHER_WAY,
+    MISSING_AMONG_NUMBERS,
+    PLAIN_NUMBER,
+    is_number,
+    marks_shown,
+    numeral,
+)
 from nnspec.tables.layout.fitted import fitted_inputs, placed, suits
 from nnspec.tables.layout.head import HEAD_ROWS, Head, Row, usual_width
 from nnspec.tables.layout.rows import refuse_table_beside
@@ -35,6 +42,7 @@ _TRIED_CHARACTERS, _FEWEST_LINES, _MOST_LINES = 20_000, 8, 60  # each separator 
 _ONE_COLUMN = 0.45  # its merit, just under that of any separator which splits half the rows evenly
 _CLOSE = 0.1  # a rival within this of the best is offered in its place
 _SPACE_HANDICAP = 0.25  # text has spaces of its own
+_MODELS_WIDTH = 0.5  # for giving as many columns as a model takes
 _NAMES_ROWS = re.compile(r"(?:id|index|name|no|nr)$", re.I)
 
 
@@ -81,6 +89,8 @@ def find_outline(
         count = max((position + 1 for position in used if position < width), default=0)
         # An empty last column is a trailing separator, unless the caller expects that column.
         expected = [len(header)] if header else [n for n in range(count, width + 1) if f"x{n}" in known]
+        if head.inputs and not expected:
+            expected = [n for n in _widths(known) if n >= count][:1]
         count = max([count, *(n for n in expected if n <= width)])
         named = header is not None and len(header) == count
         names = dict(enumerate(distinct_names(header) if header and named else input_names(count)))
@@ -111,8 +121,8 @@ def _header_row(
     index = head.row_of_words() if by_name is None else by_name
     if header:
         return (index if index is not None and head.repeats(head.rows[index], header) else None), []
-    if by_name is None and index is not None and _is_all_labels(head, head.rows[index]):
-        index = None
+    if index is not None and _is_all_labels(head, head.rows[index]):
+        index = by_name = None
     if index is None:
         index = head.likely_header(bool(known))
     if index is None or by_name is not None:
@@ -126,8 +136,10 @@ def _header_row(
 
 
 def _is_all_labels(head: Head, row: Row) -> bool:
-    """Whether its words over numbers are a model's labels, as "more" is beside 1, 2 and 3."""
-    words = [cell for cell in row.filled if not is_number(cell)] if head.inputs else []
+    """Whether its words are a model's labels and not its names, as "more" is beside 1, 2 and 3."""
+    if not head.inputs or 2 * len(head.known.intersection(map(folded, row.filled))) >= len(head.inputs):
+        return False
+    words = [cell for cell in row.filled if not is_number(cell)]
     return bool(words) and all(any(suits(column, word) for column in head.inputs) for word in words)
 
 
@@ -251,9 +263,15 @@ def find_separator(lines: list[str], known: Collection[str]) -> tuple[str, list[
         lines = lines[: min(count, _MOST_LINES)]
     text, wanted = "".join(lines), set(map(folded, known))
     splits = {each: split_rows(lines, 1, each) for each in _TRIED if each in text or each == NO_SEPARATOR}
-    if _is_one_input(splits[NO_SEPARATOR], fitted_inputs(known)):
+    inputs = fitted_inputs(known)
+    if _is_one_input(splits[NO_SEPARATOR], inputs):
         return NO_SEPARATOR, []
     merits = {each: _merit(rows, each, wanted) for each, rows in splits.items()}
+    if inputs:
+        for each, rows in splits.items():
+            merits[each] += _MODELS_WIDTH * any(
+                {len(row.cells) for row in rows} == {n} for n in _widths(known) if n > 1
+            )
     best = max(merits, key=merits.__getitem__)
     rivals = [each for each in merits if each not in (best, NO_SEPARATOR) and merits[each] > 0]
     if best == NO_SEPARATOR or (best == "," and not rivals):
@@ -265,6 +283,11 @@ def find_separator(lines: list[str], known: Collection[str]) -> tuple[str, list[
     return best, [Finding("separator", note, evidence=evidence, option=option, quiet=True)]
 
 
+def _widths(known: Collection[str]) -> list[int]:
+    """Of a model's files: its inputs alone, or its training file's columns without the target or with it."""
+    return sorted({len(fitted_inputs(known)), len(known) - 1, len(known)})
+
+
 def _is_one_input(rows: list[Row], inputs: list[Column]) -> bool:
     """Whether whole lines are the name or the cells of a model's only input, as `2,125` may be."""
     if len(inputs) != 1 or not rows:
@@ -274,6 +297,7 @@ def _is_one_input(rows: list[Row], inputs: list[Column]) -> bool:
     name = name.removeprefix("# ")
     if any(re.search(rf'(^|[,;| ])"?{re.escape(name)}"?($|[,;| ])', line) for line in top if line != name):
         return False  # it is one name among others
+    lines = [line for line in lines if line not in MISSING_AMONG_NUMBERS]
     return name in top or 2 * sum(suits(inputs[0], line) for line in lines) > len(lines)
 
 
