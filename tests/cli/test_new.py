@@ -76,9 +76,34 @@ def test_a_subjects_id_groups_the_splits_and_is_not_taken_for_the_output(nnspec,
     assert lines == ['data "rows.csv"', "outputs ill", "group by patient_id", "test 20%", "train"]
 
 
-@pytest.mark.parametrize(
-    ("last", "named"), [([""] * 60, "price"), ([*np.arange(59) / 7, "call us"], "call us")]
-)
-def test_a_last_column_that_cannot_be_read_is_not_passed_over(nnspec, write, last, named):
-    ran = nnspec("new", write("rows.csv", csv_text(a=np.arange(60) / 3, b=np.arange(60) / 9, price=last)))
-    assert ran.status == 2 and named in ran.err
+def test_a_stray_word_in_the_last_column_does_not_pass_it_over(nnspec, write, folder):
+    price = [*np.arange(59) / 7, "call us"]
+    lines = statements_for(nnspec, write, folder, a=np.arange(60) / 3, b=np.arange(60) / 9, price=price)
+    assert lines[1:3] == ["outputs price", 'column price missing "call us"']
+
+
+def test_an_empty_last_column_is_named_in_a_comment(nnspec, write, folder):
+    lines = statements_for(nnspec, write, folder, a=np.arange(60) / 3, b=np.arange(60) / 9, price=[""] * 60)
+    assert "outputs b" in lines and "left out price: empty" in (folder / "rows.nn").read_text()
+
+
+DOUBTFUL = {
+    "times and dates": [f"{n % 24}:{n:02}" + f" {n} Mar" * (n % 4 == 0) for n in range(60)],
+    "two units": [f"{n} {'kg' if n % 2 else 'lb'}" for n in range(60)],
+    "infinity": [*range(59), "inf"],
+    "a bad date": [*np.datetime64("2024-01-01") + np.arange(59), "soon"],
+}
+
+
+@pytest.mark.parametrize("cells", DOUBTFUL.values(), ids=DOUBTFUL)
+def test_a_column_that_raises_a_fault_is_ignored_with_a_comment(nnspec, write, folder, cells):
+    a, b, y = np.random.default_rng(0).normal(size=(3, 60))
+    lines = statements_for(nnspec, write, folder, a=a, odd=cells, b=b, odder=cells, y=y)
+    assert "ignore odd, odder" in lines and "# odder is ignored, since" in (folder / "rows.nn").read_text()
+    assert library.load("rows.nn").dataset().schema.input_names == ("a", "b")
+
+
+def test_codes_are_read_as_missing_with_a_comment(nnspec, write, folder):
+    a, y = np.where(np.arange(60) % 9, np.random.default_rng(0).random((2, 60)), -999)
+    lines = statements_for(nnspec, write, folder, a=np.roll(a, 1), y=y)
+    assert {'column a missing "-999"', 'column y missing "-999"'} < set(lines)

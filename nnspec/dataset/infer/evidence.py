@@ -22,6 +22,8 @@ FIXED = 0.98  # a column that explains more of a target than this all but gives 
 FEW_VALUES = 20  # so many may be classes or the steps of a scale, however few the rows
 _CLASSES_PER_ROW = 0.9  # past this, hardly a class has a second row to learn from
 _MOST_COLUMNS, _MOST_LABELS = 16, 12  # that are measured, so that a wide table costs little more
+_BENDS, _ROWS_PER_BEND = 4, 15  # of the curve that shows a trend
+_ROWS_PER_LABEL = 3  # labels with fewer would explain any target
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|#")
 _ID = "(?:[ug]u)?id|identifier|key"
@@ -47,7 +49,7 @@ _HINTS: dict[Hint, str] = {
     rf"|({_ID}) ({_SUBJECTS})|{_PERSONS}|pid|mrn|ssn|usubjid",
     "code": rf"(.* )?(zip|postal|post ?code|plz|fips|icd|sku|({_KINDS}|{_CODED}) ?({_ID}|code))( ?code)?"
     "|.*zipcode",
-    "id": rf"(.* )?({_ID})|id .*",
+    "id": rf"(.* )?({_ID})|id (?!(mm|cm|m|um|nm|in|inch|inches|ft)$).*",  # or an inner diameter
     "row": rf"index|idx|{_NUMBER}|rownames?|rowid|unnamed.*|({_RECORDS}) ?(index|{_NUMBER})"
     "|row|record|obs|observation|sample|case|serial",
     "kind": rf"(.* )?({_KINDS})( name)?",
@@ -155,3 +157,34 @@ def difference(first: np.ndarray, second: np.ndarray, measured: Sequence[np.ndar
             gaps = np.abs(ones.mean(axis=1) - others.mean(axis=1))
             largest = max(largest, float((gaps / np.maximum(error, 1e-9)).max()))
     return largest
+
+
+def trend(measure: np.ndarray) -> float:
+    """How far a measure rises, falls or bends along its rows, in standard errors."""
+    count = measure.shape[1]
+    degree = min(_BENDS, count // _ROWS_PER_BEND + 1)
+    curves, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, count), degree + 1, increasing=True))
+    measure = measure - measure.mean(axis=1, keepdims=True)
+    fitted, total = np.square(measure @ curves[:, 1:]), np.square(measure).sum(axis=1)
+    noise = np.maximum(total - fitted.sum(axis=1), 1e-9 * total + 1e-9) / max(count - degree - 1, 1)
+    return float(np.sqrt(fitted.max(axis=1) / noise).max())
+
+
+def unexplained(table: Table, columns: Sequence[Column], targets: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """What is left of each measure, once each column's own effect is taken from it."""
+    effects: list[np.ndarray] = []
+    for column in columns[:: math.ceil(len(columns) / _MOST_COLUMNS) or 1]:
+        cells = cells_of(table, column)
+        if isinstance(cells, Numbers):
+            ranks = ranks_of(cells.values)
+            effects.append(ranks - ranks.mean())
+        elif label_count(cells.codes) <= table.rows / _ROWS_PER_LABEL:
+            effects.append(cells.codes + 1)
+    left = [each - each.mean(axis=1, keepdims=True) for each in targets]
+    for values in (values for each in left for values in each):
+        for effect in effects * 2:  # a second round serves columns that go together
+            if effect.dtype.kind == "f":
+                values -= effect * (effect @ values) / max(effect @ effect, 1e-9)
+            else:
+                values -= (np.bincount(effect, values) / np.maximum(np.bincount(effect), 1))[effect]
+    return left

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -18,10 +19,18 @@ from nnspec.dataset.infer.evidence import (
     label_count,
     measures,
     recurring,
+    unexplained,
 )
 from nnspec.dataset.infer.formats import holds_dates, with_format
-from nnspec.dataset.infer.ids import first_counts_rows, is_row_id
-from nnspec.dataset.infer.kinds import are_codes, are_versions, is_text, kind_finding, with_aliases
+from nnspec.dataset.infer.ids import Verdict, counts_rows, first_counts_rows, is_row_id, is_sorted, judge
+from nnspec.dataset.infer.kinds import (
+    are_codes,
+    are_versions,
+    is_text,
+    kind_finding,
+    with_aliases,
+    with_open_ends,
+)
 from nnspec.dataset.network import scale_of, stated_width
 from nnspec.dataset.roles import Roles, as_quantity, unnamed_columns
 from nnspec.features.categories import ABSENT, blanks_are_a_category
@@ -43,10 +52,13 @@ _FEWEST_UNIQUE = 12  # distinct values, above which a column may be mostly uniqu
 _FEWEST_ALL_UNIQUE = 6  # the same where none recurs
 _RECURRING_SHARE = 0.45  # of the rows; where so many have a label that recurs, any number of labels is usable
 _SMALLEST_CODE, _FEWEST_CODES = 1000, 50  # for numbers to be codes by their effects alone
+_YEARS = (1500, 2200)
 _NEIGHBOURS = 4  # such codes are also pooled, so many at a time
 _OWN_EFFECT = 0.2  # and they must explain this much more of the target alone than pooled
 _FEW_ROWS = 30  # in fewer, two blanks are enough for an indicator, and otherwise three
 _MOST_INDICATORS = 32  # more are not added on the mere chance that they matter
+_MOST_COUNTERS = 30  # the first columns, and the last, that are tried as counters of rows
+_QUANTILES = 5  # of a quantity, which stand in for classes
 _TELLS_CLASSES_APART = 0.2  # the share of an input's variance that lies between the classes
 
 # Why a column is left out -> how a note says it.
@@ -113,6 +125,7 @@ class _Inputs:
     def __init__(self, spec: SpecIR, table: Table, roles: Roles, outputs: tuple[Column, ...]) -> None:
         self._spec, self._table, self._roles, self._outputs = spec, table, roles, outputs
         self._is_listed = bool(spec.columns.inputs) or isinstance(spec.sources.data, Rows)
+        self._verdicts: dict[object, Verdict] = {}
 
     def choices(self, width: int) -> Iterator[Choice]:
         table, first = self._table, next(iter(self._table.columns))
@@ -160,8 +173,9 @@ class _Inputs:
                 findings.append(self._blanks_only(column, reason))
             else:
                 left_out.setdefault(reason, []).append(column)
+        if ids:
+            self._refuse_doubtful_counter(inputs, extras)
         if extras:
-            self._refuse_doubtful_counter(inputs)
             inputs = self._with_indicators(inputs)
         return tuple(inputs), [*(self._left_out(own, reason) for reason, own in left_out.items()), *findings]
 
@@ -194,12 +208,12 @@ class _Inputs:
                 raise error(cause, self._spec.place("inputs", "data"), "take it out of the inputs")
             return "empty"
         is_alone = len(self._roles.inputs) == 1
-        if extras and name in self._roles.subjects and not is_alone:
+        if extras and name in self._roles.subjects and not is_alone and not self._is_measured(column):
             return "subject_ids"
         if not self._may_leave_out(column):
             return None
         if isinstance(cells, Numbers):
-            if ids and not is_alone and is_row_id(table, name):
+            if ids and not is_alone and is_row_id(table, name) and self._verdict(column) == "id":
                 return "row_ids"
             is_code = extras and hint_in(table, name) == "code" and are_codes(table, column)
             return "unique_codes" if is_code and _is_mostly_unique(label_codes(cells), is_alone) else None
@@ -207,10 +221,20 @@ class _Inputs:
             return None if extras else "dates"
         return "unique_text" if _is_mostly_unique(cells.codes, is_alone, extras) and is_text(cells) else None
 
+    def _verdict(self, column: Column) -> Verdict:
+        if column.name not in self._verdicts:
+            self._verdicts[column.name] = judge(self._table, column, self._roles.inputs, self._outputs)
+        return self._verdicts[column.name]
+
+    def _is_measured(self, column: Column) -> bool:
+        """Of numbers that recur under the name of an id: whether the target follows their size."""
+        cells = cells_of(self._table, column)
+        return isinstance(cells, Numbers) and self._verdict(column) == "telling"
+
     def _with_kind(self, column: Column, extras: bool, findings: list[Finding]) -> Column:
         table = self._table
         if column.kind:
-            return column
+            return with_open_ends(table, column, findings) if column.kind == "quantity" else column
         cells = cells_of(table, column)
         if (extras or isinstance(cells, Words)) and holds_dates(table, column):
             typed = replace(column, kind="quantity").with_clause(_CALENDAR)
@@ -223,7 +247,7 @@ class _Inputs:
             if reason:
                 typed = replace(with_aliases(table, column, self._outputs, findings), kind="categories")
             else:
-                typed = as_quantity(column)
+                typed = with_open_ends(table, as_quantity(column), findings)
                 reason = "unit" if not cells.clues.bare and any(cells.clues.units) else None
         if reason:
             findings.append(kind_finding(table, typed, reason))
@@ -234,7 +258,7 @@ class _Inputs:
         table = self._table
         hint = hint_in(table, column.name)
         is_named_so = isinstance(cells, Numbers) and (
-            hint == "code" or (hint == "id" and is_whole(cells.values))
+            hint == "code" or (hint == "id" and is_whole(cells.values) and not self._is_scale(column))
         )
         is_spelled_so = are_codes(table, column)
         if is_named_so or is_spelled_so:
@@ -247,11 +271,21 @@ class _Inputs:
             return "versions"
         return "effects" if self._act_as_labels(column, cells) else None
 
+    def _is_scale(self, column: Column) -> bool:
+        """A few values lose nothing as categories."""
+        return label_count(label_codes(cells_of(self._table, column))) > FEW_VALUES and self._is_measured(
+            column
+        )
+
     def _act_as_labels(self, column: Column, cells: Numbers | Words) -> bool:
         """Whole numbers of one width, where each has an effect that its neighbours do not share."""
         if isinstance(cells, Words) or not cells.values[0] >= _SMALLEST_CODE or not is_whole(cells.values):
             return False
-        widths = np.log10(np.maximum([np.fmin.reduce(cells.values), np.fmax.reduce(cells.values)], 1.0))
+        ends = [np.fmin.reduce(cells.values), np.fmax.reduce(cells.values)]
+        # Each year has its own luck, but a later one would have no unit.
+        if hint_in(self._table, column.name) == "time" or _YEARS[0] <= ends[0] <= ends[1] <= _YEARS[1]:
+            return False
+        widths = np.log10(np.maximum(ends, 1.0))
         is_group = self._roles.group is not None and self._roles.group.name == column.name
         if is_group or np.floor(widths[0]) != np.floor(widths[1]):
             return False
@@ -260,10 +294,16 @@ class _Inputs:
             return False
         neighbours = np.where(codes < 0, -1, codes // _NEIGHBOURS)
         # One that fixes the target is more likely a subject's id, which a unit of its own would give away.
-        return any(
-            explained(neighbours, each) + _OWN_EFFECT < explained(codes, each) < FIXED
+        targets = [
+            each
             for each in self._targets
-        )
+            if explained(neighbours, each) + _OWN_EFFECT < explained(codes, each) < FIXED
+        ]
+        if not targets:
+            return False
+        # The effects may be those of another column, whose values come with these.
+        left = unexplained(self._table, [each for each in self._roles.inputs if each is not column], targets)
+        return any(explained(neighbours, each) + _OWN_EFFECT < explained(codes, each) for each in left)
 
     def _with_indicators(self, inputs: list[Column]) -> list[Column]:
         """One for each pattern of blanks that no fill is stated for, and that gets no category of its own."""
@@ -289,26 +329,33 @@ class _Inputs:
         absent = cells_of(self._table, column).missing()
         return difference(absent, ~absent, self._targets)
 
-    def _refuse_doubtful_counter(self, inputs: Sequence[Column]) -> None:
-        """In a file sorted by class, a row's number gives its class away."""
-        table, name = self._table, next(iter(self._table.columns))
-        labels = self._outputs[0].categories
-        if not (labels and len(inputs) > 1 and inputs[0].name == name and self._may_leave_out(inputs[0])):
+    def _refuse_doubtful_counter(self, inputs: Sequence[Column], under_any_name: bool) -> None:
+        """In a file that is sorted by its target, a row's number gives the target away."""
+        if len(inputs) < 2:
             return
-        cells = table.columns[name]
-        if not (isinstance(cells, Numbers) and first_counts_rows(table) and cells.values.min() < FEW_VALUES):
-            return
-        classes = label_codes(cells_of(table, self._outputs[0]))
-        is_sorted = np.count_nonzero(np.diff(classes[np.argsort(cells.values)])) < len(labels)
-        if is_sorted and any(
-            explained(classes, each) > _TELLS_CLASSES_APART for each in measures(table, inputs[1:])
-        ):
-            name = write_name(name)
-            cause = (
-                f"{name} counts rows that are sorted by class, so it may be an id that gives the class away"
-            )
+        doubtful = [each for each in inputs if self._verdicts.get(each.name) == "doubtful"]
+        tried = (*inputs[:_MOST_COUNTERS], inputs[-1]) if under_any_name and self._table.named else ()
+        ranks = (each for each in tried if self._is_rank(each, inputs))
+        for column in filter(self._may_leave_out, chain(doubtful, ranks)):
+            name, by = write_name(column.name), "class" if self._outputs[0].categories else "target"
+            cause = f"{name} counts rows that are sorted by {by}, so it may be an id that gives the {by} away"
             fix = f"write `ignore {name}` if it is an id, or `column {name} quantity` if it is a measurement"
             raise error(cause, self._spec.place("data"), fix)
+
+    def _is_rank(self, column: Column, inputs: Sequence[Column]) -> bool:
+        """Whether it counts the sorted rows from about 0, while other inputs tell the target too."""
+        table, output = self._table, self._outputs[0]
+        cells = table.columns[str(column.name)]
+        if isinstance(cells, Words) or not is_whole(cells.values[:5]) or len(set(cells.values[:5])) < 5:
+            return False
+        if not (counts_rows(table, str(column.name)) and cells.values.min() < FEW_VALUES):
+            return False
+        if not is_sorted(table, output, np.argsort(cells.values)):
+            return False
+        codes = label_codes(cells_of(table, output))
+        classes = codes if output.categories else codes * _QUANTILES // (codes.max() + 1)
+        others = measures(table, [each for each in inputs if each is not column])
+        return any(explained(classes, each) > _TELLS_CLASSES_APART for each in others)
 
 
 def _keeping(names: Sequence[str], reason: str) -> str | None:

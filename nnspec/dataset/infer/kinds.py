@@ -21,11 +21,13 @@ from nnspec.dataset.infer.evidence import (
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted, write_name, write_text
 from nnspec.ir.writer import column_statement
+from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.format import first_row
 from nnspec.tables.cells.labels import EXACT_BELOW, Key, key_of
-from nnspec.tables.cells.text import CODE
-from nnspec.tables.cells.values import as_written, cells_of, codes_of, distinct_values, tally
+from nnspec.tables.cells.text import CODE, number
+from nnspec.tables.cells.values import as_written, cells_of, codes_of, distinct_values, stray_words, tally
 from nnspec.tables.table import Numbers, Table, Words
 
 _STRAY_SHARE = 0.1  # of the rows; words in no more than this are faults among numbers
@@ -40,6 +42,11 @@ _MOST_OFFERED_LABELS = 30  # in a statement that a finding offers
 
 _LETTERED_CODE = r".*[A-Z].*\d.*|.*\d[A-Z]+|[A-Z]+"
 _PREFIXED_UNIT = r"[mp](bits?|bps|b/s|ohms?|bar|pa|hz|wh|ev|mol|cal)"
+_CONTINENT = r"(?i)europ[ae]|asi[ae]n?|afri[ck]a|oceania|asia.pacific|(latin|south) america|middle east"
+_OR_MORE = (
+    r"(?i)(?<=\d) ?\+| (or|and|&) (more|over|above|older|up)\b| plus$|^(over|above|more than|at least) "
+)
+_OR_LESS = r"(?i) (or|and|&) (less|fewer|under|below|younger)\b|^(under|below|(less|fewer) than|up to) "
 _LETTER_PAIRS = ({"y", "n"}, {"m", "f"}, {"t", "f"}, {"m", "w"})
 
 # Why a column was given its kind -> how a finding says it.
@@ -95,6 +102,47 @@ def na_findings(table: Table, columns: Sequence[Column], stated: Mapping[str, Co
         yield Finding(
             "na", f"{name}: NA read as {read_as}", statement, (str(column.name),), evidence, quiet=True
         )
+
+
+def with_na_classes(table: Table, outputs: Sequence[Column], inputs: Sequence[Column]) -> Table:
+    """An output's NA costs its rows if it is read as missing, so the evidence that it is a class is heard."""
+    for column in outputs:
+        name, cells = str(column.name), table.columns[str(column.name)]
+        if column.categories or column.kind == "quantity" or "NA" in column.format.missing:
+            continue
+        if isinstance(cells, Numbers) or cells.na_is_label or "NA" not in cells.words or not is_text(cells):
+            continue
+        if any(re.fullmatch(_CONTINENT, word) for word in cells.words[:_MOST_OFFERED_LABELS]):
+            table = replace(table, columns={**table.columns, name: replace(cells, na_is_label=True)})
+        elif _is_a_class_apart(table, column, cells.codes == cells.words.index("NA"), inputs):
+            listed = column_statement(replace(column, categories=(*tally(table, column), "NA")))
+            missing = column_statement(column.with_options(missing=(*column.format.missing, "NA")))
+            cause = f"{write_name(name)} is NA in rows that are unlike those of every class, so NA may be one"
+            place = table.place(first_row(cells, cells.words.index("NA")))
+            raise error(cause, place, f"write `{listed}` if it is, or `{missing}` to drop those rows")
+    return table
+
+
+def _is_a_class_apart(table: Table, column: Column, rows: np.ndarray, inputs: Sequence[Column]) -> bool:
+    """Rows that lack their class are a mixture of the classes, so they lie near one or between them."""
+    codes = label_codes(cells_of(table, column))
+    if not 0 < label_count(codes) < _MOST_OFFERED_LABELS:
+        return False
+    # Rows that lack their class often lack more, and a row's number only tells when it came.
+    whole = [
+        each
+        for each in inputs
+        if not (hint_of(each.name) or cells_of(table, each).missing()[rows].any())
+        and isinstance(table.columns[str(each.name)], Numbers)
+    ]
+    measured = measures(table, whole)
+    classes = [codes == code for code in np.unique(codes[codes >= 0])]
+    for measure in measured:
+        gaps = [measure[0, rows].mean() - measure[0, each].mean() for each in classes]
+        is_beyond = min(gaps) > 0 or max(gaps) < 0
+        if is_beyond and all(difference(rows, each, [measure]) > SIGNIFICANT for each in classes):
+            return True
+    return False
 
 
 def is_text(cells: Numbers | Words) -> bool:
@@ -174,11 +222,12 @@ def with_aliases(table: Table, column: Column, others: Sequence[Column], finding
         for variant in variants:
             is_rare = _RARER * counts[variant] <= counts[common]
             if _is_same_word(variant, common, set(spellings)) or (
-                _is_restyled(variant, common)
-                and (is_rare or is_habit)
-                and not _differ(table, column, tuple(counts), [variant, common], others)
+                _is_restyled(variant, common) and (is_rare or is_habit)
             ):
                 aliases.append((variant, common))
+    differing = [pair for pair in aliases if _differ(table, column, tuple(counts), list(pair), others)]
+    # Where every label has two spellings, one pair that differs shows that the spelling means something.
+    aliases = [] if differing and is_habit else [pair for pair in aliases if pair not in differing]
     if aliases:
         shown = [f"{quoted(old)} as {quoted(new)} ({plural(counts[old], 'row')})" for old, new in aliases]
         name = write_name(column.name)
@@ -188,6 +237,26 @@ def with_aliases(table: Table, column: Column, others: Sequence[Column], finding
         ]
         note, statement = f"{name}: read {listing(shown)}", f"column {name} categories"
         findings.append(Finding("spellings", note, statement, (str(column.name),), {"aliases": pairs}))
+    return column.with_options(aliases=(*column.format.aliases, *aliases))
+
+
+def with_open_ends(table: Table, column: Column, findings: list[Finding]) -> Column:
+    """With an `alias` that reads the open end of a scale, such as `5+` or `under 18`, as its limit."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Numbers) or np.isnan(cells.numbers).all():
+        return column
+    lowest, highest = np.nanmin(cells.numbers), np.nanmax(cells.numbers)
+    aliases = []
+    for word in [cells.words[index] for index in stray_words(cells, column)][:FEW_VALUES]:
+        above, below = (" ".join(re.sub(marks, " ", word).split()) for marks in (_OR_MORE, _OR_LESS))
+        if number(above) >= highest or number(below) <= lowest:
+            aliases.append((word, above if number(above) >= highest else below))
+    if not aliases:
+        return column
+    name, shown = write_name(column.name), [f"{quoted(old)} as {new}" for old, new in aliases]
+    evidence = {"aliases": [{"cell": old, "read_as": new} for old, new in aliases]}
+    note, statement = f"{name}: read {listing(shown)}", f"column {name} categories"
+    findings.append(Finding("stray_words", note, statement, (str(column.name),), evidence))
     return column.with_options(aliases=(*column.format.aliases, *aliases))
 
 

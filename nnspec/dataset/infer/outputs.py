@@ -1,11 +1,12 @@
 """Output columns + the training rows -> their kinds and labels, the last layer and the loss."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from nnspec.dataset.infer.doubts import doubts_about, line_of, questions
 from nnspec.dataset.infer.evidence import (
     FEW_VALUES,
     are_few_whole_numbers,
@@ -17,18 +18,26 @@ from nnspec.dataset.infer.evidence import (
 )
 from nnspec.dataset.infer.formats import with_format
 from nnspec.dataset.infer.ids import is_row_id
-from nnspec.dataset.infer.kinds import are_codes, are_versions, is_text, kind_finding, with_aliases
+from nnspec.dataset.infer.kinds import (
+    are_codes,
+    are_versions,
+    is_text,
+    kind_finding,
+    with_aliases,
+    with_open_ends,
+)
+from nnspec.dataset.infer.orders import REASONS, are_scattered, guess_kind
 from nnspec.dataset.network import last_layer, output_units, with_last_layer
-from nnspec.dataset.roles import assign_roles
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column, Kind
 from nnspec.ir.network import Layer, Network, Random, Zeros
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import Rows, SpecIR
 from nnspec.ir.spelling import name_listing, quoted, write_name
+from nnspec.ir.writer import column_statement
 from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, Activation
 from nnspec.maths.losses import SQUARED
 from nnspec.support import limits
-from nnspec.support.diagnostics import error
+from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing, plural
 from nnspec.tables.cells.format import first_row
@@ -43,18 +52,19 @@ from nnspec.tables.cells.values import (
     refuse_infinite,
     tally,
 )
-from nnspec.tables.table import Numbers, Table, Words
+from nnspec.tables.table import Numbers, Table, Words, values_in
 
+_KINDS: tuple[Kind, ...] = ("categories", "quantity")
 _ROWS_PER_CODE = 5  # codes with fewer rows each are too many to be classes
 _ROWS_PER_STRAY = 30  # other numbers that are rarer than this among zeros and ones are faults
 
 # For a starter spec.
 _OUTPUT_NAMES = ("label", "outcome", "output", "target")
 _NUMBERED_OUTPUT = r"(?i)(y|output|target)_?\d+"
-_CLASS_NAME = r"(?i).*(categor|class|cluster|digit|group|kind|label|species|target|type).*|[xy]\d*"
+_CLASS_NAME = r"(?i).*(categor|class|label|target).*|[xy]\d*"
 
 # What a spreadsheet or a database leaves where it has no value.
-_NO_VALUE = r"#.+[!?A]|NULL|\\N|<NA>|[(\[](?i:null)[)\]]|nan|n/a"
+_NO_VALUE = r"#(.+[!?]|N/A)|NULL|\\N|<NA>|[(\[](?i:null)[)\]]|nan|n/a"
 _NO_NUMBER = r"(?i)none|nil|unknown|unk|err|error|tb[acd]|pending|n\.?[dk]\.?|\W+|x+"
 
 
@@ -68,6 +78,9 @@ def typed_outputs(
     """The spec's weights files must have been loaded, since they may give the last layer's size."""
     last = last_layer(spec.network)
     findings = [] if findings is None else findings
+    if inputs:
+        columns = tuple(_with_open_ends(table, column, findings) for column in columns)
+        _refuse_doubts(spec, table, columns, inputs)
     if len(columns) > 1 and last.activation != LINEAR and _are_one_hot(table, columns):
         outputs = [replace(column, kind="categories", categories=ONE_HOT) for column in columns]
         if last.activation != SOFTMAX and columns[0].kind is None:
@@ -85,12 +98,32 @@ def typed_outputs(
     if activation == SOFTMAX and len(outputs) > 1 and outputs[0].categories != ONE_HOT:
         _require_shares(spec, table, outputs)
     is_open = last.activation != SOFTMAX and (last.size or 1) == 1  # else the layer has told the kind
+    told = {name for each in findings if each.kind == "output_kind" for name in each.columns}
     for column, typed in zip(columns, outputs, strict=True):
-        is_classes = typed.categories not in (None, ONE_HOT)
+        is_classes = typed.categories not in (None, ONE_HOT) and column.name not in told
         if is_open and is_classes and column.kind is None and isinstance(cells_of(table, column), Numbers):
             findings.append(kind_finding(table, typed, "few_values"))
     network = with_last_layer(spec.network, size, activation)
     return tuple(with_format(table, column) for column in outputs), network
+
+
+def _with_open_ends(table: Table, column: Column, findings: list[Finding]) -> Column:
+    is_labels = column.kind == "categories" or (column.kind is None and is_text(cells_of(table, column)))
+    return column if is_labels else with_open_ends(table, column, findings)
+
+
+def _refuse_doubts(spec: SpecIR, table: Table, outputs: Sequence[Column], inputs: Sequence[Column]) -> None:
+    """The inputs are asked about here too, so that one error lists all that the spec needs."""
+    if isinstance(spec.sources.data, Rows):
+        return
+    doubts = doubts_about(table, [*outputs, *inputs])
+    if asked := list(questions(spec, table, doubts, outputs)):
+        if len(outputs) == 1 and doubts[0].column is not outputs[0]:
+            try:
+                _with_kind(spec, table, outputs[0], 1, inputs, [])
+            except SpecError as fault:
+                asked += fault.diagnostics
+        raise SpecError(*asked)
 
 
 def may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
@@ -103,10 +136,12 @@ def may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
         return not are_too_many_for_classes(len(cells.words), table.rows)
     if column.kind == "quantity" or last.activation == LINEAR:
         return False
-    values = distinct_values(numbers_of(table, column))
+    numbers = values_in(cells)  # a word among them is asked about later
+    values = distinct_values(numbers)
     if last.activation == SOFTMAX:
         return len(values) <= table.rows / 2
-    most = FEW_VALUES if last.size != 1 and is_whole(values) else 2
+    is_few = last.size != 1 and 0 < len(values) <= FEW_VALUES and is_whole(values)
+    most = FEW_VALUES if is_few and not are_scattered(np.unique(numbers, return_counts=True)[1]) else 2
     return len(values) <= max(most, last.size or 0)
 
 
@@ -142,7 +177,8 @@ def _with_kind(
                 cause = f"{write_name(column.name)} holds text, but a `linear` output fits a quantity"
                 raise error(cause, spec.place("layers"), "end the network with `auto softmax`")
         elif not (
-            _are_labels(table, column, last, inputs) or _numbers_are_classes(spec, table, column, columns)
+            _are_labels(table, column, last, inputs)
+            or _numbers_are_classes(spec, table, column, columns, inputs, findings)
         ):
             return replace(column, kind="quantity")
         if isinstance(cells, Words) or cells.written:
@@ -184,7 +220,14 @@ def _are_labels(table: Table, column: Column, last: Layer, inputs: Sequence[Colu
     return are_versions(table, column, inputs)
 
 
-def _numbers_are_classes(spec: SpecIR, table: Table, column: Column, columns: int) -> bool:
+def _numbers_are_classes(
+    spec: SpecIR,
+    table: Table,
+    column: Column,
+    columns: int,
+    inputs: Sequence[Column],
+    findings: list[Finding],
+) -> bool:
     last = last_layer(spec.network)
     values = distinct_values(numbers_of(table, column))
     if max(-float(values[0]), float(values[-1])) >= LARGEST:
@@ -203,15 +246,24 @@ def _numbers_are_classes(spec: SpecIR, table: Table, column: Column, columns: in
     if last.activation is None and count <= 4:
         _refuse_stray_number(table, column, numbers_of(table, column))
     is_unbounded = last.activation and (last.activation.bounds or (0, np.inf))[1] == np.inf
-    if last.size is None and not is_unbounded and are_few_whole_numbers(values, count):
-        name = write_name(column.name)
-        cause = (
-            f"{name} holds {count} whole numbers from {spell(values[0])} to {spell(values[-1])}, "
-            "which could be classes or a quantity"
-        )
-        fix = f"write `column {name} categories` or `column {name} quantity`"
-        raise error(cause, spec.place("outputs", "data"), fix)
-    return False
+    if last.size is not None or is_unbounded or not are_few_whole_numbers(values, count):
+        return False
+    name = write_name(column.name)
+    holds = f"{name} holds {count} whole numbers from {spell(values[0])} to {spell(values[-1])}"
+    guess = guess_kind(table, column, numbers_of(table, column), inputs)
+    if guess is None or (columns > 1 and guess.kind == "categories"):
+        line = line_of(spec, table, column)
+        fix = "write " + " or ".join(f"`{column_statement(replace(line, kind=kind))}`" for kind in _KINDS)
+        raise error(f"{holds}, which could be classes or a quantity", spec.place("outputs", "data"), fix)
+    is_classes = guess.kind == "categories"
+    statement = f"column {name} {'quantity' if is_classes else 'categories'}"
+    note = (
+        f"{holds}, read as {'classes' if is_classes else 'a quantity'} {REASONS[guess.reason]}; "
+        f"`{statement}` undoes this"
+    )
+    evidence = {"reason": guess.reason, "kind": guess.kind, "values": count}
+    findings.append(Finding("output_kind", note, statement, (str(column.name),), evidence))
+    return is_classes
 
 
 def _refuse_stray_number(table: Table, column: Column, values: np.ndarray) -> None:
@@ -308,16 +360,17 @@ def _require_shares(spec: SpecIR, table: Table, outputs: list[Column]) -> None:
         )
 
 
-def likely_outputs(table: Table) -> tuple[str, ...]:
-    """Those that the file numbers or names so; else the last column, the first, and so on."""
+def likely_outputs(table: Table) -> Iterator[tuple[str, ...]]:
+    """The likeliest first: those that the file numbers or names so, the last column, the first, and so on."""
     names = list(table.columns)
     numbered = [name for name in names if re.fullmatch(_NUMBERED_OUTPUT, name)]
     if table.named and 1 < len(numbered) < len(names) and numbered == names[-len(numbered) :]:
-        return tuple(numbered)
+        yield tuple(numbered)
     named_so = [name for name in names if name.lower() in _OUTPUT_NAMES]
-    first = named_so[-1] if named_so else str(assign_roles(SpecIR(), table).outputs[0].name)
-    order = [first, names[0], *reversed(names)]
-    return (next((name for name in order if not _is_unlikely(table, name)), first),)
+    last = next((name for name in reversed(names) if not table.columns[name].missing().all()), names[-1])
+    order = dict.fromkeys([*named_so[-1:], last, names[0], *reversed(names)])
+    yield from ((name,) for name in order if not _is_unlikely(table, name))
+    yield (last,)
 
 
 def _is_unlikely(table: Table, name: str) -> bool:
@@ -332,12 +385,15 @@ def _is_unlikely(table: Table, name: str) -> bool:
     return values < 2 or hint_of(name) in ("id", "subject") or is_row_id(table, name)
 
 
-def likely_kind(table: Table, column: Column) -> Kind | None:
-    """By its name, for an output of a few whole numbers, about which `train` would ask. Otherwise None."""
+def likely_kind(table: Table, column: Column, inputs: Sequence[Column]) -> Kind | None:
+    """For an output of a few whole numbers, and otherwise None. Where `train` would ask, its name decides."""
     cells = cells_of(table, column)
-    if isinstance(cells, Words) or are_codes(table, column):
+    if is_text(cells) or are_codes(table, column):
         return None
-    values = distinct_values(cells.values)
+    numbers = values_in(cells)
+    rows, values = np.flatnonzero(~np.isnan(numbers)), distinct_values(numbers)
     if not are_few_whole_numbers(values, len(values)):
         return None
+    if guess := guess_kind(table.take(rows), column, numbers[rows], inputs):
+        return guess.kind
     return "categories" if re.fullmatch(_CLASS_NAME, str(column.name)) else "quantity"

@@ -6,7 +6,7 @@ Spellings of one value meet under one key, and `spell` turns a number back into 
 import math
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from nnspec.tables.cells.text import (
     number,
     numeral,
     text_of,
+    unit_named,
 )
 from nnspec.tables.table import folded, tidy
 
@@ -56,6 +57,7 @@ class Labels:
         self._loose: dict[Key, dict[str, set[int]]] = {}  # by key, then by unit
         self._absent: frozenset[str] = frozenset(cell_text.MISSING)
         named = [label for label in labels if label != "?"]
+        self._labels = labels
         if all(map(is_number, named)):
             self._absent |= MISSING_AMONG_NUMBERS
         self._add((label, index) for index, label in enumerate(labels) if label != "?")
@@ -74,6 +76,8 @@ class Labels:
             return exact
         if text in self._absent:
             return MISSING
+        if text[:1] == "'" and text[1:] in self._exact:  # as `predict` writes +ve, for a spreadsheet's sake
+            return self._exact[text[1:]]
         if self.shared_numbers:
             value = number_in(text)
             if not math.isnan(value) and text != spell(value):
@@ -81,10 +85,18 @@ class Labels:
         keys, unit = _loose_keys(text)
         fitting: set[int] = set()
         for by_unit in filter(None, map(self._loose.get, keys)):
-            # One of the two may lack the unit: format 1 kept the label 5 mg as 5.
-            otherwise = by_unit.get("", set()) if unit else set().union(*by_unit.values())
-            fitting |= by_unit.get(unit) or otherwise
+            if unit in by_unit:
+                fitting |= by_unit[unit]
+            elif not unit:
+                fitting = fitting.union(*by_unit.values())
+            elif unit in self._units:
+                fitting |= by_unit.get("", set())
         return min(fitting) if len(fitting) == 1 else UNSEEN
+
+    @cached_property
+    def _units(self) -> set[str]:
+        """Those that the labels name. Beside `< 1 year`, the label 5 is 5 years, as format 1 kept it."""
+        return {unit_named(word) for label in self._labels for word in re.findall(r"[^\d\s.,+<>-]+", label)}
 
     def _add(self, meanings: Iterable[tuple[str, int]]) -> None:
         """A later meaning of a word takes the place of an earlier one."""

@@ -25,6 +25,7 @@ from nnspec.tables.cells.text import MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_num
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
 LARGEST = 1e290
+MOST_STRAY_WORDS = 12  # that a fix lists
 
 
 def distinct_values(values: np.ndarray) -> np.ndarray:
@@ -197,9 +198,21 @@ def numbers_of(table: Table, column: Column) -> np.ndarray:
     return formats.checked_shares(table, column, numbers[cells.codes])
 
 
+def stray_words(cells: Words, column: Column) -> list[int]:
+    """The indices of the words among numbers, with those that only held-out rows have."""
+    absent = MISSING_AMONG_NUMBERS.union(column.format.missing)
+    unread = np.flatnonzero(np.isnan(cells.numbers)).tolist()
+    return [
+        index for index in unread if cells.words[index] not in absent and not is_number(cells.words[index])
+    ]
+
+
 def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError:
     name, place = write_name(column.name), table.place(row)
-    fix = f"correct the cell, or add `missing {quoted(cell)}` after the file's path"
+    cells = cells_of(table, column)
+    others = [cells.words[index] for index in stray_words(cells, column)] if isinstance(cells, Words) else []
+    words = dict.fromkeys([cell, *(others if len(others) <= MOST_STRAY_WORDS else ())])
+    fix = f"correct the cell, or add `missing {', '.join(map(quoted, words))}` after the file's path"
     if place.line == 1 and table.line_of:  # names such as 0.1 and 0.5 make a header look like data
         fix = "if this line holds the names, write `skip 1` after the file's path and give them in `header`; "
         fix += "otherwise correct the cell"
