@@ -36,6 +36,7 @@ _NO_CODES = ""  # `missing ""` says that only an empty cell is missing
 _CODE = r"-9|-?(9+[789]|9+\.9+(?<=....)|777+|888+|3276[78]|65535)"
 _LONG_CODE = r"-?(99[789]|999.*|\d{5})"  # one row is enough
 _ROUND = r"-[1-9]0*|-(\d)\1+"  # such as -1 or -200, which is a code only where many rows have it
+_LIST = r"\d+(,\d+)+"
 _MOST_CODES = 3  # at one end of a column
 _FEWEST_ROWS, _FEWEST_VALUES = 3, 5  # that have a round code, and that are no codes
 _FAR = 2  # times the range of the other values
@@ -62,6 +63,8 @@ def doubts_about(table: Table, columns: Sequence[Column]) -> list[Doubt]:
                 continue
             cells = cells_of(table, with_open_ends(table, replace(column, kind="quantity"), []))
         if isinstance(cells, Words) and (words := stray_words(cells, column)):
+            if all(re.fullmatch(_LIST, cells.words[index]) for index in words):
+                continue  # the column's format asks about these
             rows = np.flatnonzero(np.isin(cells.codes, words))
             doubts.append(Doubt(column, "words", tuple(cells.words[index] for index in words), rows))
         if _NO_CODES not in column.format.missing and not _is_label(table, column):

@@ -34,7 +34,8 @@ _HOW_MANY = ("n", "num", "nb", "number", "count", "total", "#")
 
 _FEWEST_ORDERED = 5  # values; fewer classes often lie in a row by chance
 _WIDEST_NUMBERING = 2  # classes are numbered from about 0, with fewer gaps than values
-_ROWS_PER_CLASS = 5
+_MOST_IN_A_SCATTER = 3  # rows of one value, where the values could number classes
+_MANY_ORDERED = 10  # so many values lie in a row by no chance, whatever their counts
 _THIN = 0.25  # a tail's last count beside the commonest one
 _IN_ORDER, _OUT_OF_ORDER = 0.04, 0.1  # shares of what the inputs tell that goes against the numbers' order
 _MOST_ROWS, _MOST_INPUTS = 20_000, 64
@@ -51,16 +52,19 @@ def guess_kind(table: Table, column: Column, values: np.ndarray, inputs: Sequenc
         return Guess(kind, "name")
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     is_numbering = distinct[0] >= 0 and distinct[-1] <= _WIDEST_NUMBERING * len(distinct)
-    is_sparse = len(values) < _ROWS_PER_CLASS * len(distinct)
-    if (are_scattered(counts) and (is_sparse or not is_numbering)) or (
-        counts.max() == 1 and not is_numbering
-    ):
+    if is_numbering:
+        is_scattered = are_scattered(counts) and counts.max() <= _MOST_IN_A_SCATTER
+    else:
+        is_scattered = are_scattered(counts) or counts.max() == 1
+    if is_scattered:
         return Guess("quantity", "spread")
     against = _against_order(table, codes, inputs)
     if against is not None and against > _OUT_OF_ORDER:
         # Counts of one thing have inputs that turn too, but seldom as many rows at the top as below.
         return Guess("categories", "no_order") if is_numbering and not _thin_out(distinct, counts) else None
-    if against is not None and against < _IN_ORDER and len(distinct) >= _FEWEST_ORDERED:
+    # A few common classes among rare ones lie in a row as easily as a few classes do.
+    is_enough = len(distinct) >= (_FEWEST_ORDERED if _has_one_peak(counts) else _MANY_ORDERED)
+    if against is not None and against < _IN_ORDER and is_enough:
         return Guess("quantity", "order")
     return Guess("quantity", "tail") if _thin_out(distinct, counts) else None
 
@@ -83,17 +87,22 @@ def are_scattered(counts: np.ndarray) -> bool:
 
 
 def _thin_out(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """Whether the counts fall away from one peak, as far as chance lets them.
+    """Whether the counts fall away from one peak.
 
     Classes are often numbered from the commonest down, so a peak at the first value must be at 0.
     """
     peak = int(counts.argmax())
-    if len(counts) < _FEWEST_ORDERED - (distinct[0] == 0) or (peak == 0 and distinct[0] != 0):
+    if len(counts) < _FEWEST_ORDERED - (peak == 0) or (peak == 0 and distinct[0] != 0):
         return False
-    roots = 2 * np.sqrt(counts)  # each has a standard error of 1
+    is_thin = max(counts[0] * (distinct[0] != 0), counts[-1]) <= _THIN * counts[peak]
+    return bool(is_thin and np.ptp(2 * np.sqrt(counts)) > SIGNIFICANT and _has_one_peak(counts))
+
+
+def _has_one_peak(counts: np.ndarray) -> bool:
+    """As far as chance lets them. Counts that are all alike have one too."""
+    roots, peak = 2 * np.sqrt(counts), int(counts.argmax())  # each root has a standard error of 1
     rises = (side - np.minimum.accumulate(side) for side in (roots[peak:], roots[peak::-1]))
-    is_thin = min(counts[0], counts[-1]) <= _THIN * counts[peak] and roots[peak] - roots.min() > SIGNIFICANT
-    return bool(is_thin and max(map(np.max, rises)) < SIGNIFICANT - 1)
+    return bool(max(map(np.max, rises)) < SIGNIFICANT)
 
 
 def _against_order(table: Table, codes: np.ndarray, inputs: Sequence[Column]) -> float | None:
