@@ -256,7 +256,9 @@ def export(
         raise error(f"only a Model can be exported, not a {type(model).__name__}", fix=fix)
     rows = None
     if isinstance(data, str | PathLike):
-        rows = read_table(Path(data), Reading(), *header_hints(spec_of(model.model)))
+        rows = read_table(
+            Path(data), Reading(fallback=model.model.pipeline.encoding), *header_hints(spec_of(model.model))
+        )
     elif data is not None:
         rows = from_python(data)
     return model_files.export(model.model, path, self_test, prefix, precision, rows)

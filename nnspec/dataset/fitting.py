@@ -1,5 +1,6 @@
 """A data set -> its fitted pipeline, the lines that describe it, and its model before any training."""
 
+import codecs
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Matrix, Network, initial_thetas
 from nnspec.ir.recipe import default_precision
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.findings import Finding, notes_of
@@ -37,7 +38,18 @@ class Fitted(NamedTuple):
 def stated_pipeline(dataset: Dataset) -> Pipeline:
     """The schema, and whatever the spec fixes."""
     schema, columns = dataset.schema, dataset.spec.columns
-    return Pipeline(schema.inputs, schema.outputs, schema.header, columns.polynomial, columns.decision)
+    inputs, data = schema.inputs, dataset.spec.sources.data
+    if order := dataset.order:  # dates rise anyway
+        inputs = tuple(
+            replace(each, rising=True)
+            if each.name == order.name and each.kind == "quantity" and not each.format.dates
+            else each
+            for each in inputs
+        )
+    encoding = data.reading.encoding if isinstance(data, File) else None
+    if encoding is None or codecs.lookup(encoding).name.startswith("utf-8"):
+        encoding = columns.encoding
+    return Pipeline(inputs, schema.outputs, schema.header, columns.polynomial, columns.decision, encoding)
 
 
 def settings_of(dataset: Dataset) -> Settings:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nnspec.features.input_encoder import fill_code, usable_range
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import CellFormat, Column
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.wording import listing
 from nnspec.tables.cells import text as cell_text
@@ -25,6 +25,7 @@ from nnspec.tables.cells.labels import (
     number_in,
     spell,
 )
+from nnspec.tables.cells.moments import UTC
 from nnspec.tables.cells.values import LARGEST
 from nnspec.tables.table import tidy
 
@@ -142,11 +143,20 @@ def measured_in(column: Column) -> str | None:
     if column.kind == "categories":
         return None
     if column.format.dates:
-        return "days since 1970-01-01 UTC"
+        return _counted_days(column.format)
     meanings = {"%": "shares, so 0.5 for 50%", "h:m:s": "seconds", "m:s": "the smaller unit, so 90 for 1:30"}
     return meanings.get(column.format.unit or "") or (
         quoted(column.format.unit) if column.format.unit else None
     )
+
+
+def _counted_days(cell_format: CellFormat) -> str:
+    zones = cell_format.zone or (UTC,)
+    clock = "UTC" if len(zones) == 1 and zones[0] not in ("", "local") else "by the local clock"
+    year = (
+        f", in the year from {cell_format.since}" if cell_format.dates == "md" and cell_format.since else ""
+    )
+    return f"days since 1970-01-01 {clock}{year}"
 
 
 def cell_notes(columns: Sequence[Column]) -> list[str]:
@@ -161,4 +171,6 @@ def cell_notes(columns: Sequence[Column]) -> list[str]:
             notes.append(f"{name} is given as a number: pass {swaps}")
         if unit := measured_in(column):
             by_unit.setdefault(unit, []).append(name)
+    if parts := [write_name(column.name) for column in columns if column.part]:
+        notes.append(f"give {listing(parts)} and the date in every row: an export cannot fill them")
     return notes + [f"give {listing(names)} as a bare number, in {unit}" for unit, names in by_unit.items()]

@@ -19,7 +19,7 @@ CELLS = {
 }
 ROLES = ["inputs v, x", "outputs v", "ignore v", "weigh by v", "group by v", "order by v"]
 OPTIONS = [
-    *("center 3", "scale 9", "clip 0.5", "fill 2", 'fill "blue"', "range 5 6", "log", "bins 3", "floor 20"),
+    *("center 3", "scale 9", "clip 0.5", "fill 2", 'fill "blue"', "range 50 60", "log", "bins 3", "floor 20"),
     *("indicator", 'calendar ["hour"]', 'alias "{0}" "{1}"', 'missing "{0}"', 'categories ["{1}", "{0}"]'),
     *('decimal ","', 'grouping " "', 'unit "kg"', 'dates "dmy"'),
 ]

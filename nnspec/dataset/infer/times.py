@@ -38,6 +38,8 @@ def times_of(table: Table, order: Column | None) -> np.ndarray:
     """NaN where a row has none. With no column, the rows are in order as they stand."""
     if order is None:
         return np.arange(table.rows, dtype=np.float64)
+    if len(order.format.zone or ()) > 1:  # the network sees each local clock, but rows are ordered in UTC
+        order = order.with_options(zone=None)
     return numbers_of(table, order).astype(np.float64)
 
 

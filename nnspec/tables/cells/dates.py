@@ -93,12 +93,6 @@ def is_date(word: str) -> bool:
     )
 
 
-def short_year(word: str) -> int | None:
-    """The 19 of Jan-19."""
-    found = re.fullmatch(_SHORT_MONTH, word) if len(word) == 6 else None
-    return int(found[2]) if found else None
-
-
 def month_and_number(word: str) -> tuple[int, int] | None:
     """The 1 and the 19 of Jan-19, which may be a day or a year."""
     found = re.fullmatch(_SHORT_MONTH, word.lower()) if len(word) == 6 else None

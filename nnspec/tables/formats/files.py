@@ -129,7 +129,7 @@ def _batches(
     every_row: bool,
 ) -> Iterator[Table]:
     """`held` says that the caller keeps every batch. A reader is imported only when a file needs it."""
-    with opened(source, reading.encoding) as file:
+    with opened(source, reading.encoding, reading.fallback) as file:
         if file.format == "text":
             reread = _rereader(source) if held and file.direct and isinstance(source, Path) else None
             if held:

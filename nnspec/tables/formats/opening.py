@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, cast
 
@@ -60,13 +61,13 @@ class Opened(NamedTuple):
 
 
 @contextmanager
-def opened(source: Path | BinaryIO, encoding: str | None) -> Iterator[Opened]:
+def opened(source: Path | BinaryIO, encoding: str | None, fallback: str | None = None) -> Iterator[Opened]:
     """What a library raises over a damaged file, here or in the caller's block, becomes a SpecError."""
     origin = str(source) if isinstance(source, Path) else "standard input"
     kind = "data"
     try:
         with ExitStack() as stack:
-            file = _open(source, origin, encoding, stack)
+            file = _open(source, origin, encoding or fallback, not encoding, stack)
             kind = file.format
             yield file
     except SpecError as fault:
@@ -96,7 +97,9 @@ def read_all(stream: BinaryIO, origin: str) -> bytes:
     return content.getvalue()
 
 
-def _open(source: Path | BinaryIO, origin: str, encoding: str | None, stack: ExitStack) -> Opened:
+def _open(
+    source: Path | BinaryIO, origin: str, encoding: str | None, may_be_utf8: bool, stack: ExitStack
+) -> Opened:
     raw: BinaryIO = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
     size = source.stat().st_size if isinstance(source, Path) and source.is_file() else None
     direct = size is not None
@@ -119,7 +122,7 @@ def _open(source: Path | BinaryIO, origin: str, encoding: str | None, stack: Exi
             origin, _zip_format(stream, origin) if kind == "npz" else kind, stream, head, size, direct
         )
     if encoding is not None:
-        head, stream = _peek(io.BufferedReader(_Parts(_as_utf8(stream, encoding, origin))))
+        head, stream = _peek(io.BufferedReader(_Parts(_as_utf8(stream, encoding, may_be_utf8, origin))))
     kind = "FANN" if is_fann(head, len(head) < _HEAD_BYTES) else "text"
     if re.match(rb"(?:\xef\xbb\xbf)?(?:#.*\n|\r?\n)*?# name: .*\n# type: ", head):
         kind = "Octave"
@@ -169,18 +172,34 @@ def _zip_format(stream: BinaryIO, origin: str) -> Format:
     )
 
 
-def _as_utf8(stream: BinaryIO, encoding: str, origin: str) -> Iterator[bytes]:
+def _as_utf8(stream: BinaryIO, encoding: str, may_be_utf8: bool, origin: str) -> Iterator[bytes]:
     try:
         "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
     except (LookupError, ValueError):
         raise error(
             f'"{encoding}" is not an encoding', Span(origin), 'try "cp1252", "gbk" or "utf-16"'
         ) from None
+    parts: Iterator[bytes] = iter(lambda: stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES), b"")
+    for part in parts if may_be_utf8 else ():
+        is_coded = b"\0" in part or b"\x1b" in part  # as in UTF-16 and ISO 2022, whose bytes may all be ASCII
+        if is_coded or not part.isascii():  # the first such part decides
+            encoding = encoding if is_coded or not _starts_utf8(part) else "UTF-8"
+            parts = chain([part], parts)
+            break
+        yield part
     try:
-        for text in codecs.iterdecode(iter(lambda: stream.read(_HEAD_BYTES), b""), encoding):
+        for text in codecs.iterdecode(parts, encoding):
             yield text.encode()
     except UnicodeError:
         raise not_text(encoding, Span(origin)) from None
+
+
+def _starts_utf8(part: bytes) -> bool:
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(part, final=len(part) < _HEAD_BYTES)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _peek(stream: BinaryIO, seekable: bool = False) -> tuple[bytes, BinaryIO]:

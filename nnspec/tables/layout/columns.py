@@ -15,7 +15,7 @@ import numpy as np
 
 from nnspec.ir.columns import CellFormat
 from nnspec.ir.spec import Reading
-from nnspec.tables.cells.dates import is_date, short_year
+from nnspec.tables.cells.dates import is_date
 from nnspec.tables.cells.text import (
     CLOCK,
     CODE,
@@ -236,9 +236,6 @@ def _shared_unit(words: Sequence[str]) -> str | None:
 
 def are_dates(words: Sequence[str]) -> bool:
     sample = words[:: len(words) // _SAMPLE + 1]
-    years = {year for year in map(short_year, sample) if year is not None}
-    if 29 <= max(years, default=0) <= 31 and min(years) < 10:  # then Jan-19 is a day, of no year
-        return False
     # The first few spare a column of names the rest.
     return any(map(is_date, sample[:12])) and sum(map(is_date, sample)) > _DATE_SHARE * len(sample)
 
