@@ -19,7 +19,7 @@ from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_features, drift_l
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.intervals import Intervals
 from nnspec.inference.predictor import Predictor
-from nnspec.inference.scores import score
+from nnspec.inference.scores import score, weighed_rows
 from nnspec.inference.truth_table import truth_table
 from nnspec.interop import model_files
 from nnspec.ir.model import Member, ModelIR
@@ -133,10 +133,11 @@ class Model:
     def evaluate(self, X: Any, y: Any = None) -> dict[str, Any]:
         """The scores, under the keys that --json uses: "accuracy", "rmse", "baseline" and so on."""
         predictor, labelled, counts = self._labelled(self._table(X, y))
+        labelled, weights = weighed_rows(predictor.model.pipeline, labelled)
         features = predictor.encoder.features(labelled, predictor.precision, counts)
         self._warn_of(labelled, features, counts, stacklevel=3)
         values = predictor.encoder.values(predictor.from_features.outputs(features))
-        scores = score(predictor.encoder.lowered, labelled, values)
+        scores = score(predictor.encoder.lowered, labelled, values, weights)
         if scores.fault:
             raise scores.fault
         return scores.as_dict()

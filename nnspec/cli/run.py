@@ -23,7 +23,7 @@ from nnspec.report.document import strong_line
 from nnspec.report.sections import result_sections, verdict_lines
 from nnspec.results import driver
 from nnspec.results.result import Result
-from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.diagnostics import error
 
 
 def run(
@@ -176,7 +176,7 @@ def run_spec(spec: SpecIR, key: Sequence[Expectation] = (), scheduler: str | Non
 
 
 def answer_of(result: Result) -> Answer:
-    if result.run is None and (fault := _fault_of(result)):
+    if result.run is None and (fault := result.fault):
         raise fault
     return Answer(lambda: result_sections(result), result.as_dict, status_of(result))
 
@@ -184,14 +184,8 @@ def answer_of(result: Result) -> Answer:
 def status_of(result: Result) -> int:
     if result.interrupted:
         return INTERRUPTED
-    if fault := _fault_of(result):  # it is told and not raised, so that a trained model is still saved
+    if fault := result.fault:  # it is told and not raised, so that a trained model is still saved
         failure = Failure(fault)
         failure.show()
         return failure.status
     return FINE if result.ok else FAILED
-
-
-def _fault_of(result: Result) -> SpecError | None:
-    """The first row with no finite answer, among those that are scored or shown."""
-    found = (*result.scores.values(), result.truth_table)
-    return next((each.fault for each in found if each and each.fault), None)

@@ -74,11 +74,25 @@ def row_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
             cause = "`weigh classes` needs classes, but the output is a quantity"
             raise error(cause, place, "remove it, or use `weigh by` with a column")
         weights = np.mean([1 / np.bincount(codes)[codes] for codes in classes], axis=0)
-    elif dataset.weight and (found := find_columns([str(dataset.weight.name)], table)):
-        weights = _weight_column(table, replace(dataset.weight, name=found.popitem()[1]), place)
-    else:
+        return weights / weights.mean()
+    return column_weights(table, dataset.weight, place)
+
+
+def column_weights(table: Table, weight: Column | None, place: Span | None = None) -> np.ndarray | None:
+    """Scaled to average 1. None where these rows lack the column."""
+    found = find_columns([str(weight.name)], table) if weight else {}
+    if not (weight and found):
         return None
+    weights = _weight_column(table, replace(weight, name=found.popitem()[1]), place)
     return weights / weights.mean()
+
+
+def weight_of(spec: SpecIR, schema: Schema) -> Column | None:
+    """The column that `weigh by` names, where there are no training rows to look it up in."""
+    name = spec.sources.weigh.column if spec.sources.weigh else None
+    if not isinstance(name, str):
+        return None
+    return next((each for each in schema.inputs if each.name == name), Column(name))
 
 
 def with_weight(table: Table, weight: Column | None) -> Table:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from nnspec.dataset.dataset import Dataset, row_weights
+from nnspec.dataset.dataset import Dataset, row_weights, weight_of
 from nnspec.dataset.infer.outputs import typed_outputs
 from nnspec.dataset.network import load_weights, scale_of, sized, with_last_layer
 from nnspec.dataset.preparing import prepare, stated_schema
@@ -49,7 +49,16 @@ def stated_pipeline(dataset: Dataset) -> Pipeline:
     encoding = data.reading.encoding if isinstance(data, File) else None
     if encoding is None or codecs.lookup(encoding).name.startswith("utf-8"):
         encoding = columns.encoding
-    return Pipeline(inputs, schema.outputs, schema.header, columns.polynomial, columns.decision, encoding)
+    weight = dataset.weight or weight_of(dataset.spec, schema)
+    return Pipeline(
+        inputs,
+        schema.outputs,
+        schema.header,
+        columns.polynomial,
+        columns.decision,
+        encoding=encoding,
+        weight=str(weight.name) if weight else None,
+    )
 
 
 def settings_of(dataset: Dataset) -> Settings:

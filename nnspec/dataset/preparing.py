@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnspec.dataset.dataset import Dataset, may_have_been_seen, with_weight
+from nnspec.dataset.dataset import Dataset, may_have_been_seen, weight_of, with_weight
 from nnspec.dataset.infer.formats import format_findings
 from nnspec.dataset.infer.inputs import is_plain_array, typed_inputs
 from nnspec.dataset.infer.kinds import na_findings
@@ -62,7 +62,9 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
 
     if (spec.trained and spec.columns.inputs) or (data is None and test is None):
         dataset = Dataset(spec, *stated_schema(loaded), None)
-        if data:
+        if not data:
+            dataset = replace(dataset, weight=weight_of(spec, dataset.schema))
+        else:
             dataset = replace(dataset, train=_checked(dataset, data, "data", findings))
             dataset = with_stated_roles(dataset, findings)
             assert dataset.train

@@ -10,6 +10,7 @@ import numpy as np
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.findings import Finding, notes_of
 from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.units import with_unit
 
 _VALUES_KEPT = 20  # per column, so that memory is bounded
 _COLUMNS_SHOWN = 4
@@ -20,11 +21,12 @@ class Far(NamedTuple):
     value: float  # the farthest
     range: tuple[float, float]  # seen in training
     dates: bool = False  # the numbers are days since 1970
+    unit: str | None = None
 
     def spell(self, value: float) -> str:
         if self.dates and abs(value) < 1e6:
             return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
-        return f"{value:.10g}"
+        return with_unit(value, self.unit, "{:.10g}".format)
 
 
 class CellCounts:

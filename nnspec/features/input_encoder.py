@@ -176,7 +176,10 @@ def _checked_numbers(
         value, (least, most) = float(values[row]), usable_range(column)
         if column.range is None or not least <= value <= most:
             raise too_large(table, column, row, value)
-        counts.add_far(str(column.name), Far(len(far), value, column.range, bool(column.format.dates)))
+        counts.add_far(
+            str(column.name),
+            Far(len(far), value, column.range, bool(column.format.dates), column.format.unit),
+        )
     missing = np.isnan(values)
     if not missing.any():
         return _Reading(values)

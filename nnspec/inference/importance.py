@@ -16,7 +16,7 @@ from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
 from nnspec.features.transforms import apply_formula
 from nnspec.inference.predictor import Predictor
-from nnspec.inference.scores import positive_class
+from nnspec.inference.scores import positive_class, weighed_rows
 from nnspec.inference.values import column_values, sample, spell_value, weighted_rows
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted
@@ -177,12 +177,9 @@ def _compared(table: Table, weights: np.ndarray | None) -> Table:
         raise error(
             "an explanation compares rows with one another, so it needs several", Span(table.origin), fix
         )
-    if weights is None:
+    if weights is None or np.ptp(weights) == 0:
         return sample(table, _MOST_ROWS)
-    kept = np.flatnonzero(weights)
-    if np.ptp(weights[kept]) == 0:
-        return _compared(table.take(kept), None)
-    return table.take(kept[weighted_rows(weights[kept], _MOST_ROWS)])
+    return table.take(weighted_rows(weights, _MOST_ROWS))
 
 
 def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
@@ -198,9 +195,9 @@ def importance(
     table: Table,
     of: str | None = None,
     counts: CellCounts | None = None,
-    weights: np.ndarray | None = None,
 ) -> Importance:
     """`of` names an output or a class."""
+    table, weights = weighed_rows(predictor.model.pipeline, table)
     if weights is not None and counts is not None:  # before any row is repeated
         predictor.encoder.features(sample(table, _MOST_ROWS), predictor.precision, counts)
     mixer = _Mixer(predictor, [_compared(table, weights)], of, counts if weights is None else None)
@@ -269,9 +266,9 @@ def contributions(
     others: Table,
     of: str | None = None,
     counts: CellCounts | None = None,
-    weights: np.ndarray | None = None,
 ) -> Contributions:
     """Shapley values of the one row's columns, where a column that is left out takes the others' values."""
+    others, weights = weighed_rows(predictor.model.pipeline, others)
     mixer = _Mixer(predictor, [row, _compared(others, weights)], of, counts)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     if label is None:

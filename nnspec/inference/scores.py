@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.dataset import Dataset, row_weights
+from nnspec.dataset.dataset import column_weights
 from nnspec.features.encoder import predicted, probabilities
 from nnspec.features.primitives import Argmax, Lowered, Quantity, Threshold
 from nnspec.features.targets import read_targets
 from nnspec.inference.predictor import no_answer
 from nnspec.inference.values import effective_rows
+from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.spec import MEASURES, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.labels import label_index
+from nnspec.tables.matching import align
 from nnspec.tables.table import Table
 
 # From the rows that say most about new data to those that say least.
@@ -152,6 +155,18 @@ def score_weights(dataset: Dataset, table: Table) -> np.ndarray | None:
     """Those of `weigh by`, where these rows have its column. `weigh classes` steers the training alone."""
     weigh = dataset.spec.sources.weigh
     return row_weights(dataset, table) if weigh and weigh.column is not None else None
+
+
+def weighed_rows(pipeline: Pipeline, table: Table) -> tuple[Table, np.ndarray | None]:
+    """A model's new rows without those of weight 0, and their weights if they have its `weigh by` column."""
+    if pipeline.weight is None:
+        return table, None
+    named = align(table, pipeline, with_outputs=False)
+    column = next((each for each in pipeline.inputs if each.name == pipeline.weight), Column(pipeline.weight))
+    weights = column_weights(named, column)
+    if weights is None or weights.all():
+        return table, weights
+    return table.take(np.flatnonzero(weights)), weights[weights > 0]
 
 
 def score_folds(

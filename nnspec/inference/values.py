@@ -1,17 +1,14 @@
 """A table's columns as the user knows them, before any encoding; and samples of its rows."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from nnspec.ir.columns import Column
 from nnspec.support.wording import amount
-from nnspec.tables.cells.text import CLOCK, DURATION
+from nnspec.tables.cells.units import with_unit
 from nnspec.tables.cells.values import codes_of, numbers_of
 from nnspec.tables.table import Table
-
-_CURRENCIES = ("$", "€", "£", "¥", "₹")
 
 
 def column_values(table: Table, column: Column) -> np.ndarray:
@@ -31,36 +28,14 @@ def spell_value(column: Column, value: float) -> str:
     is_year = not column.format.unit and all(
         1000 <= each < 3000 and each % 1 == 0 for each in (value, *(column.range or ()))
     )
-    return f"{value:.0f}" if is_year else _with_unit(value, column.format.unit, amount)
+    return f"{value:.0f}" if is_year else with_unit(value, column.format.unit, amount)
 
 
 def spell_difference(column: Column, value: float, digits: Callable[[float], str] = amount) -> str:
     """An error, a width or a change of a quantity. Two percentages are points apart, and two dates days."""
     if column.format.unit == "%":
         return f"{digits(100 * value)} points"
-    return _with_unit(value, "days" if column.format.dates else column.format.unit, digits)
-
-
-def _with_unit(value: float, unit: str | None, digits: Callable[[float], str]) -> str:
-    """The inverse of reading a cell, which takes 12% as 0.12 and 1:30:00 as 5400."""
-    if not unit or not math.isfinite(value):
-        return digits(value)
-    sign, size = "-" if value < 0 else "", abs(value)
-    if unit == "%":
-        return f"{digits(100 * value)}%"
-    if unit in (DURATION, CLOCK):
-        return sign + _clock(size, has_hours=unit == DURATION)
-    if unit in _CURRENCIES:
-        return sign + unit + (f"{size:,.2f}" if 1 <= size < 999.995 and size % 1 else digits(size))
-    return f"{digits(value)} {unit}"
-
-
-def _clock(seconds: float, has_hours: bool) -> str:
-    """With a fraction of a second only where four digits need one."""
-    places = min(max(3 - math.floor(math.log10(seconds or 1)), 0), 9)
-    minutes, rest = divmod(round(seconds, places), 60)
-    tail = f"{rest:012.9f}".rstrip("0").removesuffix(".")
-    return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{tail}" if has_hours else f"{minutes:.0f}:{tail}"
+    return with_unit(value, "days" if column.format.dates else column.format.unit, digits)
 
 
 def sampled_rows(rows: int, most: int) -> np.ndarray:

@@ -164,3 +164,4 @@ class Pipeline(Schema):
     polynomial: Polynomial | None = None
     decision: Decision | None = None
     encoding: str | None = None  # of the training file, unless that was UTF-8
+    weight: str | None = None  # the column of `weigh by`, which weighs any later rows that have it

@@ -26,6 +26,7 @@ from nnspec.ir.spec import (
     Share,
     Sources,
     SpecIR,
+    Weighing,
 )
 from nnspec.ir.spelling import (
     write_cell,
@@ -71,7 +72,10 @@ def spec_of(model: ModelIR) -> SpecIR:
         encoding=pipeline.encoding,
     )
     members = model.members if len(model.members) > 1 else ()
-    return SpecIR(model.members[0].network, columns, members=members, errors=model.errors, trained=True)
+    sources = Sources(weigh=Weighing(pipeline.weight) if pipeline.weight else None)
+    return SpecIR(
+        model.members[0].network, columns, sources=sources, members=members, errors=model.errors, trained=True
+    )
 
 
 def write_model(model: ModelIR, comments: Sequence[str] = ()) -> str:

@@ -202,7 +202,7 @@ def _coverage(
 def importance_sections(result: Result, rows: ScoredRows, index: int) -> Iterator[Section]:
     name = result.predictor.encoder.lowered.outputs[index].name
     try:
-        found = importance(result.predictor, rows.table, name, weights=rows.weights)
+        found = importance(result.predictor, rows.table, name)
     except SpecError:  # too few rows, or predictions that are not finite
         return
     yield ranking_section(found, _MOST_COLUMNS)

@@ -11,6 +11,7 @@ from nnspec.inference.scores import Scores
 from nnspec.inference.truth_table import TruthTable
 from nnspec.ir.model import ModelIR
 from nnspec.results.verdict import Verdict
+from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import Finding
 from nnspec.train.run import Run
 
@@ -54,7 +55,14 @@ class Result:
     @property
     def ok(self) -> bool:
         is_gradient_ok = self.gradient_check is None or self.gradient_check.ok
-        return is_gradient_ok and not self.interrupted and all(verdict.ok for verdict in self.verdicts)
+        is_sound = is_gradient_ok and not self.interrupted and self.fault is None
+        return is_sound and all(verdict.ok for verdict in self.verdicts)
+
+    @property
+    def fault(self) -> SpecError | None:
+        """The first row with no finite answer, among those that are scored or shown."""
+        found = (*self.scores.values(), self.truth_table)
+        return next((each.fault for each in found if each and each.fault), None)
 
     def as_dict(self) -> dict[str, Any]:
         """The object that --json prints, less its "spec"."""

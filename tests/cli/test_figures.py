@@ -169,6 +169,7 @@ def test_a_prediction_that_overflows_is_an_error_at_its_row(command, growing, nn
     done = nnspec(*command.split())
     assert done.status == 2 and "new.csv:4: error: the prediction of y is not a finite number" in done.err
     assert (folder / "s.trained.nn").exists() == command.startswith("train")
+    assert not api.parse(f'test "new.csv"; data "rows.csv"; column y log; {LINE}', folder).run().ok
 
 
 @pytest.mark.slow
@@ -197,3 +198,32 @@ def test_a_finite_prediction_whose_interval_or_score_overflows_is_refused(growin
 def test_a_truth_table_with_no_finite_value_is_an_error(nnspec, write):
     done = nnspec("run", write("s.nn", "activation f(z) = 1 / z; layers 1 -> 1 f; weights [0 1]"))
     assert done.status == 2 and "the inputs 0 is not a finite number" in done.err
+
+
+@pytest.mark.slow
+def test_a_saved_model_weighs_the_rows_that_have_its_column(nnspec, write, folder):
+    rows = uneven(100)
+    rows.to_csv(folder / "rows.csv", index=False)
+    padded = pd.concat([rows, uneven(0, 50, seed=1).assign(x=30)])
+    padded.to_csv(folder / "padded.csv", index=False)
+    rows.drop(columns="w").to_csv(folder / "plain.csv", index=False)
+    spec = write("s.nn", f'data "rows.csv"; outputs y; weigh by w; {LINE}')
+    [trained] = nnspec("train", spec, "-o", "m.nn", "--json").objects
+    again, plain = (
+        nnspec("eval", "m.nn", "--data", name, "--json").objects[0]["metrics"]["test"]
+        for name in ("padded.csv", "plain.csv")
+    )
+    for found in (again, api.load("m.nn").model().evaluate(padded)):
+        assert found["weighted"] and found["rows"] == len(rows)
+        assert found["rmse"] == pytest.approx(trained["metrics"]["train"]["rmse"])
+    assert "weighted" not in plain and plain["rmse"] < 0.8 * again["rmse"]
+    first, second = (nnspec("explain", "m.nn", name) for name in ("rows.csv", "padded.csv"))
+    assert first == second and "weighted rows" in first.out
+    assert nnspec("predict", "m.nn", "padded.csv").out.count("\n") == 1 + len(padded)
+    assert nnspec("train", "m.nn", "--data", "padded.csv", "-o", "more.nn").status == 0
+
+
+def test_a_far_number_is_named_in_its_unit():
+    model = api.parse('layers 1 -> 1; column x1 quantity unit "%" range 0.06 0.12').model()
+    with pytest.warns(api.DataWarning, match="the 6% to 12% seen in training, reaching 45%"):
+        model.predict(pd.DataFrame({"x1": ["45%"]}))

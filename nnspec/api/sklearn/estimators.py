@@ -254,7 +254,8 @@ def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray |
     if run.interrupted:  # a search must not score a half-trained network and go on
         raise KeyboardInterrupt
     pipeline = run.model.pipeline
-    pipeline = replace(pipeline, header=tuple(name for name in pipeline.header if name != weight))
+    header = tuple(name for name in pipeline.header if name != weight)
+    pipeline = replace(pipeline, header=header, weight=None if pipeline.weight == weight else pipeline.weight)
     model = Model(replace(run.model, pipeline=pipeline), run.choices)
     assert dataset.train is not None
     return Trained(model, tuple(dataset.train.columns)[:width], run)

@@ -90,8 +90,9 @@ def _metadata(model: ModelIR) -> dict[str, str]:
     def text(network: Network) -> str:
         return "\n".join(network_statements(network))
 
+    spec = spec_of(model)
     return {
-        SPEC_KEY: write(SpecIR(outline(model.members[0].network), spec_of(model).columns)),
+        SPEC_KEY: write(SpecIR(outline(model.members[0].network), spec.columns, sources=spec.sources)),
         MEMBERS_KEY: json.dumps([(each.share, text(outline(each.network))) for each in model.members]),
         ERRORS_KEY: json.dumps(list(map(astuple, model.errors))),
     }
