@@ -85,7 +85,6 @@ class Sources:
     weigh: Weighing | None = None
     group: Reference | None = None
     order: Reference | None = None
-    group_part: tuple[str, int] | None = None  # ("_", 2): a group is a cell's text before its second "_"
 
 
 @dataclass(frozen=True)

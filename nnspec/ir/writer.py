@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from decimal import Decimal
 
-from nnspec.ir.columns import Column, Columns, Decision, Polynomial, Reference
+from nnspec.ir.columns import Column, Columns, Decision, Polynomial
 from nnspec.ir.model import Errors, ModelIR
 from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
@@ -93,18 +93,9 @@ def sources_statements(sources: Sources) -> Iterator[str]:
     if sources.weigh:
         column = sources.weigh.column
         yield "weigh classes" if column is None else f"weigh by {write_name(column)}"
-    if sources.group is not None:
-        yield group_statement(sources.group, sources.group_part)
-    if sources.order is not None:
-        yield f"order by {write_name(sources.order)}"
-
-
-def group_statement(column: Reference, part: tuple[str, int] | None = None) -> str:
-    statement = f"group by {write_name(column)}"
-    if part is None:
-        return statement
-    mark, count = part
-    return f"{statement} before {write_text(mark)}" + (f" {count}" if count > 1 else "")
+    for keyword in ("group", "order"):
+        if (column := getattr(sources, keyword)) is not None:
+            yield f"{keyword} by {write_name(column)}"
 
 
 def source_statement(keyword: str, source: File | Rows | Generated | Share | Folds) -> str:

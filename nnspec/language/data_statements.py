@@ -91,16 +91,9 @@ def weigh(draft: Draft, way: Token, column: Token | None = None) -> None:
     draft.sources["weigh"] = Weighing(reference_of(column) if column else None)
 
 
-def split_by(draft: Draft, by: Token, column: Token, *part: Token) -> None:
+def split_by(draft: Draft, by: Token, column: Token) -> None:
     """`group` or `order`."""
     draft.sources[draft.current.keyword.word] = reference_of(column)
-    if part:
-        before, mark, *count = part
-        if column.plain == "none":
-            raise Fault("`group by none` has no cells to take a part of", before, "remove it", part[-1])
-        if not mark.plain:
-            raise Fault("`before` needs the text at which a cell is cut", mark)
-        draft.sources["group_part"] = (mark.plain, whole_of(count[0], "the count") if count else 1)
 
 
 def header(draft: Draft, *names: Token) -> None:

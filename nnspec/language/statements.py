@@ -129,16 +129,7 @@ STATEMENTS = {
         _HELD_OUT | {"folds": Usage("validate 5 folds", "Holds out each part of the rows in turn.")},
     ),
     "weigh": Form(data.weigh, "weigh by w", "Weighs each row by a column, or by the rarity of its class."),
-    "group": Form(
-        data.split_by,
-        "group by patient",
-        "Every split keeps a group's rows on one side.",
-        {
-            "before": Usage(
-                'group by rec before "_" 2', "Groups by a cell's text before this mark's second use."
-            )
-        },
-    ),
+    "group": Form(data.split_by, "group by patient", "Every split keeps a group's rows on one side."),
     "order": Form(data.split_by, "order by date", "Held-out rows are later than those that predict them."),
     "header": Form(data.header, "header mpg, cylinders", "Names the columns of a file with no header row."),
     "encoding": Form(data.encoding, 'encoding "cp1252"', "The encoding of the files that are not UTF-8."),

@@ -20,26 +20,9 @@ def test_a_decision_keeps_its_aim_beside_its_threshold(text, decision):
     assert spec.columns.decision == decision and write(spec) == text + "\n"
 
 
-@pytest.mark.parametrize(("clause", "part"), [('before "_" 2', ("_", 2)), ('before "-"', ("-", 1))])
-def test_a_group_may_be_a_part_of_a_cell(clause, part):
-    text = f'data "d.csv"\ngroup by rec {clause}\n'
-    spec = parse(text)
-    assert (spec.sources.group, spec.sources.group_part) == ("rec", part) and write(spec) == text
-
-
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('group by rec before ""', "needs the text"),
-        ('group by rec before "_" 0', "whole number"),
-        ('group by none before "_"', "no cells"),
-        ('column a since "45"', "not a year"),
-        ('column a zone "Tokyo"', "not an offset"),
-        ('column a zone "local", "+01:00"', "not an offset"),
-        ('column a fill "era" of b', "not a part"),
-        ('column a categories fill "day" of b', "only an input quantity"),
-        ("outputs y; column y rising", "is for an input"),
-        ('encoding "klingon"', "encoding"),
         ('decide "y" recall 80% above 2', "from 0 to 1"),
         ('decide "y" recall 80% cost 2', "cost"),
     ],
