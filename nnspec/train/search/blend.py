@@ -104,10 +104,16 @@ def _try_candidates(
         validation, trials, findings = _try_logs(engine, validation, line, first.pop(), names)
     trials += _networks(engine, "Trying networks", first, validation)
     left = validation.targets.unexplained(_best(validation, trials).z)
-    if left < LITTLE_NOISE and validation.targets.is_regression:
+    if (left < LITTLE_NOISE or _has_stated_steps(validation)) and validation.targets.is_regression:
         trials += _curves(engine, validation, _best(validation, trials))
     more = _further_networks(validation, left, _best(validation, trials))
     return validation, trials + _networks(engine, "Trying other networks", more, validation), findings
+
+
+def _has_stated_steps(validation: Validation) -> bool:
+    """Then what the networks leave may come from those steps, and says nothing of the noise."""
+    stated = stated_training(validation.given.dataset.spec)
+    return bool(stated.rate or stated.batch or stated.epochs)
 
 
 def _try_logs(
@@ -233,6 +239,8 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
         if is_chance or all(targets.lead(rival, each.z) < clear for rival in rivals):
             return BlendChoice(validation, [each], reason=_SIMPLEST)
     kept = [each for each, weight in zip(blended, weights, strict=True) if weight]
+    if len(kept) == 1 and kept[0] is line:
+        return BlendChoice(validation, [line], reason=_SIMPLEST)
     gain = 1 - targets.mean_loss(z) / targets.mean_loss(line.z)
     reason = f"its held-out loss is {gain:.1%} below a linear model's"
     return BlendChoice(validation, kept, weights=weights[weights > 0], blended_z=z, reason=reason)
