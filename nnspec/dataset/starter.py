@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.dataset import GROUPS, Dataset
 from nnspec.dataset.fitting import Fitted, describe, fit_pipeline
 from nnspec.dataset.infer.doubts import cause_of, doubts_about, is_hopeless, settled
 from nnspec.dataset.infer.outputs import likely_kind, likely_outputs
@@ -152,11 +152,11 @@ def _reference(table: Table, name: Reference) -> Reference:
 
 
 def _with_group(dataset: Dataset, table: Table) -> SpecIR:
-    """A column that stays an input is left to the default, since `group by` would take it out."""
+    """Groups with no column are left to the default. So is an input, which `group by` would take out."""
     spec, group = dataset.spec, dataset.group
     if (
         group is None
-        or group.name in dataset.schema.input_names
+        or group.name in (GROUPS, *dataset.schema.input_names)
         or spec.sources.test not in (None, _TEST_SHARE)
     ):
         return spec

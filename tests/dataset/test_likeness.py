@@ -66,7 +66,21 @@ def log(clock=None, runs=40):
     return table
 
 
+def settings(random):
+    columns, _, run = log(lambda ticks: 20 * ticks)(random)
+    return columns, random.normal(size=40)[run] + 0.1 * random.normal(size=len(run)), run
+
+
+def speakers(random):
+    who, word = np.repeat(np.arange(15), 120), random.integers(4, size=1800)
+    x = random.normal(size=(15, 4, 5))[who, word] + 0.3 * random.normal(size=(1800, 5))
+    return {"wer": [f"P{n}" for n in who], **named(x)}, np.array(list("abcd"))[word], who
+
+
 GROUPED = {
+    "a log of a quantity": settings,
+    "speakers who each say every word": speakers,
+    "a name with spaces": recordings("Cow {who} visit {take}"),
     "cows": cows(),
     "numbered cows": cows("{}"),
     "few cows": cows(subjects=12, each=40),
@@ -102,7 +116,14 @@ def drifting(random):
     return named(walks[:, :3]), walks[:, 3], np.arange(600)
 
 
+def busy_days(random):
+    day = np.sort(random.integers(100, size=1500))
+    columns = {"wann": START + day, "x": random.normal(size=1500)}
+    return columns, random.normal(size=100)[day] + 0.4 * random.normal(size=1500), day
+
+
 ORDERED = {
+    "days with an effect of their own": busy_days,
     "dates": walk(lambda steps: START + steps),
     "shuffled dates": walk(lambda steps: START + steps, shuffled=True),
     "a counter": walk(lambda steps: steps),

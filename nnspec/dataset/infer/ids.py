@@ -26,6 +26,7 @@ _ALSO_MEASUREMENTS = ("no", "num", "number", "index")  # NO is a gas
 _AXIS = r"[a-z]?\d*|(.*[\W_])?(second|minute|hour|age)s?([\W_].*)?"  # names of quantities that rise evenly
 _WRITTEN_BY_A_PROGRAM = r"(?i)row_?names?|rowid|unnamed.*"  # for the place that a row had in its table
 _DISTINCT_SHARE = 0.9  # of an id's cells, which leaves room for some copied rows
+_IN_ORDER = 0.98  # of its steps, which leaves room for joined files
 _FEWEST_COUNTED = 20  # in fewer rows, a measurement may count upward by chance
 _TELLS = 3.3  # standard errors. Less is asked to keep a column than to drop one
 _SMALLEST_SERIAL = 1000  # numbers of one width from here up look issued, and not measured
@@ -64,7 +65,8 @@ def judge(table: Table, column: Column, inputs: Sequence[Column], outputs: Seque
     if len(rows) < 3:
         return "id"
     steps, span = np.diff(rows), distinct[-1] - distinct[0]
-    is_in_order, is_dense = bool((steps > 0).all() or (steps < 0).all()), span < 2 * len(rows)
+    is_in_order = max(np.mean(steps > 0), np.mean(steps < 0)) > _IN_ORDER
+    is_dense = span < 2 * len(rows)
     says_id = hint_of(name) == "row" or name_words(name)[-1:] == ["id"]
     if (is_in_order and is_dense) or (says_id and (is_in_order or is_dense)):
         return "id"  # whatever it tells of the target comes from the order of the rows

@@ -12,7 +12,8 @@ import numpy as np
 from nnspec.dataset.infer.evidence import FIXED, explained, label_count, measures, ranks_of, recurring
 from nnspec.dataset.infer.likeness import Likeness, Sample
 from nnspec.dataset.infer.near_copies import find_near_copies
-from nnspec.dataset.infer.series import Series, find_clocks, find_runs, find_series
+from nnspec.dataset.infer.runs import runs_between_jumps, runs_of_classes
+from nnspec.dataset.infer.series import Series, find_clocks, find_series
 from nnspec.dataset.infer.subjects import Subject, find_subjects
 from nnspec.dataset.infer.times import times_of
 from nnspec.dataset.roles import Roles
@@ -56,8 +57,9 @@ def find_leak(spec: SpecIR, table: Table, roles: Roles, held: Table | None, is_o
         ]
     else:
         clocks = find_clocks(sample, roles.unused)
-        runs = find_runs(sample, clocks)
+        runs = runs_of_classes(sample, clocks)
         series = None if runs or spec.sources.order is not None else find_series(sample, clocks)
+        runs = runs or (None if series else runs_between_jumps(sample, clocks))
     if series and ((suspects and not series.clock) or (held and not _is_later(held, series))):
         series = None
     if series and series.clock and series.clock.is_calendar:
@@ -67,9 +69,7 @@ def find_leak(spec: SpecIR, table: Table, roles: Roles, held: Table | None, is_o
     if may_group and subjects and not subjects[0].is_doubtful:
         return _by_subject(subjects)
     if may_group and runs:
-        finding = _grouping(
-            "runs", "the classes come in runs of like rows, and whole runs", runs.codes, runs.likeness
-        )
+        finding = _grouping("runs", "like rows come in runs, and whole runs", runs.codes, runs.likeness)
         is_spare = runs.clock and not (spec.columns.inputs or runs.clock.name in roles.stated)
         return Leak(finding, runs.codes, ids=(str(runs.clock.name),) if runs.clock and is_spare else ())
     if may_group and subjects and holds_rows_out(spec):

@@ -146,6 +146,10 @@ class Sample:
         return None if is_whole_number and not column.kind and label_count(codes) > _MOST_CLASSES else codes
 
     @cached_property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else label_count(self.classes)
+
+    @cached_property
     def quantities(self) -> dict[str, np.ndarray]:
         """Some inputs of numbers, standardised, with their outliers drawn in."""
         found: dict[str, np.ndarray] = {}
@@ -166,7 +170,7 @@ class Sample:
     def moving_readings(self) -> np.ndarray:
         """Those that change from row to row, as a sensor's do. The file may be sorted by the others."""
         readings = self.readings()
-        return readings[:, (readings[1:] != readings[:-1]).mean(axis=0) > 0.5]
+        return readings[:, 2 * (readings[1:] != readings[:-1]).sum(axis=0) >= self.count]
 
     @cached_property
     def measured(self) -> list[str]:

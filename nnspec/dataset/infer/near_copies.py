@@ -10,7 +10,8 @@ from nnspec.tables.table import values_in
 
 _LEAF = 512  # rows that are compared each with each
 _LARGEST_SET = 16
-_GAP = 3.0  # a set's nearest other row is so many times further than its own rows
+# A set's nearest other row is so many times further than its own rows: to prove copies, and to find them all.
+_GAP, _LOOSE_GAP = 3.0, 2.0
 _FEWEST_SETS, _LEAST_SHARE = 12, 0.05  # of the rows
 _ALIKE = 0.5
 
@@ -51,7 +52,7 @@ def _sets(columns: list[np.ndarray], count: int) -> np.ndarray:
     # A second cutting brings together the copies that the first one parted.
     for order, share in ((columns, 0.5), (columns[::-1], 0.4)):
         for rows in _leaves(order, np.arange(count), share):
-            ones, others = _within_gaps(_points(columns, rows))[:2]
+            ones, others = _within_gaps(_points(columns, rows), _LOOSE_GAP)[:2]
             links.append([rows[ones], rows[others]])
     ends = np.concatenate(links, axis=1)
     return csgraph.connected_components(coo_array((np.ones(ends.shape[1]), ends), (count, count)), False)[1]
@@ -73,12 +74,12 @@ def _points(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
 
 def _twins(points: np.ndarray) -> Pairs:
     """Each row that has copies, its furthest copy, and the nearest row that is none."""
-    ones, others, beyond = _within_gaps(points)
+    ones, others, beyond = _within_gaps(points, _GAP)
     last = np.flatnonzero(np.diff(ones, append=-1))
     return Pairs(ones[last], others[last], beyond[ones[last]])
 
 
-def _within_gaps(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _within_gaps(points: np.ndarray, gap: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs of a row and its neighbours before the last wide gap, and each row's first one after it."""
     squares = np.square(points).sum(axis=1)
     distances = squares[:, None] + squares - 2 * points @ points.T
@@ -87,7 +88,7 @@ def _within_gaps(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     nearest = np.argpartition(distances, count, axis=1)[:, :count]
     nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1)
     distances = np.maximum(np.take_along_axis(distances, nearest, 1), 1e-12)
-    is_gap = distances[:, 1:] > _GAP**2 * distances[:, :-1]
+    is_gap = distances[:, 1:] > gap**2 * distances[:, :-1]
     sizes = (is_gap * np.arange(1, count)).max(axis=1)
     ones, places = np.nonzero(np.arange(count) < sizes[:, None])
     return ones, nearest[ones, places], nearest[np.arange(len(points)), sizes]

@@ -1,4 +1,4 @@
-"""Columns + rows -> whether the rows are a series in time, or a log whose classes come in runs."""
+"""Columns + rows -> whether the rows are a series in time."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,20 +8,18 @@ import numpy as np
 from nnspec.dataset.infer.evidence import hint_in, is_whole, label_codes, label_count, name_words
 from nnspec.dataset.infer.formats import holds_dates
 from nnspec.dataset.infer.likeness import Likeness, Neighbours, Sample, likeness, pairs_of, shuffled
-from nnspec.dataset.infer.times import ORDERLY, as_order, times_of
+from nnspec.dataset.infer.times import DATED_SHARE, ORDERLY, as_order, times_of
 from nnspec.ir.columns import Column
 from nnspec.support.diagnostics import SpecError
-from nnspec.tables.table import Numbers, Table
+from nnspec.tables.table import Numbers
 
 _ALIKE, _DRIFTS = 0.3, 0.75
 _LAGS, _WANDERS = (4, 8, 16, 32, 64), 0.45
 # As the lag doubles, a random walk's errors grow two or three times, and a smooth curve's sixteen.
 _SLOWEST, _FASTEST = 1.2, 4.5
 _FEWEST_TIMES, _FAR = 10, 16
-_SHORTEST_RUN, _FEWEST_RUNS, _STRETCHES = 8, 3, 5  # rows on average; for each class
 _ROWS_PER_LAG, _ROWS_PER_LAG_OF_A_CURVE = 8, 20
-_MANY_RUNS = 20
-_LOG_ROWS = 300
+_WEEKS = 53  # up to here, a month or a week may be a place in the year
 _CALENDAR = ("date", "timestamp", "year", "quarter", "month", "week")
 _MOST_CLOCKS, _MOST_SERIES, _MOST_SEARCHED = 4, 4, 30  # columns
 
@@ -38,12 +36,6 @@ class Series(NamedTuple):
     likeness: Likeness
 
 
-class Runs(NamedTuple):
-    codes: np.ndarray
-    likeness: Likeness
-    clock: Column | None  # an input that only tells which run a row is in
-
-
 def find_clocks(sample: Sample, unused: Sequence[Column]) -> list[Clock]:
     """Dates, and numbers of any name that rise through the file or count its rows."""
     table, clocks = sample.whole, []
@@ -58,9 +50,9 @@ def find_clocks(sample: Sample, unused: Sequence[Column]) -> list[Clock]:
             times = times_of(table, column)
         except SpecError:  # where it is an input, this is reported with its kind
             continue
-        if np.isfinite(times).all() and len(np.unique(times[sample.rows])) >= _FEWEST_TIMES:
+        if np.isfinite(times).mean() >= DATED_SHARE and len(np.unique(times[sample.rows])) >= _FEWEST_TIMES:
             is_calendar = is_dated or (name_words(column.name) or [""])[-1] in _CALENDAR
-            is_orderly = _orderliness(times) >= ORDERLY and (is_dated or np.ptp(times) > 53 or times[0] > 53)
+            is_orderly = _orderliness(times) >= ORDERLY and (is_dated or np.nanmax(times) > _WEEKS)
             clocks.append(Clock(column, times, is_named, is_calendar and is_orderly))
     return sorted(clocks, key=lambda each: (not each.is_calendar, not each.is_named))[:_MOST_CLOCKS]
 
@@ -87,7 +79,7 @@ def find_series(sample: Sample, clocks: Sequence[Clock]) -> Series | None:
     """Rows whose residuals are like those of the rows just before and after them."""
     classes = sample.classes
     for clock in clocks:
-        if classes is not None and not _has_every_class_early(classes, clock.times):
+        if classes is not None and not has_every_class_early(classes, clock.times):
             continue
         times = clock.times[sample.rows]
         for within in _series_labels(sample, times):
@@ -95,13 +87,16 @@ def find_series(sample: Sample, clocks: Sequence[Clock]) -> Series | None:
             residuals = sample.residuals_between(neighbours.at(1))
             if clock.is_calendar:
                 any_time = Neighbours(shuffled(np.unique(times, return_inverse=True)[1]), within)
-                over_time = pairs_of(neighbours.at(1), any_time.at(1)).likeness(residuals)
+                over_time = max(
+                    (pairs_of(neighbours.at(lag), any_time.at(1)).likeness(residuals) for lag in (0, 1)),
+                    key=lambda each: each.errors,
+                )
                 if over_time.exceeds(_ALIKE):
                     return Series(clock, over_time)
             if found := _wandering(neighbours, residuals, is_curve=len(sample.inputs) == 1):
                 return Series(clock, found)
     places = np.arange(sample.whole.rows)
-    if classes is not None and not _has_every_class_early(classes, places):
+    if classes is not None and not has_every_class_early(classes, places):
         return None
     # With no clock among the inputs, only inputs that drift can tell a row's place.
     readings = sample.moving_readings
@@ -147,9 +142,9 @@ def _wandering(neighbours: Neighbours, residuals: np.ndarray, is_curve: bool = F
     return None
 
 
-def _has_every_class_early(classes: np.ndarray, times: np.ndarray) -> bool:
+def has_every_class_early(classes: np.ndarray, times: np.ndarray) -> bool:
     """Otherwise the latest rows would hold a class that training never saw."""
-    return label_count(classes[times <= np.quantile(times, 0.5)]) == label_count(classes)
+    return label_count(classes[times <= np.nanquantile(times, 0.5)]) == label_count(classes)
 
 
 def _series_labels(sample: Sample, times: np.ndarray) -> Iterator[np.ndarray | None]:
@@ -166,49 +161,3 @@ def _series_labels(sample: Sample, times: np.ndarray) -> Iterator[np.ndarray | N
             if is_once and label_count(codes) * _FEWEST_TIMES <= len(times):
                 found += 1
                 yield codes
-
-
-def find_runs(sample: Sample, clocks: Sequence[Clock]) -> Runs | None:
-    """Stretches of one class, in which a row is like the next, and less like the other rows of its class."""
-    classes, table = sample.classes, sample.whole
-    if classes is None or label_count(classes) < 2:
-        return None
-    starts = np.flatnonzero(np.diff(classes, prepend=-2))
-    present = np.bincount(classes) > 0
-    rows, runs = np.bincount(classes)[present], np.bincount(classes[starts])[present]
-    if (rows / runs).min() < _SHORTEST_RUN:
-        return None
-    own = classes[sample.rows]
-    places = np.arange(sample.count)
-    anywhere = np.random.default_rng(0).permutation(places)
-    found = pairs_of(Neighbours(places, own).at(1), Neighbours(anywhere, own).at(1)).best_half(
-        sample.moving_readings
-    )
-    clock = next(filter(_ticks, clocks), None)
-    # A few runs, with no clock, are also how a file looks that is sorted by class or by something else.
-    has_several = np.median(runs) >= _FEWEST_RUNS
-    is_alike = found.exceeds(_ALIKE if clock or len(starts) >= _MANY_RUNS else _DRIFTS)
-    if not ((is_alike and (has_several or clock)) or (has_several and clock and clock.is_named)):
-        return None
-    is_log = clock and is_alike and table.rows >= _LOG_ROWS and not _counts_days(clock)
-    return Runs(_stretches(table, classes, starts), found, clock.column if clock and is_log else None)
-
-
-def _ticks(clock: Clock) -> bool:
-    """Evenly, from row to row."""
-    steps = np.diff(clock.times)
-    usual = np.median(steps)
-    return bool(np.mean(np.abs(steps - usual) < abs(usual) / 2) > 0.8)
-
-
-def _counts_days(clock: Clock) -> bool:
-    """Then its cycles and its trend may matter. It is in days where it holds dates."""
-    return bool(clock.column.format.dates and np.median(np.abs(np.diff(clock.times))) > 1 / 1440)
-
-
-def _stretches(table: Table, classes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each row's run. A class with too few runs to hold one out has them cut into stretches."""
-    lengths = np.diff(starts, append=table.rows)
-    runs = np.repeat(np.arange(len(starts)), lengths)
-    pieces = np.where(np.bincount(classes[starts])[classes] < _FEWEST_RUNS, _STRETCHES, 1)
-    return runs * _STRETCHES + (np.arange(table.rows) - starts[runs]) * pieces // lengths[runs]

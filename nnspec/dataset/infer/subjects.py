@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,15 @@ from nnspec.dataset.infer.evidence import (
     recurring,
 )
 from nnspec.dataset.infer.kinds import is_text
-from nnspec.dataset.infer.likeness import FEWEST_GROUPS, Likeness, Neighbours, Sample, pairs_of, shuffled
+from nnspec.dataset.infer.likeness import (
+    FEWEST_GROUPS,
+    Likeness,
+    Neighbours,
+    Pairs,
+    Sample,
+    pairs_of,
+    shuffled,
+)
 from nnspec.ir.columns import Column
 from nnspec.tables.cells.values import cells_of
 from nnspec.tables.table import Numbers, Words, code_counts, values_in
@@ -29,6 +38,7 @@ _LABELS_PER_CLASS = 4  # with fewer, a column that fixes the class is another na
 # How alike a subject's rows are: in their residuals, and in their other inputs.
 _OWN_EFFECT, _SOME_INPUTS, _MOST_INPUTS = 0.25, 0.3, 0.65
 _MOST_CANDIDATES, _MOST_PARTS = 30, 8
+_KINDS = ("code", "kind", "version")  # names of what new rows will have too
 _PART = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -67,63 +77,125 @@ def _may_label(cells: Numbers | Words) -> bool:
     return not cells.dates and len(cells.words) >= _FEWEST_NAMED and is_text(cells)
 
 
+class _LabelEvidence:
+    """The evidence about one column of labels. Each piece is worked out only if it is asked for."""
+
+    def __init__(self, sample: Sample, name: object, cells: Numbers | Words) -> None:
+        self._sample, self._name, self._cells = sample, name, cells
+        self.is_number = isinstance(cells, Numbers)
+        self._codes = label_codes(cells.take(sample.rows))
+        self.count = label_count(self._codes)
+        self.recurring, self.rows = recurring(self._codes)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return label_codes(self._cells)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        """A number's next step is the next number, so a measurement's smooth effect counts for nothing."""
+        return np.where(self._codes < 0, np.nan, self._codes) if self.is_number else shuffled(self._codes)
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        neighbours = Neighbours(self._keys)
+        return pairs_of(neighbours.at(0), neighbours.at(1))
+
+    @cached_property
+    def effect(self) -> Likeness:
+        return self._pairs.likeness(self._sample.residuals)
+
+    @cached_property
+    def inputs(self) -> Likeness:
+        return self._pairs.best_half(self._sample.readings(without=self._name))
+
+    @cached_property
+    def style(self) -> Likeness:
+        """Whether each label has its own way of showing each class, as a speaker has of saying each word."""
+        sample = self._sample
+        if sample.classes is None:
+            return Likeness()
+        classes, readings = sample.classes[sample.rows], sample.readings(without=self._name)
+        by_label, by_class = Neighbours(self._keys, classes), Neighbours(shuffled(classes), self._codes)
+        return min(pairs_of(by_label.at(0), each.at(1)).best_half(readings) for each in (by_label, by_class))
+
+    @cached_property
+    def fixes_target(self) -> bool:
+        targets, pairs = self._sample.targets, self._pairs
+        return self.rows > self._sample.count / 2 and bool(
+            (targets[pairs.rows] == targets[pairs.close]).all()
+        )
+
+    @cached_property
+    def is_planned(self) -> bool:
+        """Whether the rows came label by label, or more evenly than chance deals them."""
+        counts = code_counts(self.codes)
+        counts = counts[counts > 0]
+        # By chance, the counts' variance would be their mean. The cube root of that ratio is nearly normal.
+        ratio = counts.var() / counts.mean()
+        is_even = ratio < 1 / 4 and (1 - ratio ** (1 / 3)) * np.sqrt(4.5 * len(counts)) > SIGNIFICANT
+        is_in_runs = np.count_nonzero(np.diff(self.codes)) < 1.2 * len(counts)
+        return bool(counts.mean() >= 2 and (is_even or is_in_runs))
+
+    @property
+    def is_numbered_by_class(self) -> bool:
+        """Then the number gives the class away, even for a new subject."""
+        if not (self.is_number and self.fixes_target and self.is_planned):
+            return False
+        values = np.unique(values_in(self._cells))
+        pairs = pairs_of(Neighbours(self._keys).at(1), Neighbours(shuffled(self._codes)).at(1))
+        counts_up = np.median(np.diff(values[np.isfinite(values)])) == 1
+        return bool(counts_up and pairs.likeness(self._sample.targets).exceeds(0.5))
+
+
 def _subject(
     sample: Sample, column: Column, cells: Numbers | Words, is_input: bool, is_part: bool = False
 ) -> Subject | None:
-    """Rows of one label must be alike, and the label one that new rows will not have."""
     hint = None if is_part else hint_in(sample.whole, column.name)
     is_named = hint == "subject" or (hint == "id" and name_words(column.name) == ["id"])
-    codes = label_codes(cells.take(sample.rows))
-    labels, rows = recurring(codes)
-    if not labels or (label_count(codes) if is_named else labels) < _fewest(column, cells, hint, is_input):
-        return None
-    if not is_named and rows < len(codes) / 10:
-        return None
-    # A number's next step is the next number, so that a measurement's smooth effect counts for nothing.
-    is_number = isinstance(cells, Numbers)
-    keys = np.where(codes < 0, np.nan, codes) if is_number else shuffled(codes)
-    neighbours = Neighbours(keys)
-    pairs = pairs_of(neighbours.at(0), neighbours.at(1))
-    effect = pairs.likeness(sample.residuals)
-    is_fixed = rows > len(codes) / 2 and bool(
-        (sample.targets[pairs.rows] == sample.targets[pairs.close]).all()
-    )
-    if not (is_named or is_fixed or effect.exceeds(_OWN_EFFECT) or (hint == "id" and not is_input)):
-        return None
-
-    all_codes = label_codes(cells)
-    inputs, is_planned = pairs.best_half(sample.readings(without=column.name)), _is_planned(all_codes)
-    part = cells.words[cells.codes.max()] if is_part and isinstance(cells, Words) else None
-    # Subjects are often numbered class by class, and then the number gives the class away.
-    is_sorted = (
-        pairs_of(neighbours.at(1), Neighbours(shuffled(codes)).at(1)).likeness(sample.targets).exceeds(0.5)
-    )
-    is_id = (
-        is_named
-        or hint == "id"
-        or (is_number and is_fixed and is_planned and is_sorted and _counts_up(cells))
-    )
-    subject = Subject(column, all_codes, max(effect, inputs), is_named, is_id, part=part)
+    labels, is_doubtful = _LabelEvidence(sample, column.name, cells), False
+    fewest = _fewest(column, cells, hint, is_input)
     if is_named:
-        is_measurement = is_number and not (is_planned or effect.exceeds(0) or inputs.exceeds(0))
-        return None if is_measurement and is_input else subject
-    if is_fixed:
-        classes = 0 if sample.classes is None else label_count(sample.classes)
-        if labels < _LABELS_PER_CLASS * classes:
+        if not labels.recurring or labels.count < fewest:
             return None
-        if inputs.exceeds(0) or hint == "id":
-            return subject
-        if is_number and not effect.exceeds(_OWN_EFFECT):
+        # Numbers may be a measurement, such as a count of employees, so a name alone is not enough.
+        may_measure = labels.is_number and is_input
+        if may_measure and not (labels.is_planned or labels.effect.exceeds(0) or labels.inputs.exceeds(0)):
             return None
+    elif (
+        labels.recurring < fewest
+        or labels.rows < sample.count / 10
+        or (labels.fixes_target and labels.recurring < _LABELS_PER_CLASS * sample.class_count)
+    ):
+        return None
+    elif not _are_subjects(labels, hint, is_input):
+        is_doubtful = is_input and labels.fixes_target and not labels.is_number and labels.recurring >= _MANY
+        if not is_doubtful or hint in _KINDS:
+            return None
+    part = cells.words[cells.codes.max()] if is_part and isinstance(cells, Words) else None
+    is_id = not is_doubtful and (is_named or hint == "id" or labels.is_numbered_by_class)
+    return Subject(
+        column, labels.codes, max(labels.effect, labels.inputs), is_named, is_id, is_doubtful, part
+    )
+
+
+def _are_subjects(labels: _LabelEvidence, hint: str | None, is_input: bool) -> bool:
+    """The rows of a label must be alike, and the label one that new rows will not have.
+
+    Labels that the rows drew by chance, as they do their towns, will be drawn by new rows too.
+    """
+    if hint == "id" and (labels.fixes_target or not is_input):
+        return True
+    if labels.fixes_target and labels.inputs.exceeds(0) and not (is_input and hint in _KINDS):
+        return True
+    if not labels.effect.exceeds(_OWN_EFFECT):
+        return hint not in _KINDS and labels.is_planned and labels.style.exceeds(_SOME_INPUTS)
     if not is_input:  # then only the other inputs can give the subject away
-        return subject if hint == "id" or inputs.exceeds(_SOME_INPUTS) else None
-    # Labels that rows drew by chance, as they do their towns, will be drawn by new rows too.
-    is_small = labels >= max(_MANY, rows / labels)
-    if hint in ("code", "kind", "version"):
-        return subject if is_planned and is_small and inputs.exceeds(_MOST_INPUTS) else None
-    if inputs.exceeds(_SOME_INPUTS if is_planned else _MOST_INPUTS) or (is_planned and is_small):
-        return subject
-    return subject._replace(is_doubtful=True) if is_fixed and not is_number and labels >= _MANY else None
+        return labels.inputs.exceeds(_SOME_INPUTS)
+    are_many_and_small = labels.is_planned and labels.recurring >= max(_MANY, labels.rows / labels.recurring)
+    if hint in _KINDS:
+        return are_many_and_small and labels.inputs.exceeds(_MOST_INPUTS)
+    return are_many_and_small or labels.inputs.exceeds(_SOME_INPUTS if labels.is_planned else _MOST_INPUTS)
 
 
 def _fewest(column: Column, cells: Numbers | Words, hint: str | None, is_input: bool) -> int:
@@ -135,25 +207,9 @@ def _fewest(column: Column, cells: Numbers | Words, hint: str | None, is_input: 
     return FEWEST_GROUPS if is_numbered or not (is_input or hint) else _MANY
 
 
-def _counts_up(cells: Numbers | Words) -> bool:
-    values = np.unique(values_in(cells))
-    return bool(np.median(np.diff(values[np.isfinite(values)])) == 1)
-
-
-def _is_planned(codes: np.ndarray) -> bool:
-    """Whether the rows came label by label, or more evenly than chance deals them."""
-    counts = code_counts(codes)
-    counts = counts[counts > 0]
-    if np.count_nonzero(np.diff(codes)) < 1.2 * len(counts) and counts.mean() >= 2:
-        return True
-    # By chance, the counts' variance would be their mean. Its cube root is nearly normal.
-    evenness = (1 - (counts.var() / counts.mean()) ** (1 / 3)) * np.sqrt(4.5 * len(counts))
-    return bool(counts.mean() >= 2 and evenness > SIGNIFICANT and counts.var() < counts.mean() / 4)
-
-
 def _parts_of(cells: Words) -> Iterator[Words]:
     """Of names such as rec_S01_3: each word or number in them, and the names up to each of those."""
-    if any(" " in word or not any(map(str.isdigit, word)) for word in cells.words[:20]):  # prose, or people
+    if any(word.count(" ") > 4 or not any(map(str.isdigit, word)) for word in cells.words[:20]):  # prose
         return
     pieces = [list(islice(_PART.finditer(word), _MOST_PARTS)) for word in cells.words]
     seen = {len(cells.words)}

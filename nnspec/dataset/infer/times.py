@@ -17,7 +17,7 @@ from nnspec.tables.table import Numbers, Table, Words
 _NOT_OF_THE_ROW = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
 _COUNTED_UPWARD = (["date"], ["timestamp"], ["year"])  # `days` or `time` may count down to something
 ORDERLY = 0.66  # the share of its steps from row to row that a time keeps to one direction
-_DATED_SHARE = 0.9  # of the rows, which a column must give a time to order them
+DATED_SHARE = 0.9  # of the rows, which a column must give a time to order them
 _SHORTEST_SERIES = 3  # rows, on average
 _MOST_SEARCHED = 20  # columns, for one that starts again under any name
 _CYCLES = ((0, 23), (1, 24), (0, 59), (1, 12), (0, 6), (1, 7))  # hours, minutes, months and weekdays
@@ -59,7 +59,7 @@ def time_columns(table: Table, columns: Sequence[Column]) -> list[tuple[float, C
         except SpecError:  # where it is an input, this is reported with its kind
             continue
         known = times[np.isfinite(times)]
-        if len(known) < _DATED_SHARE * table.rows or len(distinct_values(known)) < 3:
+        if len(known) < DATED_SHARE * table.rows or len(distinct_values(known)) < 3:
             continue
         rising = np.count_nonzero(known[1:] > known[:-1])
         falling = np.count_nonzero(known[1:] < known[:-1])
