@@ -27,8 +27,9 @@ _MOST_OUTPUTS, _MOST_FAULTS = 32, 3
 _NEIGHBOURS = 5
 _FEWEST_HELD_OUT = 10
 _GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
-_FAIR_RECALL = 0.7
 _NO_BETTER = 0.98  # and one above this share is no better
+_POOR_LOG = 0.5  # above this share, single rows do not tell the runs of a log apart
+_FAIR_RECALL = 0.7
 
 
 def advise(result: Result) -> list[str]:
@@ -203,12 +204,21 @@ class _Adviser:
             return
         elif scores[held].has_rare_class and not self.result.truth_table and _ranks_well(scores[held]):
             yield from self._missed_class(held)
+        elif self._is_a_poorly_read_log(held):
+            yield (
+                f"one row of this log says little ({self._figure(scores[held])} on whole new runs); "
+                "add inputs that sum up a window of rows, such as each reading's rolling mean and spread"
+            )
         elif fault := self._constant("train"):
             yield f"{fault}; {self._cure_for_constant()}"
         elif self.is_poor and not self.is_chosen and (fault := self._underfitting()):
             yield f"{fault}; try {self._more_power()}"
         elif fault := self._constant(held):
             yield f"{fault}; {self._cure_for_constant(fits=True)}"
+
+    def _is_a_poorly_read_log(self, key: str) -> bool:
+        has_runs = any(each.kind == "runs" for each in self.result.dataset.findings)
+        return has_runs and key != "train" and (_share(self.scores[key]) or 0) > _POOR_LOG
 
     def _missed_class(self, key: str) -> Iterator[str]:
         scores = self.scores[key]

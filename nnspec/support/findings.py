@@ -27,7 +27,6 @@ Kind = Literal[
     "century",
     "zone",
     "date_parts",
-    "missing_code",
     "stray_words",
     "output_kind",
     "kind",

@@ -19,7 +19,7 @@ from nnspec.train.intervals import with_errors
 from nnspec.train.run import Map, Run, Watch
 from nnspec.train.search.candidates import is_bare, may_blend
 from nnspec.train.search.one_network import first_candidate, search_one_network
-from nnspec.train.search.outputs import with_floors
+from nnspec.train.search.outputs import floor_statement, with_floors
 from nnspec.train.splits import Split, held_out_of, with_rows
 from nnspec.train.thresholds import with_threshold
 
@@ -80,7 +80,8 @@ def search(engine: Engine, dataset: Dataset) -> Choice:
         choice = search_blend(engine, given)
     else:
         choice = search_one_network(engine, given)
-        choice = replace(choice, statements=(*(each.text for each in floors), *choice.statements))
+        stated = (floor_statement(name) for each in floors for name in each.columns)
+        choice = replace(choice, statements=(*stated, *choice.statements))
     return replace(choice, findings=(*floors, *choice.findings))
 
 

@@ -7,6 +7,7 @@ from tabular import csv_text, dataset_in, dataset_of, rows
 import nnspec
 from nnspec.dataset import folds, hold_out
 from nnspec.ir.spec import Share
+from nnspec.results.advice import advise
 
 SPLITTING = ("group", "order", "runs", "near_copies")
 START = np.datetime64("2021-01-01")
@@ -278,3 +279,11 @@ def test_a_target_that_is_chance_scores_as_chance(tmp_path, name):
     (tmp_path / "f.csv").write_text(csv_text(**columns, y=y), encoding="utf-8")
     scores = nnspec.parse('data "f.csv"; test 30%; train', tmp_path).run().scores["test"]
     assert scores.r2 < 0.15 if scores.accuracy is None else scores.accuracy < 0.75
+
+
+@pytest.mark.slow
+def test_a_log_whose_single_rows_say_little_gets_advice_on_windows(tmp_path):
+    columns, y, _ = GROUPED["a log"](np.random.default_rng(0))
+    (tmp_path / "f.csv").write_text(csv_text(**columns, y=y), encoding="utf-8")
+    [advice] = advise(nnspec.parse('data "f.csv"; test 30%; train', tmp_path).run())
+    assert "window" in advice

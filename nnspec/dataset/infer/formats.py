@@ -205,13 +205,14 @@ def format_findings(
     for mark, names in by_mark.items():
         clues = [table.columns[name].clues for name in names]
         shown = sum(mark in each.shown and not each.borrowed for each in clues)
+        other = "." if mark == "," else ","
         yield Finding(
             "decimal_mark",
             f"{name_listing(names)}: read with a decimal {MARKS[mark]}",
             "; ".join(f"column {write_name(name)} decimal {write_text(mark)}" for name in names),
             tuple(names),
             {"mark": mark, "columns_that_show_it": shown},
-            option=("decimal", "." if mark == "," else ","),
+            option=("decimal", other if shown < len(names) else mark),  # cells that show a mark keep it
             quiet=True,
         )
 

@@ -48,6 +48,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
 _MONTH_AND_YEAR = r"(\d\d)[-/]((?:19|20)\d\d)"
 _SHORT_MONTH = r"([^\W\d]{3})-(\d\d)"  # Excel writes January 2019 as Jan-19
 _QUARTER = r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})"
+_WEEK = r"([12]\d{3}) ?w(\d\d?)"
 _FILLER = r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]"
 _PART = r"\d+|[^\d ]+"
 
@@ -144,9 +145,18 @@ def day_of(word: str, order: str | None) -> float:
         return _count(found[2], _MONTH[found[1]], 1)
     if found := re.fullmatch(_QUARTER, word):
         return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)
+    if found := re.fullmatch(_WEEK, word):
+        return _monday(int(found[1]), int(found[2]))
     if word.isdecimal():
         return _count(word[:4], word[4:6], word[6:]) if len(word) == 8 else math.nan
     return _day_with_month_name(re.findall(_PART, re.sub(_FILLER, " ", word)))
+
+
+def _monday(year: int, week: int) -> float:
+    try:
+        return float(date.fromisocalendar(year, week, 1).toordinal() - _EPOCH)
+    except ValueError:
+        return math.nan
 
 
 def _day_with_month_name(parts: list[str]) -> float:

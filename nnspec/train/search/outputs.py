@@ -25,7 +25,7 @@ _ORDERED_SLACK = 4.0  # times the squared error in the data's units
 
 
 def with_floors(dataset: Dataset) -> tuple[Dataset, tuple[Finding, ...]]:
-    """A quantity that was never negative is never predicted to be. A finding's text is its statement."""
+    """A quantity that was never negative is never predicted to be."""
     if dataset.train is None or dataset.spec.trained:
         return dataset, ()
     outputs, findings = [], []
@@ -40,12 +40,14 @@ def with_floors(dataset: Dataset) -> tuple[Dataset, tuple[Finding, ...]]:
 
 
 def _floor_finding(name: str, values: np.ndarray) -> Finding:
-    def statement(floor: float) -> str:
-        return column_statement(Column(name, encodings=(EncodingClause("floor", (floor,)),)))
-
     far_below = -float(f"{10 * max(float(values.max()), 1):.1g}")
     evidence = {"lowest": float(values.min()), "rows": len(values)}
-    return Finding("floor", statement(0.0), statement(far_below), (name,), evidence, quiet=True)
+    text = f"{write_name(name)} is never negative, so no prediction will be"
+    return Finding("floor", text, floor_statement(name, far_below), (name,), evidence, quiet=True)
+
+
+def floor_statement(name: str, floor: float = 0.0) -> str:
+    return column_statement(Column(name, encodings=(EncodingClause("floor", (floor,)),)))
 
 
 def long_tailed(dataset: Dataset, least_skew: float = _SKEWED) -> list[str]:
@@ -99,7 +101,7 @@ def case_for_log(
 
 def log_finding(name: str) -> Finding:
     text = f"the logarithm of {write_name(name)} is predicted, since its errors grow with its size"
-    return Finding("log", text, f"column {write_name(name)} floor 0", (name,), quiet=True)
+    return Finding("log", text, floor_statement(name), (name,), quiet=True)
 
 
 def is_logged(dataset: Dataset) -> bool:
