@@ -78,7 +78,27 @@ def speakers(random):
     return {"wer": [f"P{n}" for n in who], **named(x)}, np.array(list("abcd"))[word], who
 
 
+def shuffled_log(random):
+    columns, y, run = log(lambda ticks: 20 * ticks)(random)
+    order = random.permutation(len(y))
+    return {name: cells[order] for name, cells in columns.items()}, y[order], run[order]
+
+
+def born(random):
+    who, x, y = herd(random)
+    return {"geboren": (START - random.permutation(20_000))[who], **x}, y, who
+
+
+def numbered_takes(random):
+    who, x, _ = herd(random, subjects=40, noise=0.3)
+    return {"code": 10_000 + 100 * who + np.arange(240) % 6, **x}, random.integers(2, size=40)[who], who
+
+
 GROUPED = {
+    "a shuffled log": shuffled_log,
+    "dates of birth": born,
+    "numbered takes": numbered_takes,
+    "large sets of near copies": near_copies(copied=250, times=20),
     "a log of a quantity": settings,
     "speakers who each say every word": speakers,
     "a name with spaces": recordings("Cow {who} visit {take}"),
@@ -129,6 +149,7 @@ ORDERED = {
     "shuffled dates": walk(lambda steps: START + steps, shuffled=True),
     "a counter": walk(lambda steps: steps),
     "a shuffled counter": walk(lambda steps: steps, shuffled=True),
+    "shuffled Unix times": walk(lambda steps: 1_600_000_000 + 3600 * steps + steps**2 % 997, shuffled=True),
     "seconds": walk(lambda steps: steps / 4),
     "stores": walk(lambda steps: START + steps, stores=10),
     "years of stores": walk(lambda steps: 1990 + steps, "year", stores=20),
@@ -142,6 +163,13 @@ def curve(noise, count=200):
         return {"time": x}, np.sin(x) + noise * random.normal(size=count)
 
     return table
+
+
+def spectrum(random):
+    x, other = np.sort(random.uniform(0, 60, 300)).round(2), random.normal(size=300)
+    return {"nm": x, "v": other}, 100 * np.sin(x / 6) * np.exp(-x / 40) + 3 * other + 2 * random.normal(
+        size=300
+    )
 
 
 def grid(random):
@@ -208,7 +236,7 @@ def head_count(random):
 PLAIN = {
     **{f"a curve with noise {noise}": curve(noise) for noise in (0, 0.001, 0.01, 0.03, 0.1, 0.5)},
     **{f"a smooth function of {width}": smooth(width) for width in (2, 3, 6)},
-    **{each.__name__: each for each in (grid, ages, sorted_by_class, sorted_by_target, birthdays)},
+    **{each.__name__: each for each in (spectrum, grid, ages, sorted_by_class, sorted_by_target, birthdays)},
     **{each.__name__: each for each in (dates_of_no_effect, few_shops, towns, powers, head_count)},
 }
 
@@ -249,6 +277,12 @@ def test_a_table_with_no_such_likeness_is_split_at_random(name, seed):
     columns, y = PLAIN[name](np.random.default_rng(seed))
     dataset = dataset_of("test 20%", columns, y)
     assert splitting(dataset) == [] and dataset.schema.input_names == tuple(columns)
+
+
+@pytest.mark.parametrize("stated", ["inputs Kuh, v0, v1, v2, v3", "column Kuh categories"])
+def test_subjects_are_grouped_though_the_spec_names_their_column(stated):
+    columns, y, _ = GROUPED["cows"](np.random.default_rng(0))
+    assert dataset_of(f"test 20%; {stated}", columns, y).group.name == "Kuh"
 
 
 def test_a_log_with_one_run_for_each_class_holds_out_stretches_of_each():

@@ -53,7 +53,8 @@ _HINTS: dict[Hint, str] = {
     "row": rf"index|idx|{_NUMBER}|rownames?|rowid|unnamed.*|({_RECORDS}) ?(index|{_NUMBER})"
     "|row|record|obs|observation|sample|case|serial",
     "kind": rf"(.* )?({_KINDS})( name)?",
-    "time": "(.* )?(date|time|timestamp|step|period|day|week|month|quarter|year)s?( (index|no|number))?|t",
+    "time": "(.* )?(date|time|timestamp|step|period|day|week|month|quarter|year)s?( (index|no|number))?"
+    "|t|elapsed( .*)?",
     "version": "(.* )?(version|ver|firmware|release|build|revision)",
 }
 

@@ -12,9 +12,9 @@ import numpy as np
 from nnspec.dataset.infer.evidence import FIXED, explained, label_count, measures, ranks_of, recurring
 from nnspec.dataset.infer.likeness import Likeness, Sample
 from nnspec.dataset.infer.near_copies import find_near_copies
-from nnspec.dataset.infer.runs import runs_between_jumps, runs_of_classes
+from nnspec.dataset.infer.runs import runs_between_jumps, runs_in_time, runs_of_classes
 from nnspec.dataset.infer.series import Series, find_clocks, find_series
-from nnspec.dataset.infer.subjects import Subject, find_subjects
+from nnspec.dataset.infer.subjects import Subject, find_dated_subjects, find_subjects
 from nnspec.dataset.infer.times import times_of
 from nnspec.dataset.roles import Roles
 from nnspec.ir.columns import Column
@@ -59,7 +59,8 @@ def find_leak(spec: SpecIR, table: Table, roles: Roles, held: Table | None, is_o
         clocks = find_clocks(sample, roles.unused)
         runs = runs_of_classes(sample, clocks)
         series = None if runs or spec.sources.order is not None else find_series(sample, clocks)
-        runs = runs or (None if series else runs_between_jumps(sample, clocks))
+        if not (runs or series or spec.sources.order):
+            runs = runs_between_jumps(sample, clocks) or runs_in_time(sample, clocks)
     if series and ((suspects and not series.clock) or (held and not _is_later(held, series))):
         series = None
     if series and series.clock and series.clock.is_calendar:
@@ -76,6 +77,8 @@ def find_leak(spec: SpecIR, table: Table, roles: Roles, held: Table | None, is_o
         raise _doubt(spec, subjects[0].column)
     if series:
         return _in_order(series)
+    if may_group and (dated := find_dated_subjects(sample)):
+        return _by_subject(dated)
     if may_group and (copies := find_near_copies(sample)):
         sets, rows = recurring(copies.codes)
         text = f"{plural(rows, 'row')} are near copies in {sets:,} sets, which"
@@ -92,7 +95,9 @@ def holds_rows_out(spec: SpecIR) -> bool:
 def _is_asked_for(spec: SpecIR, subject: Subject, roles: Roles, table: Table, held: Table | None) -> bool:
     """Naming an id as an input asks for predictions about known subjects. So does a test file of theirs."""
     is_named_input = subject.column not in roles.unused and bool(spec.columns.inputs or subject.column.kind)
-    return is_named_input or bool(held and not subject.is_named and _are_known(held, table, subject))
+    return (is_named_input and (subject.is_id or subject.is_doubtful)) or bool(
+        held and not subject.is_named and _are_known(held, table, subject)
+    )
 
 
 def _same_column(held: Table, column: Column) -> Column | None:

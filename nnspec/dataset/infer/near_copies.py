@@ -9,7 +9,7 @@ from nnspec.dataset.infer.likeness import Likeness, Pairs, Sample, standardised
 from nnspec.tables.table import values_in
 
 _LEAF = 512  # rows that are compared each with each
-_LARGEST_SET = 16
+_LARGEST_SET = 40
 # A set's nearest other row is so many times further than its own rows: to prove copies, and to find them all.
 _GAP, _LOOSE_GAP = 3.0, 2.0
 _FEWEST_SETS, _LEAST_SHARE = 12, 0.05  # of the rows

@@ -63,6 +63,16 @@ def runs_between_jumps(sample: Sample, clocks: Sequence[Clock]) -> Runs | None:
     return Runs(codes, found, _log_clock(clocks)) if found.exceeds(2 * _ALIKE) else None
 
 
+def runs_in_time(sample: Sample, clocks: Sequence[Clock]) -> Runs | None:
+    """Those of a log that has been shuffled, which its clock puts back in order."""
+    if not clocks or sample.classes is None or (np.diff(clocks[0].times) >= 0).all():
+        return None
+    clock, order = clocks[0], np.argsort(clocks[0].times)
+    ordered = Sample(sample.whole.take(order), sample.inputs, sample.outputs)
+    runs = runs_of_classes(ordered, [clock._replace(times=clock.times[order])])
+    return runs and runs._replace(codes=runs.codes[np.argsort(order)])
+
+
 def _next_rows(sample: Sample) -> Likeness:
     """Of a row's readings and the next row's, beside any row of its class."""
     places, classes = np.arange(sample.count), None if sample.classes is None else sample.classes[sample.rows]

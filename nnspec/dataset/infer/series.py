@@ -17,6 +17,7 @@ _ALIKE, _DRIFTS = 0.3, 0.75
 _LAGS, _WANDERS = (4, 8, 16, 32, 64), 0.45
 # As the lag doubles, a random walk's errors grow two or three times, and a smooth curve's sixteen.
 _SLOWEST, _FASTEST = 1.2, 4.5
+_CLEARLY = 2  # in the logarithm of a likelihood
 _FEWEST_TIMES, _FAR = 10, 16
 _ROWS_PER_LAG, _ROWS_PER_LAG_OF_A_CURVE = 8, 20
 _WEEKS = 53  # up to here, a month or a week may be a place in the year
@@ -41,7 +42,7 @@ def find_clocks(sample: Sample, unused: Sequence[Column]) -> list[Clock]:
     table, clocks = sample.whole, []
     for number, column in enumerate((*unused, *sample.inputs)):
         hint, is_dated = hint_in(table, column.name), holds_dates(table, column)
-        is_named = is_dated or hint == "time"
+        is_named = is_dated or hint == "time" or (not hint and _is_unix_time(sample, column))
         may_be_any = not hint and number < _MOST_SEARCHED and column not in unused
         if column.kind == "categories" or not (is_named or (may_be_any and _counts(sample, column))):
             continue
@@ -62,6 +63,14 @@ def _orderliness(times: np.ndarray) -> float:
     return max(rising, falling) / max(rising + falling, 1)
 
 
+def _is_unix_time(sample: Sample, column: Column) -> bool:
+    """Seconds or milliseconds since 1970, from 2001 to 2033."""
+    cells = sample.whole.columns[str(column.name)]
+    if not isinstance(cells, Numbers) or not cells.values[0] > 1e9:
+        return False
+    return any(unit < np.nanmin(cells.values) and np.nanmax(cells.values) < 2 * unit for unit in (1e9, 1e12))
+
+
 def _counts(sample: Sample, column: Column) -> bool:
     cells = sample.whole.columns[str(column.name)]
     if not isinstance(cells, Numbers) or not np.isfinite(values := cells.values[sample.rows]).all():
@@ -71,7 +80,9 @@ def _counts(sample: Sample, column: Column) -> bool:
     if not is_whole(values):
         return False
     # Steps that each series takes once, in any order.
-    counts = np.unique(cells.values, return_counts=True)[1] if np.ptp(values) < 2 * sample.whole.rows else [0]
+    tick = np.gcd.reduce(np.diff(values.clip(-1e18, 1e18).astype(np.int64)))
+    is_dense = float(values.max()) - float(values.min()) < 2.0 * tick * sample.whole.rows
+    counts = np.unique(cells.values, return_counts=True)[1] if is_dense else [0]
     return len(counts) > 2 * _FAR and min(counts) == max(counts)
 
 
@@ -93,7 +104,9 @@ def find_series(sample: Sample, clocks: Sequence[Clock]) -> Series | None:
                 )
                 if over_time.exceeds(_ALIKE):
                     return Series(clock, over_time)
-            if found := _wandering(neighbours, residuals, is_curve=len(sample.inputs) == 1):
+            found = _wandering(neighbours, residuals, is_curve=len(sample.inputs) == 1)
+            may_be_a_curve = within is None and not clock.is_named
+            if found and not (may_be_a_curve and _is_smooth(residuals[np.argsort(times), 0])):
                 return Series(clock, found)
     places = np.arange(sample.whole.rows)
     if classes is not None and not has_every_class_early(classes, places):
@@ -140,6 +153,25 @@ def _wandering(neighbours: Neighbours, residuals: np.ndarray, is_curve: bool = F
             usual_noise, usual = (np.quantile(squares[each][rows], 0.3) for each in (0, 2))
             return found if is_steady and goes_on and usual * noise >= 0.7 * usual_noise * more else None
     return None
+
+
+def _is_smooth(values: np.ndarray) -> bool:
+    """Whether a smooth curve with noise explains their spectrum clearly better than a walk with noise.
+
+    A walk's power falls with the square of the frequency, and a curve's far faster.
+    """
+    from scipy.fft import dct
+
+    power = np.square(dct(values)[1:])
+    frequencies = np.arange(1.0, len(values))
+    corners, heights = np.geomspace(0.5, len(values) / 8, 12), np.geomspace(1, 1e7, 15)
+
+    def misfit(slope: int) -> float:
+        """Less the logarithm of Whittle's likelihood, at its best."""
+        shapes = 1 + np.multiply.outer(heights, 1 / (1 + np.outer(1 / corners, frequencies) ** slope))
+        return float((np.log(shapes).mean(-1) + np.log((power / shapes).mean(-1))).min() * len(power) / 2)
+
+    return min(misfit(4), misfit(8)) < misfit(2) - _CLEARLY
 
 
 def has_every_class_early(classes: np.ndarray, times: np.ndarray) -> bool:

@@ -29,7 +29,7 @@ from nnspec.dataset.infer.likeness import (
 )
 from nnspec.ir.columns import Column
 from nnspec.tables.cells.values import cells_of
-from nnspec.tables.table import Numbers, Words, code_counts, values_in
+from nnspec.tables.table import Numbers, Words, as_words, code_counts, values_in
 
 _FEWEST_NAMED = 4  # labels, under a name such as patient_id
 _FEWEST_NUMBERED = 6  # under a name such as patient, where they have digits
@@ -37,7 +37,7 @@ _MANY = 20  # labels; fewer plain words are more likely kinds, as maths and hist
 _LABELS_PER_CLASS = 4  # with fewer, a column that fixes the class is another name for it
 # How alike a subject's rows are: in their residuals, and in their other inputs.
 _OWN_EFFECT, _SOME_INPUTS, _MOST_INPUTS = 0.25, 0.3, 0.65
-_MOST_CANDIDATES, _MOST_PARTS = 30, 8
+_MOST_CANDIDATES, _MOST_PARTS, _GLANCED_ROWS = 30, 8, 500
 _KINDS = ("code", "kind", "version")  # names of what new rows will have too
 _PART = re.compile(r"\d+|[^\W\d_]+")
 
@@ -63,12 +63,19 @@ def find_subjects(sample: Sample, unused: Sequence[Column]) -> list[Subject]:
         if hint_in(table, column.name) == "time" or not _may_label(cells):
             continue
         subject = _subject(sample, column, cells, column not in unused)
-        if isinstance(cells, Words) and 2 * len(cells.words) > table.rows:
-            parts = (_subject(sample, column, part, False, is_part=True) for part in _parts_of(cells))
-            found += filter(None, parts)
+        parts = _parts_of(cells) if isinstance(cells, Words) else _leading_digits(cells)
+        found += filter(None, (_subject(sample, column, part, False, is_part=True) for part in parts))
         found += [subject] if subject else []
     # The id with the fewest values holds the others, as a patient does their visits.
     return sorted(found, key=lambda each: (each.is_doubtful, not each.is_named, label_count(each.codes)))
+
+
+def find_dated_subjects(sample: Sample) -> list[Subject]:
+    """Dates that make no series may still name subjects, as a date of birth does."""
+    columns = ((column, cells_of(sample.whole, column)) for column in sample.inputs[:_MOST_CANDIDATES])
+    dated = ((column, cells) for column, cells in columns if isinstance(cells, Words) and cells.dates)
+    found = (_subject(sample, column, cells, False) for column, cells in dated)
+    return list(filter(None, found))
 
 
 def _may_label(cells: Numbers | Words) -> bool:
@@ -207,8 +214,21 @@ def _fewest(column: Column, cells: Numbers | Words, hint: str | None, is_input: 
     return FEWEST_GROUPS if is_numbered or not (is_input or hint) else _MANY
 
 
+def _leading_digits(cells: Numbers) -> Iterator[Words]:
+    """Of codes such as 12504, for subject 125's take 4, whose last digits have few values."""
+    first = cells.values[:_GLANCED_ROWS]
+    if not first.min() >= 1000 or 2 * len(np.unique(first)) <= len(first):
+        return
+    for unit in (100, 1000):
+        ends = np.unique(first % unit)
+        if 1 < len(ends) < min(unit, len(first)) / 3 and np.ptp(ends) < 2 * len(ends):
+            yield as_words(Numbers(cells.values // unit))
+
+
 def _parts_of(cells: Words) -> Iterator[Words]:
     """Of names such as rec_S01_3: each word or number in them, and the names up to each of those."""
+    if 2 * len(cells.words) <= len(cells.codes):
+        return
     if any(word.count(" ") > 4 or not any(map(str.isdigit, word)) for word in cells.words[:20]):  # prose
         return
     pieces = [list(islice(_PART.finditer(word), _MOST_PARTS)) for word in cells.words]
