@@ -33,7 +33,7 @@ from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.saving import refuse_to_replace_unless, replacing
 from nnspec.support.wording import plural
 from nnspec.tables.formats.files import read_table
-from nnspec.tables.formats.objects import from_python, table_of
+from nnspec.tables.formats.objects import as_one_row, from_python, table_of
 from nnspec.tables.table import Table
 
 _Figure = TypeVar("_Figure")
@@ -199,11 +199,7 @@ class Model:
         return unroll(self.weights)
 
     def _table(self, X: Any, y: Any = None) -> Table:
-        inputs = len(self.model.pipeline.inputs)
-        is_flat = isinstance(X, list | tuple | np.ndarray) and np.ndim(X[:1]) == 1 and len(X) == inputs > 1
-        if is_flat and not isinstance(X[0], dict | np.void):  # a single row
-            return from_python([X], None if y is None else [y])
-        return from_python(X, y)
+        return from_python(*as_one_row(X, y, self.model.pipeline.input_names))
 
     def _is_plain(self, X: Any) -> bool:
         return type(X) is np.ndarray and X.shape[1:] == self.predictor.row_shape and X.dtype.kind in "fiu"

@@ -13,7 +13,7 @@ from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import numbers_of, refuse_infinite
 from nnspec.tables.matching import find_columns
-from nnspec.tables.table import Table
+from nnspec.tables.table import Table, Words, without_unused_words
 
 GROUPS = " groups"  # the column of groups that no column names. A table's own names are trimmed
 
@@ -101,7 +101,13 @@ def with_weight(table: Table, weight: Column | None) -> Table:
     if not (weight and found):
         return table
     counts = numbers_of(table, replace(weight, name=found.popitem()[1])) != 0
-    return table.take(np.flatnonzero(counts)) if counts.any() and not counts.all() else table
+    if counts.all() or not counts.any():
+        return table
+    table = table.take(np.flatnonzero(counts))
+    words = {
+        name: without_unused_words(each) for name, each in table.columns.items() if isinstance(each, Words)
+    }
+    return replace(table, columns=table.columns | words)
 
 
 def _weight_column(table: Table, column: Column, place: Span | None) -> np.ndarray:

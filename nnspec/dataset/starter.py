@@ -70,7 +70,15 @@ def starter_text(file: File, folder: Path, outputs: Sequence[str] = ()) -> str:
         if faults:
             guess = f"{name_listing(choices[0])} is passed over: {faults[0].diagnostics[0].cause}.\n{guess}"
         return _text(_with_group(dataset, table), table, fit_pipeline(dataset), guess, draft.remarks)
-    raise faults[0]
+    return _unsettled(replace(base, columns=Columns(outputs=choices[0])), table, faults[0])
+
+
+def _unsettled(spec: SpecIR, table: Table, fault: SpecError) -> str:
+    """Where only the user can answer, the spec holds the question."""
+    assign_roles(spec, name_columns(spec, table))  # a column that does not exist is no question
+    lines = ["This does not train yet:"]
+    lines += (line for each in fault.diagnostics for line in (f"{each.cause};", each.fix) if line)
+    return write(spec, lines)
 
 
 def _settled(draft: _Draft, table: Table) -> _Draft:
@@ -127,6 +135,8 @@ def _without_faults(draft: _Draft, table: Table, inputs: list[Reference]) -> tup
             raise tried
         count = bisect_left(range(len(inputs)), True, key=lambda count: fault_with(count) is not None)
         cause = (fault_with(count) or tried).diagnostics[0].cause
+        if len(inputs) == 1:
+            raise tried
         name = inputs.pop(count - 1)
         draft = _ignoring(draft, [name], f"{write_name(name)} is ignored, since {cause}.")
     return draft, tried

@@ -42,7 +42,7 @@ def figure_of(token: Token, percent: bool = False) -> Figure:
     """A number with half its last digit."""
     text = token.plain.lower()
     if text.endswith("%") and not percent:
-        raise Fault("a percentage has no meaning here", token, "write a plain number")
+        raise Fault("a percentage has no meaning here", token, "write a plain number, such as 0.005 for 0.5%")
     digits, _, power = text.rstrip(" %").partition("e")
     if len(power) < 20:
         exponent = int(power or 0)

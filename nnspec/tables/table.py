@@ -167,7 +167,7 @@ def as_words(column: Numbers | Words) -> Words:
 def as_labels(column: Numbers | Words) -> Words:
     """For a source that says that its cells are categories, even where they look like numbers."""
     words = as_words(column)
-    return replace(words, numbers=np.full(len(words.words), np.nan))
+    return replace(words, numbers=np.full(len(words.words), np.nan), na_is_label=True)
 
 
 def without_unused_words(column: Words) -> Words:

@@ -10,7 +10,7 @@ from nnspec.features.primitives import Quantity
 from nnspec.features.targets import read_targets
 from nnspec.inference.scores import TradeOff, score_weights, trade_off
 from nnspec.ir.columns import Decision
-from nnspec.ir.spec import SpecIR
+from nnspec.ir.spec import File, SpecIR
 from nnspec.ir.writer import decide_statement
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
@@ -62,6 +62,9 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
         above = _cheapest(curve, decision.cost or 1, even)
     else:
         above = _just_below(curve.thresholds, int(np.argmax(curve.recall >= decision.recall - 1e-12)))
+        if curve.thresholds[-1] == 0 and curve.recall[curve.thresholds > 0].max(initial=0) < decision.recall:
+            cure = "many held-out rows of this class get a probability of 0; try `regularize auto`"
+            return even, f"the recall cannot be reached, since {cure}"
     last, held = np.count_nonzero(curve.thresholds >= above) - 1, plural(count, "held-out row")
     if last < 0:
         return above, f"flagging none of the {held} of this class costs least"
@@ -69,6 +72,8 @@ def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
     remark = (
         f"recall {curve.recall[last]:.0%}, precision {curve.precision[last]:.0%}{by_weight}, over its {held}"
     )
+    if run.dataset.spec.trained and not isinstance(run.dataset.spec.sources.validate, File):
+        remark += "; that flatters if the earlier weights saw them, so give a `validate` file of new rows"
     return above, f"{remark}; so few make it rough" if count < _FEW_POSITIVES else remark
 
 

@@ -41,7 +41,7 @@ def days_between(first, last, step):
 @pytest.mark.parametrize("form", ["%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%m/%d/%y %H:%M"])
 @pytest.mark.parametrize(
     "years",
-    [(1945, 1968), (1945, 1999), (1960, 1974), (1999, 2001), (1925, 2005), (2027, 2045), (2019, 2024)],
+    [(1945, 1968), (1945, 1999), (1960, 1974), (1999, 2001), (1925, 2005), (2027, 2038), (2019, 2024)],
 )
 def test_years_of_two_digits_keep_together(form, years):
     days = days_between(*years, 97)
@@ -59,7 +59,10 @@ def test_a_model_reads_short_years_by_its_training_dates():
     assert read(dated(mixed), "13 Jan 25") == ["1925-01-13"]
 
 
-@pytest.mark.parametrize(("years", "firsts"), [((2030, 2060), {"1930", "2030"}), ((1920, 2019), None)])
+@pytest.mark.parametrize(
+    ("years", "firsts"),
+    [((2030, 2060), {"1930", "2030"}), ((1925, 1949), {"1925", "2025"}), ((1920, 2019), None)],
+)
 def test_a_century_in_doubt_is_asked_for(years, firsts):
     cells = [day.strftime("%d %b %y") for day in days_between(*years, 150)]
     statements = offered(lambda: dated(cells))

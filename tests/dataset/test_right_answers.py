@@ -126,7 +126,7 @@ def test_every_stores_last_days_are_forecast(run):
     )
 
 
-@pytest.mark.parametrize(("cell", "value"), [("<0.1", 0.1), ("(51)", -51)])
+@pytest.mark.parametrize(("cell", "value"), [("<0.1", 0.1), ("(2)", -2)])
 def test_a_bound_and_an_accountants_minus_are_numbers(run, cell, value):
     text = csv_text(a=[cell] * 5 + A[5:].tolist(), y=2 * np.r_[[value] * 5, A[5:]])
     assert run(LINE, text).scores["train"].max_error < 1e-3

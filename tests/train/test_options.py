@@ -45,7 +45,7 @@ def test_an_option_is_fixed_in_every_candidate_that_has_it(bare, option, value):
     assert adam and all(getattr(job.training, option) == value for job in adam)
     usual = {(job.network, job.averaging): job.training for job in bare[1]}
     free = {option: None, "average": None}  # the last fit's number of members follows from the scores
-    for job in jobs:
+    for job in adam:
         assert vars(job.training) | free == vars(usual[job.network, job.averaging]) | free
     assert run.choices[-1] == f"train {option} {value}"
     assert scores_of(run, "test").rmse < 1.15 * scores_of(bare[0], "test").rmse

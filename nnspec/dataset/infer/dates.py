@@ -23,9 +23,10 @@ from nnspec.tables.table import Numbers, Table, Words
 _YEAR_FIRST_SPAN = 3  # a day that is taken for a year spreads the dates over so many times as long
 _MONTHS_DAYS = 20  # the days of several months differ by at least so much
 _LATE_DAY = 29  # as a year of Jan-29, it would end a series of decades in the future
+_LATE_YEAR = 2030  # from which a reading is told, since the years may be those of births
 _CLEAR_GAP = 5  # years with no date, in fewer of which the dates may well go round the whole century
-# Two digits are not used for years that all lie before 1950, or that all lie after 2039, or that pass 2068.
-_EARLIEST_END, _LATEST_START, _LATEST_END = 1950, 2039, POSIX_CENTURY + 99
+# Two digits are not used for years that all lie before 1940, or that all lie after 2039, or that pass 2068.
+_EARLIEST_END, _LATEST_START, _LATEST_END = 1940, 2039, POSIX_CENTURY + 99
 
 
 def with_date_format(table: Table, column: Column, cells: Numbers | Words) -> Column:
@@ -203,7 +204,9 @@ def date_findings(column: Column, cells: Words, stated: CellFormat) -> Iterator[
         note = f"{name}: years of two digits read as {first} to {last}"
         statement = f'column {name} since "{2000 if last < 2000 else 1900}"'
         evidence = {"first": first, "last": last}
-        yield Finding("century", note, statement, names, evidence, quiet=first >= POSIX_CENTURY)
+        yield Finding(
+            "century", note, statement, names, evidence, quiet=POSIX_CENTURY <= first <= last < _LATE_YEAR
+        )
     zones = learned.zone or ()
     if not stated.zone and not np.isnan(moments.offsets).all():
         listed = write_list(map(write_text, zones))

@@ -18,9 +18,9 @@ from nnspec.ir.spelling import name_listing, quoted, write_name
 from nnspec.ir.writer import column_statement
 from nnspec.support.diagnostics import Diagnostic, Span
 from nnspec.support.wording import listing, plural
+from nnspec.tables.cells.format import MOST_STRAY_WORDS
 from nnspec.tables.cells.labels import spell
 from nnspec.tables.cells.values import (
-    MOST_STRAY_WORDS,
     as_written,
     cells_of,
     distinct_values,
@@ -39,7 +39,9 @@ _ROUND = r"-[1-9]0*|-(\d)\1+"  # such as -1 or -200, which is a code only where 
 _LIST = r"\d+(,\d+)+"
 _MOST_CODES = 3  # at one end of a column
 _FEWEST_ROWS, _FEWEST_VALUES = 3, 5  # that have a round code, and that are no codes
-_FAR = 2  # times the range of the other values
+_MANY_VALUES = 20  # beside which any far negative value that recurs may be a code, however it is spelled
+_GLANCED_ROWS = 5000
+_APART, _FAR, _VERY_FAR = 0.6, 2, 3  # times the range of the other values
 _NEAREST = 5  # values, whose range shows how wide a gap must be to stand out
 
 
@@ -95,7 +97,7 @@ def _codes_in(values: np.ndarray, known: set[np.generic] | None = None) -> list[
     """The values that look like codes, and stand so far from the others that they are not of their kind."""
     known = known or set()
     ends = (np.fmin.reduce(values), np.fmax.reduce(values))
-    if not any(re.fullmatch(f"{_CODE}|{_ROUND}", spell(end)) for end in ends):
+    if not any(re.fullmatch(f"{_CODE}|{_ROUND}", spell(end)) or _recurs(end, values) for end in ends):
         return []
     distinct = distinct_values(values)
     parts = [(low, high) for low in range(_MOST_CODES + 1) for high in range(_MOST_CODES + 1)]
@@ -108,11 +110,20 @@ def _codes_in(values: np.ndarray, known: set[np.generic] | None = None) -> list[
     return []
 
 
+def _recurs(end: np.generic, values: np.ndarray) -> bool:
+    """Only below 0, since a zero or a cap is real too often to be asked about."""
+    return bool(end.item() < 0 and np.count_nonzero(values[:_GLANCED_ROWS] == end) >= _FEWEST_ROWS)
+
+
 def _is_code(code: np.generic, others: np.ndarray, rows: int, is_known: bool) -> bool:
     text, value = spell(code), float(code.item())
     gap = max(others[0] - value, value - others[-1])
     is_far = gap > _FAR * (others[-1] - others[0])
     is_only_negative = value < 0 <= others[0]
+    if value < 0 and rows >= _FEWEST_ROWS and len(others) >= _MANY_VALUES:
+        is_likely = value < -99 and bool(re.fullmatch(f"{_CODE}|{_ROUND}", text))
+        if gap > (_APART if is_likely else _VERY_FAR) * (others[-1] - others[0]):
+            return True
     if re.fullmatch(_CODE, text):
         if value > 0 and 2 * sum(spell(each).endswith("9") for each in others[-20:]) > len(others[-20:]):
             return False  # prices
@@ -120,7 +131,7 @@ def _is_code(code: np.generic, others: np.ndarray, rows: int, is_known: bool) ->
         return is_enough and (is_far or (is_only_negative and gap >= -value))
     if not re.fullmatch(_ROUND, text) or len(others) < _FEWEST_VALUES:
         return False
-    stands_out = is_only_negative and gap > _FAR * (others[_NEAREST - 1] - others[0])
+    stands_out = is_only_negative and gap > _VERY_FAR * (others[_NEAREST - 1] - others[0])
     return (is_far or stands_out or (is_known and is_only_negative and value < -1)) and (
         rows >= _FEWEST_ROWS or is_known
     )

@@ -29,6 +29,7 @@ _DISTINCT_SHARE = 0.9  # of an id's cells, which leaves room for some copied row
 _IN_ORDER = 0.98  # of its steps, which leaves room for joined files
 _FEWEST_COUNTED = 20  # in fewer rows, a measurement may count upward by chance
 _TELLS = 3.3  # standard errors. Less is asked to keep a column than to drop one
+_CLOSE = 2  # the same for each row: an R2 of 0.8
 _SMALLEST_SERIAL = 1000  # numbers of one width from here up look issued, and not measured
 _ROUGH = 0.3  # sorted values take uneven steps, where a curve's steps are much like their neighbours
 
@@ -68,11 +69,15 @@ def judge(table: Table, column: Column, inputs: Sequence[Column], outputs: Seque
     is_in_order = max(np.mean(steps > 0), np.mean(steps < 0)) > _IN_ORDER
     is_dense = span < 2 * len(rows)
     says_id = hint_of(name) == "row" or name_words(name)[-1:] == ["id"]
-    if (is_in_order and is_dense) or (says_id and (is_in_order or is_dense)):
+    if is_in_order and (is_dense or says_id):
         return "id"  # whatever it tells of the target comes from the order of the rows
-    if any(is_sorted(table, output, rows) for output in outputs):
+    was_sorted, targets = any(is_sorted(table, output, rows) for output in outputs), measures(table, outputs)
+    if says_id and is_dense:  # the rows may have been shuffled since, so only a close, uneven bond counts
+        is_close = any(trend(each[:, rows]) > _CLOSE * np.sqrt(len(rows)) for each in targets)
+        has_classes = any(output.categories for output in outputs)
+        return "telling" if is_close and not (was_sorted or has_classes) else "id"
+    if was_sorted:
         return "doubtful"
-    targets = measures(table, outputs)
     others = [each for each in inputs if each.name != column.name]
     targets += unexplained(table, others, targets)
     if any(trend(each[:, rows]) > _TELLS for each in targets):

@@ -46,7 +46,7 @@ _YEAR_FIRST = re.compile(
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?([12]\d{3}|\d\d)")
 # Few files need these, so they are left for `re` to compile when they are first used.
 _MONTH_AND_YEAR = r"(\d\d)[-/]((?:19|20)\d\d)"
-_SHORT_MONTH = r"([^\W\d]{3})-(\d\d)"  # Excel writes January 2019 as Jan-19
+_SHORT_MONTH = r"([^\W\d]{3})[- ](\d\d?)|(\d\d?)[- ]([^\W\d]{3})"  # Excel writes Jan-19 and 5-Jan
 _QUARTER = r"([12]\d{3})[- ]?q([1-4])|q([1-4])[-/ ]?([12]\d{3})"
 _WEEK = r"([12]\d{3}) ?w(\d\d?)"
 _FILLER = r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de)\b|[-/.,' ]"
@@ -96,8 +96,9 @@ def is_date(word: str) -> bool:
 
 def month_and_number(word: str) -> tuple[int, int] | None:
     """The 1 and the 19 of Jan-19, which may be a day or a year."""
-    found = re.fullmatch(_SHORT_MONTH, word.lower()) if len(word) == 6 else None
-    return (_MONTH[found[1]], int(found[2])) if found and found[1] in _MONTH else None
+    found = re.fullmatch(_SHORT_MONTH, word.lower()) if len(word) in (5, 6) else None
+    month = found and _MONTH.get(found[1] or found[4])
+    return (month, int(found[2] or found[3])) if found and month else None
 
 
 def open_date(word: str) -> str | None:
@@ -140,9 +141,8 @@ def day_of(word: str, order: str | None) -> float:
         return month_first if math.isnan(day_first) or day_first == month_first else math.nan
     if found := re.fullmatch(_MONTH_AND_YEAR, word):
         return _count(found[2], found[1], 1)
-    found = re.fullmatch(_SHORT_MONTH, word)
-    if found and found[1] in _MONTH:
-        return _count(found[2], _MONTH[found[1]], 1)
+    if pair := month_and_number(word):
+        return _count(str(pair[1]), pair[0], 1)
     if found := re.fullmatch(_QUARTER, word):
         return _count(found[1] or found[4], 3 * int(found[2] or found[3]) - 2, 1)
     if found := re.fullmatch(_WEEK, word):

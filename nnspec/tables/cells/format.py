@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,10 @@ _DECADES = 10_000  # in days
 
 def first_row(cells: Words, index: int) -> int:
     return int(np.argmax(cells.codes == index))
+
+
+MOST_STRAY_WORDS = 12  # that a fix lists
+_FAR = 10  # times the largest training value
 
 
 def used_words(cells: Words) -> list[int]:
@@ -74,13 +79,18 @@ def refuse_other_formats(table: Table, column: Column, cells: Words, which: np.n
         word = cells.words[index]
         if (found := numeral(word, expected_unit(clues, column))) is None:
             continue
-        if in_doubt and found.is_unclear:
+        if found.is_unclear and (in_doubt or (not clues.certain and _is_far(found.value(decimal), column))):
             raise _unclear(table, column, first_row(cells, index), word)
         # Stored durations have no text to carry their unit.
         own = found.unit or (DURATION if clues.units == {DURATION} else "")
         unit = own if unit is None and own else unit
         if own and not _is_unit_of(own, unit or "", str(column.name)):
             raise _other_unit(table, column, first_row(cells, index), word, own, unit)
+
+
+def _is_far(value: float, column: Column) -> bool:
+    """As a number is whose decimal mark was taken for that of thousands."""
+    return column.range is not None and abs(value) > max(_FAR * max(map(abs, column.range)), 999)
 
 
 def _other_unit(table: Table, column: Column, row: int, word: str, own: str, unit: str | None) -> SpecError:
@@ -106,7 +116,7 @@ def _unclear(table: Table, column: Column, row: int, word: str) -> SpecError:
     cause = f"the {MARKS[mark]} in {quoted(word)} may mark decimals or thousands"
     if column.format.decimal:
         name, own = write_name(column.name), MARKS[column.format.decimal]
-        cause += f": {name} has a decimal {own}, but other cells here do not"
+        cause += f": {name} has a decimal {own}, but these cells speak against that"
     fix = f'write decimal "{mark}" after the file\'s name if it marks decimals, or decimal "{other}" '
     return error(cause, table.place(row), fix + "if thousands (on the command line, --decimal)")
 
@@ -156,7 +166,8 @@ def days(table: Table, column: Column, cells: Numbers | Words) -> np.ndarray:
         word = cells.words[cells.codes[row]]
         if is_date(word) and column.format.dates in ("ymd", "my"):
             raise unclear_order(table, column, row, word)
-        raise _no_date(table, column, row, word)
+        others = [cells.words[index] for index in np.flatnonzero(np.isnan(values[: len(cells.words)]))]
+        raise _no_date(table, column, row, word, others if len(others) <= MOST_STRAY_WORDS else ())
     if (strange := strange_offsets(moments, column.format)).any() and strange[cells.codes].any():
         row = int(strange[cells.codes].argmax())
         index = cells.codes[row]
@@ -176,20 +187,22 @@ def _other_zone(table: Table, column: Column, row: int, word: str, offset: str) 
 
 def unclear_order(table: Table, column: Column, row: int, word: str) -> SpecError:
     name, where = write_name(column.name), " in the model" if column.range else ""
+    dmy, mdy = (f'`column {name} dates "{order}"`' for order in ("dmy", "mdy"))
     return error(
         f"the date {quoted(word)} in {name} may have its day or its month first",
         table.place(row),
-        f'write `column {name} dates "dmy"`{where} if the day is first, or `dates "mdy"` if the month is',
+        f"write {dmy}{where} if the day is first, or {mdy} if the month is",
     )
 
 
-def _no_date(table: Table, column: Column, row: int, word: str) -> SpecError:
+def _no_date(table: Table, column: Column, row: int, word: str, others: Sequence[str] = ()) -> SpecError:
+    words = ", ".join(map(quoted, dict.fromkeys([word, *others])))
     order = f" in the order {quoted(column.format.dates)}" if column.format.dates and is_date(word) else ""
     example = "Jan-31" if column.format.dates == "md" else "2024-01-31"
     return error(
         f"column {write_name(column.name)} holds dates{order}, but this row has {quoted(word)}",
         table.place(row),
-        f"write it like {example}, or add `missing {quoted(word)}` after the file's path"
+        f"write it like {example}, or add `missing {words}` after the file's path"
         + ("" if column.range else f", or write `ignore {write_name(column.name)}`"),
         option="missing",
     )

@@ -1,5 +1,6 @@
 """One column of a table + its `column` line -> its numbers, or indices into its labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -25,7 +26,6 @@ from nnspec.tables.cells.text import MISSING_AMONG_NUMBERS, PLAIN_NUMBER, is_num
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
 LARGEST = 1e290
-MOST_STRAY_WORDS = 12  # that a fix lists
 
 
 def distinct_values(values: np.ndarray) -> np.ndarray:
@@ -61,7 +61,11 @@ def changes_numbers(column: Column) -> bool:
     if not column.format.missing and not column.format.aliases:
         return False
     spellings = (*column.format.missing, *(source for source, _ in column.format.aliases))
-    return any(not isinstance(key_of(text), str) for text in spellings)
+    return any(not isinstance(key_of(text), str) or _is_infinite(text) for text in spellings)
+
+
+def _is_infinite(text: str) -> bool:
+    return text.lower().lstrip("+-") in ("inf", "infinity")
 
 
 def _source(table: Table, column: Column) -> tuple[Numbers | Words, Column]:
@@ -85,7 +89,7 @@ def cells_of(table: Table, column: Column) -> Numbers | Words:
         return _respell(_by_value(cells), column)
     absent = np.zeros(table.rows, bool)
     for text in column.format.missing:
-        absent |= cells.values == number_in(text)
+        absent |= cells.values == (float(text) if _is_infinite(text) else number_in(text))
     return replace(cells, values=np.where(absent, np.nan, cells.values)) if absent.any() else cells
 
 
@@ -211,12 +215,14 @@ def not_a_number(table: Table, column: Column, row: int, cell: str) -> SpecError
     name, place = write_name(column.name), table.place(row)
     cells = cells_of(table, column)
     others = [cells.words[index] for index in stray_words(cells, column)] if isinstance(cells, Words) else []
-    words = dict.fromkeys([cell, *(others if len(others) <= MOST_STRAY_WORDS else ())])
+    words = dict.fromkeys([cell, *(others if len(others) <= formats.MOST_STRAY_WORDS else ())])
     fix = f"correct the cell, or add `missing {', '.join(map(quoted, words))}` after the file's path"
     if place.line == 1 and table.line_of:  # names such as 0.1 and 0.5 make a header look like data
         fix = "if this line holds the names, write `skip 1` after the file's path and give them in `header`; "
         fix += "otherwise correct the cell"
     elif column.range is None and "inf" not in cell.casefold():
+        if start := re.match(r"\d+(?=\s)", cell):  # such as the open end of a scale, in any language
+            fix += f", or write `column {name} alias {quoted(cell)} {quoted(start[0])}`"
         fix += f"; if these are not quantities, write `column {name} categories`"
     held = f"numbers in {column.format.unit}" if column.format.unit else "numbers"
     return error(

@@ -47,8 +47,11 @@ def log_odds(numbers: list[np.ndarray], rows: np.ndarray, named: np.ndarray, is_
     # A row called Total may hold averages, but one called Max is no median.
     is_allowed = is_named | (named < 0) | np.outer(np.less(tried, 2), named < 2)[:, None]
     flawless, fingerprint = is_allowed.repeat(3, axis=1), np.zeros(len(rows))
+    is_extreme = {n: np.ones(len(data), bool) for n in tried if STATISTICS[n] in ("min", "max")}
     for given, column in _informative(numbers, rows, data):
         cells = _Cells(given, column, cuts)
+        for n, so_far in is_extreme.items():
+            so_far &= column == getattr(cells, STATISTICS[n])[2, 0]
         each = np.array([cells.odds(STATISTICS[n], named == n) for n in tried])
         flawless &= (each >= 1) | np.isnan(given)
         # A row of totals may hold averages where sums make no sense, and the other way round.
@@ -60,6 +63,9 @@ def log_odds(numbers: list[np.ndarray], rows: np.ndarray, named: np.ndarray, is_
         if odds.max() < hopeless:
             break
     odds[0] += np.log(np.minimum(size, _SIZE))
+    for n, so_far in is_extreme.items():
+        if so_far.any():  # one row of data has full marks throughout, so a pupil called Max may too
+            odds[tried.index(n)] = np.minimum(odds[tried.index(n)], np.log(_SIZE))
     lengths = np.diff(cuts)
     is_empty = np.array([lengths[:-1], lengths[1:], np.full(len(rows), len(data))]) == 0
     own = np.where(is_empty, np.nan, np.where(is_allowed, odds, -np.inf).max(0))
@@ -165,7 +171,7 @@ class _Cells:
             chance = np.maximum(chance, 1 / self.count)
         # A row that is average in one column is often so in the next, which only a label rules out.
         exact = np.maximum(np.where(is_named, _USUALLY, _SELDOM) / chance, 1)
-        odds = np.where(self._is_exact(error), exact, np.minimum(_SELDOM / chance, _USUALLY))
+        odds = np.where(self._is_exact(error), exact, 0)
         return np.where(is_named | (statistic in _UNNAMED), np.nan_to_num(odds), 0)
 
     @cached_property

@@ -18,6 +18,7 @@ _TOOLS_CHANCE = 0.01  # that such a word is one of these
 _TOOLS_OWN = re.compile(r'(?:Open-Ended )?Response|\{"ImportId":.*')
 _QUESTION = re.compile(r"[\w) ][?？؟]")
 _SENTENCE = 3  # words
+_MANY_COLUMNS = 3
 
 
 def _may_ask(cell: str) -> bool:
@@ -33,7 +34,8 @@ def holds_questions(
     """`numeric` are the positions of the columns of numbers and dates, and `inputs` are a model's."""
     filled = {p: cell for p, cell in enumerate(cells) if cell and cell not in MISSING_AMONG_NUMBERS}
     has_tools_word = any(map(_TOOLS_OWN.fullmatch, filled.values()))
-    if not below or not (has_tools_word or any(map(_may_ask, filled.values()))):
+    is_long = not inputs and len(filled) == len(cells) >= _MANY_COLUMNS
+    if not below or not (has_tools_word or is_long or any(map(_may_ask, filled.values()))):
         return False
     chance, new, asks = _TOOLS_CHANCE if has_tools_word else 1.0, set[str](), has_tools_word
     for position, cell in filled.items():
@@ -55,5 +57,7 @@ def holds_questions(
             # For a model, a long answer may be just a label that it has not seen.
             is_label = column is not None and column.kind == "categories"
             asks |= bool(_QUESTION.search(cell)) or (is_sentence and not is_label)
+    if is_long and len(new) == len(filled) and chance < _CHANCE**2 * 10:  # whatever the words are
+        return True
     # One who declines to answer writes the same everywhere.
     return asks and chance < _CHANCE and (has_tools_word or len(new) > 1)

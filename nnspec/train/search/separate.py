@@ -34,7 +34,7 @@ def one_for_each_output(given: Split) -> list[Dataset]:
     outputs, last = dataset.schema.outputs, network.layers[-1]
     if not 1 < len(outputs) <= _MOST_OUTPUTS or given.rows >= LARGE_ROWS:
         return []
-    if last.activation != LINEAR or any(column.categories for column in outputs):
+    if last.activation != LINEAR or last.size != len(outputs):
         return []
     if dataset.spec.recipe.budget or stated_training(dataset.spec).average:
         return []

@@ -349,6 +349,7 @@ ASKED = ["Do you smoke?", "How often do you run?", "What is your age?"]
         ([["Response", "Response", "Open-Ended Response"]], 3),
         ([["Response", "Response"]], 2),
         ([["Bitte geben Sie an ob Sie rauchen", "Wie oft laufen Sie", "Alter"]], 3),
+        ([["Smoker", "Running", "Age"]], 3),
         ([["你吸烟吗？", "你多久跑一次步？"]], 2),
     ],
 )
