@@ -1,30 +1,31 @@
-"""A bare `train` beside CatBoost and LightGBM at their defaults: test error and seconds.
+"""A bare `train` beside CatBoost and LightGBM at their defaults: test error, CPU seconds and model size.
 
-    python benchmarks/accuracy.py TABLES [NAME...] [--recorded] [--seeds N] [--budget N]
+    python benchmarks/accuracy.py TABLES [NAME...] [--skip NAME...] [--seeds N] [--budget N]
 
 TABLES holds a folder for each table, with train.csv and test.csv (or .csv.gz) and the target last. A
-baselines.json beside them may give each table's `kind` and the peers' recorded `error` and `seconds`.
-The error is the RMSE, 1 - AUC for two classes, and the log loss for more. nnspec has all the cores, and the
-peers have one thread. Each is timed from the loaded table to the fitted model.
+baselines.json beside them may give each table's `kind`. The error is the RMSE, 1 - AUC for two classes, and
+the log loss for more. Everything has one thread. nnspec is timed as a whole process, which also starts
+Python, reads the files, scores and saves. A peer is timed over its `fit` alone.
 """
 
 import argparse
 import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
-import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from nnspec.dataset import prepare
-from nnspec.inference.predictor import Predictor
-from nnspec.ir.checks import numbers_in
 from nnspec.ir.spelling import write_name, write_text
-from nnspec.language import parse
-from nnspec.train.trainer import train
+
+MEASURES = ("error", "seconds", "megabytes")
 
 
 class Table:
@@ -35,18 +36,23 @@ class Table:
         self.target = self.x.columns[-1]
         self.y = self.x.pop(self.target)
         self.words = list(self.x.select_dtypes(exclude="number"))
+        self.texts = [name for name in self.words if self.x[name].str.count(" ").mean() > 3]
+        self.words = [name for name in self.words if name not in self.texts]
+        self.x[self.texts] = self.x[self.texts].fillna("")
         self.x[self.words] = self.x[self.words].fillna("?").astype(str).astype("category")
         self.is_quantity = kind == "quantity"
         if kind is None:
             self.is_quantity = pd.api.types.is_numeric_dtype(self.y) and self.y.nunique() > 20
 
     def fit(self, model, **options):
-        started = time.perf_counter()
+        started = time.process_time()
         model.fit(self.x[: self.rows], self.y[: self.rows], **options)
-        seconds, x, y = time.perf_counter() - started, self.x[self.rows :], self.y[self.rows :]
+        seconds, x, y = time.process_time() - started, self.x[self.rows :], self.y[self.rows :]
         if self.is_quantity:
-            return {"error": metrics.root_mean_squared_error(y, model.predict(x)), "seconds": seconds}
-        return {"error": class_error(y, model.predict_proba(x), model.classes_), "seconds": seconds}
+            error = metrics.root_mean_squared_error(y, model.predict(x))
+        else:
+            error = class_error(y, model.predict_proba(x), model.classes_)
+        return {"error": error, "seconds": seconds, "megabytes": len(pickle.dumps(model)) / 1e6}
 
 
 def class_error(truth, chances, labels):
@@ -59,7 +65,22 @@ def catboost(table, budget):
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     kind = CatBoostRegressor if table.is_quantity else CatBoostClassifier
-    return table.fit(kind(thread_count=1, verbose=0, allow_writing_files=False), cat_features=table.words)
+    model = kind(thread_count=1, verbose=0, allow_writing_files=False)
+    return table.fit(model, cat_features=table.words, text_features=table.texts)
+
+
+def tfidf(table, budget):
+    """Words and character n-grams into a linear model, whose penalty is picked by cross-validation."""
+    from sklearn import compose, linear_model, pipeline
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    kinds = ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)})
+    parts = [
+        (TfidfVectorizer(min_df=2, sublinear_tf=True, **kind), name) for name in table.texts for kind in kinds
+    ]
+    line = linear_model.LogisticRegressionCV(Cs=[0.3, 1, 3, 10], scoring="neg_log_loss")
+    line = linear_model.RidgeCV([0.3, 1, 3, 10]) if table.is_quantity else line
+    return table.fit(pipeline.make_pipeline(compose.make_column_transformer(*parts), line))
 
 
 def lightgbm(table, budget):
@@ -86,77 +107,62 @@ def mlp(table, budget):
 
 
 def nnspec(table, seed, budget):
-    target, (data, test) = write_name(table.target), (write_text(str(file)) for file in table.files)
+    target, (data, test) = write_name(table.target), (write_text(str(f.resolve())) for f in table.files)
     kind = "quantity" if table.is_quantity else "categories"
     lines = [f"data {data}", f"test {test}", f"outputs {target}", f"column {target} {kind}", f"seed {seed}"]
-    dataset = prepare(parse("\n".join([*lines, f"budget {budget} weights" if budget else "", "train"])))
-    started, started_cpu = time.perf_counter(), time.process_time()
-    model = train(dataset).model
-    seconds, cpu = time.perf_counter() - started, time.process_time() - started_cpu
-    predictor, truth = Predictor(model), table.y[table.rows :]
-    outputs, result = (
-        predictor.outputs(dataset.test),
-        {"seconds": seconds, "cpu": cpu, "size": numbers_in(model)},
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        spec, model = Path(folder, "spec.nn"), Path(folder, "model.nn")
+        spec.write_text("\n".join([*lines, f"budget {budget} weights" if budget else "", "train"]), "utf-8")
+        command = [Path(sys.executable).with_name("nnspec"), "train", spec, "-o", model, "--json"]
+        before = os.times()
+        printed = subprocess.run([*command, "--threads", "1"], capture_output=True, check=True).stdout
+        after, megabytes = os.times(), model.stat().st_size / 1e6
+    seconds = after.children_user + after.children_system - before.children_user - before.children_system
+    scores = json.loads(printed)["metrics"]["test"]
     if table.is_quantity:
-        return result | {"error": metrics.root_mean_squared_error(truth, predictor.encoder.values(outputs))}
-    [(labels, chances)] = predictor.encoder.class_scores(outputs).values()
-    order, truth = np.argsort(labels), pd.read_csv(table.files[1], dtype=str)[table.target]
-    wrong = np.mean(np.array(labels)[chances.argmax(axis=1)] != truth)
-    return result | {"error": class_error(truth, chances[:, order], np.array(labels)[order]), "wrong": wrong}
+        error = scores["rmse"]
+    else:
+        error = 1 - scores["auc"] if table.y.nunique() == 2 else scores["log_loss"]
+    return {"error": error, "seconds": seconds, "megabytes": megabytes}
 
 
-def summarise(results, peers):
-    for peer in peers:
-        rows = {name: row for name, row in results.items() if peer in row}
-        if not rows:
-            continue
-        ratios = {name: row["nnspec"]["error"] / row[peer]["error"] for name, row in rows.items()}
+def summarise(results, peer):
+    rows = {name: row for name, row in results.items() if peer in row}
+    for measure in MEASURES if rows else ():
+        own, theirs = ({name: row[each][measure] for name, row in rows.items()} for each in ("nnspec", peer))
+        ratios = {name: own[name] / theirs[name] for name in rows}
         worst, wins = max(ratios, key=ratios.get), sum(ratio < 1 for ratio in ratios.values())
-        print(f"Error over {peer}'s: {geometric_mean(ratios.values()):.3f} in geometric mean, ", end="")
-        print(f"{wins} wins in {len(rows)}, at worst {ratios[worst]:.3f} ({worst})")
-        slowest = max(rows, key=lambda name: rows[name][peer]["seconds"])
-        for left_out in (None, slowest):
-            kept = [row for name, row in rows.items() if name != left_out]
-            wall, cpu = (sum(row["nnspec"][key] for row in kept) for key in ("seconds", "cpu"))
-            theirs = sum(row[peer]["seconds"] for row in kept)
-            label = f"without {left_out}, its slowest" if left_out else "in all"
-            print(f"  Seconds {label}: {wall:.0f} ({cpu:.0f} of CPU) against {theirs:.0f}")
+        in_all = "" if measure == "error" else f"{sum(own.values()) / sum(theirs.values()):.2f} in all, "
+        print(
+            f"{measure} over {peer}'s: {in_all}{geometric_mean(ratios.values()):.3f} in geometric mean, "
+            f"lower on {wins} of {len(rows)}, at worst {ratios[worst]:.2f} ({worst})"
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", type=Path)
     parser.add_argument("names", nargs="*", help="only these tables")
-    parser.add_argument("--recorded", action="store_true", help="run no peer; take baselines.json's figures")
+    parser.add_argument("--skip", nargs="+", default=[], help="not these tables")
     parser.add_argument("--seeds", type=int, default=1, help="average nnspec over this many")
     parser.add_argument("--budget", type=int, help="limit nnspec, and add scikit-learn's MLP of that size")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     listed = arguments.tables / "baselines.json"
     baselines = json.loads(listed.read_text(encoding="utf-8")) if listed.exists() else {}
-    peers, results = {"catboost": catboost, "lightgbm": lightgbm}, {}
-    peers = {"mlp": mlp} | peers if arguments.budget else peers
-    headings = ("nnspec", *peers, "nnspec s", "CPU s", *(f"{peer} s" for peer in peers), "numbers", "wrong")
-    print(f"{'table':20}" + "".join(f"{heading:>11}" for heading in headings))
-    for name in arguments.names or sorted(each.name for each in arguments.tables.iterdir() if each.is_dir()):
-        known = baselines.get(name, {})
-        table = Table(arguments.tables / name, known.get("kind"))
+    names = arguments.names or sorted(each.name for each in arguments.tables.iterdir() if each.is_dir())
+    results = {}
+    print(f"{'table':20}{'':10}" + "".join(f"{measure:>11}" for measure in MEASURES))
+    for name in (each for each in names if each not in arguments.skip):
+        table = Table(arguments.tables / name, baselines.get(name, {}).get("kind"))
         runs = [nnspec(table, seed, arguments.budget) for seed in range(arguments.seeds)]
-        row = results[name] = {"nnspec": {key: fmean(run[key] for run in runs) for key in runs[0]}}
-        for peer, run in peers.items():
-            if peer == "mlp" or not arguments.recorded:
-                row[peer] = run(table, arguments.budget)
-            elif peer in known:
-                row[peer] = known[peer]
-        own, theirs = row["nnspec"], [row.get(peer, {}) for peer in peers]
-        cells = [own["error"], *(each.get("error") for each in theirs), own["seconds"], own["cpu"]]
-        cells += [*(each.get("seconds") for each in theirs), own["size"], own.get("wrong")]
-        print(
-            f"{name:20}" + "".join(" " * 11 if each is None else f"{each:11.5g}" for each in cells),
-            flush=True,
-        )
-    summarise(results, peers)
+        row = results[name] = {"nnspec": {key: fmean(run[key] for run in runs) for key in MEASURES}}
+        for peer in (catboost, tfidf if table.texts else lightgbm, *([mlp] if arguments.budget else [])):
+            row[peer.__name__] = peer(table, arguments.budget)
+        for who, own in row.items():
+            print(f"{name:20}{who:10}" + "".join(f"{own[key]:11.5g}" for key in MEASURES), flush=True)
+    for peer in ("catboost", "lightgbm", "tfidf", "mlp"):
+        summarise(results, peer)
 
 
 if __name__ == "__main__":
