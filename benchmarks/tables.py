@@ -51,7 +51,7 @@ def nnspec_side():
 
     def encode(path):
         dataset = prepare(parse(f'data "{path.name}"', folder=path.parent))
-        pipeline, network, _ = fit_pipeline(dataset)
+        pipeline, network, *_ = fit_pipeline(dataset)
         # Training takes a column of categories as one cell, where pandas must spread it over its units.
         return len(Encoder(pipeline, network.layers[-1]).features(dataset.train, "float32")), network.inputs
 

@@ -28,7 +28,7 @@ def dataset_in(folder, spec, **files):
 
 
 def encoder_of(dataset):
-    pipeline, network, _ = fit_pipeline(dataset)
+    pipeline, network, *_ = fit_pipeline(dataset)
     return Encoder(pipeline, network.layers[-1])
 
 
@@ -39,7 +39,7 @@ def column_of(dataset, name):
 
 def saved(dataset, folder="."):
     """The spec of a model with the fitted pipeline, written and read back."""
-    pipeline, network, _ = fit_pipeline(dataset)
+    pipeline, network, *_ = fit_pipeline(dataset)
     network = network.with_thetas([np.ones(shape) for shape in network.shapes])
     return parse(write_model(ModelIR(pipeline, (Member(network),))), folder=folder)
 

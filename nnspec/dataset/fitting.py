@@ -1,10 +1,13 @@
 """A data set -> its fitted pipeline, the lines that describe it, and its model before any training."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
+
+import numpy as np
 
 from nnspec.dataset.dataset import Dataset, row_weights, weight_of
 from nnspec.dataset.infer.outputs import typed_outputs
@@ -33,6 +36,8 @@ class Fitted(NamedTuple):
     pipeline: Pipeline
     network: Network
     findings: tuple[Finding, ...] = ()  # the data set's, then what learning filled or left out
+    # Of each text column: the training rows' scores, each from weights that have not seen its row.
+    text_scores: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
 def stated_pipeline(dataset: Dataset) -> Pipeline:
@@ -73,6 +78,7 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
     """Learns from the training rows alone. A trained model's pipeline stays as it is."""
     spec, table, pipeline = dataset.spec, dataset.train, stated_pipeline(dataset)
     findings: list[Finding] = []
+    scores: dict[str, np.ndarray] = {}
     if dataset.pipeline:
         pipeline = dataset.pipeline
     elif table is None or spec.trained:
@@ -83,11 +89,15 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
             pipeline, findings = learn(pipeline, table, settings_of(dataset), weights)
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
+        if any(column.clause("text") for column in pipeline.inputs):
+            from nnspec.dataset.word_weights import with_word_weights  # it loads SciPy
+
+            pipeline, scores = with_word_weights(dataset, pipeline, weights)
     activation, loss = dataset.network.layers[-1].activation, dataset.network.loss
     if table is not None and activation and loss and (loss.rules.targets or not dataset.any_target):
         for column in pipeline.outputs:
             refuse_out_of_reach(table, column, activation, spec.place("layers", "loss"))
-    return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.findings, *findings))
+    return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.findings, *findings), scores)
 
 
 def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
@@ -105,7 +115,7 @@ def model_of(spec: SpecIR) -> ModelIR:
         dataset = Dataset(spec, *stated_schema(loaded), None)
     else:
         dataset = prepare(spec)
-    pipeline, first, _ = fit_pipeline(dataset)
+    pipeline, first, *_ = fit_pipeline(dataset)
     last = first.layers[-1]
     assert last.size and last.activation
     members = [Member(first, spec.members[0].share if spec.members else 1.0)]
@@ -171,6 +181,10 @@ def _lines(role: str, columns: tuple[Column, ...], noun: str) -> list[str]:
             name += " (log)"
         if column.format.dates:
             groups.setdefault("dates", []).append(write_name(column.name))
+        elif (text := column.clause("text")) and text.learned:
+            groups.setdefault("text", []).append(
+                f"{name} ({plural(len(str(text.learned[0]).split()), 'term')})"
+            )
         elif column.categories is None:
             is_scaled = bool(column.center) or column.scale not in (None, 1)
             group = "scaled numbers" if is_scaled else "numbers as they are"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from nnspec.features.categories import ABSENT
 from nnspec.ir.column_checks import CLAUSES, Use, in_two_roles, typed_conflicts
 from nnspec.ir.columns import CellFormat, Column, Reference
 from nnspec.ir.spec import File, SpecIR
@@ -123,6 +124,8 @@ def unnamed_columns(count: int) -> tuple[Column, ...]:
 
 def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column:
     """A `column` line under the table's name for it, with the kind that its other options imply."""
+    if column.clause("text"):  # beside its scores, it has one unit, for a blank
+        column = replace(column, kind="categories", categories=(ABSENT,), fill=ABSENT)
     kind = column.kind
     if kind is None and isinstance(column.fill, str):
         kind = "categories"

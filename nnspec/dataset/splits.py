@@ -71,21 +71,32 @@ def folds(dataset: Dataset, count: int) -> list[Dataset]:
     if table.rows < stretches:
         cause = f"{plural(table.rows, 'training row')} cannot make {count:,} folds"
         raise error(cause, spec.place("validate"), "use fewer folds")
-    strata = _strata(table, _class_columns(dataset))
-    groups, random = _groups(dataset, table, strata, []), _random(dataset, "validate")
     if dataset.is_ordered:
+        groups = _groups(dataset, table, _strata(table, _class_columns(dataset)), [])
         ends = [table.rows * (number + 1) // stretches for number in range(count)]
-        sides = _sides_in_order(times_of(table, dataset.order), groups, ends, random)
+        sides = _sides_in_order(times_of(table, dataset.order), groups, ends, _random(dataset, "validate"))
     else:
-        strata, sizes = _by_group(strata, groups)
-        numbers = fold_numbers(strata, count, random, sizes)
-        numbers = numbers if groups is None else numbers[groups]
+        numbers = fold_of_each_row(dataset, count)
         sides = [(numbers != number, numbers == number) for number in range(count)]
     sides = [(kept, held) for kept, held in sides if kept.any() and held.any()]
     if not sides or (len(sides) < count and dataset.validation == Folds(count)):
         fewer = f"write `validate {len(sides)} folds`" if len(sides) > 1 else "add rows"
         raise _too_few(dataset, table, f"{count:,} folds", "validate", fewer)
     return [_split(dataset, kept, held) for kept, held in sides]
+
+
+def fold_of_each_row(dataset: Dataset, count: int) -> np.ndarray:
+    """In order, the folds are stretches of time."""
+    table = dataset.train
+    assert table is not None
+    if dataset.is_ordered:
+        times = times_of(table, dataset.order)
+        return np.sort(times).searchsorted(times) * count // table.rows
+    strata = _strata(table, _class_columns(dataset))
+    groups = _groups(dataset, table, strata, [])
+    strata, sizes = _by_group(strata, groups)
+    numbers = fold_numbers(strata, count, _random(dataset, "validate"), sizes)
+    return numbers if groups is None else numbers[groups]
 
 
 def rejoin(dataset: Dataset) -> Dataset:

@@ -9,8 +9,9 @@ import numpy as np
 from nnspec.features.categories import ABSENT, fill_label
 from nnspec.features.counts import CellCounts, Far
 from nnspec.features.date_parts import fills_of
-from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled
+from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled, Score
 from nnspec.features.transforms import apply_formula, transform_of, transformed
+from nnspec.features.words import texts_of
 from nnspec.ir.columns import Column
 from nnspec.ir.network import Precision
 from nnspec.ir.spelling import write_name
@@ -26,7 +27,7 @@ from nnspec.tables.table import Table
 
 LARGEST_UNIT = 1e30  # leaves float32 room to multiply and add
 _CHUNK_FEATURES = 2**17  # a chunk stays in the cache
-_FEATURE_KINDS: dict[type, FeatureKind] = {Scaled: "value", Blank: "value", OneHot: "one_hot", Ramps: "ramps"}
+_FEATURE_KINDS: dict[type, FeatureKind] = {OneHot: "one_hot", Ramps: "ramps"}
 
 
 class Flag(NamedTuple):
@@ -38,6 +39,7 @@ class Flag(NamedTuple):
 class _Reading(NamedTuple):
     values: np.ndarray  # numbers or indices into the categories, already filled
     missing: np.ndarray | None = None
+    scores: np.ndarray | None = None  # of free text
 
 
 class InputEncoder:
@@ -52,7 +54,7 @@ class InputEncoder:
     @cached_property
     def expansion(self) -> Expansion | None:
         """None where every feature is a unit."""
-        kinds = tuple(_FEATURE_KINDS[type(primitive)] for primitive in self._primitives)
+        kinds = tuple(_FEATURE_KINDS.get(type(primitive), "value") for primitive in self._primitives)
         if set(kinds) == {"value"}:
             return None
         return Expansion(kinds, tuple(primitive.width for primitive in self._primitives))
@@ -100,7 +102,7 @@ class InputEncoder:
         flags = []
         for column in self._columns:
             name = str(column.name)
-            values, missing = _read(table, column, CellCounts(), self._columns)
+            values, missing, _ = _read(table, column, CellCounts(), self._columns)
             present = np.ones(table.rows, bool) if missing is None else ~missing
             flags.append(Flag(name, "filled", ~present))
             if column.kind == "categories" and column.categories != (ABSENT,):
@@ -114,6 +116,11 @@ class InputEncoder:
     def _assemble(self, table: Table, precision: Precision, counts: CellCounts) -> np.ndarray:
         self._require_memory(table, precision)
         readings = [_read(table, column, counts, self._columns) for column in self._columns]
+        for each in self._primitives:
+            if isinstance(each, Score) and not each.row:
+                [index] = each.columns
+                scores = each.vocabulary.scores(texts_of(table, self._columns[index]))
+                readings[index] = readings[index]._replace(scores=scores)
         encoded = np.empty((table.rows, len(self._primitives)), precision)
         size = max(_CHUNK_FEATURES // len(self._primitives), 1024)
 
@@ -142,7 +149,9 @@ class InputEncoder:
 
 
 def _value(primitive: InputPrimitive, readings: Sequence[_Reading], rows: slice) -> np.ndarray | int:
-    values, missing = readings[primitive.columns[0]]
+    values, missing, scores = readings[primitive.columns[0]]
+    if isinstance(primitive, Score) and scores is not None:
+        return scores[rows, primitive.row]
     if isinstance(primitive, Blank):
         return 0 if missing is None else missing[rows]
     if isinstance(primitive, Ramps):

@@ -7,6 +7,7 @@ Then each input primitive gives its units, in order. Its `columns` are indices i
 
 from typing import NamedTuple
 
+from nnspec.features.words import Vocabulary
 from nnspec.ir.columns import Pipeline
 from nnspec.maths.formula import Formula
 
@@ -81,6 +82,23 @@ class Blank(NamedTuple):
         return [f"{self.name} is missing"]
 
 
+class Score(NamedTuple):
+    """One unit: the sum of the weights of a text's terms. No export renders it."""
+
+    name: str
+    columns: tuple[int]
+    vocabulary: Vocabulary
+    row: int  # of the vocabulary's weights
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def unit_names(self) -> list[str]:
+        return [f"words of {self.name}" + (f" {self.row + 1}" if len(self.vocabulary.weights) > 1 else "")]
+
+
 class Quantity(NamedTuple):
     """One output unit: x0 = h * scale + center, and then the formula of x0 if there is one."""
 
@@ -119,7 +137,7 @@ class Argmax(NamedTuple):
         return slice(self.unit, self.unit + len(self.labels))
 
 
-InputPrimitive = Scaled | Ramps | OneHot | Blank
+InputPrimitive = Scaled | Ramps | OneHot | Blank | Score
 OutputPrimitive = Quantity | Threshold | Argmax
 
 

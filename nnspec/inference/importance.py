@@ -18,6 +18,7 @@ from nnspec.features.transforms import apply_formula
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import positive_class, weighed_rows
 from nnspec.inference.values import column_values, sample, spell_value, weighted_rows
+from nnspec.inference.words import Word, telling_words
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import quoted
 from nnspec.support.diagnostics import Span, error
@@ -29,7 +30,8 @@ _MOST_ROWS = 10_000
 _WORK = 12e9  # multiply-adds for one explanation: about half a second
 _FEATURE_WORK = 300  # what putting a row together costs for each feature, in the same unit
 _CHUNK_FEATURES = 2**20
-_FEWEST_ROWS = 48  # that any average is taken over, however large the model
+_FEWEST_ROWS = 48  # that an average is taken over, however large the model
+_WIDE, _FEWEST_OF_WIDE = 1000, 8  # past so many columns, that number falls to this
 _MOST_EFFECTS, _MOST_CATEGORIES = 30, 8
 _LEVELS = (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
 
@@ -51,15 +53,14 @@ class Importance:
     importance: dict[str, float]  # the mean change in a prediction when the column is shuffled, largest first
     effects: dict[str, Effect]  # of the columns that matter most
     is_weighted: bool = False
+    words: Sequence[Word] = ()  # of text columns
 
     def as_dict(self) -> dict[str, Any]:
         effects = {
             name: {"of": each.of, "base": each.base, "values": each.values, "predictions": each.predictions}
             for name, each in self.effects.items()
         }
-        return {"of": self.of, "importance": self.importance, "effects": effects} | (
-            {"weighted": True} if self.is_weighted else {}
-        )
+        return {"of": self.of, "importance": self.importance, "effects": effects} | _extras(self)
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,16 @@ class Contributions:
     values: dict[str, str]  # the row's cells
     exact: bool  # False: estimated from sampled orders of the columns
     is_weighted: bool = False
+    words: Sequence[Word] = ()  # of the row's text columns
 
     def as_dict(self) -> dict[str, Any]:
         keys = "of", "base", "prediction", "contributions", "values", "exact"
-        return {key: getattr(self, key) for key in keys} | ({"weighted": True} if self.is_weighted else {})
+        return {key: getattr(self, key) for key in keys} | _extras(self)
+
+
+def _extras(found: Importance | Contributions) -> dict[str, Any]:
+    extras = {"weighted": found.is_weighted, "words": [each._asdict() for each in found.words]}
+    return {key: value for key, value in extras.items() if value}
 
 
 class _Mixer:
@@ -102,11 +109,13 @@ class _Mixer:
             np.hstack([column_values(table, each) for table in (first, *others)]) for each in self.columns
         ]
         self._primitives = encoder.lowered.inputs
+        self._has_products = model.pipeline.polynomial is not None
         self._first_columns = np.array([primitive.columns[0] for primitive in self._primitives])
         width = len(self._primitives)
         members = [member.network for member in model.members]
         work = sum(each.weight_count - max(each.sizes[0] - 2 * width, 0) * each.sizes[1] for each in members)
         self.affordable = int(_WORK / (work + _FEATURE_WORK * (width + 100)))  # rows
+        self.fewest = min(max(_FEWEST_ROWS * _WIDE // len(self.columns), _FEWEST_OF_WIDE), _FEWEST_ROWS)
         self.chunk = max(_CHUNK_FEATURES // width, 1)
 
     def name(self, index: int) -> str:
@@ -141,9 +150,37 @@ class _Mixer:
 
     def swapped(self, rows: np.ndarray, column: int, donors: np.ndarray) -> np.ndarray:
         """For these rows, each with its donor's cell in this column."""
+        if not self._has_products:  # whole rows are copied far faster than single cells
+            features, own = self._features[rows], np.flatnonzero(self._first_columns == column)
+            features[:, own] = self._features[donors[:, None], own]
+            return self._predict(features)
         sources = np.repeat(rows[:, None], len(self.columns), axis=1)
         sources[:, column] = donors
         return self.mixed(sources)
+
+    def blended(self, kept: np.ndarray, background: np.ndarray) -> np.ndarray:
+        """With the `kept` columns from row 0, and the rest from a background row.
+
+        `kept` is background rows x subsets x columns.
+        """
+        if self._has_products:
+            return self.mixed(np.where(kept, 0, background[:, None, None]).reshape(-1, kept.shape[2]))
+        kept = kept if len(self._primitives) == len(self.columns) else kept.take(self._first_columns, axis=2)
+        features = np.where(kept, self._features[0], self._features[background, None])
+        return self._predict(features.reshape(-1, features.shape[2]))
+
+    def words(self, label: int | None) -> list[Word]:
+        """Those in the first table's text columns."""
+        first = self._tables[0]
+        return telling_words(
+            first,
+            self.columns,
+            self._primitives,
+            self._features[: first.rows],
+            self._predict,
+            label,
+            self.name,
+        )
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
         values = self._predictor.encoder.values(self._predictor.from_features.outputs(features))
@@ -182,9 +219,9 @@ def _compared(table: Table, weights: np.ndarray | None) -> Table:
     return table.take(weighted_rows(weights, _MOST_ROWS))
 
 
-def _spread_rows(predictions: np.ndarray, count: int) -> np.ndarray:
+def _spread_rows(predictions: np.ndarray, count: int, fewest: int = _FEWEST_ROWS) -> np.ndarray:
     """Evenly spaced from the lowest prediction to the highest, so that a few rows stand well for all."""
-    count = min(max(count, _FEWEST_ROWS), len(predictions))
+    count = min(max(count, fewest), len(predictions))
     return predictions.argsort(kind="stable")[
         ((np.arange(count) + 0.5) * len(predictions) / count).astype(np.intp)
     ]
@@ -203,8 +240,8 @@ def importance(
     mixer = _Mixer(predictor, [_compared(table, weights)], of, counts if weights is None else None)
     own, count, label = mixer.own(), len(mixer.columns), mixer.label
     ranking = own.argmax(axis=1) + own.max(axis=1) / 2 if label is None else own[:, label]
-    wanted = min(max(mixer.affordable // (2 * count), _FEWEST_ROWS), mixer.chunk)
-    rows, random = _spread_rows(ranking, wanted), np.random.default_rng(0)
+    wanted = min(max(mixer.affordable // (2 * count), mixer.fewest), mixer.chunk)
+    rows, random = _spread_rows(ranking, wanted, mixer.fewest), np.random.default_rng(0)
     if len(rows) ** 2 <= wanted:  # so few that every row can meet every other
         rows, donors = np.repeat(rows, len(rows)), np.tile(rows, len(rows))
     else:
@@ -225,6 +262,7 @@ def importance(
         {names[column]: changes[column] for column in order},
         {names[column]: effect for column in shown if (effect := _effect(mixer, own, rows, column))},
         weights is not None,
+        mixer.words(label),
     )
 
 
@@ -232,7 +270,7 @@ def _effect(mixer: _Mixer, own: np.ndarray, rows: np.ndarray, index: int) -> Eff
     """Partial dependence, at values that the rows really have."""
     column, values = mixer.columns[index], mixer.values[index]
     donors = _typical_rows(column, values)
-    if not len(donors):
+    if not len(donors) or column.clause("text"):
         return None
     predictions = mixer.swapped(np.tile(rows, len(donors)), index, np.repeat(donors, len(rows)))
     means = predictions.reshape(len(donors), len(rows), -1).mean(axis=1)
@@ -275,7 +313,7 @@ def contributions(
         label = int(predicted(mixer.output, predictor.values(row))[0])
     exact = mixer.affordable >> count >= min(4 * _FEWEST_ROWS, len(own) - 1)
     each_costs = 2**count if exact else 2 * count
-    background = 1 + _spread_rows(own[1:, label], mixer.affordable // each_costs)
+    background = 1 + _spread_rows(own[1:, label], mixer.affordable // each_costs, mixer.fewest)
     if exact:
         shares = _every_subset(mixer, background, label)
     else:
@@ -293,22 +331,21 @@ def contributions(
         {names[index]: _cell(mixer.columns[index], cells[index]) for index in order},
         exact,
         weights is not None,
+        mixer.words(label),
     )
 
 
 def _cell(column: Column, value: float) -> str:
+    if column.clause("text"):
+        return "text"
     if not math.isnan(value):
         return spell_value(column, value)
     return "missing" if column.categories is None else "missing or unknown"
 
 
 def _worths(mixer: _Mixer, kept: np.ndarray, background: np.ndarray, label: int) -> np.ndarray:
-    """Predictions with the `kept` columns from row 0 and the rest from a background row.
-
-    `kept` is background rows x subsets x columns, and the result is background rows x subsets.
-    """
-    sources = np.where(kept, 0, background[:, None, None])
-    return mixer.mixed(sources.reshape(-1, sources.shape[2]))[:, label].reshape(sources.shape[:2])
+    """Background rows x subsets."""
+    return mixer.blended(kept, background)[:, label].reshape(len(background), -1)
 
 
 def _parts(rows: np.ndarray, size: int) -> list[np.ndarray]:
@@ -337,6 +374,7 @@ def _sampled_orders(mixer: _Mixer, background: np.ndarray, label: int) -> np.nda
     for part in _parts(background, mixer.chunk // (count + 1)):
         turns = random.random((len(part), count)).argsort(axis=1)
         for each in (turns, count - 1 - turns):
-            worth = _worths(mixer, each[:, None, :] < np.arange(count + 1)[:, None], part, label)
+            steps = _parts(np.arange(count + 1), mixer.chunk)
+            worth = np.hstack([_worths(mixer, each[:, None, :] < own[:, None], part, label) for own in steps])
             shares += np.take_along_axis(np.diff(worth, axis=1), each, axis=1).sum(axis=0)
     return shares / (2 * len(background))

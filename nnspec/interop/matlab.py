@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.features.pipeline import lower
-from nnspec.features.primitives import Blank, Lowered, OneHot, Quantity, Ramps, Scaled, Threshold
+from nnspec.features.primitives import Blank, Lowered, Quantity, Ramps, Scaled, Threshold
 from nnspec.interop.lookups import accepted_range, cell_notes, missing_code
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Network
@@ -199,7 +199,7 @@ def _expansion(lowered: Lowered, dialect: _Dialect, notes: list[str]) -> Arrays:
         elif isinstance(each, Blank):
             parts.append(dialect.columns("blank", first, first + 1))
         else:
-            parts.append(_expression(None if isinstance(each, OneHot) else each.formula, cells, dialect))
+            parts.append(_expression(each.formula if isinstance(each, Scaled) else None, cells, dialect))
     notes.append(
         "the network has more inputs than X, whose columns are `column_names`: "
         "set blank = isnan(X) before filling, and after it do X = eval(input_expansion)"

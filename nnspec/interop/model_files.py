@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from nnspec.ir.model import ModelIR
+from nnspec.ir.spelling import name_listing
 from nnspec.support.diagnostics import Span, SpecError, error, require
 from nnspec.support.limits import WEIGHTS
 from nnspec.support.saving import refuse_to_replace_unless, replacing
@@ -41,6 +42,9 @@ def export(
     if rows is not None and precision is None:
         fix = "add `--precision float32` or `--precision int16`, or leave the rows out"
         raise error("rows serve only to measure a C header of a lower precision", place, fix)
+    if texts := [column.name for column in model.pipeline.inputs if column.clause("text")]:
+        cause = f"no export can cut the text of {name_listing(texts)} into words and their pieces"
+        raise error(cause, place, f"predict with nnspec, or train with `ignore {name_listing(texts)}`")
     refuse_to_replace_unless(file, _EXPORT_START, "an nnspec export")
     if extension == ".h":
         from nnspec.interop.c.header import header_file

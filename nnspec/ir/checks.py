@@ -63,6 +63,7 @@ def numbers_in_column(column: Column) -> int:
     """Its scaling, fill and range, its encodings' settings and edges, and one for each category."""
     scalars = sum(each is not None for each in (column.center, column.scale, column.clip, column.fill))
     clauses = sum(len(each.settings) + len(each.learned or ()) for each in column.encodings)
+    clauses += sum(each.weights.values.size for each in column.encodings if each.weights)
     return scalars + clauses + len(column.range or ()) + len(column.categories or ())
 
 

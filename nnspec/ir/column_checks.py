@@ -49,6 +49,13 @@ def _bins(clause: EncodingClause) -> _Faults:
         yield cause, "change the count, or remove the list to have the edges learned"
 
 
+def _text(clause: EncodingClause) -> _Faults:
+    if clause.learned and clause.weights:
+        terms, count = str(clause.learned[0]).count(" ") + 1, clause.weights.values.shape[1]
+        if terms != count:
+            yield f"`text` has {terms:,} terms, but weights for {count:,}", "write `text` alone to learn both"
+
+
 class ClauseRule(NamedTuple):
     kinds: tuple[Kind, ...] = ("quantity",)
     uses: tuple[Use, ...] = ("input",)
@@ -61,6 +68,7 @@ CLAUSES = {
     "floor": ClauseRule(uses=("output",)),
     "indicator": ClauseRule(kinds=("quantity", "categories")),
     "log": ClauseRule(uses=("input", "output")),
+    "text": ClauseRule(kinds=("categories",), faults=_text),
 }
 
 
@@ -110,7 +118,9 @@ def _clause_faults(column: Column, clause: EncodingClause, use: Use | None) -> _
     rule, name = CLAUSES[clause.keyword], write_name(column.name)
     if rule.faults:
         yield from rule.faults(clause)
-    if column.kind and column.kind not in rule.kinds:
+    if clause.keyword == "text" and (column.kind == "quantity" or column.categories not in (None, ("?",))):
+        yield f"`text` is for free text, but {name} has another kind", "remove one of the two"
+    elif column.kind and column.kind not in rule.kinds:
         cause = f"`{clause.keyword}` is for a quantity, but {name} holds categories"
         yield cause, f"remove it, or write `column {name} quantity` if these are amounts"
     if use and use not in rule.uses:

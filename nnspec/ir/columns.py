@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from nnspec.ir.network import Matrix
+
 Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
 Cell = float | str
@@ -23,6 +25,7 @@ class EncodingClause:
     keyword: str
     settings: tuple[float, ...] = ()  # the numbers after the keyword
     learned: tuple[Cell, ...] | None = None  # the list in brackets; None leaves it to the training rows
+    weights: Matrix | None = None  # of `text`, whose `learned` is its terms in one string
 
 
 class CellFormat(NamedTuple):

@@ -56,6 +56,12 @@ class Matrix:
         return f"Matrix({self.values!r})"
 
 
+def rounded_to(values: np.ndarray, step: float) -> np.ndarray:
+    """To multiples of the largest power of two within `step`, which are exact and short to write."""
+    unit = 2.0 ** math.floor(math.log2(step + 1e-30))
+    return np.rint(values / unit) * unit + 0.0  # adding 0 clears a -0
+
+
 Weights = Random | Zeros | WeightsFile | Matrix
 
 

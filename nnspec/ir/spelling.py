@@ -67,14 +67,32 @@ def write_digits(figure: Figure) -> str | None:
     return text if float(text) == figure.value else None
 
 
+_LARGE_MATRIX = 100  # numbers
+
+
 def write_matrix(values: np.ndarray, precision: Precision | None) -> str:
+    """A large matrix of rounded weights is written as whole numbers over a power of two, in half the room."""
+    if values.size >= _LARGE_MATRIX and (divisor := _divisor(values)) > 1:
+        return f"{write_matrix(values * divisor, precision)} / {divisor}"
     rows, columns = values.shape
     whole = np.all(np.abs(values) < 1e9) and np.all(values == np.rint(values))
-    row = " ".join(["%.9g" if whole or precision == "float32" else "%r"] * columns)
-    lines = [row % tuple(unit.tolist()) for unit in values]
+    row = " ".join(["%d" if whole else "%.9g" if precision == "float32" else "%r"] * columns)
+    lines = [row % tuple(unit.tolist()) for unit in (values.astype(int) if whole else values)]
     if rows == 1:
         return f"[{lines[0]}]"
     return "\n  ".join(["[", *lines[:-1], f"{lines[-1]}\n]"])
+
+
+def _divisor(values: np.ndarray) -> int:
+    """The least power of two that makes every number whole, in up to six digits; or else 1."""
+    bits = 20 - math.frexp(float(np.abs(values).max()))[1]
+    if not 0 < bits < 50:
+        return 1
+    scaled = values.astype(float) * 2.0**bits
+    if not np.array_equal(scaled, np.rint(scaled)):
+        return 1
+    used = int(np.bitwise_or.reduce(scaled.astype(np.int64), axis=None))
+    return max(2**bits // (used & -used), 1) if used else 1
 
 
 # How tightly each form binds, as in the grammar.

@@ -177,7 +177,9 @@ def column_statement(column: Column) -> str:
         words.append(f"zone {write_list(map(write_text, column.format.zone))}")
     for clause in column.encodings:
         words += [clause.keyword, *map(write_number, clause.settings)]
-        if clause.learned is not None:
+        if clause.learned and clause.weights:
+            words += [write_text(str(clause.learned[0])), write_matrix(clause.weights.values, None)]
+        elif clause.learned is not None:
             words.append(_write_cells(clause.learned))
     for option in ("center", "scale", "clip", "fill"):
         if (value := getattr(column, option)) is not None:

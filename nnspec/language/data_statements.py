@@ -13,12 +13,13 @@ from nnspec.ir.columns import (
     EncodingClause,
     Polynomial,
 )
+from nnspec.ir.network import Matrix
 from nnspec.ir.spec import File, Folds, Generated, Rows, Share, Weighing
 from nnspec.ir.spelling import write_text
 from nnspec.language.draft import Draft
 from nnspec.language.formulas import truth_of
 from nnspec.language.grammar import Node
-from nnspec.language.matrices import rows_of
+from nnspec.language.matrices import divided, rows_of
 from nnspec.language.tokens import Fault, Token, shown, unknown
 from nnspec.language.values import (
     NOT_NEGATIVE,
@@ -222,11 +223,13 @@ def column(draft: Draft, reference: Token, *options: Node) -> None:
                 )
             aliases[values[0].plain] = values[1].plain
         else:
-            fields["encodings"] = (*fields.get("encodings", ()), _clause(word, values))
+            fields["encodings"] = (*fields.get("encodings", ()), _clause(draft, word, values))
     fields["format"] = earlier._replace(aliases=tuple(aliases.items()), **of_format)
 
 
-def _clause(keyword: str, values: list[Any]) -> EncodingClause:
+def _clause(draft: Draft, keyword: str, values: list[Any]) -> EncodingClause:
+    if keyword == "text" and values:
+        return EncodingClause(keyword, (), (values[0].plain,), Matrix(divided(values[1:], draft.matrices)))
     settings = tuple(number_of(each) for each in values if isinstance(each, Token))
     learned = tuple(map(cell_of, values[-1].children)) if len(values) > len(settings) else None
     return EncodingClause(keyword, settings, learned)

@@ -15,7 +15,7 @@ Kind = Literal[
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("NAME", "VARIABLE", "THETA"), "name"),
     **dict.fromkeys(("NUMBER", "UNSIGNED"), "number"),
-    **dict.fromkeys(("ARROW", "SIGN", "TIMES", "POWER", "COMPARISON", "_EQUALS", "_BAR"), "operator"),
+    **dict.fromkeys(("ARROW", "SIGN", "TIMES", "OVER", "POWER", "COMPARISON", "_EQUALS", "_BAR"), "operator"),
     "TEXT": "text",
     "KEYWORD": "option",
 }

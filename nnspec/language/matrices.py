@@ -5,17 +5,18 @@ say what is wrong with them. 10,000 rows take 9 ms this way, and 200 ms a token 
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from nnspec.ir.spec import Rows
 from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, plain_spelling
-from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX
+from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX, Range, number_in
 from nnspec.support.limits import WEIGHTS
 from nnspec.support.wording import plural
 
 TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
+_DIVISOR = Range(lambda value: value >= 1, "1 or more")
 _STRETCH = 2**20  # characters whose numbers are counted at a time
 _SEPARATORS = bytes.maketrans(b"[],;?", b"     ")
 _BRACKETED = r"[\[［【](?:[^\[\]［］【】#＃]++|[#＃][^\r\n]*+)*+[\]］】]"
@@ -36,6 +37,16 @@ def matrix_at(text: str, start: int) -> Token | None:
         return Token("MATRIX", plain, start)
     match = re.compile(_BRACKETED).match(text, start)
     return Token("MATRIX", match[0], start) if match else None
+
+
+def divided(tokens: Sequence[Token], taken: Mapping[int, np.ndarray]) -> np.ndarray:
+    """The matrix that these tokens start with, which may be written as in `[3 -1 12] / 64`."""
+    values = matrix_of(tokens[0], taken)
+    if len(tokens) < 3 or tokens[1].type != "OVER":
+        return values
+    values = values / number_in(_DIVISOR, tokens[2], "a matrix's divisor")
+    values.flags.writeable = False
+    return values
 
 
 def matrix_of(token: Token, taken: Mapping[int, np.ndarray]) -> np.ndarray:

@@ -36,6 +36,7 @@ _TERMINALS = {
     "MATRIX": "weights in `[ ]`",
     "SIGN": "an operator",
     "TIMES": "an operator",
+    "OVER": "`/`",
     "POWER": "an operator",
     "COMPARISON": "a comparison",
     "ARROW": "`->`",

@@ -24,7 +24,7 @@ from nnspec.ir.spec import (
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenMember, WrittenWeights
 from nnspec.language.formulas import boolean_of, boolean_text, check_table_size, formula_of, truth_of
 from nnspec.language.grammar import Node, first_words
-from nnspec.language.matrices import matrix_of
+from nnspec.language.matrices import divided, matrix_of
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Fault, Token, one_of, unknown
 from nnspec.language.values import (
@@ -92,9 +92,11 @@ def _start(draft: Draft, first: Token, *others: Token) -> Random | Zeros | Weigh
         return Zeros()
     if first.type == "TEXT" and not others:
         return WeightsFile(path_of(first))
+    tokens = first, *others
     return [
-        Units(each, matrix_of(each, draft.matrices) if each.type == "MATRIX" else None)
-        for each in (first, *others)
+        Units(each, divided(tokens[at:], draft.matrices) if each.type == "MATRIX" else None)
+        for at, each in enumerate(tokens)
+        if each.type not in ("OVER", "NUMBER")
     ]
 
 

@@ -28,7 +28,7 @@ from nnspec.report.document import (
     abridged,
     shortened,
 )
-from nnspec.report.explanations import effect_blocks, ranking_section
+from nnspec.report.explanations import effect_blocks, ranking_section, word_sections
 from nnspec.report.scores import ScoredRows, best_rows, leads_with_recall
 from nnspec.results.result import Result
 from nnspec.support.diagnostics import SpecError
@@ -206,6 +206,7 @@ def importance_sections(result: Result, rows: ScoredRows, index: int) -> Iterato
     except SpecError:  # too few rows, or predictions that are not finite
         return
     yield ranking_section(found, _MOST_COLUMNS)
+    yield from word_sections(found)
     if found.effects:
         yield Section(
             "How each column acts",

@@ -83,7 +83,28 @@ def _effect_bars(found: Importance) -> list[Block]:
 
 
 def importance_sections(found: Importance) -> list[Block]:
-    return [ranking_section(found), Section("Effects", effect_blocks(found))]
+    effects = [Section("Effects", effect_blocks(found))] if found.effects else []
+    return [ranking_section(found), *effects, *word_sections(found)]
+
+
+def word_sections(found: Importance | Contributions) -> list[Section]:
+    sections = []
+    for column in dict.fromkeys(each.column for each in found.words):
+        words = [each for each in found.words if each.column == column]
+        largest = max(abs(each.change) for each in words) or 1
+        rows: list[list[Text]] = [
+            [
+                Name(each.word, 30),
+                Bar(abs(each.change) / largest, each.change < 0),
+                change(each.change, found.quantity),
+                Name("" if each.of == found.of else each.of, 40),
+            ]
+            for each in words
+        ]
+        caption = Caption("what each adds to the prediction of a row that has it")
+        table = TextTable(rows, left=[0, 1, 3], has_header=False)
+        sections.append(Section(f"Words in {abridged(column, LONGEST_NAME)}", [table, caption]))
+    return sections
 
 
 def contribution_sections(why: Contributions, row: int) -> list[Block]:
@@ -98,6 +119,5 @@ def contribution_sections(why: Contributions, row: int) -> list[Block]:
         bar = Bar(abs(share) / largest, share < 0)
         rows.append([Name(name, 30), Name(value, 20), bar, change(share, why.quantity)])
     rows.append(["this row", "", "", level(why.prediction, why.quantity)])
-    return [
-        Section(f"Why row {row:,} has this {why.of}", [TextTable(rows, left=[0, 1, 2], has_header=False)])
-    ]
+    table = TextTable(rows, left=[0, 1, 2], has_header=False)
+    return [Section(f"Why row {row:,} has this {why.of}", [table]), *word_sections(why)]

@@ -15,6 +15,7 @@ import numpy as np
 from nnspec.dataset import Dataset, fit_pipeline, row_weights
 from nnspec.dataset.network import stated_width
 from nnspec.features.encoder import Encoder
+from nnspec.features.primitives import Score
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Network, Precision
 from nnspec.kernels.examples import Examples
@@ -84,8 +85,11 @@ class Split:
         def encode(table: Table) -> Examples:
             return self.encoder.examples(table, precision, weights=row_weights(self.dataset, table))
 
-        held = self.dataset.validate
-        return encode(self.table), None if held is None else encode(held)
+        training, held = encode(self.table), self.dataset.validate
+        for place, each in enumerate(self.encoder.lowered.inputs if self.fitted.text_scores else ()):
+            if isinstance(each, Score) and each.name in self.fitted.text_scores:
+                training.inputs[:, place] = self.fitted.text_scores[each.name][:, each.row]
+        return training, None if held is None else encode(held)
 
     @property
     def best_precision(self) -> Precision:

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from exported import model_of
+from scipy.sparse import csr_array
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -18,9 +19,10 @@ from nnspec.sklearn import NNClassifier, NNRegressor, from_estimator
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "a repeated row, unlike a heavier one, also changes the scaling, the batches and the validation rows"
     )
+    for kind in ("dense", "sparse")
 }
 QUICK = "layers auto -> 6 tanh -> auto; train lbfgs epochs 40"
 X = np.random.default_rng(0).normal(size=(90, 3))
@@ -189,3 +191,17 @@ def test_other_steps_are_refused():
 def test_what_is_not_one_spec_is_named(spec, fix):
     with pytest.raises(ValueError, match=fix):
         NNClassifier(spec).fit([[0], [1]], [0, 1])
+
+
+def test_a_sparse_matrix_gives_what_the_dense_one_does():
+    thin = X * (X > 0)
+    sparse, dense = (NNClassifier(QUICK).fit(each, CODES) for each in (csr_array(thin), thin))
+    np.testing.assert_array_equal(sparse.predict_proba(csr_array(thin)), dense.predict_proba(thin))
+
+
+@pytest.mark.parametrize("spec", [QUICK, "train"])
+def test_several_labels_for_each_row(spec):
+    flags = (X > 0).astype(int)
+    estimator = NNClassifier(spec).fit(X, flags)
+    assert estimator.predict_proba(X).shape == flags.shape
+    assert (estimator.predict(X) == flags).mean() > 0.95

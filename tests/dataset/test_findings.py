@@ -192,6 +192,6 @@ def test_shards_add_up_their_blank_rows(tmp_path):
 
 
 def test_quiet_findings_print_no_line(tmp_path):
-    pipeline, _, findings = fit_pipeline(dataset_in(tmp_path, DATA, f=beside("02134", "10001")))
+    pipeline, _, findings, _ = fit_pipeline(dataset_in(tmp_path, DATA, f=beside("02134", "10001")))
     assert {each.kind for each in findings} == {"header", "kind"}
     assert describe(pipeline, findings) == describe(pipeline)

@@ -30,7 +30,7 @@ PROBES = ["", "1,250", "1.250", "7 kg", "1 250", "01/02/2024", "5,5"]
 def behaviour(folder, spec):
     """The split, the weights, the network's numbers, and what is reported."""
     dataset = dataset_in(folder, spec)
-    pipeline, network, _ = fit_pipeline(dataset)
+    pipeline, network, *_ = fit_pipeline(dataset)
     encoder, findings = Encoder(pipeline, network.layers[-1]), CellCounts()
     examples = encoder.examples(join(dataset.train, dataset.test), "float64", findings).expanded()
     outputs = encoder.values(np.linspace(-3, 3, 7)[:, None] * np.ones(network.sizes[-1]))

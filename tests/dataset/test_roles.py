@@ -127,7 +127,7 @@ def test_a_width_that_does_not_fit_names_the_columns_and_the_fix():
 def test_the_description_of_many_columns_is_brief():
     pixels = np.random.default_rng(0).normal(size=(ROWS, 784))
     pixels[0] = np.nan
-    pipeline, _, notes = fit_pipeline(dataset_of("seed 0", pixels, LABEL))
+    pipeline, _, notes, _ = fit_pipeline(dataset_of("seed 0", pixels, LABEL))
     text = "\n".join(describe(pipeline, notes))
     assert "784 columns" in text and "784 missing cells" in text and len(text) < 400
 

@@ -93,3 +93,22 @@ def test_a_model_without_its_first_and_last_lines_is_a_spec():
     model = model_of([3, 4, 2])
     spec = parse("\n".join(write_model(model).splitlines()[1:-1]))
     assert (spec.members, spec.trained) == (model.members, False)
+
+
+def test_a_matrix_may_be_written_over_a_divisor():
+    [theta] = parse("layers 2 -> 1; weights [3 -1 12] / 64").network.thetas
+    assert theta.tolist() == [[3 / 64, -1 / 64, 12 / 64]]
+    with pytest.raises(SpecError, match="divisor"):
+        parse("layers 2 -> 1; weights [3 -1 12] / 0")
+
+
+@pytest.mark.parametrize("units", [20, 9000])
+def test_rounded_weights_are_written_as_whole_numbers_and_read_back_exactly(tmp_path, units):
+    model = model_of((40, units, 2), members=1)
+    network = model.members[0].network
+    thetas = [np.random.default_rng(0).integers(-99, 99, shape) / 256 for shape in network.shapes]
+    text = write_model(ModelIR(model.pipeline, (Member(network.with_thetas(thetas)),)))
+    assert "] / 256" in text
+    (tmp_path / "m.nn").write_text(text, encoding="utf-8")
+    for read, written in zip(load(tmp_path / "m.nn").network.thetas, thetas, strict=True):
+        np.testing.assert_array_equal(read, written)

@@ -8,14 +8,16 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from nnspec import language
 from nnspec.api.model import Model
 from nnspec.dataset import prepare
+from nnspec.features.primitives import BINARY
 from nnspec.ir.columns import Column, Kind
 from nnspec.ir.spec import Share, SpecIR, Weighing
 from nnspec.ir.spelling import write_name
@@ -24,7 +26,7 @@ from nnspec.support.findings import notes_of
 from nnspec.support.wording import plural
 from nnspec.tables.cells.labels import label_index, number_in
 from nnspec.tables.cells.text import MISSING, MISSING_AMONG_NUMBERS, text_of
-from nnspec.tables.formats.objects import as_one_row, paired, table_of, with_dated_index
+from nnspec.tables.formats.objects import as_one_row, dense, paired, table_of, with_dated_index
 from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Numbers, Table, Words, distinct_names, folded, input_names, tidy
 from nnspec.train.run import Run
@@ -44,7 +46,7 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -83,6 +85,8 @@ class _Estimator(BaseEstimator):
             if hasattr(X, "iloc") and any(kind.name == "category" for kind in X.dtypes):
                 return X.set_axis(input_names(X.shape[1]) if reset else self._layout, axis=1)
             return _plain(np.asarray(X))
+        if issparse(X):
+            X = dense(X, "X")
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
             X = np.array(X, object)  # or NumPy would turn numbers and NaN into text
         # Infinity is refused later, with its row and column.
@@ -94,7 +98,8 @@ class _Estimator(BaseEstimator):
         is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.shape[1:] == (self.n_features_in_,)
         given = X
         if not is_plain or hasattr(self, "feature_names_in_"):
-            if isinstance(X, Mapping) or (hasattr(X, "iloc") and X.ndim == 1 and X.index.dtype.kind == "O"):
+            is_record = isinstance(X, Mapping) and not issparse(X)  # a DOK matrix is a dict too
+            if is_record or (hasattr(X, "iloc") and X.ndim == 1 and X.index.dtype.kind == "O"):
                 return self.model_.outputs(as_one_row(X, None, self.model_.model.pipeline.input_names)[0])
             X = self._checked(X, reset=False)
         if isinstance(X, np.ndarray) and not self._takes_arrays:
@@ -155,8 +160,17 @@ class NNClassifier(ClassifierMixin, _Estimator):
         Why the training stopped, and what it did about the rows.
     """
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`y` has a label for each row, or else a column of 0 and 1 for each of several labels."""
         _require_y(self, y)
+        self._flags_type: np.dtype | None = None
+        if is_multilabel(y):
+            return self._fit_several(X, y, sample_weight)
         name, y = _output_name(y), column_or_1d(y, warn=True)
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
@@ -175,8 +189,19 @@ class NNClassifier(ClassifierMixin, _Estimator):
         self._order = None if order == list(range(len(known))) else np.array(order)
         return self
 
+    def _fit_several(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        flags = y.toarray() if issparse(y) else np.asarray(y)
+        names = list(getattr(y, "columns", [None]))
+        is_named, ones = all(isinstance(name, str) for name in names), (flags > 0).astype(np.uint8)
+        table = table_of(dict(zip(names, ones.T, strict=True)) if is_named else ones, "y")
+        self._fit(X, table, "categories", sample_weight)
+        self.classes_, self._flags_type = np.arange(flags.shape[1]), flags.dtype
+        return self
+
     def predict(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)
+        if self._flags_type is not None:
+            return self.model_.predictor.encoder.predictions(outputs).astype(self._flags_type)
         [(_, _, chosen)] = self.model_.predictor.encoder.columns(outputs)  # as the model decides
         if self._order is None:
             return self.classes_[chosen]
@@ -186,8 +211,9 @@ class NNClassifier(ClassifierMixin, _Estimator):
         ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`. Each row adds up to 1."""
-        return self._shares(self._outputs(X))
+        """A column for each of `classes_`. Each row adds up to 1, unless it may have several labels."""
+        outputs = self._outputs(X)
+        return self._shares(outputs) if self._flags_type is None else outputs.astype(np.float64)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -286,7 +312,10 @@ def _with_outputs(spec: SpecIR, names: tuple[str, ...], kind: Kind) -> SpecIR:
             other = "NNClassifier" if kind == "quantity" else "NNRegressor"
             cause = f"the spec says `column {write_name(name)} {column.kind}`"
             raise error(cause, spec.place(f"column {name}"), f"use {other}, or remove that")
-        described[folded(name)] = replace(column, kind=kind)
+        is_flag = kind == "categories" and len(names) > 1  # even where no row has a 1
+        described[folded(name)] = replace(
+            column, kind=kind, categories=BINARY if is_flag else column.categories
+        )
     columns = replace(spec.columns, outputs=names, described=tuple(described.values()))
     return replace(spec, columns=columns)
 

@@ -31,8 +31,9 @@ from nnspec.dataset.infer.kinds import (
     with_aliases,
     with_open_ends,
 )
+from nnspec.dataset.infer.texts import is_free_text
 from nnspec.dataset.network import scale_of, stated_width
-from nnspec.dataset.roles import Roles, as_quantity, unnamed_columns
+from nnspec.dataset.roles import Roles, as_named, as_quantity, unnamed_columns
 from nnspec.features.categories import ABSENT, blanks_are_a_category
 from nnspec.features.encoding import Settings
 from nnspec.features.pipeline import input_width, learn
@@ -46,7 +47,7 @@ from nnspec.tables.cells.text import CLOCK, DURATION
 from nnspec.tables.cells.values import cells_of
 from nnspec.tables.table import STORED, Numbers, Table, Words
 
-_CALENDAR, _INDICATOR = EncodingClause("calendar"), EncodingClause("indicator")
+_CALENDAR, _INDICATOR, _TEXT = map(EncodingClause, ("calendar", "indicator", "text"))
 
 _FEWEST_UNIQUE = 12  # distinct values, above which a column may be mostly unique
 _FEWEST_ALL_UNIQUE = 6  # the same where none recurs
@@ -163,6 +164,10 @@ class _Inputs:
         findings: list[Finding] = []
         left_out: dict[str, list[Column]] = {}
         for column in self._roles.inputs:
+            if extras and self._is_free_text(column):
+                inputs.append(as_named(column.with_clause(_TEXT), str(column.name)))
+                findings.append(_text_finding(column))
+                continue
             name, reason = str(column.name), self._why_unfit(column, extras, ids)
             if spare and name in spare and self._may_leave_out(column):
                 reason = spare[name]
@@ -178,6 +183,10 @@ class _Inputs:
         if extras:
             inputs = self._with_indicators(inputs)
         return tuple(inputs), [*(self._left_out(own, reason) for reason, own in left_out.items()), *findings]
+
+    def _is_free_text(self, column: Column) -> bool:
+        is_open = column.kind is None and column.name not in self._roles.subjects
+        return is_open and is_free_text(str(column.name), cells_of(self._table, column))
 
     def _left_out(self, columns: list[Column], reason: str) -> Finding:
         names = tuple(str(column.name) for column in columns)
@@ -356,6 +365,12 @@ class _Inputs:
         classes = codes if output.categories else codes * _QUANTILES // (codes.max() + 1)
         others = measures(table, [each for each in inputs if each is not column])
         return any(explained(classes, each) > _TELLS_CLASSES_APART for each in others)
+
+
+def _text_finding(column: Column) -> Finding:
+    name = write_name(column.name)
+    text, statement = f"{name}: read as free text", f"column {name} categories"
+    return Finding("kind", text, statement, (str(column.name),), {"reason": "text"}, quiet=True)
 
 
 def _keeping(names: Sequence[str], reason: str) -> str | None:

@@ -23,6 +23,7 @@ from nnspec.interop.dask.client import Cluster
 from nnspec.interop.dask.workers import require_version
 from nnspec.ir.columns import Column, Pipeline, Schema
 from nnspec.ir.spec import File, SpecIR
+from nnspec.ir.spelling import name_listing
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.findings import Finding
 from nnspec.support.limits import CLASSES
@@ -115,6 +116,13 @@ def _sampled(cluster: Cluster, spec: SpecIR, shards: list[Shard]) -> Sharded:
     if unlabelled := sum(each.unlabelled for each in censuses):
         findings.append(no_target_finding(origin, outputs, unlabelled))
     dataset = prepare(spec, sample)
+    if texts := [each.name for each in dataset.schema.inputs if each.clause("text") and not spec.trained]:
+        cause = f"the words of {name_listing(texts)} cannot be learned on shards"
+        if spec.columns.inputs or any(each.clause("text") for each in spec.columns.described):
+            raise error(cause, spec.place("data"), "train on one machine, or leave that text out")
+        columns = replace(spec.columns, ignored=(*spec.columns.ignored, *texts))
+        dataset = prepare(replace(spec, columns=columns), sample)
+        findings.append(Finding("left_out", f"{cause}, so they are left out", None, tuple(map(str, texts))))
     note = f"{plural(total, 'row')} in {plural(len(shards), 'shard')}, kept on the workers"
     findings.append(Finding("shards", note, evidence={"rows": total, "shards": len(shards)}))
     used = [(shard, each.rows) for shard, each in zip(shards, censuses, strict=True) if each.rows]

@@ -9,6 +9,7 @@ import numpy as np
 from nnspec.ir.columns import CellFormat
 from nnspec.ir.spec import Rows
 from nnspec.support.diagnostics import Span, SpecError, error
+from nnspec.support.memory import require_memory
 from nnspec.support.wording import plural
 from nnspec.tables.layout.columns import UNSTATED, column_of_cells, column_of_seconds, column_of_values
 from nnspec.tables.matching import find_columns
@@ -85,11 +86,20 @@ def _of_object(source: Any, origin: str, cell_format: CellFormat) -> Table:
         table = _of_columns([("x1" if name in (None, "") else name, source)], origin, cell_format)
         return replace(table, named=name not in (None, ""))
     if hasattr(source, "toarray"):
-        raise error(f"{origin} is a sparse matrix", fix=f"pass {origin}.toarray()")
+        return _of_array(dense(source, origin), origin, cell_format)
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         keys = dict.fromkeys(key for row in source for key in row)
         return _of_columns([(key, [row.get(key) for row in source]) for key in keys], origin, cell_format)
     return _of_array(_as_array(source, origin), origin, cell_format)
+
+
+def dense(sparse: Any, origin: str) -> np.ndarray:
+    """The kernels skip its zeros."""
+    rows, columns = sparse.shape[0], sparse.shape[-1]
+    what = f"holding {plural(rows, 'sparse row')} of {plural(columns, 'column')} in full"
+    fix = "give fewer columns, or the text itself"
+    require_memory(sparse.dtype.itemsize * rows * columns, what, Span(origin), fix)
+    return np.asarray(sparse.toarray())
 
 
 def as_one_row(X: Any, y: Any, inputs: Collection[str]) -> tuple[Any, Any]:

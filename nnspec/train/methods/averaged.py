@@ -7,6 +7,7 @@ rate would have given, so one run shows how good every shorter run would have be
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -92,13 +93,23 @@ class AveragedAdam:
 
     def _swap(self) -> None:
         """A column's features change together, so that its bins still match its value."""
-        clean, columns, random = self._job.examples.inputs, self._job.feature_columns, self._random
-        assert columns is not None
+        clean, swapped, random = self._job.examples.inputs, self._examples.inputs, self._random
+        swapped[...] = clean
+        columns, width = len(self._features), clean.shape[1]
         for start in range(0, len(clean), _SWAPPED_ROWS):
-            rows = clean[start : start + _SWAPPED_ROWS]
-            chosen = random.random((len(rows), columns.max() + 1), np.float32) < self._settings.swaps
-            others = clean.take(random.integers(len(clean), size=len(rows)), axis=0)
-            self._examples.inputs[start : start + len(rows)] = np.where(chosen[:, columns], others, rows)
+            rows = min(_SWAPPED_ROWS, len(clean) - start)
+            count = round(self._settings.swaps * rows * columns)
+            features = self._features.take(random.integers(columns, size=count), axis=0)
+            targets = (start + random.integers(rows, size=(count, 1))) * width + features
+            swapped.put(targets, clean.take(random.integers(len(clean), size=(count, 1)) * width + features))
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        """A row for each column: its features, with the last repeated so that the rows are of one length."""
+        assert self._job.feature_columns is not None
+        order = np.argsort(self._job.feature_columns, kind="stable")
+        _, firsts, counts = np.unique(self._job.feature_columns[order], return_index=True, return_counts=True)
+        return order[firsts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)]
 
     def measuring(self, examples: Examples) -> Callable[[np.ndarray], Measure]:
         """The blend will calibrate z, so weights are compared at their best calibration."""
