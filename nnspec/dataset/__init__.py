@@ -5,13 +5,11 @@ from nnspec.dataset.fitting import (
     Fitted,
     describe,
     fit_pipeline,
-    initial_model,
-    model_of,
     settings_of,
     stated_pipeline,
-    suited_to,
 )
 from nnspec.dataset.loading import header_hints, load_rows, reading_for
+from nnspec.dataset.models import initial_model, model_of, suited_to
 from nnspec.dataset.preparing import prepare, with_candidate
 from nnspec.dataset.splits import folds, hold_out, rejoin
 

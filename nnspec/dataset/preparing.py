@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen, weight_of, with_weight
+from nnspec.dataset.fitting import fit_pipeline
 from nnspec.dataset.infer.formats import format_findings
 from nnspec.dataset.infer.inputs import is_plain_array, typed_inputs
 from nnspec.dataset.infer.kinds import na_findings
@@ -130,6 +131,9 @@ def _typed(
         table = dataset.train or table
     outputs, network = typed_outputs(spec, table, roles.outputs, roles.inputs, findings)
     inputs, on_inputs = typed_inputs(spec, table, roles, outputs)
+    dataset = replace(dataset, network=network, train=replace(table, named=True))
+    if silent := _silent_texts(replace(dataset, schema=Schema(inputs, outputs)), roles):
+        inputs, on_inputs = typed_inputs(spec, table, roles._replace(silent=silent), outputs)
     findings += on_inputs
     read = outputs if is_plain_array(table, roles.inputs) else inputs + outputs  # only text has a format
     findings += (with_statement(each, spec, keyword) for each in format_findings(table, read, roles.stated))
@@ -140,7 +144,18 @@ def _typed(
     is_evident = layout == tuple([each.name for each in inputs + outputs])
     schema = Schema(inputs, outputs, () if is_evident else layout)
     test = replace(dataset.test, named=True, findings=()) if dataset.test else None
-    return replace(dataset, schema=schema, network=network, train=replace(table, named=True), test=test)
+    return replace(dataset, schema=schema, test=test)
+
+
+def _silent_texts(dataset: Dataset, roles: Roles) -> tuple[str, ...]:
+    """Text that was only guessed to be an input stays one if its words help, since no export can carry it."""
+    if dataset.spec.columns.inputs or not any(each.clause("text") for each in dataset.schema.inputs):
+        return ()
+    return tuple(
+        str(column.name)
+        for column in fit_pipeline(dataset).pipeline.inputs
+        if (text := column.clause("text")) and text.learned == ("",) and column.name not in roles.stated
+    )
 
 
 def _check_column_lines(

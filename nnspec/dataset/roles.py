@@ -28,6 +28,7 @@ class Roles(NamedTuple):
     order: Column | None = None
     stated: Mapping[str, Column] = {}  # each `column` line, by the table's name
     subjects: tuple[str, ...] = ()  # inputs that turned out to be the ids of subjects
+    silent: tuple[str, ...] = ()  # free text whose words turned out to tell nothing
 
 
 def name_columns(spec: SpecIR, table: Table) -> Table:

@@ -42,9 +42,11 @@ def with_word_weights(
     table, inputs, scores = dataset.train, list(pipeline.inputs), {}
     assert table is not None
     known = _LEARNED.setdefault(table, {})
+    # A floor, which a search adds later, changes no target.
+    outputs = tuple((replace(each, encodings=()), each.clause("log")) for each in pipeline.outputs)
     for place, column in enumerate(pipeline.inputs):
         if column.clause("text") == EncodingClause("text"):
-            key = column, pipeline.outputs, pipeline.input_names, dataset.spec.recipe.seed
+            key = column, outputs, pipeline.input_names, dataset.spec.recipe.seed
             if key not in known:
                 with single_threaded_blas():
                     roots = np.ones((table.rows, 1)) if row_weights is None else np.sqrt(row_weights)[:, None]

@@ -40,7 +40,6 @@ class Candidate:
 
     network: Network
     recipe: Recipe  # with its method named
-    name: str = ""
     bins: int = 0  # for each column, the most that it sees of the bins that nnspec added
     averaging: Averaging | None = None
     most_rows: int | None = None  # of a fold, where a sample is enough to judge so few weights

@@ -19,7 +19,8 @@ from nnspec.train.run import HeldOut
 from nnspec.train.splits import SharedFold, Split, held_out_of, with_rows
 from nnspec.train.targets import Targets
 
-SMALL_ROWS = 3000  # fewer held-out rows are too noisy to weigh a blend, and a tenth of fewer to pick by
+SMALL_ROWS = 3000  # a tenth of fewer rows is too noisy to pick by
+_ENOUGH_HELD = 1500  # to weigh a blend; more folds gain less than more members do in the same time
 LARGE_ROWS = 50_000  # from here on, the held-out rows are not worth a second fit
 _MOST_HELD = 20_000
 _FOLDS = 5
@@ -117,7 +118,7 @@ def plan_validation(given: Split, purpose: Purpose) -> Validation:
         )
     parts = folds(dataset, added.count)
     if is_blend:  # it tries many candidates, so it takes only the last folds, which in order are the latest
-        enough = math.ceil(_FOLDS * SMALL_ROWS / given.rows)
+        enough = max(math.ceil(_FOLDS * _ENOUGH_HELD / given.rows), 2)
         parts = parts[-min(enough, _ORDERED_FOLDS if dataset.is_ordered else _FOLDS) :]
     return Validation(given, parts, True, added, is_blend)
 

@@ -13,27 +13,7 @@ from nnspec.features.words import terms_of, words_in
 from nnspec.ir.columns import Column
 
 QUICK = "layers auto -> auto; train lbfgs epochs 30"
-PLAIN = [
-    "the",
-    "a",
-    "it",
-    "was",
-    "and",
-    "we",
-    "they",
-    "day",
-    "box",
-    "room",
-    "came",
-    "with",
-    "for",
-    "this",
-    "very",
-    "then",
-    "after",
-    "some",
-    "of",
-]
+PLAIN = ["the", "a", "it", "was", "and", "we", "they", "day", "box", "room", "came", "with", "for", "this"]
 CHINESE = "我们今天这个东西已经到了然后看起来就是那样的"
 
 
@@ -110,7 +90,9 @@ def test_names_and_ids_stay_out(heading, cell):
 def test_words_that_tell_nothing_are_not_saved_and_do_not_flatter_the_score():
     X, _ = reviews()
     X["review"] += [f" rare{row // 2}" for row in range(len(X))]
-    dataset = dataset_of(QUICK, X, reviews(seed=5)[1])
+    X["size"], y = np.arange(len(X)) % 7, reviews(seed=5)[1]
+    assert dataset_of(QUICK, X, y).schema.input_names == ("size",)
+    dataset = dataset_of(f"column review text; {QUICK}", X, y)
     assert column_of(dataset, "review").clause("text").learned == ("",)
     assert not fit_pipeline(dataset).text_scores["review"].any()
 

@@ -68,6 +68,7 @@ _REASONS = {
     "row_ids": "row ids",
     "subject_ids": "ids of subjects",
     "unique_text": "mostly unique text",
+    "silent_text": "text whose words add nothing to the predictions",
     "unique_codes": "mostly unique codes",
     "dates": "dates, which need `scale auto` and a first layer of `auto`",
     "times": "times and durations, for which `layers` has no input",
@@ -169,6 +170,8 @@ class _Inputs:
                 findings.append(_text_finding(column))
                 continue
             name, reason = str(column.name), self._why_unfit(column, extras, ids)
+            if name in self._roles.silent and self._may_leave_out(column):
+                reason = "silent_text"
             if spare and name in spare and self._may_leave_out(column):
                 reason = spare[name]
             if reason is None:
@@ -185,7 +188,7 @@ class _Inputs:
         return tuple(inputs), [*(self._left_out(own, reason) for reason, own in left_out.items()), *findings]
 
     def _is_free_text(self, column: Column) -> bool:
-        is_open = column.kind is None and column.name not in self._roles.subjects
+        is_open = column.kind is None and column.name not in (*self._roles.subjects, *self._roles.silent)
         return is_open and is_free_text(str(column.name), cells_of(self._table, column))
 
     def _left_out(self, columns: list[Column], reason: str) -> Finding:
@@ -380,6 +383,7 @@ def _keeping(names: Sequence[str], reason: str) -> str | None:
     if reason == "subject_ids":
         return "group by none"
     words = {"unique_text": "categories", "unique_codes": "categories", "dates": "calendar"}
+    words["silent_text"] = "text"
     return "; ".join(f"column {write_name(name)} {words.get(reason, 'quantity')}" for name in names)
 
 

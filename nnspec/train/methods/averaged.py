@@ -5,6 +5,7 @@ rate would have given, so one run shows how good every shorter run would have be
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -41,6 +42,12 @@ def schedule_of(epochs: int) -> list[tuple[float, bool]]:
         if time >= due:
             due = min(1.15 * time, time + epochs / 12)
     return schedule
+
+
+def later_step(epochs: int, step: int, factor: float) -> int:
+    """The step of the schedule that comes so many times as late, or else its last."""
+    times = [time for time, _ in schedule_of(epochs)]
+    return min(bisect_left(times, factor * times[step - 1]) + 1, len(times))
 
 
 class AveragedAdam:

@@ -3,6 +3,7 @@
 Each round of candidates is picked by how much the earlier ones left unexplained.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,40 +11,46 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.maths.activations import LINEAR
-from nnspec.support.diagnostics import TrainingError
 from nnspec.support.findings import Finding
 from nnspec.train.bins import bins_for
 from nnspec.train.candidate import Candidate
 from nnspec.train.choice import Choice
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.search import catalogue
-from nnspec.train.search.blend_choice import SOLVED, BlendChoice
+from nnspec.train.search.blend_choice import BlendChoice
 from nnspec.train.search.budget import within_budget
-from nnspec.train.search.candidates import CLEAR, LITTLE_NOISE, stated_training
+from nnspec.train.search.candidates import CLEAR, LITTLE_NOISE, SOLVED, SOME_NOISE, stated_training
 from nnspec.train.search.exact import exact_curve
+from nnspec.train.search.lines import SIMPLEST, best_line, straight_line
 from nnspec.train.search.outputs import case_for_log, is_logged, long_tailed, with_logs
 from nnspec.train.search.separate import SeparateChoice, one_for_each_output
 from nnspec.train.search.stacking import best_of, stack
 from nnspec.train.splits import Split
+from nnspec.train.targets import Targets
 from nnspec.train.validation import Validation, plan_validation
 
-_NO_NOISE, _SOME_NOISE, _POOR = 1e-5, 0.1, 0.3  # as shares of a constant guess's loss
+_NO_NOISE, _CLEAR_CLASSES, _CHANCE = 1e-5, 0.45, 0.9  # as shares of a constant guess's loss
 _ROWS_PER_WEIGHT = 5
 _LATER_SLACK = 0.3  # of the least held-out loss
-_FEW_FEATURES, _SPARSE_ROWS, _DEEP_ROWS = 8, 500, 8000
-_SIMPLEST = "nothing larger did clearly better on the held-out rows"
+_FEW_FEATURES, _FEW_ROWS, _DEEP_ROWS = 8, 500, 8000
+_MOST_NEIGHBOURS, _ALIKE = 1000, 4.0  # rows, and standard errors
+_LEAST_GAIN, _MANY_HELD = 0.01, 500  # a share of the held-out loss, and rows
 
 
 def search_blend(engine: Engine, given: Split) -> Choice:
     bins = bins_for(given.dataset, given.encoder)
     validation = plan_validation(Split(given.dataset, bins) if bins else given, "blend")
-    line = BlendChoice(validation, [_line(engine, validation)], reason=_SIMPLEST)
+    line = _line_choice(engine, validation)
     alone = one_for_each_output(validation.given)
     if alone and not validation.targets.is_met_by(line.z):
         return _search_each(engine, line, alone)
     choice, own_line = _search(engine, line)
-    choice = _straight_line(engine, choice) or choice
+    choice = straight_line(engine, choice, line) or choice
     return within_budget(engine, choice, own_line) if given.dataset.spec.recipe.budget else choice
+
+
+def _line_choice(engine: Engine, validation: Validation) -> BlendChoice:
+    return BlendChoice(validation, [best_line(engine, validation)], reason=SIMPLEST)
 
 
 def _search_each(engine: Engine, line: BlendChoice, alone: Sequence[Dataset]) -> Choice:
@@ -51,15 +58,12 @@ def _search_each(engine: Engine, line: BlendChoice, alone: Sequence[Dataset]) ->
     engine.settle(replace(trial, splits=trial.splits[-1:], fits=trial.fits[-1:]))
 
     def searched(datasets: Iterable[Dataset]) -> list[BlendChoice]:
-        each_own = map(validation.under, datasets)
-        return [
-            _search(engine, BlendChoice(own, [_line(engine, own)], reason=_SIMPLEST))[0] for own in each_own
-        ]
+        return [_search(engine, _line_choice(engine, validation.under(each)))[0] for each in datasets]
 
     parts = searched(alone)
     # One pipeline serves them all, so a long tail is left unclipped only for an output that loses much by it.
     for part in parts:
-        straight = _straight_line(engine, part.line or part)
+        straight = straight_line(engine, part.line or part, line)
         if straight and _squared_error(straight) < _squared_error(part) / 2:
             inputs = straight.validation.given.dataset.schema.inputs
             parts = searched(replace(each, schema=replace(each.schema, inputs=inputs)) for each in alone)
@@ -96,16 +100,19 @@ def _try_candidates(
     engine: Engine, validation: Validation, line: Trial
 ) -> tuple[Validation, list[Trial], tuple[Finding, ...]]:
     """The trials, the line first. The validation that comes back may have a `log` on its outputs."""
-    trials, first = [line], [catalogue.SHARP, catalogue.STEADY]
+    trials = [line]
     findings: tuple[Finding, ...] = ()
     if validation.targets.is_met_by(line.z):
         return validation, trials, findings
     if names := long_tailed(validation.given.dataset):
-        validation, trials, findings = _try_logs(engine, validation, line, first.pop(), names)
-    trials += _networks(engine, "Trying networks", first, validation)
-    left = validation.targets.unexplained(_best(validation, trials).z)
-    if (left < LITTLE_NOISE or _has_stated_steps(validation)) and validation.targets.is_regression:
-        trials += _curves(engine, validation, _best(validation, trials))
+        validation, trials, findings = _try_logs(engine, validation, line, catalogue.FIRST, names)
+    else:
+        trials += _networks(engine, "Trying networks", [catalogue.FIRST], validation)
+    best = _best(validation, trials)
+    left = validation.targets.unexplained(best.z)
+    is_smooth = left < (SOME_NOISE if best is trials[0] else LITTLE_NOISE)
+    if (is_smooth or _has_stated_steps(validation)) and validation.targets.is_regression:
+        trials += _curves(engine, validation, best)
     more = _further_networks(validation, left, _best(validation, trials))
     return validation, trials + _networks(engine, "Trying other networks", more, validation), findings
 
@@ -126,7 +133,7 @@ def _try_logs(
     while names:
         logged = plain.under(with_logs(plain.given.dataset, names))
         engine.forget()  # costs on the two scales do not compare
-        rivals = [_line(engine, logged), *_networks(engine, stage, [quick], logged)]
+        rivals = [best_line(engine, logged, line), *_networks(engine, stage, [quick], logged)]
         log_z = _best(logged, rivals).z
         findings = tuple(filter(None, (case_for_log(name, plain, z, logged, log_z) for name in names)))
         if len(findings) == len(names):
@@ -137,36 +144,32 @@ def _try_logs(
 
 
 def _further_networks(validation: Validation, left: float, best: Trial) -> list[Candidate]:
-    """`left` is the share of a constant's loss that the first networks left."""
+    """`left` is the share of a constant's loss that the first network left."""
     given, is_regression = validation.given, validation.targets.is_regression
-    has_log, has_few_features = is_logged(given.dataset), len(given.coarse(0).columns) <= _FEW_FEATURES
-    more = []
     if not is_regression and left < SOLVED:
         return []
-    if not is_regression and left < _POOR:
-        more.append(catalogue.FIRM if given.rows < _DEEP_ROWS else catalogue.FIRM_AND_DEEP)
-    elif not is_regression:
-        more.append(catalogue.FIRM_ON_NOISE)
-    elif left < _SOME_NOISE and best.candidate.averaging and not has_log:
-        more.append(catalogue.LONG)
-    if left > _POOR and has_few_features:
-        more.append(catalogue.LOCAL)
-    if left > LITTLE_NOISE or not is_regression:
-        more.append(catalogue.SMOOTH)
-    if left > _SOME_NOISE and given.rows >= _SPARSE_ROWS:
-        more.append(catalogue.SPARSE)
-    if is_regression and left > SOLVED and given.rows < _SPARSE_ROWS and not (has_few_features or has_log):
-        more.append(catalogue.LEAN)
+    more = [catalogue.FEW_ROWS] if is_regression and given.rows < _FEW_ROWS and left > SOLVED else []
+    if is_regression and left < SOME_NOISE:
+        return [*more, catalogue.MANY_BINS, catalogue.NO_BINS]
+    if not is_regression and left < _CLEAR_CLASSES:
+        smoothed = catalogue.SMOOTHED if given.rows < _DEEP_ROWS else catalogue.SMOOTHED_AND_DEEP
+        return [smoothed, catalogue.SWAPPED, catalogue.NARROW]
+    more += [catalogue.NARROW, catalogue.FEW_BINS, catalogue.ONE_LAYER, catalogue.FEW_COLUMNS]
+    has_few_features = len(given.coarse(0).columns) <= _FEW_FEATURES
+    if has_few_features and (left > _CHANCE or _errs_in_patches(validation, best)):
+        more.append(catalogue.FOLDED)
     return more
 
 
-def _line(engine: Engine, validation: Validation) -> Trial:
-    trials = engine.validate("Trying a line", catalogue.lines(validation), validation)
-    trials = [each for each in trials if not each.failure]
-    if not trials:
-        raise TrainingError("Diverged at epoch 1: the cost is not a number. Try `scale auto`.")
-    best, z = best_of([each.kept_z() for each in trials], validation.targets, validation.parts)
-    return replace(trials[best], honest_z=z)
+def _errs_in_patches(validation: Validation, trial: Trial) -> bool:
+    """Whether neighbouring held-out rows have like errors, which noise would not give them."""
+    targets, rows = validation.targets, slice(_MOST_NEIGHBOURS)
+    held = [split.examples("float32")[1] for split in validation.splits]
+    x = np.concatenate([each.inputs for each in held if each is not None])[rows]
+    distances = sum(np.square(column[:, None] - column) for column in x.T) + np.diag(np.full(len(x), np.inf))
+    errors = (targets.y - targets.activation.of(trial.z))[rows]
+    products = (errors * errors[distances.argmin(axis=1)]).sum(axis=1)
+    return bool(products.mean() * math.sqrt(len(x)) > _ALIKE * products.std())
 
 
 def _curves(engine: Engine, validation: Validation, best: Trial) -> list[Trial]:
@@ -230,35 +233,24 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
     # In order, the folds lag behind a trend. Stretching z would make up for a lag that the last fit lacks.
     calibrates = not _extrapolates(validation)
     weights, z = stack(np.array([each.z for each in blended]), targets, validation.parts, most, calibrates)
-    # Classes are scored by their order too, which gains more from a blend than the loss shows.
-    clear = CLEAR if targets.is_regression else 0.0
     is_chance = targets.lead(z, np.broadcast_to(targets.constant, z.shape)) < CLEAR
     simple = [each for each in trials if not each.candidate.averaging]
     for number, each in enumerate(simple, 1):
         rivals = (z, *(larger.z for larger in simple[number:]))
-        if is_chance or all(targets.lead(rival, each.z) < clear for rival in rivals):
-            return BlendChoice(validation, [each], reason=_SIMPLEST)
+        if is_chance or not any(_is_worth_its_size(targets, rival, each.z) for rival in rivals):
+            return BlendChoice(validation, [each], reason=SIMPLEST)
     kept = [each for each, weight in zip(blended, weights, strict=True) if weight]
     if len(kept) == 1 and kept[0] is line:
-        return BlendChoice(validation, [line], reason=_SIMPLEST)
+        return BlendChoice(validation, [line], reason=SIMPLEST)
     gain = 1 - targets.mean_loss(z) / targets.mean_loss(line.z)
     reason = f"its held-out loss is {gain:.1%} below a linear model's"
     return BlendChoice(validation, kept, weights=weights[weights > 0], blended_z=z, reason=reason)
 
 
-def _straight_line(engine: Engine, choice: BlendChoice) -> BlendChoice | None:
-    """A long tail is clipped for the networks' sake, which bends the first line that was tried."""
-    validation = choice.validation
-    dataset, targets = validation.given.dataset, validation.targets
-    inputs = tuple(
-        replace(own, center=fitted.center, scale=fitted.scale) if fitted.clip and not own.clip else own
-        for own, fitted in zip(dataset.schema.inputs, validation.given.pipeline.inputs, strict=True)
-    )
-    if inputs == dataset.schema.inputs or not targets.is_regression or choice.is_exact:
-        return None
-    unclipped = validation.under(replace(dataset, schema=replace(dataset.schema, inputs=inputs)), {})
-    line = _line(engine, unclipped)
-    # A few far rows can make any gap look like chance, so the loss itself must be as low.
-    if targets.mean_loss(line.z) > targets.mean_loss(choice.z) * (1 if choice.weights is None else 1.01):
-        return None
-    return BlendChoice(unclipped, [line], findings=choice.findings, reason=_SIMPLEST)
+def _is_worth_its_size(targets: Targets, z: np.ndarray, simpler: np.ndarray) -> bool:
+    gain = 1 - targets.mean_loss(z) / max(targets.mean_loss(simpler), 1e-300)
+    # Classes are scored by their order too, which gains more from a blend than the loss shows.
+    if not targets.is_regression:
+        return gain > 0
+    # On many rows, a gain looks like chance only where a few far rows swell its standard error.
+    return gain > _LEAST_GAIN and (len(z) >= _MANY_HELD or targets.lead(z, simpler) >= CLEAR)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -23,12 +22,11 @@ from nnspec.train.choice import Choice, run_of
 from nnspec.train.engine import Engine, Trial
 from nnspec.train.run import HeldOut, Run
 from nnspec.train.search.candidates import stated_training
+from nnspec.train.search.members import last_candidates, rounded
 from nnspec.train.search.outputs import scaled, smearing
 from nnspec.train.splits import Split
 from nnspec.train.targets import Targets
 
-SOLVED = 0.01  # classes with this share of a constant guess's loss have nothing more to gain
-_MOST_MEMBERS, _MODEL_WEIGHTS, _ROWS_PER_MEMBER = 8, 600_000, 50
 _SAMPLE, _SURE = 500, 4.0  # rows, and the lead on them in standard errors
 
 
@@ -96,10 +94,7 @@ class BlendChoice(Choice):
         every_fold = self._members(validation.given, [each.fits for each in self.trials], has_bins=True)
         so_far = replace(leader.fits[0], members=every_fold)
         engine.settle(Trial(replace(leader.candidate, bins=MOST_BINS), [validation.given], (so_far,)))
-        candidates = [
-            each.for_last_fit().with_options(average=count)
-            for each, count in zip(self.trials, self._counts(), strict=True)
-        ]
+        candidates = last_candidates(validation, self.trials, self.shares, self.z)
         last = engine.fit("Training", [(each, [validation.whole]) for each in candidates])
         kept = [place for place, each in enumerate(last) if not each.failure]  # one that diverges is left out
         if not kept:
@@ -147,25 +142,6 @@ class BlendChoice(Choice):
     def _smearing(self, split: Split) -> np.ndarray | float:
         return 0.0 if self.is_exact else smearing(self.validation, self.z, split)
 
-    def _counts(self) -> list[int]:
-        """More runs of a network even out its luck, for as long as the model stays quick to load."""
-        given, targets = self.validation.given, self.validation.targets
-        candidates = [each.candidate for each in self.trials]
-        if stated := stated_training(given.dataset.spec).average:
-            return _apportioned(stated, self.shares * [len(each.network.layers) > 1 for each in candidates])
-        units = given.network.inputs if self.has_bins else given.inputs(0)
-        size = self.shares @ [replace(each.network, inputs=units).weight_count for each in candidates]
-        total = min(_MOST_MEMBERS, _MODEL_WEIGHTS / size, given.rows / _ROWS_PER_MEMBER)
-        if not targets.is_regression and targets.unexplained(self.z) < SOLVED:
-            total = 1
-        counts = []
-        for candidate, share in zip(candidates, self.shares, strict=True):
-            most = _MOST_MEMBERS if candidate.averaging else 1
-            if candidate.training.method == "lm" and given.rows >= 10 * _ROWS_PER_MEMBER:
-                most = 3
-            counts.append(min(max(round(total * share), 1), most))
-        return counts
-
     def _members(
         self,
         split: Split,
@@ -180,7 +156,7 @@ class BlendChoice(Choice):
         penalty = stated.penalty if stated.penalty and stated.penalty != "auto" else 0.0
         scale = 1.0 if self.weights is None else float(self.weights.sum())
         shift = (1 - scale) * targets.constant + self._smearing(split)
-        tolerance = min(0.03, math.sqrt(targets.unexplained(self.z)) / 15)
+        unexplained, inputs = targets.unexplained(self.z), split.encoder.lowered.inputs if has_bins else ()
         members = []
         for trial, own, share in zip(self.trials, fits, self.shares, strict=True):
             networks = [member.network for done in own for member in done.members]
@@ -191,7 +167,7 @@ class BlendChoice(Choice):
                 if has_bins:
                     network = split.coarse(trial.candidate.bins).widened(network)
                 if trial.candidate.averaging:
-                    network = _rounded(network, tolerance)
+                    network = rounded(network, unexplained, inputs)
                 members.append(Member(network, share / len(networks)))
         shares = short_shares([each.share for each in members])
         return tuple(Member(each.network, share) for each, share in zip(members, shares, strict=True))
@@ -202,9 +178,9 @@ class BlendChoice(Choice):
             hidden = candidate.network.layers[:-1]
             if hidden and hidden[0].activation:
                 layers = f"{plural(len(hidden), f'{hidden[0].activation.name} layer')} of {hidden[0].size}"
-                networks = plural(
-                    len(done.members), f"{candidate.name} network" if candidate.averaging else "network"
-                )
+                if candidate.bins and self.has_bins:
+                    layers += f" on {min(candidate.bins, max(self.validation.given.bins.values()))} bins"
+                networks = plural(len(done.members), "network")
                 epochs = plural(done.kept_epoch, "epoch")
                 what = f"{networks} with {layers}, by {candidate.training.method} for {epochs}"
             yield f"{share:.0%}: {what}" if len(self.last) > 1 else what
@@ -235,27 +211,10 @@ def as_comments(lines: Sequence[str], spec: SpecIR) -> tuple[str, ...]:
     return (*(f"# {line}" for line in lines), train_statement(stated_training(spec)))
 
 
-def _apportioned(total: int, shares: np.ndarray) -> list[int]:
-    """At least one each. A share of 0 gets no more, since every run of a line is the same."""
-    counts = np.ones(len(shares), int)
-    while counts.sum() < total and shares.any():
-        counts[np.argmax(shares / counts)] += 1
-    return counts.tolist()
-
-
 def _calibrated(network: Network, scale: float, shift: np.ndarray) -> Network:
     last = network.thetas[-1] * np.float64(scale)
     last[:, 0] += shift
     return network.with_thetas([*network.thetas[:-1], last])
-
-
-def _rounded(network: Network, tolerance: float) -> Network:
-    """To digits that matter beside the model's own errors, which halves its file."""
-    thetas = []
-    for theta in network.thetas:
-        step = tolerance * float(np.sqrt(np.mean(theta[:, 1:] ** 2))) + 1e-30
-        thetas.append(theta.astype(float).round(-math.floor(math.log10(step))) + 0.0)  # adding 0 clears a -0
-    return network.with_thetas(thetas)
 
 
 def short_shares(exact: Sequence[float]) -> list[float]:

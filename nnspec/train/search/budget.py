@@ -125,9 +125,7 @@ def _student(shape: _Shape, lesson: _Lesson, effort: float = 1) -> Candidate:
     row_work = 200 + 0.2 * network.weight_count
     epochs = round(effort * min(max(_WORK / (rows * row_work), 2), 80))
     training = Training("adam", 0.01, batch=min(max(rows // 64, 32), 128), epochs=epochs, decay=0.01)
-    suggested = Candidate(
-        Network(layers=network.layers[:-1]), Recipe(training), "student", averaging=_STUDENT
-    )
+    suggested = Candidate(Network(layers=network.layers[:-1]), Recipe(training), averaging=_STUDENT)
     return as_stated(suggested, lesson, "float32")
 
 

@@ -12,7 +12,8 @@ from nnspec.train.splits import Split
 
 SILU = ACTIVATIONS["silu"]
 LM_WEIGHTS = 600  # the most in a network that nnspec picks for `lm`
-LITTLE_NOISE = 0.04  # 1 - R2
+LITTLE_NOISE, SOME_NOISE = 0.04, 0.2  # 1 - R2
+SOLVED = 0.01  # classes with this share of a constant guess's loss have nothing more to gain
 CLEAR = 1.0  # the lead, in standard errors, for which a larger model is preferred
 _LEAST_BLEND_ROWS = 6
 

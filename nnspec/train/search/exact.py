@@ -29,8 +29,8 @@ def exact_curve(
     is_small = given.rows <= _MOST_ROWS and len(given.coarse(0).columns) <= _MOST_FEATURES
     if not (is_small and targets.is_regression and targets.y.shape[1] == 1 and len(trials) > 1):
         return None
-    others = [each for each in trials if each.candidate.name != "curve"]
-    curves = [each for each in trials if each.candidate.name == "curve"]
+    others = [each for each in trials if each.candidate.training.method != "lm"]
+    curves = [each for each in trials if each.candidate.training.method == "lm"]
     best = min(others, key=lambda each: targets.mean_loss(each.z))
     if targets.unexplained(best.z) < _MOST_LEFT and not any(catalogue.curves(validation)):
         curves = _tried(engine, validation)  # it has more weights than so few noisy rows could settle

@@ -11,7 +11,8 @@ import numpy as np
 from nnspec.maths.losses import CROSS_ENTROPY, deltas_and_curvature
 from nnspec.train.targets import Targets
 
-_EVEN_PULL = 10.0  # towards equal weights that add up to 1, beside the rows' summed log loss
+_EVEN_PULL = 45.0  # towards equal weights that add up to 1, beside the rows' summed log loss
+_LEAST_PULL = 0.1  # as a share of that
 _LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
 _NEWTON_STEPS, _HALVINGS = 8, 5
 
@@ -84,6 +85,8 @@ def _newton(distances: np.ndarray, targets: Targets, calibrates: bool) -> np.nda
     pull, even = _EVEN_PULL, np.full(count, 1 / count)
     if targets.loss != CROSS_ENTROPY:  # an error is a likelihood only in units of its usual size
         pull *= 2 * min(targets.mean_loss(targets.constant + each) for each in distances) + 1e-300
+    else:  # clear classes leave little loss to outweigh the pull
+        pull *= max(min(targets.unexplained(targets.constant + each) for each in distances), _LEAST_PULL)
 
     def z_of(weights: np.ndarray) -> np.ndarray:
         return targets.constant + np.einsum("c,crk->rk", weights, distances)
