@@ -5,7 +5,8 @@
     Preparing a call     layout.py places the weights, and workspace.py the rows on their way, in memory from
                          arena.py. division.py cuts a step into tasks, and runner.py runs them on threads.py.
     The boundary         tables.py has the C structures that Python fills in. routines.py finds the machine
-                         code for the processor of host.py, in the cache or by compiling it.
+                         code for the processor of host.py, in the cache or by compiling it. ahead.py
+                         starts on a first training's.
     The routines         source/
 
 The routines take raw addresses and never allocate or raise, so every argument is checked on this side.

@@ -5,6 +5,7 @@ import gc
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Callable, Hashable
 from functools import cache
 from importlib.util import find_spec
@@ -26,6 +27,7 @@ _ARGUMENTS = {
 }
 
 _addresses: dict[tuple[Hashable, ...], int] = {}
+coming: dict[str, Callable[[], bool]] = {}  # a key -> whether another process is still compiling it
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -54,9 +56,10 @@ def _callable_at(address: int, arguments: int) -> Callable[..., int]:
 
 
 def _obtain(name: str, settings: tuple[Hashable, ...]) -> int:
-    key = key_of(repr((name, settings, host())))
+    key = key_of_routine(name, *settings)
     entry = f"nnspec_{key}"
-    code = disk.read(key)
+    while (code := disk.read(key)) is None and key in coming and coming[key]():
+        time.sleep(0.01)
     if code is None:
         code = _compile(name, settings, entry)
         disk.write(key, code)
@@ -98,6 +101,10 @@ def _toolchain() -> bytes:
         assert found and found.origin
         files += Path(found.origin).parent.glob("_version.py")
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
+
+
+def key_of_routine(name: str, *settings: Hashable) -> str:
+    return key_of(repr((name, settings, host())))
 
 
 def key_of(description: str) -> str:

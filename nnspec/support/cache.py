@@ -33,6 +33,12 @@ def read(key: str) -> bytes | None:
     return code if seal == _seal(key, code) else None
 
 
+def is_writable() -> bool:
+    with suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return os.access(folder(), os.W_OK)
+
+
 def write(key: str, code: bytes) -> None:
     with suppress(OSError, SpecError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)

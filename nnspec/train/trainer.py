@@ -8,6 +8,7 @@ from dataclasses import replace
 from nnspec.dataset import Dataset, fit_pipeline, initial_model
 from nnspec.ir.checks import numbers_in
 from nnspec.ir.model import Member, ModelIR
+from nnspec.kernels.ahead import compile_ahead
 from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
@@ -32,6 +33,7 @@ def train(
     After Ctrl-C this returns the best model so far, or raises KeyboardInterrupt if no step was taken yet.
     """
     started, engine = time.perf_counter(), Engine(watch, map, sums)
+    compile_ahead()
     try:
         choice = search(engine, dataset)
         run = choice.fit_last(engine).run()

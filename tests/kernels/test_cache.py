@@ -81,3 +81,16 @@ def test_like_sizes_rates_and_seeds_compile_nothing():
     known = set(routines._addresses)
     train(97, 301, 0.002, 4)
     assert set(routines._addresses) == known
+
+
+@pytest.mark.slow
+def test_a_first_training_takes_its_longest_routine_from_a_second_process(tmp_path):
+    script = (
+        "from nnspec.kernels import ahead, routines, threads\n"
+        "threads.allowed = lambda: 2\n"
+        "ahead.compile_ahead()\n"
+        "import sys; print(routines.routine('learning.learn') > 0, 'numba' in sys.modules)"
+    )
+    (tmp_path / "numpy.py").write_text("raise SystemExit")  # which that process must not import
+    guarded = f"import sys; sys.path.remove('')\n{script}"
+    assert run(tmp_path / "cache", script=guarded, cwd=tmp_path) == "True False\n"
