@@ -3,6 +3,8 @@
 import ctypes
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy import ndarray  # looking it up in np would be 3% of a row's time
@@ -14,13 +16,13 @@ from nnspec.kernels.examples import Expansion
 from nnspec.kernels.layout import StoredWeights, WeightLayout
 from nnspec.kernels.rescale import Rescale, readable, reading_precision, row_chunks
 from nnspec.kernels.routines import callable_routine, routine
-from nnspec.kernels.tables import NetworkTable, PredictionJob
-from nnspec.kernels.threads import parallel_map
+from nnspec.kernels.tables import COUNTER_SPACING, NetworkTable, PredictionJob
+from nnspec.kernels.threads import allowed, enlist, parallel_map, pause
 from nnspec.kernels.workspace import Workspace
 from nnspec.maths.activations import LINEAR
 
-_THREAD_WORK = 6_000_000  # multiply-adds that repay waking a helper
-_MOST_CHUNK_WORK = 400_000_000
+_THREAD_WORK = 3_000_000  # multiply-adds that repay waking a helper
+_CHUNK_WORK = 1_000_000_000  # some milliseconds, after which Ctrl-C is heard
 _SHORT_ROW_WORK = 500_000  # bytes of weights: some microseconds
 _ROW_OVERHEAD = 300  # what a row costs beside its products, in multiply-adds
 
@@ -49,7 +51,8 @@ class _Context:
         if len(members) > 1:
             job.shares = address_of(shares)
             job.blend = routine("moving.blend", layout.precision)
-            job.total = space.arena.take(block * layout.strides[-1]).address
+            lines = layout.vectors[-1] * layout.lanes * space.nets[0].line_stride
+            job.total = space.arena.take(max(block * layout.strides[-1], lines)).address
         if rescale:
             request, table = rescale.compiled(given, layout.precision)
             job.rescale = routine(*request)
@@ -57,6 +60,9 @@ class _Context:
             job.only_checks = given == layout.precision and not rescale.changes_values
             space.reserve_inputs()
         self.nets = (NetworkTable * len(members))(*(each.nets[0] for each in self.workspaces))
+        for net in self.nets if job.only_checks or not rescale else ():
+            net.first_in_lines = max(net.first_in_lines, 1)  # transposing would read past the caller's rows
+        job.in_lines = any(net.first_in_lines < net.depth for net in self.nets)
         job.nets = ctypes.addressof(self.nets)
         self.run = callable_routine("passes.predict")
         # Copying one row in and out is quicker than asking NumPy for two addresses.
@@ -141,20 +147,26 @@ class ForwardPass:
         outputs = np.empty((len(inputs), layout.sizes[-1]), layout.precision)
         given = self._given(inputs.dtype)
 
-        def predict(chunk: slice) -> int:
-            context = self._context(given)
+        def predict(chunk: slice) -> bool:
             rows = readable(inputs[chunk], given)
-            job = context.job
-            job.rows = len(rows)
-            job.input_stride = rows.strides[0]
-            job.outputs = address_of(outputs[chunk])
-            unusual = context.run(ctypes.addressof(job), address_of(rows))
-            self._idle[rows.dtype].append(context)
-            return unusual
+            count = min(allowed(), len(rows) * self._row_work // _THREAD_WORK)
+            counters = ctypes.create_string_buffer(3 * COUNTER_SPACING) if count > 1 else None
+            take_part = partial(self._take_part, rows, outputs[chunk], counters)
+            enlist([take_part] * (count - 1))
+            return take_part(waits=True)
 
-        chunk_work = min(max(len(inputs) * self._row_work // 16, _THREAD_WORK), _MOST_CHUNK_WORK)
-        chunks = row_chunks(len(inputs), round_up(chunk_work // self._row_work + 1, layout.block))
+        chunks = row_chunks(len(inputs), round_up(_CHUNK_WORK // self._row_work + 1, layout.block))
         return outputs, any(parallel_map(predict, chunks))
+
+    def _take_part(self, rows: np.ndarray, outputs: np.ndarray, counters: Any, waits: bool = False) -> bool:
+        """Threads claim blocks as they go, so a helper that starts late finds none and holds no one up."""
+        context = self._context(rows.dtype.name)
+        job = context.job
+        job.rows, job.input_stride, job.outputs = len(rows), rows.strides[0], address_of(outputs)
+        job.counters, job.pause = ctypes.addressof(counters) if counters else 0, pause() if waits else 0
+        unusual = context.run(ctypes.addressof(job), address_of(rows))
+        self._idle[rows.dtype].append(context)
+        return bool(unusual)
 
     def _given(self, dtype: np.dtype) -> str:
         """The precision in which the kernels read numbers of this type."""

@@ -10,7 +10,8 @@ below the pivot add to z when they are all 1 is moved into the biases.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -27,6 +28,9 @@ _PANEL_ROWS = 100  # a strip of a gradient that is scattered into stays in the f
 _KINDS = {"value": VALUE, "one_hot": ONE_HOT, "ramps": RAMPS}
 _BLOCK_UNIT = 48  # rows: a multiple of every tile's height and every vector's lanes
 _CACHED_BYTES = 256 * 1024  # half of a small second cache
+_ENDS, _TURNING = 6, 6  # multiply-adds for a vector: to start and store its sum, and to transpose it
+_MANY_INPUTS = 128
+_SKIPPING = 0.8  # of a product's time, where half of its inputs are 0
 
 
 class FeatureLayout:
@@ -165,6 +169,20 @@ class WeightLayout:
         leftover = units % self.lanes
         dots = leftover * (self.vectors[index] + 8)  # in multiply-adds; adding up the lanes costs about 8
         return vectors - 1 if 0 < dots < 0.75 * fan_in else vectors
+
+    @cached_property
+    def first_in_lines(self) -> int:
+        """From which layer on prediction is quickest with a row in each lane, and a line for each unit."""
+        lanes, sizes, vectors = self.lanes, self.sizes, self.vectors
+        by_rows, in_lines = [], []  # each layer's time for a row, in multiply-adds
+        for index, (fan_in, units) in enumerate(pairwise(sizes)):
+            own = vectors[index + 1]
+            skips = self.has_zeros[index] and index > 0 and own >= 2 * SKIP_VECTORS and fan_in >= _MANY_INPUTS
+            by_rows.append((fan_in * (_SKIPPING if skips else 1) + _ENDS) * own)
+            in_lines.append((fan_in + _ENDS) * units / lanes)
+        # Only by rows can features and zero inputs be skipped, and long rows be read from memory in time.
+        firsts = range(1 if self.features or sizes[0] > _MANY_INPUTS else 0, len(sizes))
+        return min(firsts, key=lambda at: sum(by_rows[:at]) + _TURNING * vectors[at] + sum(in_lines[at:]))
 
     @property
     def block(self) -> int:

@@ -1,10 +1,9 @@
 """A network and its rows -> a checked LearningJob, and the threads that run it."""
 
 import ctypes
-import sys
 import time
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -57,16 +56,6 @@ def _checked(examples: Examples, layout: WeightLayout) -> Examples:
 def _has_many_zeros(inputs: np.ndarray) -> bool:
     sample = inputs[:: len(inputs) // 16 + 1]
     return bool(3 * np.count_nonzero(sample) < 2 * sample.size)
-
-
-@cache
-def _pause() -> int:
-    """The address of the system's function that gives the core to another thread."""
-    if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class Runner:
@@ -245,7 +234,9 @@ class Runner:
         done = self.steps_done[0]
         memory = ctypes.create_string_buffer(COUNTER_SPACING * (2 + size))
         counters = round_up(ctypes.addressof(memory), COUNTER_SPACING)
-        team = Team(size, counters, _pause(), self._first_step, done, done + steps, ctypes.addressof(stop))
+        team = Team(
+            size, counters, threads.pause(), self._first_step, done, done + steps, ctypes.addressof(stop)
+        )
 
         # A helper that starts after the call has ended finds no task, but it still reads these tables.
         def take_part(thread: int, keep_alive: object = (memory, stop)) -> None:

@@ -114,6 +114,10 @@ class NetworkTable(ctypes.Structure):
     targets: int
     row_weights: int
     line_stride: int
+    # In bulk prediction the layers from this one on have rows in the lanes too, so that none is left empty.
+    first_in_lines: int
+    even_lines: int  # they take turns at these two, which start with a line of ones for the biases
+    odd_lines: int
     queue: int  # of rows to fetch ahead
     far_inputs: int  # 0 where the rows are in cache anyway
     # A sparse first layer. Each row of inputs becomes a list of entries: rows of weights, and their factors.
@@ -184,10 +188,14 @@ class PredictionJob(ctypes.Structure):
     scaling: int
     rescale: int  # 0: the inputs are read in place
     only_checks: int  # scaling changes no usual cell, so rows without another are read in place too
+    in_lines: int  # some member has layers with rows in the lanes
     blend: int
     activate: int
     unpad: int
     is_ready: int  # the transposed weights have been made
+    # Where threads share the rows, counts a spacing apart: of rows claimed, rows done, and unusual blocks.
+    counters: int
+    pause: int  # for the thread that waits until all are done
 
 
 @_table

@@ -89,6 +89,16 @@ def stop_requested() -> bool:
     return bool(stop_flag().value)
 
 
+@cache
+def pause() -> int:
+    """The address of the system's function that gives the core to another thread."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def _serve(requests: SimpleQueue[Callable[[], Any]]) -> None:
     while True:
         requests.get()()

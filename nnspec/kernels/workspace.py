@@ -55,7 +55,7 @@ class Workspace:
             layers=ctypes.addressof(self.layers),
             weights=weights.buffer.address,
             block=block,
-            zeros=take(max(layout.strides)).address,
+            zeros=take(max(*layout.strides, layout.stride(block))).address,
             line_stride=layout.stride(block),
             far_inputs=far_inputs,
             multiply=self.dense,
@@ -66,6 +66,17 @@ class Workspace:
             self._place_lists(shared, layout.features)
         self.nets = (NetworkTable * threads)(*[shared] * threads)
         self._place_private_memory()
+        if purpose == "predict":
+            self._place_lines(self.nets[0])
+
+    def _place_lines(self, net: NetworkTable) -> None:
+        layout = self.layout
+        net.first_in_lines = layout.first_in_lines
+        count = 1 + max(layout.vectors[layout.first_in_lines :]) * layout.lanes
+        buffers = [self.arena.take(count * net.line_stride) for _ in range(2)]
+        for each in buffers:
+            each.matrix(layout.precision, 1, net.block, net.line_stride)[...] = 1
+        net.even_lines, net.odd_lines = (each.address for each in buffers)
 
     def _place_private_memory(self) -> None:
         """What each thread has to itself."""
@@ -104,6 +115,8 @@ class Workspace:
             first_by_unit=layout.vectors[index + 1],
             transposed_stride=layout.stride(fan_in),
         )
+        if not learns and index >= layout.first_in_lines:  # a lone row is summed in the order of many
+            layer.whole_vectors = layer.vectors
         # Carrying delta backwards needs all the units transposed, and the forward pass only those left over.
         first_vector = 0 if learns and index > 0 else layer.whole_vectors
         vector_bytes = layout.lanes * layer.transposed_stride

@@ -15,7 +15,7 @@ ADULT = 'test "adult.test" skip 1; column 15 alias ">50K." ">50K" alias "<=50K."
         ('data "titanic-train.csv"; outputs Survived', 8, 1),
         ('data "penguins.csv"; outputs species; test 20%', 7, 3),
         (f'data "adult.data"; {ADULT}', 14, 1),
-        ('data "auto-mpg.data"; outputs 1', 7, 1),
+        ('data "auto-mpg.data"; outputs 1', 8, 1),
         ('data "iris.data"', 4, 3),
         ('data "winequality-red.csv"; column quality categories', 11, 6),
         ('data "ENB2012_data.xlsx"; outputs Y1, Y2', 8, 2),

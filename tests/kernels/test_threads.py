@@ -7,12 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from networks import network_of, random_examples, random_thetas
+import reference
+from networks import names, network_of, random_examples, random_thetas
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from nnspec.ir.model import Member
 from nnspec.ir.network import unroll
 from nnspec.kernels import threads
-from nnspec.kernels.forward import Forward
+from nnspec.kernels.forward import Blend, Forward
+from nnspec.kernels.rescale import Rescale
 from nnspec.kernels.stepper import Stepper, Update
 
 RANDOM = np.random.default_rng(0)
@@ -110,3 +113,26 @@ def test_blas_is_held_to_one_thread_whichever_thread_held_it_before():
         before = blas_threads()
         assert [other.submit(held).result(), held(), other.submit(held).result()] == [{1}] * 3
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("rows", [15, 16, 49, 20_001])
+def test_narrow_blends_give_numpys_outputs_and_every_threads_unusual_cells(limit_threads, rows):
+    random = np.random.default_rng(rows)
+    shapes = [
+        ([7, 11, 5, 3], ["tanh", "relu", "linear"]),
+        ([7, 32, 3], ["relu", "linear"]),
+        ([7, 3], ["linear"]),
+    ]
+    networks = [network_of(*each) for each in shapes]
+    members = [Member(each.with_thetas(random_thetas(each, random)), 1 / 3) for each in networks]
+    one, x = np.ones(7), random.normal(size=(rows, 7))
+    blend = Blend(members, Rescale(one, 2 * one, 0 * one, 0 * one, -9 * one, 9 * one))
+    each_own = [reference.forward(each.network.thetas, names(each.network), 2 * (x - 1)) for each in members]
+    for count in (1, 4):
+        limit_threads(count)
+        outputs, unusual = blend.checked_outputs(x)
+        np.testing.assert_allclose(outputs, np.mean([a[-1] for _, a in each_own], axis=0), atol=1e-12)
+        assert not unusual
+        assert np.array_equal(outputs[-1:], blend.outputs(x[-1:]))
+        for row in random.integers(rows, size=10):
+            assert blend.checked_outputs(np.where(np.arange(rows)[:, None] == row, np.nan, x))[1]

@@ -124,9 +124,10 @@ def atomic_read(builder: Any, address: Any) -> Any:
     return builder.load_atomic(pointer(builder, address, INTEGER), "acquire", 8)
 
 
-@instruction(types.void, types.int64, types.int64)
-def atomic_add(builder: Any, address: Any, amount: Any) -> None:
-    builder.atomic_rmw("add", pointer(builder, address, INTEGER), amount, "acq_rel")
+@instruction(types.int64, types.int64, types.int64)
+def atomic_add(builder: Any, address: Any, amount: Any) -> Any:
+    """Returns what was there before."""
+    return builder.atomic_rmw("add", pointer(builder, address, INTEGER), amount, "acq_rel")
 
 
 @instruction(types.boolean, types.int64, types.int64, types.int64)

@@ -7,8 +7,26 @@ from collections.abc import Callable
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.memory import array_reader, call, doubles, lesser, look_ahead, table_reader
-from nnspec.kernels.tables import GATE, KEEP, RECTIFY, SCALE, LayerTable, NetworkTable, PredictionJob
+from nnspec.kernels.source.memory import (
+    array_reader,
+    atomic_add,
+    atomic_read,
+    call,
+    doubles,
+    lesser,
+    look_ahead,
+    table_reader,
+)
+from nnspec.kernels.tables import (
+    COUNTER_SPACING,
+    GATE,
+    KEEP,
+    RECTIFY,
+    SCALE,
+    LayerTable,
+    NetworkTable,
+    PredictionJob,
+)
 
 layer_at = table_reader(LayerTable)
 net_at = table_reader(NetworkTable)
@@ -18,6 +36,7 @@ _Part = tuple[int, int]  # of a layer's inputs: the first, and how many
 _Dropping = tuple[float, int, int]  # the share of units, a key, and the number of the block's first unit
 
 _NO_DROPOUT = 0.0, 0, 0
+_BLOCKS_PER_CLAIM = 2
 _PANELS_AT_ONCE = 4  # their weights stay in the second cache while the rows pass
 
 
@@ -95,6 +114,25 @@ def forward(
 
 
 @subroutine
+def _forward_in_lines(net: NetworkTable, inputs: _Rows, groups: int) -> int:
+    """The layers from `first_in_lines` on, as Theta times a matrix with a line for each unit. Returns z."""
+    stride, below, above = net.line_stride, net.even_lines, net.odd_lines
+    units = layer_at(net.layers, 0).fan_in
+    if net.first_in_lines:
+        units = layer_at(net.layers, net.first_in_lines - 1).units
+    call(net.transpose, below + stride, stride, inputs, groups, (units + net.lanes - 1) // net.lanes)
+    for index in range(net.first_in_lines, net.depth):
+        layer, z = layer_at(net.layers, index), above + stride
+        theta = net.weights + layer.offset, net.item, layer.stride
+        shape, epilogue = (layer.units, groups, 1 + layer.fan_in), RECTIFY if layer.rectified else KEEP
+        call(net.multiply, net, (z, stride), theta, (below, stride), net.zeros, shape, epilogue, 0)
+        if layer.activate:
+            call(layer.activate, z, z, 0, 1, 0, layer.units * stride // (net.lanes * net.item), _NO_DROPOUT)
+        below, above = above, below
+    return below + stride
+
+
+@subroutine
 def backward(net: NetworkTable, rows: int, at: int) -> None:
     """delta(l) = (Theta(l)' delta(l+1)) .* g'(z(l)), from the last layer's delta down."""
     for index in range(net.depth - 1, 0, -1):
@@ -117,34 +155,49 @@ def predict(host: Host) -> Callable[..., int]:
         """Returns whether any input was missing or out of bounds."""
         net = net_at(job.nets, 0)
         last = layer_at(net.layers, net.depth - 1)
-        z = job.total or last.z, last.stride
         for number in range(0 if job.is_ready else job.members):
             transpose_weights(net_at(job.nets, number), False)
-        job.is_ready, unusual, first = 1, 0, 0
+        job.is_ready, unusual, done, counters = 1, 0, 0, job.counters
+        span = _BLOCKS_PER_CLAIM * net.block
+        first = atomic_add(counters, span) if counters else 0
         while first < job.rows:
             rows = lesser(net.block, job.rows - first)
             x = inputs + first * job.input_stride, job.input_stride
             if job.rescale and (not job.only_checks or call(job.rescale, job.scaling, x, 0, 0, rows)):
                 unusual |= call(job.rescale, job.scaling, x, net.x, net.x_stride, rows)
                 x = net.x, net.x_stride
-            coming = first + rows
+            coming = first + net.block
+            if counters and coming % span == 0:
+                coming = atomic_add(counters, span)
             ahead = coming, lesser(rows, job.rows - coming)
             look_ahead(net, inputs, job.input_stride, job.input_stride, 0, ahead)
+            groups, in_lines = (rows + net.lanes - 1) // net.lanes, job.in_lines != 0 and rows >= net.lanes
+            result, length = net.lines, last.units * net.line_stride if in_lines else rows * last.stride
             for number in range(job.members):
                 member = net_at(job.nets, number)
                 a = x
-                for index in range(member.depth):
+                for index in range(member.first_in_lines if in_lines else member.depth):
                     a = forward(member, layer_at(member.layers, index), a, rows, 0, _NO_DROPOUT)
+                result = _forward_in_lines(member, a, groups) if in_lines else a[0]
                 if job.total:
-                    call(job.blend, job.total, a[0], rows * last.stride, doubles(job.shares)[number], number)
-            if job.activate:
-                groups = (rows + net.lanes - 1) // net.lanes
-                lines = net.lines, net.line_stride
-                call(net.transpose, lines, z, groups, last.vectors)
-                call(job.activate, lines[0], lines[0], 0, last.units, lines[1], groups, _NO_DROPOUT)
+                    call(job.blend, job.total, result, length, doubles(job.shares)[number], number)
+                    result = job.total
+            z = last.z if in_lines else result, last.stride
+            if job.activate or in_lines:
+                lines = result if in_lines else net.lines, net.line_stride
+                if not in_lines:
+                    call(net.transpose, lines, z, groups, last.vectors)
+                if job.activate:
+                    call(job.activate, lines[0], lines[0], 0, last.units, lines[1], groups, _NO_DROPOUT)
                 call(net.transpose, z, lines, last.vectors, groups)
             call(job.unpad, job.outputs + first * last.units * net.item, z, rows, last.units)
-            first += rows
+            first, done = coming, done + rows
+        if counters:
+            atomic_add(counters + 2 * COUNTER_SPACING, unusual)
+            atomic_add(counters + COUNTER_SPACING, done)
+            while job.pause and atomic_read(counters + COUNTER_SPACING) < job.rows:
+                call(job.pause)
+            unusual = atomic_read(counters + 2 * COUNTER_SPACING)
         return unusual
 
     return routine

@@ -33,7 +33,7 @@ from nnspec.kernels.tables import KEEP, RECTIFY, SCALE, NetworkTable
 _DEPTH_BLOCK = 128  # so many rows of a strip of B stay in the first cache while the tiles pass
 _SHALLOW = 32  # up to this depth, a tile's start and end cost more than a small tile's extra loads
 _LONE_ROW_VECTORS = 8  # enough separate sums to hide the latency of a multiply-add
-_FETCH_BYTES = 20  # in each step of a tile: about what memory can deliver
+_FETCH_BYTES = 20  # in each step of a tile: about what memory can deliver; more beside the widest vectors
 _FETCHES = 256  # in the key of a tile's shape, with 16 times its width and its height
 _LINES = 8  # enough separate sums to hide the latency of a multiply-add
 
@@ -55,7 +55,8 @@ def _tiles(strip: Strip) -> None:
     with cgutils.for_range(builder, strip.strips) as across, cgutils.for_range(builder, strip.count) as tile:
         if strip.fetches:
             emit_fetch_to_write(builder, strip.queue, 6)
-            coming, count = emit_take(builder, strip.queue, builder.mul(strip.depth, INTEGER(_FETCH_BYTES)))
+            wanted = builder.mul(strip.depth, INTEGER(max(_FETCH_BYTES, size // 2)))
+            coming, count = emit_take(builder, strip.queue, wanted)
             pace = builder.lshr(builder.add(builder.mul(count, per_step), INTEGER(2**16 - 1)), INTEGER(16))
         top = builder.mul(tile.index, INTEGER(height))
         b, c, start = (shift(base, across.index, width * size) for base in (strip.b, strip.c, strip.start))
