@@ -1,6 +1,6 @@
-"""Each command as a whole process, on a generated table and on one ten times as long.
+"""Each command as a whole process, on a generated table and on ones with more rows, columns or classes.
 
-python benchmarks/commands.py [--rows 10000] [--only predict,report]
+python benchmarks/commands.py [TABLE ...] [--only predict,report]
 """
 
 import argparse
@@ -14,6 +14,13 @@ from pathlib import Path
 
 SWEEP = """data "rows.csv"; layers auto -> try(16, 64) relu -> auto; validate 3 folds
 train adam batch 128 epochs 10 rate try(0.003, 0.01)"""
+TABLES = {  # rows, columns and classes
+    "usual": (10_000, 20, 0),
+    "rows": (100_000, 20, 0),
+    "columns": (10_000, 200, 0),
+    "wide": (1_000, 5_000, 0),
+    "classes": (14_000, 20, 1_000),
+}
 COMMANDS = {
     "new": "new rows.csv -o rows.nn",
     "train": "train rows.nn",
@@ -29,29 +36,30 @@ COMMANDS = {
 }
 
 
-def write_table(path, rows):
-    """Sixteen quantities, some with blanks, three columns of labels and a date."""
+def write_table(path, rows, columns, classes):
+    """Quantities, some with blanks, three columns of labels and a date."""
     import numpy as np
     import pandas as pd
 
     random = np.random.default_rng(rows)
-    x = random.normal(size=(rows, 16)).round(3)
+    x = random.normal(size=(rows, columns - 4)).round(3)
     labels = {f"label{count}": random.integers(count, size=rows) for count in (3, 12, 300)}
     day = random.integers(1500, size=rows)
     y = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + (x[:, 3] > 1) + np.sin(labels["label300"]) + (day % 7 == 0)
-    x[:, 12:][random.random((rows, 4)) < 0.05] = np.nan
-    frame = pd.DataFrame(x, columns=[f"amount{n}" for n in range(16)])
+    x[:, -4:][random.random((rows, 4)) < 0.05] = np.nan
+    frame = pd.DataFrame(x, columns=[f"amount{n}" for n in range(columns - 4)])
     frame = frame.assign(**{name: np.char.add("k", codes.astype(str)) for name, codes in labels.items()})
     frame = frame.assign(day=np.datetime64("2020-01-01") + day, y=(y + random.normal(0, 0.3, rows)).round(3))
+    if classes:
+        frame["y"] = pd.qcut(frame["y"].rank(method="first"), classes, labels=False).map("c{}".format)
     frame.to_csv(path, index=False)
 
 
 def measure(words, folder):
     """Seconds, and the peak memory in MB."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "nnspec", *words.split()], cwd=folder, stdout=subprocess.DEVNULL
-    )
+    command, quiet = [sys.executable, "-m", "nnspec", *words.split()], subprocess.DEVNULL
+    process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"`nnspec {words}` failed")
@@ -60,23 +68,24 @@ def measure(words, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("tables", nargs="*", help=", ".join(TABLES))
     parser.add_argument("--only", default="", help="commands besides new and train, with commas between")
     settings = parser.parse_args()
     wanted = ("new", "train", *settings.only.split(","))
     cells = {name: [] for name in COMMANDS if name.startswith(wanted)}
-    sizes = settings.rows, 10 * settings.rows
-    for rows in sizes:
+    tables = settings.tables or list(TABLES)
+    for table in tables:
         with tempfile.TemporaryDirectory() as folder:
             with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
-                pool.submit(write_table, Path(folder, "rows.csv"), rows).result()
+                pool.submit(write_table, Path(folder, "rows.csv"), *TABLES[table]).result()
             # A new seed each time, so that no trial is kept from an earlier sweep.
             Path(folder, "sweep.nn").write_text(f"{SWEEP}\nseed {time.time_ns() % 10**9}")
             for name, row in cells.items():
-                seconds, megabytes = measure(COMMANDS[name], folder)
-                row += f"{seconds:.1f}", f"{megabytes:.0f}"
-    print("| Command |", *(f"{rows:,} rows, s | MB |" for rows in sizes))
-    print("|---|--:|--:|--:|--:|")
+                words = COMMANDS[name].replace("--interval 90%", "") if TABLES[table][2] else COMMANDS[name]
+                seconds, megabytes = measure(words, folder)
+                row.append(f"{seconds:.1f} s, {megabytes:,.0f} MB")
+    print("| Command |", *(f"{table} |" for table in tables))
+    print("|---|" + "--:|" * len(tables))
     for name, row in cells.items():
         print(f"| `{name}` | {' | '.join(row)} |")
 

@@ -246,16 +246,17 @@ def score_classes(
     ranked: Sequence[int] = range(classes)
     if classes == 2:  # then one class's curve says it all
         ranked = [1 if positive is None else positive]
-    curves = {
-        index: trade_off(chances[:, index], truth == index, weights)
-        for index in ranked
-        if sizes[index] and np.count_nonzero(sizes) > 1
-    }
+    areas, average_precision = [], 1.0
+    for index in ranked if np.count_nonzero(sizes) > 1 else ():
+        if sizes[index]:  # one curve at a time, since each is as long as the table
+            curve = trade_off(chances[:, index], truth == index, weights)
+            areas.append(curve.auc)
+            average_precision = curve.average_precision if index == positive else average_precision
     scores = Scores(
         rows,
         accuracy=float(mass.trace() / total),
         log_loss=float(0 - np.average(np.log(given), weights=weights)),
-        auc=sum(curve.auc for curve in curves.values()) / len(curves) if curves else None,
+        auc=sum(areas) / len(areas) if areas else None,
         confusion=Confusion(labels, counts),
     )
     baseline = None if guess is None else Scores(rows, accuracy=float(sizes[guess] / total))
@@ -263,7 +264,7 @@ def score_classes(
         scores = replace(
             scores,
             positive=labels[positive],
-            average_precision=curves[positive].average_precision if positive in curves else 1.0,
+            average_precision=average_precision,
             **of_positives(mass[positive, positive], mass[:, positive].sum(), sizes[positive]),
         )
         if baseline:

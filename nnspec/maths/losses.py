@@ -112,9 +112,9 @@ def row_losses(activation: Activation, loss: Loss, z: np.ndarray, y: np.ndarray)
         return evaluate(loss_and_delta(activation, loss)[0], z=z, y=y).sum(axis=-1)
     if loss != CROSS_ENTROPY:
         return evaluate(loss.formula(), h=activation.of(z), y=y).sum(axis=-1)
-    z = z.astype(float, copy=False)
-    z = z - z.max(axis=-1, keepdims=True)
-    return np.log(np.exp(z).sum(axis=-1)) - (z * y).sum(axis=-1)
+    z = np.subtract(z, z.max(axis=-1, keepdims=True), dtype=float)
+    given = np.einsum("...k,...k->...", z, y)
+    return np.log(np.exp(z, out=z).sum(axis=-1)) - given
 
 
 def deltas_and_curvature(

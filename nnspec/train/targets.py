@@ -14,6 +14,7 @@ from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
 from nnspec.maths.losses import Loss, row_losses
 
 _TEMPERATURES = (1.0, 0.5, 0.7, 1.4)  # factors on z
+_MOST_CELLS, _FEWEST_ROWS = 500_000, 700  # of a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,15 @@ class Targets:
         weights = np.concatenate(own, dtype=float)
         return Targets(last.activation, network.loss, y, weights / (weights.mean() or 1))
 
-    def take(self, rows: np.ndarray) -> Targets:
-        return replace(self, y=self.y[rows], weights=self.weights[rows])
+    def take(self, rows: np.ndarray | slice) -> Targets:
+        return replace(self, y=np.ascontiguousarray(self.y[rows]), weights=self.weights[rows])
+
+    def sample(self) -> tuple[slice, Targets]:
+        """All the rows, or with very many classes enough to set a few numbers by. The constant stays."""
+        rows = slice(None, None, math.ceil(len(self.y) / max(_MOST_CELLS // self.y.shape[1], _FEWEST_ROWS)))
+        sample = self.take(rows)
+        vars(sample)["constant"] = self.constant
+        return rows, sample
 
     def of_unit(self, unit: int) -> Targets:
         return replace(self, y=self.y[:, [unit]])

@@ -120,14 +120,15 @@ class AveragedAdam:
 
     def measuring(self, examples: Examples) -> Callable[[np.ndarray], Measure]:
         """The blend will calibrate z, so weights are compared at their best calibration."""
-        targets = Targets.of(self._job.network, examples)
+        rows, targets = Targets.of(self._job.network, examples).sample()
+        inputs = examples.inputs[rows]
 
         def measure(weights: np.ndarray) -> Measure:
-            z = self.stepper.last_z(weights, examples.inputs)
+            z = self.stepper.last_z(weights, inputs)
             if examples is not self._job.validation:  # only for the curve
                 return Measure(targets.mean_loss(z), math.inf)
             losses = targets.mean_losses(targets.calibrations(z))
-            return Measure(losses[0], min(losses), z)
+            return Measure(losses[0], min(losses), z if len(z) == len(examples) else None)
 
         return measure
 

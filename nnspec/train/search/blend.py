@@ -232,7 +232,7 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
     most = stated_training(validation.given.dataset.spec).average or len(blended)
     # In order, the folds lag behind a trend. Stretching z would make up for a lag that the last fit lacks.
     calibrates = not _extrapolates(validation)
-    weights, z = stack(np.array([each.z for each in blended]), targets, validation.parts, most, calibrates)
+    weights, z = stack([each.z for each in blended], targets, validation.parts, most, calibrates)
     is_chance = targets.lead(z, np.broadcast_to(targets.constant, z.shape)) < CLEAR
     simple = [each for each in trials if not each.candidate.averaging]
     for number, each in enumerate(simple, 1):

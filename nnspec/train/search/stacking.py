@@ -48,20 +48,25 @@ def best_of(
 
 
 def stack(
-    candidates: np.ndarray, targets: Targets, parts: np.ndarray, most: int, calibrates: bool = True
+    candidates: Sequence[np.ndarray], targets: Targets, parts: np.ndarray, most: int, calibrates: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """A weight for each candidate's distance from a constant z, and each part's z under the others' weights.
 
     At most `most` are above 0. They add up to 1, unless their sum `calibrates` the blend.
     """
-    z = np.empty(candidates.shape[1:])
+
+    def at(rows: np.ndarray | slice) -> np.ndarray:
+        return np.array([each[rows] for each in candidates])
+
+    z = np.empty(candidates[0].shape)
     for part in np.unique(parts):
         own = parts == part
         others = own if own.all() else ~own
-        rest = targets.take(others)
-        weights = _weights(candidates[:, others], rest, most, calibrates)
-        z[own] = rest.constant + np.einsum("c,crk->rk", weights, candidates[:, own] - rest.constant)
-    return _weights(candidates, targets, most, calibrates), z
+        rows, rest = targets.take(others).sample()
+        weights = _weights(at(np.flatnonzero(others)[rows]), rest, most, calibrates)
+        z[own] = rest.constant + np.einsum("c,crk->rk", weights, at(own) - rest.constant)
+    rows, sample = targets.sample()
+    return _weights(at(rows), sample, most, calibrates), z
 
 
 def _weights(candidates: np.ndarray, targets: Targets, most: int, calibrates: bool) -> np.ndarray:
