@@ -28,7 +28,7 @@ _PIECE = 0.2  # a piece's size beside a word's, since each word has many
 _FEWEST_TEXTS = 2  # that have a term, for it to get a weight
 _MOST_TERMS, _MOST_WEIGHTS = 50_000, 1_000_000
 _ROWS_PER_OTHER_UNIT, _MOST_OTHER_UNITS = 10, 300
-_STEP = 1 / 3  # of the weights' usual size. Their rounding errors cancel, since a score adds up many
+_STEP = 1 / 6  # of the weights' usual size. Their rounding errors cancel, since a score adds up many
 
 _Learned = tuple[EncodingClause, np.ndarray]
 # A search fits several pipelines to the same rows.

@@ -22,7 +22,7 @@ from nnspec.tables.table import Table
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # accents and vowel signs, which \w lacks
 _SIGNS = "!?%$€£\u2600-\u27bf\U0001f300-\U0001faff"  # with emoji
-_PIECES = (3, 4)  # characters
+_PIECES = (3, 4, 5)  # characters
 _LONGEST_WORD = 40  # a longer run of letters is a code or a blob
 
 

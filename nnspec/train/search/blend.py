@@ -244,13 +244,13 @@ def _select(validation: Validation, trials: Sequence[Trial]) -> BlendChoice:
         return BlendChoice(validation, [line], reason=SIMPLEST)
     gain = 1 - targets.mean_loss(z) / targets.mean_loss(line.z)
     reason = f"its held-out loss is {gain:.1%} below a linear model's"
-    return BlendChoice(validation, kept, weights=weights[weights > 0], blended_z=z, reason=reason)
+    return BlendChoice(validation, kept, weights=weights[weights > 0], blended_z=z, gain=gain, reason=reason)
 
 
 def _is_worth_its_size(targets: Targets, z: np.ndarray, simpler: np.ndarray) -> bool:
     gain = 1 - targets.mean_loss(z) / max(targets.mean_loss(simpler), 1e-300)
     # Classes are scored by their order too, which gains more from a blend than the loss shows.
     if not targets.is_regression:
-        return gain > 0
+        return gain > _LEAST_GAIN / 10
     # On many rows, a gain looks like chance only where a few far rows swell its standard error.
     return gain > _LEAST_GAIN and (len(z) >= _MANY_HELD or targets.lead(z, simpler) >= CLEAR)

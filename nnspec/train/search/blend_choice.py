@@ -36,6 +36,7 @@ class BlendChoice(Choice):
 
     weights: np.ndarray | None = None
     blended_z: np.ndarray | None = None  # of the held-out rows, under those weights
+    gain: float = 1.0  # the share of a line's held-out loss that they save
     reason: str = ""
     is_exact: bool = False  # whether the rows have no noise
     line: BlendChoice | None = None  # takes its place if that fits the training rows better
@@ -94,7 +95,7 @@ class BlendChoice(Choice):
         every_fold = self._members(validation.given, [each.fits for each in self.trials], has_bins=True)
         so_far = replace(leader.fits[0], members=every_fold)
         engine.settle(Trial(replace(leader.candidate, bins=MOST_BINS), [validation.given], (so_far,)))
-        candidates = last_candidates(validation, self.trials, self.shares, self.z)
+        candidates = last_candidates(validation, self.trials, self.shares, self.z, self.gain)
         last = engine.fit("Training", [(each, [validation.whole]) for each in candidates])
         kept = [place for place, each in enumerate(last) if not each.failure]  # one that diverges is left out
         if not kept:

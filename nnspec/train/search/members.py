@@ -18,7 +18,7 @@ from nnspec.train.search.catalogue import affordable_epochs
 from nnspec.train.validation import Validation
 
 _MOST_MEMBERS, _ROWS_PER_MEMBER = 12, 15
-_MODEL_WEIGHTS = 400_000
+_MODEL_WEIGHTS, _FULL_GAIN = 400_000, 0.04  # a smaller gain earns fewer weights
 _LAST_WORK = 0.6  # of all the members, as a share of the most that one fit may take
 _CLEAR_WORK = 2.5  # on clear classes, where most of the mistakes are the luck of one run
 _CURVES, _ROWS_FOR_CURVES = 3, 500
@@ -27,12 +27,12 @@ _COARSEST = 0.12  # rounding step, as a share of a layer's usual weight
 
 
 def last_candidates(
-    validation: Validation, trials: Sequence[Trial], shares: np.ndarray, z: np.ndarray
+    validation: Validation, trials: Sequence[Trial], shares: np.ndarray, z: np.ndarray, gain: float
 ) -> list[Candidate]:
-    """`z` is the blend's, on the held-out rows."""
+    """`z` is the blend's, on the held-out rows, where it saves the share `gain` of a line's loss."""
     targets, candidates = validation.targets, []
     left = targets.unexplained(z)
-    for trial, count in zip(trials, _counts(validation, trials, shares, left), strict=True):
+    for trial, count in zip(trials, _counts(validation, trials, shares, left, gain), strict=True):
         own = trial.for_last_fit().with_options(average=count)
         if own.averaging and own.stop_at and targets.is_regression and left < SOME_NOISE:
             own = replace(own, stop_at=later_step(own.training.epochs or 1, own.stop_at, _LONGER))
@@ -40,7 +40,9 @@ def last_candidates(
     return candidates
 
 
-def _counts(validation: Validation, trials: Sequence[Trial], shares: np.ndarray, left: float) -> list[int]:
+def _counts(
+    validation: Validation, trials: Sequence[Trial], shares: np.ndarray, left: float, gain: float
+) -> list[int]:
     """More runs of a network even out its luck, for as long as the model stays small and quick to train."""
     given, candidates = validation.given, [each.candidate for each in trials]
     if stated := stated_training(given.dataset.spec).average:
@@ -52,10 +54,10 @@ def _counts(validation: Validation, trials: Sequence[Trial], shares: np.ndarray,
         for each, share in zip(trials, shares, strict=True)
         if each.candidate.averaging
     )
-    allowed = _LAST_WORK
+    allowed, weights = _LAST_WORK, _MODEL_WEIGHTS * min(gain / _FULL_GAIN, 1)
     if not validation.targets.is_regression and left < SOME_NOISE:
         allowed = 0 if left < SOLVED else _CLEAR_WORK
-    total = min(_MOST_MEMBERS, given.rows / _ROWS_PER_MEMBER, _MODEL_WEIGHTS / size, allowed / (work or 1))
+    total = min(_MOST_MEMBERS, given.rows / _ROWS_PER_MEMBER, weights / size, allowed / (work or 1))
     counts = []
     for candidate, share in zip(candidates, shares, strict=True):
         if candidate.averaging:
