@@ -9,6 +9,7 @@ import numpy as np
 from nnspec.dataset import Dataset, folds, hold_out, row_weights
 from nnspec.features.encoder import Encoder
 from nnspec.inference.cost import cost
+from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spec import File, Folds, Share
 from nnspec.report.canvas import matplotlib, new_axes, saved, styled
@@ -105,9 +106,14 @@ def _fixed(part: Dataset, watch: Watch | None) -> Dataset:
         whole,
         spec=replace(spec, network=network, recipe=recipe),
         network=network,
-        pipeline=model.pipeline,
+        pipeline=replace(model.pipeline, inputs=tuple(map(_without_words, model.pipeline.inputs))),
         validate=part.validate if is_steered else None,
     )
+
+
+def _without_words(column: Column) -> Column:
+    """Their weights are learned from the targets, so each fit must learn its own."""
+    return column.with_clause(EncodingClause("text")) if column.clause("text") else column
 
 
 def _trained(dataset: Dataset, watch: Watch | None) -> Run:

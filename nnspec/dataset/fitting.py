@@ -14,7 +14,7 @@ from nnspec.features.encoding import Settings
 from nnspec.features.pipeline import learn
 from nnspec.features.primitives import ONE_HOT
 from nnspec.features.targets import refuse_out_of_reach
-from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.columns import Column, EncodingClause, Pipeline
 from nnspec.ir.network import Network
 from nnspec.ir.spec import File, SpecIR
 from nnspec.ir.spelling import write_name
@@ -82,10 +82,10 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
             pipeline, findings = learn(pipeline, table, settings_of(dataset), weights)
         except SpecError as fault:
             raise fault.at(spec.place("polynomial", "data")) from None
-        if any(column.clause("text") for column in pipeline.inputs):
-            from nnspec.dataset.word_weights import with_word_weights  # it loads SciPy
+    if table and any(column.clause("text") == EncodingClause("text") for column in pipeline.inputs):
+        from nnspec.dataset.word_weights import with_word_weights  # it loads SciPy
 
-            pipeline, scores = with_word_weights(dataset, pipeline, weights)
+        pipeline, scores = with_word_weights(dataset, pipeline, row_weights(dataset, table))
     activation, loss = dataset.network.layers[-1].activation, dataset.network.loss
     if table is not None and activation and loss and (loss.rules.targets or not dataset.any_target):
         for column in pipeline.outputs:

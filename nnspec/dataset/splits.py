@@ -11,6 +11,7 @@ import numpy as np
 from nnspec.dataset.dataset import GROUPS, Dataset
 from nnspec.dataset.infer.copies import copies_finding, find_copies, groups_with_copies
 from nnspec.dataset.infer.evidence import label_codes
+from nnspec.dataset.infer.retold import find_retold
 from nnspec.dataset.infer.times import times_of
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.ir.columns import Column
@@ -60,10 +61,11 @@ def copies_kept_together(dataset: Dataset) -> list[Finding]:
     return findings
 
 
-def folds(dataset: Dataset, count: int) -> list[Dataset]:
+def folds(dataset: Dataset, count: int, last: int = 0) -> list[Dataset]:
     """In order, each fold validates on a later stretch and trains on all the rows before it.
 
-    Few groups or times give fewer folds, unless the spec itself asks for this many.
+    Few groups or times give fewer folds, unless the spec itself asks for this many. `last` keeps only
+    so many of them, since each is a copy of the rows.
     """
     spec, table = dataset.spec, dataset.train
     assert table is not None
@@ -82,7 +84,7 @@ def folds(dataset: Dataset, count: int) -> list[Dataset]:
     if not sides or (len(sides) < count and dataset.validation == Folds(count)):
         fewer = f"write `validate {len(sides)} folds`" if len(sides) > 1 else "add rows"
         raise _too_few(dataset, table, f"{count:,} folds", "validate", fewer)
-    return [_split(dataset, kept, held) for kept, held in sides]
+    return [_split(dataset, kept, held) for kept, held in sides[-last:]]
 
 
 def fold_of_each_row(dataset: Dataset, count: int) -> np.ndarray:
@@ -175,13 +177,15 @@ def _groups(dataset: Dataset, table: Table, strata: np.ndarray, findings: list[F
     """Each row's group, from 0 with no gaps. None where each row is its own."""
     splitting = {column.name for column in (dataset.group, dataset.order) if column}
     inputs = [column for column in dataset.schema.inputs if column.name not in splitting]
-    originals = find_copies(table, inputs, dataset.schema.outputs, is_dated=dataset.order is not None)
-    groups = group_numbers(table, dataset.group) if dataset.group else None
-    if originals is not None:
+    copies = find_copies(table, inputs, dataset.schema.outputs, is_dated=dataset.order is not None)
+    groups, found = group_numbers(table, dataset.group) if dataset.group else None, []
+    for originals in [*([] if copies is None else [copies]), *find_retold(table, inputs)]:
         joined = groups_with_copies(table, originals, groups, classes=strata.max() + 1)
         if joined is not None:
             groups = joined
-            findings.append(copies_finding(originals))
+            found.append(originals)
+    if found:
+        findings.append(copies_finding(np.min(found, axis=0)))
     return None if groups is None else np.unique(groups, return_inverse=True)[1]
 
 

@@ -100,6 +100,7 @@ class InputEncoder:
     def flags(self, table: Table) -> list[Flag]:
         """The cells that are filled, are unknown labels, or lie outside the training rows' range."""
         flags = []
+        vocabularies = {each.name: each.vocabulary for each in self._primitives if isinstance(each, Score)}
         for column in self._columns:
             name = str(column.name)
             values, missing, _ = _read(table, column, CellCounts(), self._columns)
@@ -107,6 +108,8 @@ class InputEncoder:
             flags.append(Flag(name, "filled", ~present))
             if column.kind == "categories" and column.categories != (ABSENT,):
                 flags.append(Flag(name, "unknown", present & (values < 0)))
+            elif vocabulary := vocabularies.get(name):
+                flags.append(Flag(name, "unknown", present & ~vocabulary.knows(texts_of(table, column))))
             elif column.range:
                 low, high = np.array(column.range)
                 high = np.inf if rises(column) else high

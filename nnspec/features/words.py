@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,8 +22,10 @@ from nnspec.tables.table import Table
 # Chinese, Japanese, Thai, Lao, Burmese and Khmer leave no spaces, so each of their characters is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # accents and vowel signs, which \w lacks
-_SIGNS = "!?%$€£\u2600-\u27bf\U0001f300-\U0001faff"  # with emoji
+_SIGNS = "!?@#%$€£\u2600-\u27bf\U0001f300-\U0001faff"  # with emoji
 _PIECES = (3, 4, 5)  # characters
+_EMAIL = re.compile(r"(?<![a-z0-9._+-])[a-z0-9._+-]++@[a-z0-9.-]++")
+_LONG_NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d){6,}+")  # as of a telephone, a card or an account
 _LONGEST_WORD = 40  # a longer run of letters is a code or a blob
 
 
@@ -32,7 +35,11 @@ def _word() -> re.Pattern[str]:
 
 
 def words_in(text: str) -> list[str]:
-    return _word().findall(unicodedata.normalize("NFKC", text).casefold())
+    """Email addresses and long numbers each become one sign, so that no model holds them."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    if "@" in text:
+        text = _EMAIL.sub("@", text)
+    return _word().findall(_LONG_NUMBER.sub("#", text))
 
 
 def terms_of(token: str) -> list[str]:
@@ -80,7 +87,18 @@ class Texts(NamedTuple):
     places: np.ndarray  # each row's text
 
 
+_READ: WeakKeyDictionary[Table, dict[object, Texts]] = WeakKeyDictionary()
+
+
 def texts_of(table: Table, column: Column) -> Texts:
+    """Splitting, learning and encoding all ask for the same rows, which are read only once."""
+    known, key = _READ.setdefault(table, {}), (column.name, column.format)
+    if key not in known:
+        known[key] = _read(table, column)
+    return known[key]
+
+
+def _read(table: Table, column: Column) -> Texts:
     codes, cells = codes_of(table, column, column.categories or ())
     used, places = np.unique(np.where(codes == MISSING, -1, cells.codes), return_inverse=True)
     words = [words_in(cells.words[code]) if code >= 0 else [] for code in used.tolist()]
@@ -101,6 +119,11 @@ class Vocabulary:
     def values(self, tokens: Iterable[str]) -> np.ndarray:
         """What each token adds to each score."""
         return Lists.of(list(map(terms_of, tokens)), self._numbers).sums(self.weights.T)
+
+    def knows(self, texts: Texts) -> np.ndarray:
+        """For each row, whether any of its terms has a weight."""
+        counts = np.diff(Lists.of(list(map(terms_of, texts.tokens.names)), self._numbers).starts)
+        return texts.tokens.sums(counts[:, None])[texts.places, 0] > 0
 
     def scores(self, texts: Texts) -> np.ndarray:
         return (texts.tokens.sums(self.values(texts.tokens.names)) * texts.factors[:, None])[texts.places]

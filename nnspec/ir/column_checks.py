@@ -120,6 +120,8 @@ def _clause_faults(column: Column, clause: EncodingClause, use: Use | None) -> _
         yield from rule.faults(clause)
     if clause.keyword == "text" and (column.kind == "quantity" or column.categories not in (None, ("?",))):
         yield f"`text` is for free text, but {name} has another kind", "remove one of the two"
+    elif clause.keyword != "text" and column.clause("text") and "categories" not in rule.kinds:
+        yield f"`{clause.keyword}` is for a quantity, but {name} is free text", "remove one of the two"
     elif column.kind and column.kind not in rule.kinds:
         cause = f"`{clause.keyword}` is for a quantity, but {name} holds categories"
         yield cause, f"remove it, or write `column {name} quantity` if these are amounts"

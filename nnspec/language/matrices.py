@@ -11,12 +11,11 @@ import numpy as np
 
 from nnspec.ir.spec import Rows
 from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, plain_spelling
-from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX, Range, number_in
+from nnspec.language.values import DECIMAL_COMMA, DECIMAL_COMMA_FIX, number_of
 from nnspec.support.limits import WEIGHTS
 from nnspec.support.wording import plural
 
 TOO_MANY_WEIGHTS = f"a model may have at most {WEIGHTS:,} weights"
-_DIVISOR = Range(lambda value: value >= 1, "1 or more")
 _STRETCH = 2**20  # characters whose numbers are counted at a time
 _SEPARATORS = bytes.maketrans(b"[],;?", b"     ")
 _BRACKETED = r"[\[［【](?:[^\[\]［］【】#＃]++|[#＃][^\r\n]*+)*+[\]］】]"
@@ -44,7 +43,9 @@ def divided(tokens: Sequence[Token], taken: Mapping[int, np.ndarray]) -> np.ndar
     values = matrix_of(tokens[0], taken)
     if len(tokens) < 3 or tokens[1].type != "OVER":
         return values
-    values = values / number_in(_DIVISOR, tokens[2], "a matrix's divisor")
+    if not (divisor := number_of(tokens[2])) >= 1:
+        raise Fault("a matrix's divisor must be 1 or more", tokens[2], "write it as in `[3 -1 12] / 64`")
+    values = values / divisor
     values.flags.writeable = False
     return values
 

@@ -19,16 +19,21 @@ MOST_BINS = 128  # for one column
 _ALL_BINS = 768  # for all the columns together
 _LEAST_BINS = 4  # to be worth having
 _ROWS_PER_BIN = 8
-_SAMPLE = 2000
+_SAMPLE, _SAMPLE_CELLS = 2000, 2_000_000
 
 Bins = Mapping[str, int]  # a column's name -> how many nnspec added
+
+
+def sample_of(rows: int, columns: int) -> slice:
+    """Enough rows to judge each column by, and fewer where there are thousands of columns."""
+    return slice(None, None, max(rows // min(_SAMPLE, _SAMPLE_CELLS // columns + 100), 1))
 
 
 def bins_for(dataset: Dataset, encoder: Encoder) -> Bins:
     """For each quantity with more than two values and no bins of its own."""
     table, order = dataset.train, dataset.order
     assert table is not None
-    features = encoder.features(table.take(slice(None, None, max(table.rows // _SAMPLE, 1))), "float32")
+    features = encoder.features(table.take(sample_of(table.rows, len(table.columns))), "float32")
     values = (np.diff(np.sort(features, axis=0), axis=0) > 0).sum(axis=0) + 1
     counts: dict[str, int] = {}
     for primitive, count in zip(encoder.lowered.inputs, values.tolist(), strict=True):

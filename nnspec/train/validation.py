@@ -13,6 +13,8 @@ import numpy as np
 
 from nnspec.dataset import Dataset, folds, hold_out, rejoin
 from nnspec.ir.spec import Folds, Share
+from nnspec.support.memory import require_memory
+from nnspec.support.wording import plural
 from nnspec.tables.table import Table
 from nnspec.train.bins import Bins
 from nnspec.train.run import HeldOut
@@ -24,6 +26,7 @@ _ENOUGH_HELD = 1500  # to weigh a blend; more folds gain less than more members 
 LARGE_ROWS = 50_000  # from here on, the held-out rows are not worth a second fit
 _MOST_HELD = 20_000
 _FOLDS = 5
+_BYTES_PER_FOLD = 12  # for each cell, as it was read and as it is encoded
 _ORDERED_FOLDS = 3  # earlier ones train on under half of the rows, which says little about the last fit
 
 # What the held-out rows are for. Only to score a candidate, nnspec holds out none of its own.
@@ -116,11 +119,14 @@ def plan_validation(given: Split, purpose: Purpose) -> Validation:
         return Validation(
             given, [hold_out(dataset, added)], is_owed or given.rows < LARGE_ROWS, added, is_blend
         )
-    parts = folds(dataset, added.count)
+    count = added.count
     if is_blend:  # it tries many candidates, so it takes only the last folds, which in order are the latest
         enough = max(math.ceil(_FOLDS * _ENOUGH_HELD / given.rows), 2)
-        parts = parts[-min(enough, _ORDERED_FOLDS if dataset.is_ordered else _FOLDS) :]
-    return Validation(given, parts, True, added, is_blend)
+        count = min(enough, _ORDERED_FOLDS if dataset.is_ordered else _FOLDS)
+    cells = given.rows * len(given.encoder.lowered.inputs)
+    what, fix = f"validating on {plural(count, 'fold')}", "write `validate 10%`, or give fewer columns"
+    require_memory(cells * count * _BYTES_PER_FOLD, what, dataset.spec.place("train"), fix)
+    return Validation(given, folds(dataset, added.count, count), True, added, is_blend)
 
 
 def _own_validation(rows: int, is_blend: bool) -> Share | Folds | None:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from tabular import (
@@ -14,8 +14,10 @@ from tabular import (
 )
 
 from nnspec.dataset import fit_pipeline, load_rows, prepare, row_weights
+from nnspec.dataset.infer.doubts import doubts_about
 from nnspec.features.counts import CellCounts
 from nnspec.features.primitives import Blank, OneHot
+from nnspec.ir.columns import Column
 from nnspec.ir.spec import File
 from nnspec.support import limits, memory
 from nnspec.support.diagnostics import SpecError
@@ -197,7 +199,11 @@ def test_any_matrix_encodes_to_finite_numbers_as_its_columns_do_and_as_a_saved_m
     inputs = encoder_of(dataset).units(dataset.train, "float32")
     assert np.isfinite(inputs).all()
     names = dataset.schema.input_names
-    by_column = dataset_of(f"inputs {', '.join(names)}", dict(zip(names, X.T, strict=True)), y)
+    named = dict(zip(names, X.T, strict=True))
+    assume(
+        not doubts_about(from_python(named), list(map(Column, names)))
+    )  # such as 9999, which is asked about
+    by_column = dataset_of(f"inputs {', '.join(names)}", named, y)
     assert saved(by_column).columns == saved(dataset).columns
     np.testing.assert_array_equal(saved_encoder(dataset).units(by_column.train, "float32"), inputs)
 

@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 from tabular import column_of, dataset_of
 
 import nnspec
+from nnspec.course.learning_curve import learning_curve
 from nnspec.dataset import fit_pipeline
 from nnspec.dataset.word_weights import _ridge, _Terms
 from nnspec.features.words import terms_of, words_in
@@ -34,6 +35,7 @@ def model():
 def test_words_are_the_same_in_any_case_and_width():
     assert words_in("Très ＢＩＥＮ, isn't it?") == ["très", "bien", "isn", "t", "it", "?"]
     assert words_in("很好用ok") == ["很", "好", "用", "ok"]
+    assert words_in("ask jo.b@example.org on (020) 555-1009") == ["ask", "@", "on", "#"]
     assert terms_of("cat") == ["<cat>", "<ca", "cat", "at>", "<cat", "cat>"]
 
 
@@ -77,13 +79,16 @@ def test_exports_refuse_text_by_name(model, tmp_path, suffix):
         ("passenger", "Aa{0}, Mrs. Bb{0} (van Ee)"),
         ("address", "{0} north aa{0} road, flat 2, bb town, cc"),
         ("name", "aa{0} bb{0} cc"),
+        ("book_author", "aa{0} bb{0} cc"),
+        ("where", "{0} Aa{0} Road, Springfield, IL 6{0}"),
+        ("from", "Aa{0} Bb <aa{0}@example.org>"),
         ("ticket", "AB-{0}-x"),
         ("mail", "aa{0}@example.org"),
     ],
 )
 def test_names_and_ids_stay_out(heading, cell):
     X, y = reviews(100)
-    X[heading] = [cell.format(row) for row in range(100)]
+    X[heading] = [f"{cell.format(row)} {'Ann' if y[row] else 'Bob'}" for row in range(100)]
     assert fit_pipeline(dataset_of(QUICK, X, y)).pipeline.input_names == ("review",)
 
 
@@ -95,6 +100,27 @@ def test_words_that_tell_nothing_are_not_saved_and_do_not_flatter_the_score():
     dataset = dataset_of(f"column review text; {QUICK}", X, y)
     assert column_of(dataset, "review").clause("text").learned == ("",)
     assert not fit_pipeline(dataset).text_scores["review"].any()
+
+
+@pytest.mark.parametrize("ending", ["", " !", " as was said"])
+def test_texts_that_are_told_twice_are_text_and_stay_on_one_side(ending):
+    words = np.random.default_rng(0).integers(500, size=(200, 20))
+    words[::2, 0] = 500
+    texts = [" ".join(f"w{each}" for each in row) for row in words]
+    X = pd.DataFrame({"review": texts + [text + ending for text in texts], "size": np.arange(400) % 7})
+    signal = pd.Series(np.tile(words[:, 0] == 500, 2) * 1, name="y")
+    dataset = dataset_of(f"test 30%; {QUICK}", X, signal)
+    assert column_of(dataset, "review").clause("text")
+    assert not set(dataset.train.source_rows % 200) & set(dataset.test.source_rows % 200)
+
+
+def test_a_text_with_no_known_word_is_flagged(model):
+    assert model.flags(pd.DataFrame({"review": ["これは最悪", "a day"]})) == ["review unknown", ""]
+
+
+def test_a_learning_curve_learns_the_words_anew_for_each_size():
+    points = learning_curve(dataset_of(QUICK, *reviews(100)), 40)
+    assert points[0].validate > 0.5 > 0.1 > points[-1].validate
 
 
 def test_the_weights_are_those_of_ridge_regression():

@@ -31,7 +31,7 @@ from nnspec.dataset.infer.kinds import (
     with_aliases,
     with_open_ends,
 )
-from nnspec.dataset.infer.texts import is_free_text
+from nnspec.dataset.infer.texts import has_several_words, is_free_text
 from nnspec.dataset.network import scale_of, stated_width
 from nnspec.dataset.roles import Roles, as_named, as_quantity, unnamed_columns
 from nnspec.features.categories import ABSENT, blanks_are_a_category
@@ -68,6 +68,7 @@ _REASONS = {
     "row_ids": "row ids",
     "subject_ids": "ids of subjects",
     "unique_text": "mostly unique text",
+    "unread_text": "mostly unique text, whose words `column NAME text` would read",
     "silent_text": "text whose words add nothing to the predictions",
     "unique_codes": "mostly unique codes",
     "dates": "dates, which need `scale auto` and a first layer of `auto`",
@@ -115,6 +116,9 @@ def _array_inputs(count: int, first: Column) -> tuple[Column, ...]:
 
 
 def _width(spec: SpecIR, table: Table, inputs: tuple[Column, ...]) -> int:
+    if texts := [column.name for column in inputs if column.clause("text")]:
+        cause = f"`layers` gives the number of inputs, but the text of {name_listing(texts)} decides it"
+        raise error(cause, spec.place("layers", "weights"), "start `layers` with `auto`")
     pipeline = Pipeline(inputs, (), polynomial=spec.columns.polynomial)
     if any(column.encodings or column.kind == "categories" for column in inputs):
         pipeline, _ = learn(pipeline, table, Settings("none", False, LINEAR))
@@ -189,6 +193,7 @@ class _Inputs:
 
     def _is_free_text(self, column: Column) -> bool:
         is_open = column.kind is None and column.name not in (*self._roles.subjects, *self._roles.silent)
+        is_open = is_open and stated_width(self._spec.network) is None
         return is_open and is_free_text(str(column.name), cells_of(self._table, column))
 
     def _left_out(self, columns: list[Column], reason: str) -> Finding:
@@ -231,7 +236,9 @@ class _Inputs:
             return "unique_codes" if is_code and _is_mostly_unique(label_codes(cells), is_alone) else None
         if cells.dates:
             return None if extras else "dates"
-        return "unique_text" if _is_mostly_unique(cells.codes, is_alone, extras) and is_text(cells) else None
+        if not (_is_mostly_unique(cells.codes, is_alone, extras) and is_text(cells)):
+            return None
+        return "unread_text" if has_several_words(cells) else "unique_text"
 
     def _verdict(self, column: Column) -> Verdict:
         if column.name not in self._verdicts:
@@ -383,7 +390,7 @@ def _keeping(names: Sequence[str], reason: str) -> str | None:
     if reason == "subject_ids":
         return "group by none"
     words = {"unique_text": "categories", "unique_codes": "categories", "dates": "calendar"}
-    words["silent_text"] = "text"
+    words |= {"silent_text": "text", "unread_text": "text"}
     return "; ".join(f"column {write_name(name)} {words.get(reason, 'quantity')}" for name in names)
 
 

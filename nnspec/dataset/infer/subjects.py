@@ -27,6 +27,7 @@ from nnspec.dataset.infer.likeness import (
     pairs_of,
     shuffled,
 )
+from nnspec.dataset.infer.texts import is_free_text
 from nnspec.ir.columns import Column
 from nnspec.tables.cells.values import cells_of
 from nnspec.tables.table import Numbers, Words, as_words, code_counts, values_in
@@ -62,6 +63,8 @@ def find_subjects(sample: Sample, unused: Sequence[Column]) -> list[Subject]:
         cells = cells_of(table, column)
         if hint_in(table, column.name) == "time" or not _may_label(cells):
             continue
+        if column not in unused and (column.clause("text") or is_free_text(str(column.name), cells)):
+            continue  # `retold.py` keeps like texts together
         subject = _subject(sample, column, cells, column not in unused)
         parts = _parts_of(cells) if isinstance(cells, Words) else _leading_digits(cells)
         found += filter(None, (_subject(sample, column, part, False, is_part=True) for part in parts))

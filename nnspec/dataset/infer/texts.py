@@ -9,38 +9,52 @@ from nnspec.features.words import UNSPACED
 from nnspec.tables.table import Numbers, Words
 
 _FEWEST_TEXTS, _SAMPLE = 30, 200
-_ONCE = 0.2  # of the rows, that have a cell which no other row has
+_VARIED = 0.2  # of the rows: those whose cell no other row has, or for long texts the distinct cells
 _FEWEST_WORDS, _MOST_IN_A_NAME, _MOST_IN_AN_ADDRESS = 2.5, 5.5, 12  # on average
-_PERSONAL = {"name", "names", "nom", "nombre", "author", "owner", "contact", "address", "street", "email"}
-_OF_THINGS = {"product", "item", "course", "job", "book", "movie", "film", "song", "recipe", "listing"}
+_CAPITALS = 0.7  # of the words, in names and addresses
 _PARTICLES = {"de", "del", "la", "da", "dos", "van", "von", "der", "bin", "al", "y"}
-_NAMED_SHARE = 0.8
+# Words in a column's name. The first of these lists that has one decides.
+_OF_PROSE = r"review|comment|note|title|headline|text|description|message|subject|summary|remark|feedback"
+_OF_PEOPLE = (
+    r"author|owner|contact|address|street|location|email|sender|recipient|customer|client|patient|person"
+    r"|user|employee|passenger|member|student|host|ship|shipping|billing"
+)
+_OF_THINGS = r"product|item|course|job|book|movie|film|song|recipe|listing"
+_OF_NAMES = r"name|nom|nombre"
 
 
 def is_free_text(name: str, cells: Numbers | Words) -> bool:
+    sample = _sample_of(cells)
+    length = np.mean(list(map(_word_count, sample))) if sample else 0
+    if length < _FEWEST_WORDS:
+        return False
+    for listed, is_prose in ((_OF_PROSE, True), (_OF_PEOPLE, False), (_OF_THINGS, True), (_OF_NAMES, False)):
+        if any(re.fullmatch(f"({listed})(e?s)?", word) for word in name_words(name)):
+            return is_prose or bool(length > _MOST_IN_AN_ADDRESS)
+    words = [word.lstrip("\"'(") for text in sample for word in text.split() if "@" not in word]
+    capitals = [word[0].isupper() for word in words if word[:1].isalpha() and word not in _PARTICLES]
+    return bool(length > _MOST_IN_AN_ADDRESS or sum(capitals) < _CAPITALS * len(capitals))
+
+
+def has_several_words(cells: Numbers | Words) -> bool:
+    sample = _sample_of(cells)
+    return bool(sample and np.mean(list(map(_word_count, sample))) >= _FEWEST_WORDS)
+
+
+def _sample_of(cells: Numbers | Words) -> list[str]:
+    """Of its distinct cells. None where they recur so often that they are labels."""
     if isinstance(cells, Numbers) or cells.dates or len(cells.words) < _FEWEST_TEXTS:
-        return False
+        return []
     counts = cells.counts()
-    once = np.flatnonzero(counts == 1)
-    if len(once) < max(_FEWEST_TEXTS, _ONCE * counts.sum()):
-        return False
-    sample = [cells.words[index][:1000] for index in once[:: len(once) // _SAMPLE + 1].tolist()]
-    length = np.mean(list(map(_word_count, sample)))
-    heading = set(name_words(name))
-    if heading & _OF_THINGS:
-        return bool(length >= _FEWEST_WORDS)
-    if heading & _PERSONAL:
-        return bool(length > _MOST_IN_AN_ADDRESS)
-    may_be_names = np.mean(list(map(_may_be_a_name, sample))) >= _NAMED_SHARE
-    return bool(length > _MOST_IN_A_NAME if may_be_names else length >= _FEWEST_WORDS)
+    used, enough = np.flatnonzero(counts), max(_FEWEST_TEXTS, _VARIED * counts.sum())
+    if len(used) < enough:
+        return []
+    sample = [cells.words[index][:1000] for index in used[:: len(used) // _SAMPLE + 1].tolist()]
+    is_varied = np.count_nonzero(counts == 1) >= enough
+    return sample if is_varied or np.mean(list(map(_word_count, sample))) > _MOST_IN_A_NAME else []
 
 
 def _word_count(text: str) -> float:
     """An id, a path or an email address has no spaces, so it is one word."""
     spaced = sum(any(map(str.isalpha, word)) for word in text.split())
     return spaced if text.isascii() else max(spaced, len(re.findall(f"[{UNSPACED}]", text)) / 2)
-
-
-def _may_be_a_name(text: str) -> bool:
-    words = [word.lstrip("\"'(") for word in text.split()]
-    return all(word[:1].isupper() or word in _PARTICLES for word in words)

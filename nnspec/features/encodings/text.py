@@ -15,7 +15,7 @@ class _Text(Encoding):
         clause, name = column.clause("text"), str(column.name)
         if clause is None or clause.learned is None or clause.weights is None:
             cause = f"the words of {write_name(name)} have no weights yet"
-            raise error(cause, fix="add `data` to learn them from, and start `layers` with `auto`")
+            raise error(cause, fix="add `data` to learn them from")
         vocabulary = Vocabulary(str(clause.learned[0]), clause.weights.values)
         return [Score(name, (index,), vocabulary, row) for row in range(len(vocabulary.weights))]
 

@@ -17,6 +17,7 @@ from nnspec.ir.recipe import rates
 from nnspec.kernels.examples import Examples, Expansion
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import stop_requested
+from nnspec.train.bins import sample_of
 from nnspec.train.candidate import Averaging, Job
 from nnspec.train.methods.stopping import Measure
 from nnspec.train.targets import Targets
@@ -25,7 +26,6 @@ _BETA2 = 0.99
 _FALLING = 0.4  # the last share of the run
 _MEMORY = 0.8  # of the average, at each update
 _STEPS_PER_CALL = 256
-_SAMPLE = 2000
 _SWAPPED_ROWS = 8192  # at a time
 
 
@@ -137,7 +137,7 @@ def _start(
     job: Job, settings: Averaging, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """The weights, each feature's gain, and the bin about which its ramps are centred."""
-    sample = job.examples.take(slice(None, None, max(len(job.examples) // _SAMPLE, 1)))
+    sample = job.examples.take(sample_of(*job.examples.inputs.shape))
     features, columns = sample.inputs, job.feature_columns
     assert columns is not None
     count = len(columns)

@@ -17,6 +17,7 @@ from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Layer, Network, Precision
 from nnspec.ir.recipe import Recipe, Training
+from nnspec.ir.spelling import name_listing
 from nnspec.kernels.examples import Examples
 from nnspec.support.diagnostics import error
 from nnspec.support.wording import plural
@@ -188,7 +189,10 @@ def _shapes(given: Split, importance: np.ndarray, budget: int) -> list[_Shape]:
         _, units, numbers = pipelines[0]
         least = replace(stated, inputs=units).weight_count + numbers
         cause = f"the smallest model of these columns needs {least:,} numbers"
-        raise error(cause, given.dataset.spec.place("budget"), f"write `budget {least} weights` or more")
+        fix = f"write `budget {least} weights` or more"
+        if texts := [column.name for column in pipelines[0][0].inputs if column.clause("text")]:
+            fix += f", or `ignore {name_listing(texts)}`, whose words count too"
+        raise error(cause, given.dataset.spec.place("budget"), fix)
     return list(shapes.values())[:_MOST_SHAPES]
 
 
