@@ -30,7 +30,8 @@ _BLOCK_UNIT = 48  # rows: a multiple of every tile's height and every vector's l
 _CACHED_BYTES = 256 * 1024  # half of a small second cache
 _ENDS, _TURNING = 6, 6  # multiply-adds for a vector: to start and store its sum, and to transpose it
 _MANY_INPUTS = 128
-_SKIPPING = 0.8  # of a product's time, where half of its inputs are 0
+# From how many vectors and inputs on it pays to skip zeros, and the share of a product's time that is left.
+_SKIPPING, _SKIPPING_WIDE = (SKIP_VECTORS, 48, 0.6), (2 * SKIP_VECTORS, 128, 0.8)
 
 
 class FeatureLayout:
@@ -174,11 +175,12 @@ class WeightLayout:
     def first_in_lines(self) -> int:
         """From which layer on prediction is quickest with a row in each lane, and a line for each unit."""
         lanes, sizes, vectors = self.lanes, self.sizes, self.vectors
+        least_vectors, least_inputs, share = _SKIPPING_WIDE if lanes * self.item > 32 else _SKIPPING
         by_rows, in_lines = [], []  # each layer's time for a row, in multiply-adds
         for index, (fan_in, units) in enumerate(pairwise(sizes)):
             own = vectors[index + 1]
-            skips = self.has_zeros[index] and index > 0 and own >= 2 * SKIP_VECTORS and fan_in >= _MANY_INPUTS
-            by_rows.append((fan_in * (_SKIPPING if skips else 1) + _ENDS) * own)
+            skips = self.has_zeros[index] and index > 0 and own >= least_vectors and fan_in >= least_inputs
+            by_rows.append((fan_in * (share if skips else 1) + _ENDS) * own)
             in_lines.append((fan_in + _ENDS) * units / lanes)
         # Only by rows can features and zero inputs be skipped, and long rows be read from memory in time.
         firsts = range(1 if self.features or sizes[0] > _MANY_INPUTS else 0, len(sizes))

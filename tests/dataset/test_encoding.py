@@ -202,7 +202,7 @@ def test_any_matrix_encodes_to_finite_numbers_as_its_columns_do_and_as_a_saved_m
     named = dict(zip(names, X.T, strict=True))
     assume(
         not doubts_about(from_python(named), list(map(Column, names)))
-    )  # such as 9999, which is asked about
+    )  # as 9999 is asked about
     by_column = dataset_of(f"inputs {', '.join(names)}", named, y)
     assert saved(by_column).columns == saved(dataset).columns
     np.testing.assert_array_equal(saved_encoder(dataset).units(by_column.train, "float32"), inputs)
