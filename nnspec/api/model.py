@@ -14,7 +14,10 @@ import numpy as np
 
 from nnspec.dataset import header_hints, prepare, suited_to
 from nnspec.features.counts import CellCounts
+from nnspec.features.encoder import probabilities
+from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.inference.cost import cost, objective
+from nnspec.inference.derivatives import Derivatives
 from nnspec.inference.drift import FEWEST_ROWS, Drift, centred_features, drift_lines, is_lopsided, row_flags
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.intervals import Intervals
@@ -32,6 +35,7 @@ from nnspec.report.diagram import draw
 from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.saving import refuse_to_replace_unless, replacing
 from nnspec.support.wording import plural
+from nnspec.tables.cells.labels import typed_labels
 from nnspec.tables.formats.files import read_table
 from nnspec.tables.formats.objects import as_one_row, from_python, table_of
 from nnspec.tables.table import Table
@@ -83,6 +87,37 @@ class Model:
     def predict(self, X: Any) -> np.ndarray:
         """Labels, or quantities in the data's units: a vector for one output, else a column each."""
         return self.predictor.encoder.predictions(self.outputs(X))
+
+    @property
+    def classes(self) -> np.ndarray | list[np.ndarray]:
+        """The labels, in the order of `predict_proba`'s columns. A list, where several outputs have classes."""
+        found = [typed_labels(each.labels) for each in self._class_outputs()]
+        return found[0] if len(found) == 1 else found
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """A row of probabilities for each of X's. A list, where several outputs have classes."""
+        classes, outputs = self._class_outputs(), self.outputs(X)
+        found = [probabilities(each, outputs) for each in classes]
+        return found[0] if len(found) == 1 else found
+
+    def _class_outputs(self) -> list[Threshold | Argmax]:
+        found = [each for each in self.predictor.encoder.lowered.outputs if not isinstance(each, Quantity)]
+        if not found:
+            raise error(
+                "this model predicts a quantity, which has no classes", fix="use `predict` or `interval`"
+            )
+        return found
+
+    @property
+    def parameters(self) -> dict[str, dict[str, float | None]]:
+        """Those of its `formula`: each name -> its "value" and its standard "error"."""
+        return {each.name: each.as_dict() for each in self.model.parameters}
+
+    def derivatives(self, X: Any) -> dict[str, np.ndarray]:
+        """Each name such as "d(price)/d(area)" -> a number for each row, in the data's units."""
+        derivatives, table = Derivatives(self.predictor), self._table(X)
+        self._outputs(table)  # for its warnings and refusals
+        return dict(zip(derivatives.names, derivatives.of(table).T, strict=True))
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """(low, high), around this share of the true values: vectors for one quantity, else a column each."""

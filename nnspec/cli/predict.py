@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from nnspec import language
@@ -15,7 +16,8 @@ from nnspec.cli.options import OneModel, Threads, with_reading
 from nnspec.cli.terminal import is_terminal, say, tell, warn
 from nnspec.dataset import reading_for
 from nnspec.features.counts import CellCounts
-from nnspec.features.primitives import Argmax, Quantity
+from nnspec.features.primitives import Quantity, value_names
+from nnspec.inference.derivatives import Derivatives
 from nnspec.inference.drift import Drift, drift_lines, row_flags
 from nnspec.inference.intervals import Intervals
 from nnspec.inference.predictor import Predictor
@@ -59,6 +61,9 @@ def predict(
     flags: Annotated[
         bool, typer.Option("--flags", help="Name each row's filled, unknown and out-of-range cells.")
     ] = False,
+    derivatives: Annotated[
+        bool, typer.Option("--derivatives", help="Add each output's derivative by each column of numbers.")
+    ] = False,
     reading: Reading,
     threads: Threads = None,
 ) -> None:
@@ -87,7 +92,13 @@ def predict(
     known = known_to(predictor.model.pipeline)
     batches = stream_table(source, reading_for(spec, reading), known=known, every_row=True)
     predictions = Predictions(
-        predictor, keep or (), scores, intervals, flags, Drift(predictor.model.pipeline)
+        predictor,
+        keep or (),
+        scores,
+        intervals,
+        flags,
+        Derivatives(predictor) if derivatives else None,
+        Drift(predictor.model.pipeline),
     )
     _write(predictions.pieces(_noted(batches, findings)), output)
     for line in (*notes_of(findings), *predictions.counts.lines(), *drift_lines(predictions.drift.moved())):
@@ -133,6 +144,7 @@ class Predictions:
     scores: bool
     intervals: Intervals | None
     flags: bool
+    derivatives: Derivatives | None
     # Of all the batches so far:
     drift: Drift
     rows: int = 0
@@ -140,7 +152,9 @@ class Predictions:
 
     def pieces(self, batches: Iterable[Table]) -> Iterator[bytes]:
         sizes = self.predictor.model.members[0].network.sizes
-        step = max(1, _MOST_CELLS // (sizes[0] + sizes[-1]))
+        step = max(
+            1, _MOST_CELLS // (sizes[0] + sizes[-1] + len(self.derivatives.names if self.derivatives else ()))
+        )
         header = None
         for batch in batches:
             kept = self._kept(batch)
@@ -170,6 +184,8 @@ class Predictions:
             cells += [
                 csv_text.number_cells(end) for ends in self.intervals.bounds(table, outputs) for end in ends
             ]
+        if self.derivatives:
+            cells += map(csv_text.cells_with_blanks, np.ascontiguousarray(self.derivatives.of(table).T))
         if self.flags:
             cells.append(csv_text.label_cells(*row_flags(encoder, table)))
         return cells
@@ -177,11 +193,14 @@ class Predictions:
     def _names(self, kept: Iterable[str]) -> list[str]:
         names = list(self.predictor.model.pipeline.output_names)
         if self.scores:
-            for step in self.predictor.encoder.lowered.outputs:
-                prefix = "" if isinstance(step, Argmax) and step.spread else f"{step.name}="
-                names += [f"p({prefix}{label})" for label in getattr(step, "labels", ())]
+            outputs = self.predictor.encoder.lowered.outputs
+            names += [
+                name for each in outputs if not isinstance(each, Quantity) for name in value_names(each)
+            ]
         if self.intervals:
             names += [f"{each.name}_{end}" for each in self.intervals.outputs for end in ("low", "high")]
+        if self.derivatives:
+            names += self.derivatives.names
         if self.flags:
             names.append("flags")
         names = list(distinct_names(names))

@@ -108,13 +108,14 @@ def evaluate(
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
-    """Score the weights as they are, with no training.
+    """Score the weights as they are, with no training. Of two models, say whether the second is better.
 
     \b
     Examples:
       nnspec eval penguins.trained.nn --data new.csv
-      nnspec eval a.trained.nn b.trained.nn --data new.csv --json
+      nnspec eval old.trained.nn new.trained.nn --data new.csv --json
     """
+    is_pair, scored = data is not None and len(expand(specs)) == 2, []
 
     def evaluate_one(spec_file: Path) -> Answer:
         spec = with_files(language.load(spec_file), reading, test=data)
@@ -125,9 +126,26 @@ def evaluate(
         result = driver.run(prepare(spec), training=False)
         if not (result.scores or result.truth_table or result.verdicts):
             raise error("there are no rows to score", spec.place(), "give --data FILE")
-        return answer_of(result)
+        answer = answer_of(result)
+        if is_pair:
+            scored.append((spec_file, result))
+        return _with_comparison(answer, *scored) if len(scored) == 2 else answer
 
     each_spec(specs, evaluate_one, as_json)
+
+
+def _with_comparison(answer: Answer, old: tuple[Path, Result], new: tuple[Path, Result]) -> Answer:
+    from nnspec.report.comparison import comparison_section  # `run` starts faster without these
+    from nnspec.results.comparison import compare
+
+    found = compare(old[1], new[1])
+    by_output = {str(each.output.name): each.as_dict() for each in found}
+    as_dict = found[0].as_dict() if len(found) == 1 else {"outputs": by_output}
+    return Answer(
+        lambda: [*result_sections(new[1]), comparison_section(found, str(old[0]), str(new[0]))],
+        lambda: answer.as_dict() | {"comparison": as_dict},
+        answer.status,
+    )
 
 
 @with_reading

@@ -82,7 +82,7 @@ def _fixed(part: Dataset, watch: Watch | None) -> Dataset:
     spec = replace(
         spec,
         sources=replace(spec.sources, validate=None, test=None),
-        columns=replace(spec.columns, decision=None),
+        columns=replace(spec.columns, decisions=()),
     )
     whole = replace(part, spec=spec, validate=None, test=None, between=None)
     stated = spec.recipe.train

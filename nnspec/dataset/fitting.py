@@ -13,11 +13,11 @@ from nnspec.dataset.network import scale_of, sized
 from nnspec.features.encoding import Settings
 from nnspec.features.pipeline import learn
 from nnspec.features.primitives import ONE_HOT
-from nnspec.features.targets import refuse_out_of_reach
+from nnspec.features.targets import refuse_out_of_reach, refuse_outside_loss
 from nnspec.ir.columns import Column, EncodingClause, Pipeline
 from nnspec.ir.network import Network
 from nnspec.ir.spec import File, SpecIR
-from nnspec.ir.spelling import write_name
+from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.findings import Finding, notes_of
 from nnspec.support.wording import listing, plural
@@ -47,15 +47,19 @@ def stated_pipeline(dataset: Dataset) -> Pipeline:
     encoding = data.reading.encoding if isinstance(data, File) else None
     if encoding is None or codecs.lookup(encoding).name.startswith("utf-8"):
         encoding = columns.encoding
-    weight = dataset.weight or weight_of(dataset.spec, schema)
+    weight, loss = dataset.weight or weight_of(dataset.spec, schema), dataset.network.loss
     return Pipeline(
         inputs,
         schema.outputs,
         schema.header,
         columns.polynomial,
-        columns.decision,
+        columns.decisions,
         encoding=encoding,
         weight=str(weight.name) if weight else None,
+        law=dataset.network.law,
+        loss=loss if loss and loss.rules.deviance else None,
+        computed=schema.computed,
+        fed=schema.fed,
     )
 
 
@@ -89,7 +93,12 @@ def fit_pipeline(dataset: Dataset) -> Fitted:
     activation, loss = dataset.network.layers[-1].activation, dataset.network.loss
     if table is not None and activation and loss and (loss.rules.targets or not dataset.any_target):
         for column in pipeline.outputs:
+            if loss.rules.deviance and loss.rules.targets:
+                refuse_outside_loss(table, column, loss)
             refuse_out_of_reach(table, column, activation, spec.place("layers", "loss"))
+    if pipeline.law and any(column.scale not in (None, 1) for column in pipeline.outputs):
+        divisors = tuple(column.scale or 1.0 for column in pipeline.outputs)
+        pipeline = replace(pipeline, law=replace(pipeline.law, divisors=divisors))
     return Fitted(pipeline, sized(spec, dataset.network, pipeline), (*dataset.findings, *findings), scores)
 
 
@@ -103,8 +112,16 @@ def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
 
 def describe(pipeline: Pipeline, findings: Iterable[Finding] = ()) -> list[str]:
     """The roles, then the notes."""
-    inputs, outputs = pipeline.inputs, pipeline.outputs
-    lines = _lines("inputs", inputs, "categories")
+    inputs, outputs, fed = pipeline.encoded, pipeline.outputs, pipeline.fed
+    lines = _lines("inputs", tuple(each for each in inputs if fed is None or each.name in fed), "categories")
+    if fed is not None and (unfed := [write_name(name) for name in pipeline.input_names if name not in fed]):
+        lines.append(f"read only for formulas: {_names(unfed)}")
+    for trend in ("increasing", "decreasing"):
+        if names := [write_name(column.name) for column in inputs if column.trend == trend]:
+            labels = outputs[0].categories if len(outputs) == 1 else None
+            lines.append(
+                f"{f'the probability of {quoted(labels[-1])}' if labels else 'the prediction'} is {trend} in: {_names(names)}"
+            )
     if products := pipeline.polynomial:
         scaled = ", and then scaled" if products.scales else ""
         lines.append(f"inputs: the numbers are multiplied up to degree {products.degree}{scaled}")

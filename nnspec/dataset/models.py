@@ -8,12 +8,15 @@ from nnspec.dataset.fitting import Fitted, fit_pipeline
 from nnspec.dataset.infer.outputs import typed_outputs
 from nnspec.dataset.network import load_weights, sized, with_last_layer
 from nnspec.dataset.preparing import prepare, stated_schema
+from nnspec.features.pipeline import lower
 from nnspec.features.targets import read_targets, with_targets
+from nnspec.features.trends import broken_trends
 from nnspec.ir.columns import Column
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Matrix, initial_thetas
 from nnspec.ir.recipe import default_precision
 from nnspec.ir.spec import SpecIR
+from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.matching import align, made_up
 from nnspec.tables.table import Table
@@ -35,7 +38,19 @@ def model_of(spec: SpecIR) -> ModelIR:
         members.append(Member(sized(spec, network, pipeline), member.share))
     if not all(isinstance(layer.weights, Matrix) for each in members for layer in each.network.layers):
         raise error("this network has no weights yet", spec.place("weights"), "train it, or add `weights`")
-    return ModelIR(pipeline, tuple(members), spec.errors)
+    return _keeping_trends(spec, ModelIR(pipeline, tuple(members), spec.errors))
+
+
+def _keeping_trends(spec: SpecIR, model: ModelIR) -> ModelIR:
+    """Training keeps them by itself, but written weights may not."""
+    trends = {write_name(each.name): each for each in model.pipeline.encoded if each.trend}
+    for member in model.members if trends and spec.network.has_weights else ():
+        for name in broken_trends(lower(model.pipeline, model.last_layer), member.network):
+            cause = f"the signs of these weights do not keep {name} `{trends[name].trend}`"
+            raise error(
+                cause, spec.place(f"column {trends[name].name}"), "remove it, or train from random weights"
+            )
+    return model
 
 
 def initial_model(dataset: Dataset, fitted: Fitted) -> ModelIR:
@@ -49,14 +64,14 @@ def initial_model(dataset: Dataset, fitted: Fitted) -> ModelIR:
     )
     members = [Member(replace(network, layers=each.network.layers), each.share) for each in spec.members]
     members = members or [Member(network.with_thetas(initial_thetas(network, spec.recipe.seed)))]
-    return ModelIR(fitted.pipeline, tuple(members), spec.errors)
+    return _keeping_trends(spec, ModelIR(fitted.pipeline, tuple(members), spec.errors))
 
 
 def suited_to(model: ModelIR, table: Table) -> ModelIR:
     """The outputs of a network that never saw rows are only defaults, so given targets replace them."""
     pipeline = model.pipeline
     has_learned = any(each.fill is not None or each.center or each.scale for each in pipeline.outputs)
-    if has_learned or not table.outputs or not made_up(pipeline.output_names):
+    if has_learned or pipeline.law or not table.outputs or not made_up(pipeline.output_names):
         return model
     with suppress(SpecError):
         read_targets(

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from nnspec.features.pipeline import input_width, lower_outputs
-from nnspec.features.primitives import ONE_HOT
+from nnspec.features.primitives import ONE_HOT, Argmax
 from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile
 from nnspec.ir.spec import SpecIR
@@ -54,7 +54,14 @@ def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
         width = input_width(pipeline)
     except SpecError as fault:
         raise fault.at(spec.place("polynomial")) from None
-    if pipeline.decision:
+    for column in (each for each in pipeline.encoded if each.trend):
+        outputs = lower_outputs(replace(pipeline, decisions=()), network.layers[-1])
+        if any(isinstance(each, Argmax) for each in outputs):
+            cause = f"`{column.trend}` needs a quantity, or two classes in one unit"
+            raise error(
+                cause, spec.place(f"column {column.name}"), "remove it, or make the output a quantity"
+            )
+    if pipeline.decisions:
         try:
             lower_outputs(pipeline, network.layers[-1])
         except SpecError as fault:
@@ -64,7 +71,8 @@ def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
             write_name(column.name)
             + (f" ({len(column.categories):,} categories)" if column.categories else "")
             + "".join(f" (with `{clause.keyword}`)" for clause in column.encodings)
-            for column in pipeline.inputs
+            for column in pipeline.encoded
+            if pipeline.fed is None or column.name in pipeline.fed
         ]
         products = f"`polynomial {pipeline.polynomial.degree}` of " if pipeline.polynomial else ""
         given = f"{width:,}: {products}{listing(names, 10)}"
@@ -73,7 +81,7 @@ def sized(spec: SpecIR, network: Network, pipeline: Pipeline) -> Network:
         if not isinstance(network.layers[0].weights, Matrix):
             fix = f"start `layers` with {width} or `auto`, or {fix}"
         raise error(cause, spec.place("layers", "weights"), fix)
-    network = replace(network, inputs=width)
+    network = replace(network, inputs=width, law=pipeline.law)
     if network.weight_count > limits.WEIGHTS:
         count = plural(network.weight_count, "weight")
         cause = f"with {plural(width, 'input')} the network has {count}; the limit is {limits.WEIGHTS:,}"
@@ -87,6 +95,10 @@ def load_weights(spec: SpecIR, network: Network) -> Network:
     paths = {start.path for start in starts if isinstance(start, WeightsFile)}
     if not paths:
         return network
+    if network.law and network.law.parameters:
+        raise error(
+            "a file of weights has no place for parameters", spec.place("weights"), "write the weights out"
+        )
     from nnspec.tables.formats.files import read_arrays  # a spec with no file starts sooner without it
 
     try:

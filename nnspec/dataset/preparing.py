@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from nnspec.dataset.dataset import Dataset, may_have_been_seen, weight_of, with_weight
 from nnspec.dataset.fitting import fit_pipeline
+from nnspec.dataset.formulas import SpecFormulas, with_given
 from nnspec.dataset.infer.formats import format_findings
 from nnspec.dataset.infer.inputs import is_plain_array, typed_inputs
 from nnspec.dataset.infer.kinds import na_findings
@@ -30,10 +31,11 @@ from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.column_checks import Use, product_count
 from nnspec.ir.columns import Column, Reference, Schema
-from nnspec.ir.network import Matrix, Network
+from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.ir.spec import ExpectRow, ExpectTruth, File, Share, SpecIR
 from nnspec.ir.spelling import quoted, write_name
-from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, Activation
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
@@ -61,7 +63,9 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
     validate = load_rows(spec, sources.validate) if isinstance(sources.validate, File) else None
     share = sources.test if test is None and isinstance(sources.test, Share) and not is_seen else None
 
-    if (spec.trained and spec.columns.inputs) or (data is None and test is None):
+    if (spec.trained and spec.columns.outputs and (spec.columns.inputs or spec.network.law)) or (
+        data is None and test is None
+    ):
         dataset = Dataset(spec, *stated_schema(loaded), None)
         if not data:
             dataset = replace(dataset, weight=weight_of(spec, dataset.schema))
@@ -100,6 +104,8 @@ def with_candidate(dataset: Dataset, spec: SpecIR) -> Dataset:
     loaded = replace(spec, network=load_weights(spec, spec.network))
     _, network = typed_outputs(loaded, dataset.train, dataset.schema.outputs)
     seed = dataset.spec.recipe.seed if dataset.seed is None else dataset.seed
+    if law := dataset.network.law:
+        network = replace(network, law=law, precision=network.precision or dataset.network.precision)
     return replace(dataset, spec=spec, network=network, seed=seed)
 
 
@@ -107,9 +113,13 @@ def _typed(
     spec: SpecIR, table: Table, keyword: str, share: Share | None, held: Table | None, findings: list[Finding]
 ) -> Dataset:
     """The test rows are taken out first, so that they decide no column's kind."""
-    table = name_columns(spec, table)
+    formulas = SpecFormulas(spec, table) if spec.has_formulas else None
+    spec, table = (formulas.plain, formulas.table or table) if formulas else (spec, name_columns(spec, table))
     layout = tuple(table.columns)
     table, roles = with_index(table, assign_roles(spec, table))
+    if formulas:
+        formulas.refuse_outputs(roles.outputs)
+        table = with_given(table, roles.inputs, formulas.given, findings)
     if roles.weight:
         roles = roles._replace(weight=weight_column(spec, table, roles.weight))
     table = _weighed(_labelled(spec, table, keyword, roles.outputs, findings), roles.weight, findings)
@@ -143,14 +153,20 @@ def _typed(
     # The layout is kept only where a file with no names could not be read without it.
     is_evident = layout == tuple([each.name for each in inputs + outputs])
     schema = Schema(inputs, outputs, () if is_evident else layout)
+    if formulas:
+        schema, network = formulas.applied(schema, network)
     test = replace(dataset.test, named=True, findings=()) if dataset.test else None
-    return replace(dataset, schema=schema, test=test)
+    return replace(dataset, schema=schema, network=network, test=test)
 
 
 def _silent_texts(dataset: Dataset, roles: Roles) -> tuple[str, ...]:
     """Text that was only guessed to be an input stays one if its words help, since no export can carry it."""
     if dataset.spec.columns.inputs or not any(each.clause("text") for each in dataset.schema.inputs):
         return ()
+    if dataset.network.law:  # which is not yet in the table's names
+        dataset = replace(
+            dataset, network=Network(layers=(Layer(len(dataset.schema.outputs), LINEAR),), loss=SQUARED)
+        )
     return tuple(
         str(column.name)
         for column in fit_pipeline(dataset).pipeline.inputs
@@ -209,6 +225,8 @@ def _checked(dataset: Dataset, table: Table, keyword: str, findings: list[Findin
         dataset.spec, align(table, dataset.schema, with_outputs=True), keyword, outputs, findings
     )
     table = _weighed(table, dataset.weight, findings)
+    if law := dataset.network.law:
+        table = with_given(table, inputs, law.columns, findings)
     read_targets(table, outputs)
     for column in inputs:
         is_loose = table.matrix is None or isinstance(table.columns[str(column.name)], Words)
@@ -241,6 +259,13 @@ def _check_groups_apart(
 
 def stated_schema(spec: SpecIR) -> tuple[Schema, Network]:
     """The columns and the last layer of a spec with no rows. Its weights files must have been loaded."""
+    if spec.has_formulas:
+        formulas = SpecFormulas(spec)
+        return formulas.applied(*_plain_schema(formulas.plain))
+    return _plain_schema(spec)
+
+
+def _plain_schema(spec: SpecIR) -> tuple[Schema, Network]:
     columns, network = spec.columns, spec.network
     last, width = last_layer(network), stated_width(network)
     if last.size is None or not (width or columns.inputs):
@@ -255,14 +280,16 @@ def stated_schema(spec: SpecIR) -> tuple[Schema, Network]:
         outputs = ["y"] if is_single else [f"y{number + 1}" for number in range(last.size)]
     described = _described(spec, inputs + outputs)
     labels: tuple[str, ...] | None = None
-    if len(outputs) == 1 < last.size:
+    if network.law:
+        labels = BINARY if network.loss == CROSS_ENTROPY else None
+    elif len(outputs) == 1 < last.size:
         labels = tuple(str(number + 1) for number in range(last.size))
     elif activation == SOFTMAX:
         labels = ONE_HOT
     elif activation.bounds == (0, 1):
         labels = BINARY
     typed = [_output(column, labels) for column in described[len(inputs) :]]
-    _check_size(spec, typed, last.size)
+    _check_size(spec, typed, len(typed) if network.law else last.size)
     schema = Schema(tuple(map(as_quantity, described[: len(inputs)])), tuple(typed), columns.header or ())
     if not spec.trained:
         _check_stated_lines(spec, schema)

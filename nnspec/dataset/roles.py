@@ -133,6 +133,7 @@ def as_named(column: Column, name: str, missing: tuple[str, ...] = ()) -> Column
     elif kind is None and (
         (column.center, column.scale, column.clip, column.range) != (None,) * 4
         or column.format.unit
+        or column.trend
         or column.format.grouping
         or any(CLAUSES[clause.keyword].kinds == ("quantity",) for clause in column.encodings)
     ):

@@ -67,7 +67,7 @@ def _unexplained(dataset: Dataset, pipeline: Pipeline, table: Table, roots: np.n
         )
         for column in pipeline.inputs
     )
-    encoder = Encoder(replace(pipeline, inputs=tuple(plain), decision=None), last)
+    encoder = Encoder(replace(pipeline, inputs=tuple(plain), decisions=()), last)
     examples, others = encoder.examples(table, "float64"), np.ones((table.rows, 1))
     targets = examples.dense_targets(last.size or 1)
     if len(encoder.lowered.input_units) <= min(table.rows / _ROWS_PER_OTHER_UNIT, _MOST_OTHER_UNITS):

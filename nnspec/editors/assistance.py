@@ -13,7 +13,7 @@ from nnspec.language.grammar import first_words
 from nnspec.language.matrices import matrix_of
 from nnspec.language.statements import STATEMENTS, innermost
 from nnspec.language.syntax import Syntax, read_any
-from nnspec.language.tokens import Fault, Token
+from nnspec.language.tokens import Fault, Token, has_arithmetic
 from nnspec.language.values import reading_of
 from nnspec.maths.activations import ACTIVATIONS
 from nnspec.maths.formula import PRIMITIVES
@@ -55,19 +55,21 @@ def completions(text: str, offset: int, columns_of: ColumnsOf) -> tuple[int, lis
 
 def _names(tokens: Sequence[Token], syntax: Syntax, columns_of: ColumnsOf) -> Iterator[Completion]:
     keyword, last = tokens[0].word, tokens[-1]
-    is_formula = keyword == "activation" and any(token.type == "_EQUALS" for token in tokens)
+    is_formula = has_arithmetic(tokens)
     if keyword == "weights":
         yield from (Completion(name, "function") for name in (*GATES, *_defined("gate", syntax)))
     elif is_formula or "layers" in (token.word for token in tokens[:2]):
         built_in = [*ACTIVATIONS, *(PRIMITIVES if is_formula else ())]
         names = dict.fromkeys([*built_in, *_defined("activation", syntax)])
         yield from (Completion(name, "function") for name in names)
+        if keyword == "formula":
+            yield from (Completion(name, "function") for name in ("net", *_defined("parameter", syntax)))
     elif keyword == "forbid":
         yield from (Completion(word, "keyword") for word in first_words("_statement"))
     elif (
         keyword in ("inputs", "outputs", "ignore")
         or last.word == "by"
-        or (keyword, len(tokens)) == ("column", 1)
+        or (keyword, len(tokens)) in (("column", 1), ("formula", 1))
     ):
         listed = {token.plain for token in tokens[1:] if token.type != "KEYWORD"}
         names = dict.fromkeys(_columns(syntax, columns_of))

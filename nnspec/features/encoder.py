@@ -32,9 +32,9 @@ class Encoder:
 
     def __init__(self, pipeline: Pipeline, last: Layer) -> None:
         """`last` is the network's last layer."""
-        self.pipeline, self._units = pipeline, last.size or 0
+        self.pipeline, self._units = pipeline, len(pipeline.law.outputs) if pipeline.law else last.size or 0
         self.lowered = lower(pipeline, last)
-        self._inputs = InputEncoder(pipeline.inputs, self.lowered.inputs)
+        self._inputs = InputEncoder(self.lowered)
 
     @property
     def expansion(self) -> Expansion | None:
@@ -51,13 +51,17 @@ class Encoder:
         return self._inputs.rescale
 
     def features(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
-        """A feature for each input primitive. It may be the table's own matrix, so do not write to it."""
+        """One for each input primitive, then a law's columns. It may be the table's own, so do not write to it."""
         return self._inputs.encode(self._aligned(table, False, counts), precision, counts)
 
     def units(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
         """A number for each input unit."""
-        features = self.features(table, precision, counts)
+        features = self.features(table, precision, counts)[:, : len(self.lowered.inputs)]
         return self.expansion.units(features) if self.expansion else features
+
+    def numbers(self, table: Table, indices: list[int]) -> tuple[dict[int, np.ndarray], np.ndarray]:
+        """These inputs' filled cells; and a mask of rows x inputs, of those that were missing."""
+        return self._inputs.numbers(self._aligned(table, False, None), indices)
 
     def flags(self, table: Table) -> list[Flag]:
         return self._inputs.flags(align(table, self.pipeline, with_outputs=False)) if table.rows else []
@@ -80,11 +84,13 @@ class Encoder:
         weights: np.ndarray | None = None,
     ) -> Examples:
         """Of rows as `labelled` gives them, or as a data set holds them."""
+        features, count = self._inputs.encode(labelled, precision, counts), len(self.lowered.inputs)
         return Examples(
-            self._inputs.encode(labelled, precision, counts),
+            np.ascontiguousarray(features[:, :count]) if self.pipeline.law else features,
             self._target_units(labelled, precision),
             None if weights is None else weights.astype(precision),
             expansion=self.expansion,
+            given=np.asfortranarray(features[:, count:]) if self.pipeline.law else None,
         )
 
     def raw_examples(self, inputs: np.ndarray, y: Table, precision: Precision) -> Examples | None:

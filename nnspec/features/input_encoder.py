@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nnspec.features.categories import ABSENT, fill_label
+from nnspec.features.computed import outside_domain
 from nnspec.features.counts import CellCounts, Far
 from nnspec.features.date_parts import fills_of
-from nnspec.features.primitives import Blank, InputPrimitive, OneHot, Ramps, Scaled, Score
+from nnspec.features.primitives import Blank, InputPrimitive, Lowered, OneHot, Ramps, Scaled, Score
 from nnspec.features.transforms import apply_formula, transform_of, transformed
 from nnspec.features.words import texts_of
 from nnspec.ir.columns import Column
@@ -43,21 +44,24 @@ class _Reading(NamedTuple):
 
 
 class InputEncoder:
-    def __init__(self, columns: tuple[Column, ...], primitives: tuple[InputPrimitive, ...]) -> None:
-        self._columns, self._primitives = columns, primitives
+    def __init__(self, lowered: Lowered) -> None:
+        columns, primitives = lowered.pipeline.inputs, lowered.inputs + lowered.given
+        self._columns, self._primitives, self._lowered = columns, primitives, lowered
         # Then a matrix of the columns' numbers needs nothing but `rescale`.
         self.is_plain = len(columns) == len(primitives) and all(
             type(each) is Scaled and each.formula is None for each in primitives
         )
-        self.is_plain = self.is_plain and not any(column.part for column in columns)
+        self.is_plain = (
+            self.is_plain and not any(column.part for column in columns) and lowered.pipeline.fed is None
+        )
 
     @cached_property
     def expansion(self) -> Expansion | None:
         """None where every feature is a unit."""
-        kinds = tuple(_FEATURE_KINDS.get(type(primitive), "value") for primitive in self._primitives)
+        kinds = tuple(_FEATURE_KINDS.get(type(primitive), "value") for primitive in self._lowered.inputs)
         if set(kinds) == {"value"}:
             return None
-        return Expansion(kinds, tuple(primitive.width for primitive in self._primitives))
+        return Expansion(kinds, tuple(primitive.width for primitive in self._lowered.inputs))
 
     @cached_property
     def _usual_ranges(self) -> np.ndarray:
@@ -97,6 +101,17 @@ class InputEncoder:
                 _checked_numbers(table, self._columns[index], matrix[:, index], counts)
         return encoded
 
+    def numbers(self, table: Table, indices: list[int]) -> tuple[dict[int, np.ndarray], np.ndarray]:
+        readings = {
+            index: _read(table, self._columns[index], CellCounts(), self._columns) for index in indices
+        }
+        missing = [
+            np.zeros(table.rows, bool) if each.missing is None else each.missing for each in readings.values()
+        ]
+        return {index: each.values.astype(float) for index, each in readings.items()}, np.column_stack(
+            missing
+        )
+
     def flags(self, table: Table) -> list[Flag]:
         """The cells that are filled, are unknown labels, or lie outside the training rows' range."""
         flags = []
@@ -132,15 +147,21 @@ class InputEncoder:
             for place, primitive in enumerate(self._primitives):
                 chunk[:, place] = _value(primitive, readings, rows)
             if self.rescale.apply(chunk, precision, out=encoded[rows])[1] and not self.is_plain:
-                self._refuse_too_large(table, chunk, rows.start)
+                self._refuse_too_large(table, chunk, rows.start, readings)
 
         parallel_map(assemble, row_chunks(table.rows, size))
         return encoded
 
-    def _refuse_too_large(self, table: Table, chunk: np.ndarray, start: int) -> None:
+    def _refuse_too_large(
+        self, table: Table, chunk: np.ndarray, start: int, readings: Sequence[_Reading]
+    ) -> None:
         wrong = np.argwhere(~((chunk >= self.rescale.low) & (chunk <= self.rescale.high)))
         for row, place in wrong[:1].tolist():
-            cause = f"{self._primitives[place].name} is {spell(chunk[row, place])}, too large to compute with"
+            each = self._primitives[place]
+            if isinstance(each, Scaled) and each.formula and each.computed is not None:
+                values = {f"x{n}": readings[index].values for n, index in enumerate(each.columns)}
+                raise outside_domain(table, start + row, each.name, each.formula, values)
+            cause = f"{each.name} is {spell(chunk[row, place])}, too large to compute with"
             raise error(cause, table.place(start + row), "correct this row")
 
     def _require_memory(self, table: Table, precision: Precision) -> None:
@@ -157,11 +178,19 @@ def _value(primitive: InputPrimitive, readings: Sequence[_Reading], rows: slice)
         return scores[rows, primitive.row]
     if isinstance(primitive, Blank):
         return 0 if missing is None else missing[rows]
-    if isinstance(primitive, Ramps):
-        return np.interp(values[rows], primitive.edges, np.arange(len(primitive.edges)))
-    if isinstance(primitive, Scaled) and primitive.formula:
-        return apply_formula(primitive.formula, [readings[index].values[rows] for index in primitive.columns])
+    if isinstance(primitive, Scaled | Ramps):
+        return unscaled_feature(primitive, [readings[index].values[rows] for index in primitive.columns])
     return values[rows]
+
+
+def unscaled_feature(primitive: Scaled | Ramps, numbers: Sequence[np.ndarray]) -> np.ndarray:
+    """From its columns' filled numbers."""
+    values = apply_formula(primitive.formula, numbers) if primitive.formula else numbers[0]
+    return (
+        np.interp(values, primitive.edges, np.arange(len(primitive.edges)))
+        if isinstance(primitive, Ramps)
+        else values
+    )
 
 
 def _read(table: Table, column: Column, counts: CellCounts, inputs: Sequence[Column]) -> _Reading:
@@ -260,6 +289,8 @@ def _count_filled(table: Table, column: Column, missing: np.ndarray, counts: Cel
 def _nothing_to_fill(table: Table, column: Column, missing: np.ndarray) -> SpecError:
     name = write_name(column.name)
     cause = f"{name} is missing, and there were no training rows to learn a fill from"
+    if column.range:
+        cause = f"{name} is missing, and the formula needs it"
     return error(
         cause, table.place(int(missing.argmax())), f"fill the cell, or give `column {name}` a `fill`"
     )

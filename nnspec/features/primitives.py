@@ -7,6 +7,8 @@ Then each input primitive gives its units, in order. Its `columns` are indices i
 
 from typing import NamedTuple
 
+import numpy as np
+
 from nnspec.features.words import Vocabulary
 from nnspec.ir.columns import Pipeline
 from nnspec.maths.formula import Formula
@@ -25,6 +27,7 @@ class Scaled(NamedTuple):
     center: float = 0.0
     scale: float = 1.0
     clip: float | None = None
+    computed: int | None = None  # where it is a computed column's: that one's place in `Pipeline.encoded`
 
     @property
     def width(self) -> int:
@@ -34,13 +37,19 @@ class Scaled(NamedTuple):
     def unit_names(self) -> list[str]:
         return [self.name]
 
+    def unit_of(self, values: np.ndarray) -> np.ndarray:
+        u = (values - self.center) / self.scale
+        return u / np.hypot(1, u / self.clip) if self.clip else u
+
 
 class Ramps(NamedTuple):
     """A unit for each bin, which rises evenly from 0 at its lower edge to 1 at its upper edge."""
 
     name: str
-    columns: tuple[int]
+    columns: tuple[int, ...]
     edges: tuple[float, ...]  # strictly rising, in the data's units
+    formula: Formula | None = None  # these two are as in `Scaled`
+    computed: int | None = None
 
     @property
     def width(self) -> int:
@@ -145,6 +154,7 @@ class Lowered(NamedTuple):
     pipeline: Pipeline
     inputs: tuple[InputPrimitive, ...]
     outputs: tuple[OutputPrimitive, ...]
+    given: tuple[Scaled, ...] = ()  # a law's columns as they are, which follow the inputs among the features
 
     @property
     def input_units(self) -> list[str]:
@@ -161,6 +171,20 @@ class Lowered(NamedTuple):
             else:
                 names.append(each.name)
         return names
+
+
+def value_names(output: OutputPrimitive) -> list[str]:
+    """A quantity's name, or one for each class's probability."""
+    if isinstance(output, Quantity):
+        return [output.name]
+    prefix = "" if isinstance(output, Argmax) and output.spread else f"{output.name}="
+    return [f"p({prefix}{label})" for label in output.labels]
+
+
+def owner_of(primitive: InputPrimitive) -> int:
+    """The place in `Pipeline.encoded` of the column that it encodes."""
+    computed = primitive.computed if isinstance(primitive, Scaled | Ramps) else None
+    return primitive.columns[0] if computed is None else computed
 
 
 def scales_inputs(lowered: Lowered) -> bool:

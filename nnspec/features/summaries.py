@@ -165,12 +165,14 @@ def with_scaling(column: Column, scaling: Scaling, fill: float, seen: tuple[floa
         center=center if column.center is None else column.center,
         scale=column.scale or scale,
         clip=column.clip or (None if is_stated else clip),
-        fill=fill if column.fill is None and not column.part else column.fill,
+        fill=fill if column.fill is None and not (column.part or column.formula) else column.fill,
         range=column.range or seen,
         encodings=column.encodings,
         format=column.format,
         part=column.part,
         rising=column.rising,
+        formula=column.formula,
+        trend=column.trend,
     )
 
 

@@ -9,6 +9,7 @@ from nnspec.features.transforms import transformed
 from nnspec.ir.columns import Column
 from nnspec.ir.spelling import name_listing, write_name
 from nnspec.maths.activations import Activation
+from nnspec.maths.losses import Loss
 from nnspec.support.diagnostics import Span, error
 from nnspec.tables.cells.labels import spell
 from nnspec.tables.cells.values import cells_of, labels_of, numbers_of, refuse_infinite
@@ -59,6 +60,17 @@ def _hot_columns(table: Table, outputs: Sequence[Column]) -> np.ndarray:
         cause = f"{names} mark one class, so one must be 1 and the others 0"
         raise error(cause, table.place(int(wrong.argmax())), "correct this row")
     return values.argmax(axis=0).astype(np.int32)
+
+
+def refuse_outside_loss(table: Table, column: Column, loss: Loss) -> None:
+    """For the losses of counts and amounts."""
+    least, name = (loss.rules.targets or (-np.inf,))[0], write_name(column.name)
+    values = numbers_of(table, column).astype(np.float64, copy=False)
+    if (outside := values < least).any():
+        row = int(outside.argmax())
+        cause = f"{name} is {spell(values[row])}, but `loss {loss.name}` needs {'more than 0' if least else '0 or more'}"
+        other = "loss tweedie 1.5" if values[row] == 0 else "loss squared"
+        raise error(cause, table.place(row), f"correct the row, or use `{other}`")
 
 
 def refuse_out_of_reach(table: Table, column: Column, activation: Activation, place: Span | None) -> None:

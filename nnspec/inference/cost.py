@@ -6,7 +6,8 @@ import numpy as np
 
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, unroll
-from nnspec.kernels.backprop import Backprop, Objective
+from nnspec.kernels.backprop import Objective
+from nnspec.kernels.curve_sums import row_sums
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Blend
 
@@ -17,7 +18,7 @@ def objective(model: ModelIR, examples: Examples, penalised: bool = True) -> Obj
     network = member.network
     penalty = _penalty(network) if penalised else 0.0
     return Objective(
-        Backprop(network, examples), len(examples), network.shapes, penalty, frozen_biases=not network.biases
+        row_sums(network, examples), len(examples), network.shapes, penalty, frozen_biases=not network.biases
     )
 
 
@@ -32,7 +33,7 @@ def cost(model: ModelIR, examples: Examples, penalised: bool = True) -> float:
     units = z.shape[1]
     last = replace(model.members[0].network, inputs=units, layers=(model.last_layer,), penalty=0.0)
     passing = Member(last.with_thetas([np.eye(units, units + 1, 1)]))
-    loss = cost(replace(model, members=(passing,)), Examples(z, examples.targets, examples.weights))
+    loss = cost(replace(model, members=(passing,)), replace(examples, inputs=z, rescale=None, expansion=None))
     penalties = (
         member.share * _penalty(member.network) * float(np.square(theta[:, 1:], dtype=np.float64).sum())
         for member in model.members

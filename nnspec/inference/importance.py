@@ -13,8 +13,8 @@ import numpy as np
 
 from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import predicted, probabilities
-from nnspec.features.primitives import OutputPrimitive, Quantity, Scaled
-from nnspec.features.transforms import apply_formula
+from nnspec.features.input_encoder import unscaled_feature
+from nnspec.features.primitives import OutputPrimitive, Quantity, Ramps, Scaled, value_names
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import positive_class, weighed_rows
 from nnspec.inference.values import column_values, sample, spell_value, weighted_rows
@@ -108,8 +108,8 @@ class _Mixer:
         self.values = [
             np.hstack([column_values(table, each) for table in (first, *others)]) for each in self.columns
         ]
-        self._primitives = encoder.lowered.inputs
-        self._has_products = model.pipeline.polynomial is not None
+        self._primitives = encoder.lowered.inputs + encoder.lowered.given
+        self._has_products = any(len(each.columns) > 1 for each in self._primitives)
         self._first_columns = np.array([primitive.columns[0] for primitive in self._primitives])
         width = len(self._primitives)
         members = [member.network for member in model.members]
@@ -120,10 +120,7 @@ class _Mixer:
 
     def name(self, index: int) -> str:
         """Of one column of the predictions."""
-        if isinstance(self.output, Quantity):
-            return self.output.name
-        prefix = "" if getattr(self.output, "spread", False) else f"{self.output.name}="
-        return f"p({prefix}{self.output.labels[index]})"
+        return value_names(self.output)[index]
 
     def own(self) -> np.ndarray:
         """The given rows' predictions: a column for a quantity, or one for each class."""
@@ -137,15 +134,15 @@ class _Mixer:
         """`sources` says, for each new row and each column, which given row it is taken from."""
         features = self._features[sources[:, self._first_columns], np.arange(len(self._first_columns))]
         for place, primitive in enumerate(self._primitives):
-            if isinstance(primitive, Scaled) and primitive.formula and len(set(primitive.columns)) > 1:
+            if isinstance(primitive, Scaled | Ramps) and len(primitive.columns) > 1:
                 numbers = [
                     np.nan_to_num(
                         self.values[each][sources[:, each]], nan=float(self.columns[each].fill or 0)
                     )
                     for each in primitive.columns
                 ]
-                product = apply_formula(primitive.formula, numbers)
-                features[:, place] = (product - primitive.center) / primitive.scale
+                values = unscaled_feature(primitive, numbers)
+                features[:, place] = primitive.unit_of(values) if isinstance(primitive, Scaled) else values
         return self._predict(features)
 
     def swapped(self, rows: np.ndarray, column: int, donors: np.ndarray) -> np.ndarray:

@@ -9,9 +9,26 @@ from nnspec.features.counts import CellCounts
 from nnspec.features.encoder import Encoder
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spelling import write_name
+from nnspec.kernels.examples import Expansion
 from nnspec.kernels.forward import Blend
+from nnspec.maths.domain import fault_of
+from nnspec.maths.laws import Law
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.table import Table
+
+
+class ThroughLaw:
+    def __init__(self, model: ModelIR, law: Law, expansion: Expansion | None) -> None:
+        self.law, self._parameters = law, np.array([[each.value for each in model.parameters]])
+        self._blend = Blend(model.members, expansion=expansion) if law.nets else None
+
+    def parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The last z, and the law's columns."""
+        inputs, given = np.split(features, [features.shape[1] - len(self.law.columns)], axis=1)
+        return self._blend.outputs(inputs) if self._blend else self._parameters, given
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        return self.law.of(*self.parts(features))
 
 
 class Predictor:
@@ -23,9 +40,12 @@ class Predictor:
         self.row_shape = (len(model.pipeline.inputs),)
 
     @cached_property
-    def from_features(self) -> Blend:
-        """Takes what `encoder.features` gives, which is also what `Examples.inputs` holds."""
-        return Blend(self.model.members, expansion=self.encoder.expansion)
+    def from_features(self) -> Blend | ThroughLaw:
+        """Takes what `encoder.features` gives, which is also `Examples.features`."""
+        law, expansion = self.model.pipeline.law, self.encoder.expansion
+        return (
+            ThroughLaw(self.model, law, expansion) if law else Blend(self.model.members, expansion=expansion)
+        )
 
     @cached_property
     def from_numbers(self) -> Blend | None:
@@ -56,12 +76,21 @@ class Predictor:
             values = self.encoder.values(outputs)
             row, unit = np.argwhere(~np.isfinite(values))[0].tolist()
             name = [each.name for each in self.encoder.lowered.outputs if each.unit <= unit][-1]
+            if isinstance(through := self.from_features, ThroughLaw):
+                features = self.encoder.features(table.take(np.array([row])), self.precision)
+                named = {key: each[0] for key, each in through.law.named(*through.parts(features)).items()}
+                if fault := fault_of(through.law.formulas[unit], named):
+                    raise error(
+                        f"the formula of {write_name(name)} {fault} in this row",
+                        table.place(row),
+                        "correct the row, or remove it",
+                    )
             raise no_answer(table, row, f"the prediction of {write_name(name)} is not a finite number")
 
     @cached_property
     def _safe_size(self) -> float:
         """Outputs within this size are finite in the data's units, since the way back never falls."""
-        ends = np.outer([-1, 1], np.ones(self.model.last_layer.size or 0))
+        ends = np.outer([-1, 1], np.ones(self.model.members[0].network.outputs))
         return next((size for size in (1e15, 50) if np.isfinite(self.encoder.values(size * ends)).all()), 0)
 
     def values(self, table: Table, counts: CellCounts | None = None) -> np.ndarray:

@@ -19,6 +19,7 @@ from nnspec.inference.values import effective_rows
 from nnspec.ir.columns import Column, Pipeline
 from nnspec.ir.spec import MEASURES, SpecIR
 from nnspec.ir.spelling import write_name
+from nnspec.maths.losses import Loss, losses_at
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.tables.cells.labels import label_index
 from nnspec.tables.matching import align
@@ -28,7 +29,7 @@ from nnspec.tables.table import Table
 SETS = {"test": "test", "validate": "validation", "train": "training"}
 
 
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _RARE = 0.2  # with fewer positive rows than this share, accuracy says little
 
 
@@ -55,6 +56,8 @@ class Scores:
     max_error: float | None = None
     r2: float | None = None
     mape: float | None = None
+    deviance: float | None = None  # of the model's loss, where that has one
+    coverage: float | None = None  # of a quantile: the share of rows that are at most their prediction
     positive: str | None = None  # the class that precision, recall and their like speak of
     confusion: Confusion | None = None
     baseline: Scores | None = None  # of always guessing the training rows' mean or commonest class
@@ -113,7 +116,9 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
     for each, column, truth in zip(lowered.outputs, columns, read_targets(table, columns), strict=False):
         if isinstance(each, Quantity):
             mean = None if column.fill is None else float(column.fill)
-            scores[each.name] = score_quantity(truth, predicted(each, values), mean, weights)
+            scores[each.name] = score_quantity(
+                truth, predicted(each, values), mean, weights, lowered.pipeline.loss
+            )
             is_sound = all(map(math.isfinite, scores[each.name].measures.values()))
             distances = None if is_sound else np.abs(predicted(each, values) - truth)
         else:
@@ -143,8 +148,7 @@ def _unscorable(table: Table, name: str, distances: np.ndarray) -> SpecError:
 
 def require_threshold(spec: SpecIR) -> None:
     """For weights that will not be trained."""
-    decision = spec.columns.decision
-    if decision and decision.above is None and not spec.recipe.train:
+    if any(each.above is None for each in spec.columns.decisions) and not spec.recipe.train:
         fix = "add `train`, or state the threshold, as in `above 0.2`"
         raise error(
             "this `decide` finds its threshold in training, and there is none", spec.place("decide"), fix
@@ -217,7 +221,7 @@ def positive_class(
     lowered: Lowered, output: Threshold | Argmax, truth: np.ndarray | None = None
 ) -> int | None:
     """The class that `decide` names or else the rarer of two, in training or else in `truth`."""
-    if decision := lowered.pipeline.decision:
+    if decision := lowered.pipeline.decision_on(output.name, output.labels):
         return output.labels.index(decision.label)
     if len(output.labels) != 2:
         return None
@@ -242,7 +246,7 @@ def score_classes(
     counts = np.bincount(cells, minlength=classes**2).reshape(classes, -1)
     mass = counts if weights is None else np.bincount(cells, weights, classes**2).reshape(classes, -1)
     sizes, total = mass.sum(axis=1), mass.sum()
-    given = np.maximum(chances[np.arange(rows), truth], _LEAST_PROBABILITY)
+    given = np.maximum(chances[np.arange(rows), truth], LEAST_PROBABILITY)
     ranked: Sequence[int] = range(classes)
     if classes == 2:  # then one class's curve says it all
         ranked = [1 if positive is None else positive]
@@ -323,7 +327,11 @@ def trade_off(chances: np.ndarray, is_positive: np.ndarray, weights: np.ndarray 
 
 
 def score_quantity(
-    truth: np.ndarray, values: np.ndarray | float, guess: float | None, weights: np.ndarray | None = None
+    truth: np.ndarray,
+    values: np.ndarray | float,
+    guess: float | None,
+    weights: np.ndarray | None = None,
+    loss: Loss | None = None,
 ) -> Scores:
     def mean(terms: np.ndarray) -> np.float64:
         return np.average(terms, weights=weights)
@@ -337,14 +345,19 @@ def score_quantity(
         errors = np.abs(values - truth)
         rmse, varies = root_mean_square(errors), np.ptp(truth[counted]) > 0
         share = mean(errors / np.abs(truth))  # no error is a share of 0, or of next to nothing
+        deviance = np.nan
+        if loss and truth.min() >= (loss.rules.targets or (-np.inf,))[0]:
+            deviance = (loss.rules.deviance or 1) * mean(losses_at(loss, np.asarray(values), truth))
         return Scores(
             len(truth),
+            deviance=float(deviance) if np.isfinite(deviance) else None,
+            coverage=float(mean(truth <= values)) if loss and loss.name == "quantile" else None,
             rmse=float(rmse),
             mae=float(mean(errors)),
             max_error=float(errors[counted].max()),
             r2=float(1 - np.square(rmse / root_mean_square(truth - mean(truth)))) if varies else None,
             mape=float(share) if np.isfinite(share) else None,
-            baseline=None if guess is None else score_quantity(truth, guess, None, weights),
+            baseline=None if guess is None else score_quantity(truth, guess, None, weights, loss),
         )
 
 

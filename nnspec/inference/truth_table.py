@@ -49,7 +49,10 @@ def truth_table(predictor: Predictor, train: Table | None) -> TruthTable | None:
     inputs = model.pipeline.inputs
     if len(inputs) > (limits.TRUTH_TABLE_INPUTS if train is None else _MOST_INPUTS_WITH_DATA):
         return None
-    if 2 ** len(inputs) * sum(sum(member.network.sizes) for member in model.members) > _MOST_VALUES:
+    if (
+        model.pipeline.law
+        or 2 ** len(inputs) * sum(sum(member.network.sizes) for member in model.members) > _MOST_VALUES
+    ):
         return None
     if any(column.categories or column.encodings or column.range not in (None, (0, 1)) for column in inputs):
         return None
@@ -78,7 +81,7 @@ def unit_names(model: ModelIR, spec: SpecIR | None = None) -> list[list[str]]:
     """
     lowered = lower(model.pipeline, model.last_layer)
     hidden = model.members[0].network.sizes[1:-1] if len(model.members) == 1 else ()
-    outputs = lowered.output_units
+    outputs = list(model.pipeline.law.units) if model.pipeline.law else lowered.output_units
     taken = [*lowered.input_units, *outputs]
     is_named = "h" in taken or (spec is not None and ("logic" in spec.places or "outputs" in spec.places))
     numbered = [str(unit) if len(outputs) > 1 else "" for unit in range(1, len(outputs) + 1)]

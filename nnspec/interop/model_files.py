@@ -45,6 +45,16 @@ def export(
     if texts := [column.name for column in model.pipeline.inputs if column.clause("text")]:
         cause = f"no export can cut the text of {name_listing(texts)} into words and their pieces"
         raise error(cause, place, f"predict with nnspec, or train with `ignore {name_listing(texts)}`")
+    if (model.pipeline.law or model.pipeline.computed) and (
+        precision == "int16" or extension in (".mat", ".npz")
+    ):
+        law, kind = model.pipeline.law, "int16" if extension == ".h" else f"a {extension} file"
+        names = law.outputs if law else [column.name for column in model.pipeline.computed]
+        raise error(
+            f"{kind} cannot hold the formula of {name_listing(names)}",
+            place,
+            "export to ONNX, or to C in floating point",
+        )
     refuse_to_replace_unless(file, _EXPORT_START, "an nnspec export")
     if extension == ".h":
         from nnspec.interop.c.header import header_file

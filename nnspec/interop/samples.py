@@ -42,7 +42,9 @@ def known_range(column: Column) -> tuple[float, float]:
 def made_up(lowered: Lowered, rows: int, seed: int = 0) -> Sample:
     """Each column is drawn on its own: by its quantiles where the model has them, or about its median."""
     random = np.random.default_rng(seed)
-    edges = {each.columns[0]: each.edges for each in lowered.inputs if isinstance(each, Ramps)}
+    edges = {
+        each.columns[0]: each.edges for each in lowered.inputs if isinstance(each, Ramps) and not each.formula
+    }
     often_blank = {each.columns[0] for each in lowered.inputs if isinstance(each, Blank)}
     sample = []
     for index, column in enumerate(lowered.pipeline.inputs):

@@ -32,7 +32,7 @@ def training_conflicts(networks: Sequence[Network], recipe: Recipe, others: int 
     first = networks[0]
     counts = [least_weights([each.inputs, *(layer.size for layer in each.layers)]) for each in networks]
     if recipe.train and recipe.train.method == "lm":
-        if first.loss and not first.loss.rules.is_smooth:
+        if first.loss and not first.loss.rules.is_smooth and not first.law:
             fix = "use `loss squared`, or train with `lbfgs` or `adam`"
             yield Conflict(f"`lm` cannot minimise the `{first.loss.name}` loss", fix, "train", "lm")
         if max(counts) > LM_WEIGHTS:
@@ -69,7 +69,7 @@ def numbers_in_column(column: Column) -> int:
 
 def numbers_in_pipeline(pipeline: Pipeline) -> int:
     products = pipeline.polynomial
-    count = sum(map(numbers_in_column, (*pipeline.inputs, *pipeline.outputs))) + bool(pipeline.decision)
+    count = sum(map(numbers_in_column, (*pipeline.encoded, *pipeline.outputs))) + len(pipeline.decisions)
     return count + (len(products.centers) + len(products.scales) if products else 0)
 
 

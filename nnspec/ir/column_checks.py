@@ -18,7 +18,7 @@ Use = Literal["input", "output", "weigh by", "group by", "order by", "unused"]
 _Faults = Iterator[tuple[str, str]]  # each cause with its fix
 
 _SCALING = ("center", "scale", "clip", "range", "rising")
-_OF_UNITS = (*_SCALING, "fill", "categories")
+_OF_UNITS = (*_SCALING, "fill", "categories", "trend")
 _OF_NUMBERS = ("decimal", "grouping", "unit")
 _OF_DATES = ("dates", "since", "zone")
 # The options that do nothing for a column which gives the network no units.
@@ -105,6 +105,16 @@ def stated_conflicts(column: Column, use: Use | None, learns: bool, name: str) -
             yield _conflict(column, clause.keyword, *fault)
     for option, reason in unused_options(column, use == "output", learns).items():
         yield _conflict(column, option, f"`{option}` {reason.format(name)}")
+    if column.formula:
+        options = _given(column, ("fill", "part", "aliases", "missing", *_OF_NUMBERS, *_OF_DATES))
+        options += [each.keyword for each in column.encodings if each.keyword not in ("log", "bins")]
+        for option in [*options, *(["kind"] if column.kind == "categories" else [])]:
+            cause = f"{name} is a computed quantity, so it has no cells for this to describe"
+            yield _conflict(column, option, cause, "describe the columns of its formula instead")
+    if column.trend and (column.kind == "categories" or use == "output" or column.clause("text")):
+        yield _conflict(column, "trend", f"`{column.trend}` is for an input that holds a quantity")
+    elif column.trend and column.clause("calendar"):
+        yield _conflict(column, "trend", "the cycles of `calendar` rise and fall", "remove one of the two")
     if column.kind == "quantity" and isinstance(column.fill, str):
         yield _conflict(column, "fill", "a quantity cannot be filled with text", "write `fill` with a number")
     if column.part and (column.kind == "categories" or use == "output"):
@@ -172,6 +182,12 @@ def _given(column: Column, options: Sequence[str]) -> list[str]:
 def _no_effect(column: Column, options: Sequence[str], why: str, fix: str) -> Iterator[Conflict]:
     for option in options:
         yield _conflict(column, option, f"`{option}` has no effect on {write_name(column.name)}, {why}", fix)
+
+
+def output_in_formula(name: str) -> tuple[str, str]:
+    """The cause and the fix."""
+    cause = f"this formula uses {write_name(name)}, which is an output, and so would give the answer away"
+    return cause, "use only columns that new rows will have"
 
 
 def in_two_roles(roles: Mapping[str, Sequence[Reference]]) -> tuple[Reference, str, str] | None:

@@ -1,9 +1,13 @@
 """The columns: which are inputs and outputs, how their cells are written, and how each becomes numbers."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from nnspec.ir.network import Matrix
+from nnspec.maths.formula import Formula
+from nnspec.maths.laws import Law
+from nnspec.maths.losses import Loss
 
 Reference = str | int  # a name, or a position from 1
 Kind = Literal["quantity", "categories"]
@@ -87,6 +91,8 @@ class Column:
     format: CellFormat = UNKNOWN_FORMAT  # how the training cells were written
     part: tuple[str, str] | None = None  # in place of `fill`: one of DATE_PARTS, and the input of dates
     rising: bool = False  # it orders the rows, so new values are expected above its range
+    formula: Formula | None = None  # of a computed column; its variables are other columns' names
+    trend: Literal["increasing", "decreasing"] | None = None  # of the prediction, as this input grows
 
     def option(self, name: str) -> Any:
         """The value of a `column` line's option, which may belong to the format."""
@@ -126,6 +132,7 @@ class Decision:
     above: float | None = None
     recall: float | None = None
     cost: float | None = None
+    output: str | None = None  # None: each output that has this class
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ class Columns:
     header: tuple[str, ...] | None = None  # names for a file with no header row; () is `header none`
     scale: Literal["auto", "standard", "none"] | None = None
     polynomial: Polynomial | None = None
-    decision: Decision | None = None
+    decisions: tuple[Decision, ...] = ()
     encoding: str | None = None  # of the files that are not UTF-8
 
 
@@ -147,9 +154,22 @@ class Columns:
 class Schema:
     """Each column has its name, its kind and its cell format, and each class output has its labels."""
 
-    inputs: tuple[Column, ...]
+    inputs: tuple[Column, ...]  # all that are read from a row
     outputs: tuple[Column, ...]
     header: tuple[str, ...] = ()  # the training file's columns, unless they were the inputs, then the outputs
+    computed: tuple[Column, ...] = field(default=(), kw_only=True)  # from the inputs
+    # Where there are formulas: the inputs and computed columns that the network sees, in their units' order.
+    fed: tuple[str, ...] | None = field(default=None, kw_only=True)
+
+    def with_each_input(self, change: Callable[[Column], Column]) -> Self:
+        """The computed ones too."""
+        return replace(
+            self, inputs=tuple(map(change, self.inputs)), computed=tuple(map(change, self.computed))
+        )
+
+    @property
+    def encoded(self) -> tuple[Column, ...]:
+        return (*self.inputs, *self.computed) if self.computed else self.inputs
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -165,6 +185,17 @@ class Pipeline(Schema):
     """The way from raw cells to the input units, and from the output units back. It is all fitted."""
 
     polynomial: Polynomial | None = None
-    decision: Decision | None = None
+    decisions: tuple[Decision, ...] = ()
     encoding: str | None = None  # of the training file, unless that was UTF-8
     weight: str | None = None  # the column of `weigh by`, which weighs any later rows that have it
+    # The network's, since they say which columns it needs beside its units, and how it is scored.
+    law: Law | None = None
+    loss: Loss | None = None
+
+    def decision_on(self, output: str, labels: tuple[str, ...]) -> Decision | None:
+        """One that names the output comes before one that does not."""
+        named = (
+            each for each in self.decisions if each.output and each.output.casefold() == output.casefold()
+        )
+        general = (each for each in self.decisions if each.output is None and each.label in labels)
+        return next(named, None) or next(general, None)

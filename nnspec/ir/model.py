@@ -6,6 +6,7 @@ import numpy as np
 
 from nnspec.ir.columns import Cell, Pipeline
 from nnspec.ir.network import Layer, Network, Precision
+from nnspec.maths.laws import Parameter
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ class ModelIR:
     @property
     def precision(self) -> Precision:
         return self.members[0].network.precision or "float64"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Of its law, as the last layers' biases have them."""
+        if not (law := self.pipeline.law):
+            return ()
+        values = sum(each.share * each.weights[-1][len(law.nets) :, 0].astype(float) for each in self.members)
+        return tuple(
+            each._replace(value=value)
+            for each, value in zip(law.parameters, np.ravel(values).tolist(), strict=True)
+        )
 
     @property
     def weight_count(self) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnspec.maths.activations import LINEAR, Activation
+from nnspec.maths.laws import Law
 from nnspec.maths.losses import Loss
 
 Precision = Literal["float32", "float64"]
@@ -85,6 +86,17 @@ class Network:
     penalty: float | Literal["auto"] | None = None  # lambda
     precision: Precision | None = None
     biases: bool = True  # False: each Theta's first column is there, and stays 0
+    law: Law | None = None  # gives h from the last layer, which is linear and ends with the parameters' units
+
+    @property
+    def is_curve(self) -> bool:
+        """A law with no `net`. Its one layer holds the parameters, and has a single input that it ignores."""
+        return self.law is not None and not self.law.nets
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers h has."""
+        return len(self.law.outputs) if self.law else self.sizes[-1]
 
     @property
     def has_weights(self) -> bool:
@@ -118,6 +130,8 @@ class Network:
     @property
     def parameter_count(self) -> int:
         """As users count: without the column of zeros that each Theta holds after `bias none`."""
+        if self.law:  # a parameter's unit has only a bias
+            return self.weight_count - len(self.law.parameters) * self.sizes[-2]
         return self.weight_count - (0 if self.biases else sum(self.sizes[1:]))
 
     @property
@@ -136,7 +150,32 @@ class Network:
 
     def without_last_activation(self) -> Network:
         """Its outputs are this one's last z."""
-        return replace(self, layers=(*self.layers[:-1], replace(self.layers[-1], activation=LINEAR)))
+        last = replace(self.layers[-1], activation=LINEAR)
+        return replace(self, layers=(*self.layers[:-1], last), law=None)
+
+    def with_parameter_units(self) -> Network:
+        """From the layers as a spec writes them. `without_parameter_units` is the way back."""
+        assert self.law
+        nets, values = len(self.law.nets), [each.value for each in self.law.parameters]
+        if not nets:
+            biases = Matrix([[value, 0] for value in values], self.precision or "float64")
+            return replace(self, inputs=1, layers=(Layer(len(values), LINEAR, biases),))
+        weights = self.layers[-1].weights
+        if isinstance(weights, Matrix):
+            theta = np.pad(weights.values, ((0, len(values)), (0, 0)))
+            theta[nets:, 0] = values
+            weights = Matrix(theta, self.precision or "float64")
+        return replace(self, layers=(*self.layers[:-1], Layer(nets + len(values), LINEAR, weights)))
+
+    def without_parameter_units(self) -> Network:
+        if not (self.law and self.law.parameters and self.layers):
+            return self
+        if not (nets := len(self.law.nets)):
+            return replace(self, inputs=None, layers=())
+        weights = self.layers[-1].weights
+        if isinstance(weights, Matrix):
+            weights = Matrix(weights.values[:nets], self.precision or "float64")
+        return replace(self, layers=(*self.layers[:-1], Layer(nets, LINEAR, weights)), law=None)
 
     def with_thetas(self, thetas: Sequence[np.ndarray]) -> Network:
         precision = self.precision or "float64"
@@ -171,6 +210,10 @@ def initial_thetas(network: Network, seed: int) -> list[np.ndarray]:
         _initial_theta(layer, shape, generator).astype(network.precision or "float64")
         for layer, shape in zip(network.layers, network.shapes, strict=True)
     ]
+    if (law := network.law) and not isinstance(network.layers[-1].weights, Matrix):
+        thetas[-1] *= 0.1  # so that it starts where the formula has a value
+        thetas[-1][len(law.nets) :] = 0
+        thetas[-1][:, 0] = law.start
     if not network.biases:
         for theta in thetas:
             theta[:, 0] = 0

@@ -17,10 +17,10 @@ from nnspec.support.diagnostics import Span
 SHAPES = ("spirals", "circles", "moons", "blobs", "checker")
 SETS = ("train", "validate", "test")
 CLASS_MEASURES = ("accuracy", "log_loss", "auc", "precision", "recall", "f1", "average_precision")
-QUANTITY_MEASURES = ("rmse", "mae", "max_error", "r2", "mape")
+QUANTITY_MEASURES = ("rmse", "mae", "max_error", "r2", "mape", "deviance", "coverage")
 MEASURES = (*CLASS_MEASURES, *QUANTITY_MEASURES)
 # These may be written as percentages.
-SHARES = ("accuracy", "auc", "r2", "precision", "recall", "f1", "average_precision", "mape")
+SHARES = ("accuracy", "auc", "r2", "precision", "recall", "f1", "average_precision", "mape", "coverage")
 Comparison = Literal["=", "<", "<=", ">", ">="]
 
 
@@ -155,6 +155,10 @@ class SpecIR:
     folder: Path = field(default=Path(), compare=False)  # what its paths are relative to
     # A statement's keyword ("layers", "train", "column age") -> where it was written; "" -> the file.
     places: Mapping[str, Span] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def has_formulas(self) -> bool:
+        return self.network.law is not None or any(column.formula for column in self.columns.described)
 
     def place(self, *keywords: str) -> Span | None:
         """Where the first of these statements stands, or else the file."""

@@ -124,7 +124,7 @@ def write_formula(formula: Formula) -> str:
 def _pieces(step: Step, formula: Formula) -> tuple[int, list[_Piece]]:
     operation, operands, value = step
     if isinstance(value, str):
-        return _OPERAND, [value]
+        return _OPERAND, [write_text(value) if value.lower() == "pi" else write_name(value)]
     if value is not None:
         text = "pi" if value == math.pi else write_number(value)
         return (_SIGNED if value < 0 else _OPERAND), [text]

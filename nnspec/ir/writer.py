@@ -1,7 +1,7 @@
 """Spec -> the text that reads back as the same spec."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from decimal import Decimal
 
 from nnspec.ir.columns import Column, Columns, Decision, Polynomial
@@ -39,6 +39,7 @@ from nnspec.ir.spelling import (
     write_percent,
     write_text,
 )
+from nnspec.maths.laws import Law, Parameter
 from nnspec.maths.losses import Loss
 from nnspec.support.version import MODEL_FORMAT
 
@@ -63,19 +64,21 @@ def write(spec: SpecIR, comments: Sequence[str] = ()) -> str:
 def spec_of(model: ModelIR) -> SpecIR:
     pipeline = model.pipeline
     columns = Columns(
-        inputs=pipeline.input_names,
+        inputs=pipeline.input_names if pipeline.fed is None else pipeline.fed,
         outputs=pipeline.output_names,
-        described=(*pipeline.inputs, *pipeline.outputs),
+        described=(*pipeline.encoded, *pipeline.outputs),
         header=pipeline.header or None,
         polynomial=pipeline.polynomial,
-        decision=pipeline.decision,
+        decisions=pipeline.decisions,
         encoding=pipeline.encoding,
     )
-    members = model.members if len(model.members) > 1 else ()
+    members = model.members
+    if law := pipeline.law:
+        law = Law(law.outputs, law.formulas, model.parameters)
+        members = tuple(replace(each, network=replace(each.network, law=law)) for each in members)
+    network, members = members[0].network, members if len(members) > 1 else ()
     sources = Sources(weigh=Weighing(pipeline.weight) if pipeline.weight else None)
-    return SpecIR(
-        model.members[0].network, columns, sources=sources, members=members, errors=model.errors, trained=True
-    )
+    return SpecIR(network, columns, sources=sources, members=members, errors=model.errors, trained=True)
 
 
 def write_model(model: ModelIR, comments: Sequence[str] = ()) -> str:
@@ -138,8 +141,7 @@ def columns_statements(columns: Columns) -> Iterator[str]:
         yield f"scale {columns.scale}"
     if columns.polynomial:
         yield polynomial_statement(columns.polynomial)
-    if columns.decision:
-        yield decide_statement(columns.decision)
+    yield from map(decide_statement, columns.decisions)
 
 
 def polynomial_statement(polynomial: Polynomial) -> str:
@@ -150,7 +152,11 @@ def polynomial_statement(polynomial: Polynomial) -> str:
 
 
 def decide_statement(decision: Decision) -> str:
-    words = ["decide", write_text(decision.label)]
+    words = [
+        "decide",
+        *([write_name(decision.output)] if decision.output else []),
+        write_text(decision.label),
+    ]
     for rule, spell in (("recall", write_percent), ("cost", write_number), ("above", write_number)):
         if (figure := getattr(decision, rule)) is not None:
             words += [rule, spell(figure)]
@@ -163,6 +169,8 @@ def _write_cells(cells: Iterable[float | str]) -> str:
 
 def column_statement(column: Column) -> str:
     words = ["column", write_name(column.name)]
+    if column.formula:
+        words += ["=", write_formula(column.formula)]
     if column.categories is not None:
         words.append(f"categories [{write_list(map(write_text, column.categories))}]")
     elif column.kind:
@@ -190,11 +198,16 @@ def column_statement(column: Column) -> str:
         words += ["range", *map(write_number, column.range)]
     if column.rising:
         words.append("rising")
+    if column.trend:
+        words.append(column.trend)
     return " ".join(words)
 
 
 def _networks_statements(spec: SpecIR) -> Iterator[str]:
     networks = [member.network for member in spec.members] or [spec.network]
+    if law := spec.network.law:
+        yield from formula_statements(law)
+        yield from map(parameter_statement, law.parameters)
     yield from dict.fromkeys(line for each in networks for line in activation_statements(each))
     if spec.members:
         settings = [list(_settings_statements(network)) for network in networks]
@@ -206,6 +219,16 @@ def _networks_statements(spec: SpecIR) -> Iterator[str]:
     else:
         yield from _own_statements(spec.network)
     yield from map(_errors_statement, spec.errors)
+
+
+def formula_statements(law: Law) -> Iterator[str]:
+    for output, formula in zip(law.outputs, law.formulas, strict=True):
+        yield f"formula {write_name(output)} = {write_formula(formula)}"
+
+
+def parameter_statement(parameter: Parameter) -> str:
+    error = "" if parameter.error is None else f" error {write_number(parameter.error)}"
+    return f"parameter {parameter.name} = {write_number(parameter.value)}{error}"
 
 
 def _errors_statement(errors: Errors) -> str:
@@ -225,6 +248,7 @@ def network_statements(network: Network) -> Iterator[str]:
 
 
 def _own_statements(network: Network) -> Iterator[str]:
+    network = network.without_parameter_units()
     if network.layers:
         yield layers_statement(network)
     yield from _settings_statements(network)
@@ -251,6 +275,10 @@ def activation_statements(network: Network) -> Iterator[str]:
 
 
 def layers_statement(network: Network) -> str:
+    """For a curve, which has no layers to write, its formulas."""
+    if network.law and network.is_curve:
+        return "; ".join(formula_statements(network.law))
+    network = network.without_parameter_units()
     layers = [
         f"{layer.size or 'auto'} {layer.activation.name if layer.activation else ''}".rstrip()
         for layer in network.layers
@@ -277,6 +305,10 @@ def _write_weights(weights: Weights, network: Network) -> str:
 
 
 def loss_statement(loss: Loss) -> str:
+    if loss.own:
+        return f"loss {loss.name}(h, y) = {write_formula(loss.own)}"
+    if loss.name == "quantile" and loss.setting:
+        return f"loss quantile {write_percent(loss.setting)}"
     return f"loss {loss.name}" + ("" if loss.setting is None else f" {write_number(loss.setting)}")
 
 

@@ -138,7 +138,9 @@ class Objective:
         penalty: float = 0.0,
         frozen_layers: Sequence[int] = (),
         frozen_biases: bool = False,
+        fixed: np.ndarray | None = None,
     ) -> None:
+        """`fixed` marks further weights that stay as they are."""
         self.source, self.rows, self.penalty = source, rows, penalty
         self.layer_sizes = [units * columns for units, columns in shapes]
         self.penalised = np.ones(sum(self.layer_sizes))  # 0 on the biases
@@ -147,6 +149,8 @@ class Objective:
         self.free = self.penalised.copy() if frozen_biases else np.ones_like(self.penalised)
         for layer in frozen_layers:
             roll(self.free, shapes)[layer - 1][:] = 0
+        if fixed is not None:
+            self.free[fixed] = 0
         self._gradient_scale = self.free / rows
 
     def cost(self, theta: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -50,19 +50,26 @@ class Examples:
     weights: np.ndarray | None = None  # one per row
     rescale: Rescale | None = None  # if given, the inputs are raw, and `Backprop` scales them as it reads
     expansion: Expansion | None = None  # if given, the inputs are features, which may stand for several units
+    given: np.ndarray | None = None  # rows x a law's columns
+
+    @property
+    def features(self) -> np.ndarray:
+        """As a predictor takes them."""
+        return self.inputs if self.given is None else np.hstack([self.inputs, self.given])
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def take(self, rows: np.ndarray | slice) -> Examples:
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.inputs[rows], self.targets[rows], weights, self.rescale, self.expansion)
+        given = None if self.given is None else self.given[rows]
+        return Examples(self.inputs[rows], self.targets[rows], weights, self.rescale, self.expansion, given)
 
     def expanded(self) -> Examples:
         """With a feature for each input unit."""
         if self.expansion is None:
             return self
-        return Examples(self.expansion.units(self.inputs), self.targets, self.weights)
+        return replace(self, inputs=self.expansion.units(self.inputs), rescale=None, expansion=None)
 
     def classes(self, network: Network) -> int:
         """How many labels smoothing spreads over: the units where one is chosen, else yes and no."""

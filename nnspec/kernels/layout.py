@@ -224,17 +224,25 @@ class StoredWeights:
         with np.errstate(over="ignore"):
             self._fill(self._pieces(np.asarray(theta)))
 
+    def write_each(self, numbers: np.ndarray) -> None:
+        """A number about each weight, in its place and with no running sums."""
+        self._place(self._pieces(numbers))
+
     def write_thetas(self, thetas: Sequence[np.ndarray]) -> None:
         self._fill([np.transpose(theta) for theta in thetas])
 
-    def _fill(self, pieces: list[np.ndarray]) -> None:
-        layout = self.layout
-        features = layout.features
+    def _place(self, pieces: list[np.ndarray]) -> None:
+        features = self.layout.features
         for index, (view, piece) in enumerate(zip(self.views, pieces, strict=True)):
             if features and index == 0:
                 view[features.places] = piece
             else:
                 view[...] = piece
+
+    def _fill(self, pieces: list[np.ndarray]) -> None:
+        layout = self.layout
+        features = layout.features
+        self._place(pieces)
         if features and features.runs:
             add = callable_routine("sparse.running_sums", layout.precision)
             stride = layout.strides[1]

@@ -18,6 +18,8 @@ from nnspec.kernels.rescale import readable, reading_precision
 from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.tables import COUNTER_SPACING, LAZY_WINDOW, SKIP_VECTORS, LearningJob, Panel, Rule, Team
 from nnspec.kernels.workspace import Purpose, Workspace
+from nnspec.maths.laws import Law
+from nnspec.maths.losses import Loss
 
 # Work is counted in bytes of weights times rows.
 _THREAD_CALL_WORK = 8_000_000  # a thread's least share of a call, to repay waking it
@@ -27,12 +29,16 @@ _LEAST_ROWS_BY_UNIT = 24
 _NEAR_BYTES = 256 * 1024
 
 
-def _checked(examples: Examples, layout: WeightLayout) -> Examples:
+def _checked(examples: Examples, layout: WeightLayout, law: Law | None) -> Examples:
     """The kernels work on raw memory, so nothing reaches them but through here."""
     inputs, targets, weights = examples.inputs, examples.targets, examples.weights
     layout.check_inputs(inputs)
     layout.check_rescale(examples.rescale)
     rows, units = len(inputs), layout.sizes[-1]
+    if law:  # its columns travel with the targets
+        if examples.given is None or units != len(law.units):
+            raise ValueError("a law needs its columns, and a unit for each net and each parameter")
+        targets, units = np.hstack([targets, examples.given]), len(law.outputs) + len(law.columns)
     if not 0 < rows < 2**32:
         raise ValueError(f"expected from 1 to 2^32 - 1 rows, not {rows}")
     if targets.shape == (rows,) and targets.dtype.kind in "iu":
@@ -76,7 +82,7 @@ class Runner:
         self.layout = layout = WeightLayout(
             network, examples.expansion, _has_many_zeros(examples.inputs), pivots
         )
-        self.examples = examples = _checked(examples, layout)
+        self.examples = examples = _checked(examples, layout, network.law)
         if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
         self.arena = Arena()
@@ -131,14 +137,35 @@ class Runner:
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
             lay_out_targets=routine("moving.lay_out_targets", precision),
-            compute_losses=routine("formulas.losses", precision, layout.activations[-1], network.loss),
+            target_lines=layout.sizes[-1],
             add_rows=routine("updating.add_rows", precision),
             add_up=routine("updating.add_up", precision),
         )
+        if network.law:
+            self._place_law(network.law, network.loss)
+        else:
+            self.job.compute_losses = routine(
+                "formulas.losses", precision, layout.activations[-1], network.loss
+            )
         self.stamps = self._place_lazy_state() if self.lazy_panels else None
         self._place_gradients(block)
         self._mark_owners(division.shares)
         self._prepare_inputs()
+
+    def _place_law(self, law: Law, loss: Loss) -> None:
+        """Its constants have lines after those of the targets, which are filled once."""
+        job, layout = self.job, self.layout
+        job.target_lines = self.examples.targets.shape[1]
+        job.compute_losses = routine(
+            "formulas.law_losses", layout.precision, law.row_loss(loss), len(law.units)
+        )
+        count = job.target_lines + len(law.constants)
+        for net in self.workspace.nets:
+            lines = self.arena.take(count * net.line_stride + APART)
+            net.targets = lines.address
+            lines.matrix(layout.precision, count, net.block, net.line_stride)[job.target_lines :].T[...] = (
+                law.constants
+            )
 
     def _place_lazy_state(self) -> Buffer:
         """Returns the stamps."""

@@ -40,6 +40,7 @@ class Update:
     gain_rate: float = 0.0
     # For each feature: training counts its ramps below this one from -1 to 0, which centres them.
     pivots: Sequence[int] | None = None
+    bounds: tuple[np.ndarray, np.ndarray] | None = None  # the least and the most for each unrolled weight
 
 
 class Stepper:
@@ -49,6 +50,7 @@ class Stepper:
         self._update = update
         # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
         lazy = not update.penalty and not 0 < update.momentum < 0.5 and 1 not in update.frozen_layers
+        lazy = lazy and not (network.law and len(network.layers) == 1)  # lazy rows know no bounds
         self._runner = runner = Runner(
             network,
             examples,
@@ -68,6 +70,11 @@ class Stepper:
         self._squares = runner.arena.take(layout.weight_bytes)
         job.means = self._means.address
         job.squares = self._squares.address
+        self._bounds = [StoredWeights(layout) for _ in update.bounds or ()]
+        if update.bounds:
+            for stored, numbers in zip(self._bounds, update.bounds, strict=True):
+                stored.write_each(numbers)
+            job.lows, job.highs = (each.buffer.address for each in self._bounds)
         job.penalty = update.penalty / job.rows
         job.frozen_biases = update.frozen_biases
         job.plain_biases = not (self._terms.shrinks or update.frozen_biases)
@@ -84,7 +91,11 @@ class Stepper:
     def _choose_routines(self) -> None:
         job, layout = self._runner.job, self._runner.layout
         has_sums = bool(layout.features and layout.features.runs)
-        all_terms = self._terms._replace(gains=self._update.gains is not None, running_sums=has_sums)
+        all_terms = self._terms._replace(
+            gains=self._update.gains is not None,
+            running_sums=has_sums,
+            bounded=self._update.bounds is not None,
+        )
         job.update = routine("updating.update", layout.precision, all_terms)
         if self._runner.stamps:  # a lazy row has neither of those terms
             job.catch_up = routine("updating.catch_up", layout.precision, self._terms)

@@ -221,6 +221,7 @@ class LearningJob(ctypes.Structure):
     inputs: int
     input_stride: int
     targets: int
+    target_lines: int  # one for each output, and for each of a law's columns
     labelled: int  # targets are one int32 a row
     smoothing: float
     spread: float  # what smoothing adds to every target
@@ -247,6 +248,8 @@ class LearningJob(ctypes.Structure):
     schedule: int  # a Rule for each step
     means: int  # running means of the gradient and of its square, shaped like the weights
     squares: int
+    lows: int  # the least and the most that each weight may be, in the same shape
+    highs: int
     penalty: float  # lambda / m
     dropout: float
     frozen_biases: int
@@ -297,3 +300,4 @@ class UpdateTerms(NamedTuple):
     shrinks: bool  # by a penalty or a decay
     gains: bool = False
     running_sums: bool = False
+    bounded: bool = False

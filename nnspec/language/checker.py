@@ -12,6 +12,7 @@ from nnspec.ir.spec import File, Sources, SpecIR
 from nnspec.language.draft import Draft
 from nnspec.language.formats import format_of, migrated
 from nnspec.language.formulas import in_order_of_use
+from nnspec.language.laws import add_parameter_units, build_law, formula_faults
 from nnspec.language.networks import build_layers, build_members, expand_logic, expand_truth
 from nnspec.language.rules import RULES
 from nnspec.language.statements import STATEMENTS, example_fix
@@ -23,11 +24,14 @@ from nnspec.support.diagnostics import Span, nearest
 # The steps that join statements, each with those that it reads. After a fault in one of them the step
 # and the rules are left out, since their faults would be echoes.
 _OF_LAYERS = {"layers", "weights", "bias", "gate", "activation", "inputs"}
+_OF_LAW = {"formula", "parameter", "outputs"}
 _STEPS = (
     (expand_logic, {"logic", "inputs", "outputs"}),
     (expand_truth, {"logic", "inputs", "outputs"}),
+    (build_law, _OF_LAW),
     (build_layers, _OF_LAYERS),
     (build_members, {*_OF_LAYERS, "member", "logic"}),
+    (add_parameter_units, {*_OF_LAYERS, *_OF_LAW, "member", "logic"}),
 )
 _NOT_READ_BY_RULES = {
     "test",
@@ -75,7 +79,7 @@ def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, fol
     if failed - _NOT_READ_BY_RULES:
         raise locator.refusal(faults)
     spec = migrated(_spec_of(draft, locator, folder), format_of(syntax))
-    faults += [fault for rule in RULES for fault in rule(spec, draft)]
+    faults += [fault for rule in (*RULES, formula_faults) for fault in rule(spec, draft)]
     if faults:
         raise locator.refusal(faults)
     return spec

@@ -17,7 +17,7 @@ from nnspec.ir.network import Matrix
 from nnspec.ir.spec import File, Folds, Generated, Rows, Share, Weighing
 from nnspec.ir.spelling import write_text
 from nnspec.language.draft import Draft
-from nnspec.language.formulas import truth_of
+from nnspec.language.formulas import formula_of, truth_of
 from nnspec.language.grammar import Node
 from nnspec.language.matrices import divided, rows_of
 from nnspec.language.tokens import Fault, Token, shown, unknown
@@ -41,6 +41,7 @@ from nnspec.language.values import (
     text_of,
     whole_of,
 )
+from nnspec.maths.formula import Formula
 from nnspec.support.limits import GENERATED_ROWS, POLYNOMIAL_DEGREE, POLYNOMIAL_TERMS
 from nnspec.support.wording import plural
 
@@ -131,11 +132,20 @@ def polynomial(draft: Draft, degree: Token, *scaling: Any) -> None:
     )
 
 
-def decide(draft: Draft, label: Token, *words: Token) -> None:
+def decide(draft: Draft, *parts: Token) -> None:
+    *output, label = (each for each in parts[:2] if each.type != "KEYWORD")
+    words, name = parts[len(output) + 1 :], output[0].plain if output else None
+    earlier = draft.columns.get("decisions", ())
+    if any((each.output or "").casefold() == (name or "").casefold() for each in earlier):
+        raise Fault(
+            "`decide` is given twice for one output",
+            parts[0],
+            'name each output, as in `decide churn "yes" above 0.2`',
+        )
     allowed = {"above": _PROBABILITY, "recall": SHARE, "cost": _MISS_COST}
     rules = zip(words[::2], words[1::2], strict=True)
     figures = {rule.word: number_in(allowed[rule.word], figure, rule) for rule, figure in rules}
-    draft.columns["decision"] = Decision(label.plain, **figures)
+    draft.columns["decisions"] = (*earlier, Decision(label.plain, output=name, **figures))
 
 
 def _range(low: Token, high: Token) -> tuple[float, float]:
@@ -193,20 +203,24 @@ _COLUMN_FIELDS: dict[str, Callable[..., Any]] = {
     "range": _range,
     "rising": lambda: True,
 }
+_EXCLUSIVE = {"quantity": "kind", "categories": "kind", "increasing": "trend", "decreasing": "trend"}
 
 
-def column(draft: Draft, reference: Token, *options: Node) -> None:
+def column(draft: Draft, reference: Token, *options: Any) -> None:
     name = reference_of(reference)
     draft.statements.setdefault(f"column {name}", draft.current)
     fields = draft.described.setdefault(name, {})
     earlier = fields.get("format", UNKNOWN_FORMAT)  # a column may have several lines
     aliases, of_format = dict(earlier.aliases), {}
     for option in options:
+        if isinstance(option, Token) or option.data not in ("column_option", "encoding"):
+            fields["formula"] = _computed(draft, reference, option, "formula" in fields)
+            continue
         keyword, *values = option.children
         word = keyword.word
-        setting = "kind" if word in ("quantity", "categories") else word
+        setting = _EXCLUSIVE.get(word, word)
         if draft.options.setdefault((name, setting), keyword) is not keyword and word != "alias":
-            what = "kind" if setting == "kind" else f"`{word}`"
+            what = setting if word in _EXCLUSIVE else f"`{word}`"
             raise Fault(f"this column's {what} is given twice", keyword, "remove one")
         if word == "fill" and len(values) > 1:
             fields["part"] = _part(*values)
@@ -214,6 +228,8 @@ def column(draft: Draft, reference: Token, *options: Node) -> None:
             fields[word] = _COLUMN_FIELDS[word](*values)
         elif word in _FORMAT_FIELDS:
             of_format[word] = _FORMAT_FIELDS[word](*values)
+        elif setting == "trend":
+            fields["trend"] = word
         elif setting == "kind":
             fields.update(kind=word, categories=distinct(values[0].children, text_of) if values else None)
         elif word == "alias":
@@ -225,6 +241,19 @@ def column(draft: Draft, reference: Token, *options: Node) -> None:
         else:
             fields["encodings"] = (*fields.get("encodings", ()), _clause(draft, word, values))
     fields["format"] = earlier._replace(aliases=tuple(aliases.items()), **of_format)
+
+
+def _computed(draft: Draft, name: Token, body: Node | Token, has_one: bool) -> Formula:
+    if has_one or name.type == "NUMBER":
+        raise Fault(
+            "a computed column has one formula, and a name of its own",
+            name,
+            "write it as in `column bmi = mass / height^2`",
+        )
+    formula = formula_of(body, name, draft.activations)
+    if not formula.variables:
+        raise Fault(f"{name} is the same in every row", name, "use other columns in its formula")
+    return formula
 
 
 def _clause(draft: Draft, keyword: str, values: list[Any]) -> EncodingClause:

@@ -15,6 +15,8 @@ from nnspec.ir.spec import Expectation
 from nnspec.language.syntax import Statement
 from nnspec.language.tokens import Token
 from nnspec.maths.activations import ACTIVATIONS, Activation
+from nnspec.maths.formula import Formula
+from nnspec.maths.laws import Parameter
 from nnspec.maths.logic import Boolean
 
 
@@ -67,12 +69,14 @@ class Draft:
     gates: dict[str, np.ndarray] = field(default_factory=dict)  # by upper-case name
     activations: dict[str, Activation] = field(default_factory=ACTIVATIONS.copy)  # by lower-case name
     logic: dict[str, NamedFormula] = field(default_factory=dict)
+    formulas: dict[str, Formula] = field(default_factory=dict)  # by output
+    parameters: dict[str, Parameter] = field(default_factory=dict)
     truth: NamedFormula | None = None
     frozen: dict[int, Token] = field(default_factory=dict)
     members: list[WrittenMember] = field(default_factory=list)
     errors: dict[str, Errors] = field(default_factory=dict)  # by output
 
-    # The first statement with each keyword, and for each "column NAME".
+    # The first statement with each keyword, and for each "column NAME", "formula NAME" and "parameter NAME".
     statements: dict[str, Statement] = field(default_factory=dict)
     current: Statement = field(init=False)  # the one being read
     options: dict[tuple[Reference, str], Token] = field(default_factory=dict)  # the keywords in `column`

@@ -118,7 +118,7 @@ def _touches(tokens: Sequence[Token], at: int) -> bool:
     if token in ("_COMMA", "_CLOSE", "_CLOSE_LIST", "POWER") or before in ("_OPEN", "_OPEN_LIST", "POWER"):
         return True
     if before == "SIGN":  # it touches its operand unless it stands between two
-        return tokens[at - 2].type not in ("UNSIGNED", "NAME", "_CLOSE")
+        return tokens[at - 2].type not in ("UNSIGNED", "NAME", "TEXT", "_CLOSE")
     return token == "_OPEN" and (before == "NAME" or (before, tokens[at - 1].word) == ("KEYWORD", "try"))
 
 

@@ -1,7 +1,7 @@
-"""A parsed formula -> an activation's Formula, or a Boolean formula."""
+"""A parsed formula -> the Formula of an activation, a loss, a column or an output; or a Boolean formula."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -51,7 +51,7 @@ def _refuse_ambiguous_chain(operators: list[Token]) -> None:
 def in_order_of_use(statements: Sequence[Statement]) -> Sequence[Statement]:
     """With each `activation` after those that it calls. Any that call each other are refused later."""
     definitions = [each for each in statements if each.keyword.word == "activation"]
-    if len(definitions) < 2:
+    if not definitions:
         return statements
     first = {each.tokens[1].word: index for index, each in reversed(list(enumerate(definitions)))}
     needs = {}
@@ -65,40 +65,55 @@ def in_order_of_use(statements: Sequence[Statement]) -> Sequence[Statement]:
     return [*ordered, *(each for each in statements if each.keyword.word != "activation")]
 
 
-def formula_of(
-    body: Node | Token, name: Token, variable: Token, activations: Mapping[str, Activation]
+def function_of(
+    body: Node | Token, name: Token, variables: Mapping[str, Token], activations: Mapping[str, Activation]
 ) -> Formula:
-    """`activations` are those that the formula may use, by lower-case name."""
+    """`variables` are those in the brackets after its name, each under the name that the formula gives it."""
+    (first, variable), *_ = variables.items()
+
+    def variable_of(token: Token) -> str:
+        for own, written in variables.items():
+            if token.word == written.word:
+                return own
+        if token.word in PRIMITIVES:
+            raise Fault(f"{token} is a function", token, f"write `{token.word}({variable.text})`")
+        usable = ", ".join(map(str, variables.values()))
+        fix = f"write `exp({variable.text})`" if token.word == "e" else f"use {usable}, `pi` and numbers"
+        raise Fault(f"{token} has no value here", token, fix)
+
+    formula = formula_of(body, name, activations, variable_of, {each.word for each in variables.values()})
+    if first not in formula.variables:
+        raise Fault(f"{name} does not depend on {variable}", name, f"use {variable} in its formula")
+    return formula
+
+
+def formula_of(
+    body: Node | Token,
+    name: Token,
+    activations: Mapping[str, Activation],
+    variable_of: Callable[[Token], str] = lambda token: token.plain,
+    taken: Collection[str] = (),
+) -> Formula:
+    """`activations` are those that it may use, by lower-case name. `taken` are words that name variables."""
     tape = Tape()
     stack: list[Term] = []
     work = 0
     for token, count in postfix(body):
         if count:
             stack[-count:] = [_apply(token, stack[-count:], activations)]
+        elif token.type == "UNSIGNED":
+            stack.append(tape.number(number_of(token)))
+        elif token.word == "pi" and "pi" not in taken:
+            stack.append(tape.number(math.pi))
         else:
-            stack.append(_leaf(token, variable, tape))
+            stack.append(tape.variable(variable_of(token)))
         used = activations.get(token.word) if count else None
         work += len(used.formula.steps) - 1 if used and used.formula else 1
         if work > FORMULA_PARTS:
             raise _too_long(name)
     formula = stack[0].formula()
-    if not any(step.operation == "variable" for step in formula.steps):
-        raise Fault(f"{name} does not depend on {variable}", name, f"use {variable} in its formula")
     _check_written_out(formula, name)
     return formula
-
-
-def _leaf(token: Token, variable: Token, tape: Tape) -> Term:
-    if token.type == "UNSIGNED":
-        return tape.number(number_of(token))
-    if token.word == variable.word:
-        return tape.variable("z")
-    if token.word == "pi":
-        return tape.number(math.pi)
-    if token.word in PRIMITIVES:
-        raise Fault(f"{token} is a function", token, f"write `{token.word}({variable.text})`")
-    fix = f"write `exp({variable.text})`" if token.word == "e" else f"use {variable}, `pi` and numbers"
-    raise Fault(f"{token} has no value here", token, fix)
 
 
 def _apply(token: Token, operands: list[Term], activations: Mapping[str, Activation]) -> Term:
@@ -121,7 +136,7 @@ def _apply(token: Token, operands: list[Term], activations: Mapping[str, Activat
     if len(operands) != count:
         fix = f"write `{name}({', '.join('abc'[:count])})`"
         raise Fault(f"{token} takes {plural(count, 'value')}, not {len(operands)}", token, fix)
-    if name in PRIMITIVES:
+    if name not in activations:
         return tape.apply(name, *operands)
     if (formula := activations[name].formula) is None:
         raise Fault(f"{token} needs a whole layer, not one value", token, "name it in `layers` instead")

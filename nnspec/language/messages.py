@@ -6,7 +6,7 @@ from nnspec.language.grammar import first_words, tables
 from nnspec.language.habits import OTHER_NAMES, habit_fault
 from nnspec.language.statements import STATEMENTS, example_fix, innermost
 from nnspec.language.syntax import QUOTES_FIX, Broken, Syntax
-from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, either, one_of, shown, unknown
+from nnspec.language.tokens import PLAIN_SIGNS, Fault, Token, either, has_arithmetic, one_of, shown, unknown
 
 # A rule -> what to call its keywords, where any of them may come next.
 _RULES = {
@@ -108,6 +108,7 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
     last, plain = broken.tokens[-1], found.plain
     touches = last.end == found.start
     in_formula = any(each.word in ("activation", "logic", "truth") for each in broken.tokens[:2])
+    in_formula = in_formula or has_arithmetic(broken.tokens)
     digits = re.match(r".\d+", ahead)
     if plain == "," and touches and last.type == "NUMBER" and digits:
         after = Token("NUMBER", digits[0], found.start)
@@ -132,7 +133,7 @@ def _misspelling(broken: Broken, found: Token, ahead: str) -> Fault | None:
         cause = f"this {found} closes no bracket of its kind"
         return None if opened else Fault(cause, found, "check that the brackets match")
     if plain == "//" or (len(plain) == 1 and not plain.isalnum() and plain not in "_,|=<>()[]{}+-*/^"):
-        is_logic = in_formula and broken.tokens[0].word != "activation"
+        is_logic = in_formula and not has_arithmetic(broken.tokens) and broken.tokens[0].word != "activation"
         fix = "the operators are NOT, AND, NAND, XOR, XNOR, OR and NOR" if is_logic else QUOTES_FIX
         fix, meant = _STRAY_FIXES.get(plain, (fix, None))
         return Fault(f"{found} has no meaning here", found, fix, meant=meant)

@@ -22,7 +22,14 @@ from nnspec.ir.spec import (
     Figure,
 )
 from nnspec.language.draft import Draft, Units, WrittenLayer, WrittenMember, WrittenWeights
-from nnspec.language.formulas import boolean_of, boolean_text, check_table_size, formula_of, truth_of
+from nnspec.language.formulas import (
+    boolean_of,
+    boolean_text,
+    check_table_size,
+    formula_of,
+    function_of,
+    truth_of,
+)
 from nnspec.language.grammar import Node, first_words
 from nnspec.language.matrices import divided, matrix_of
 from nnspec.language.syntax import Statement
@@ -30,8 +37,10 @@ from nnspec.language.tokens import Fault, Token, one_of, unknown
 from nnspec.language.values import (
     BELOW_ONE,
     NOT_NEGATIVE,
+    PART,
     POSITIVE,
     SHARE,
+    Range,
     cell_of,
     distinct,
     figure_of,
@@ -45,13 +54,23 @@ from nnspec.language.values import (
 )
 from nnspec.maths.activations import ACTIVATIONS, Activation
 from nnspec.maths.formula import PRIMITIVES
+from nnspec.maths.laws import NET, Parameter
 from nnspec.maths.logic import GATES, truth_values, variables_of
 from nnspec.maths.losses import LOSSES, Loss
-from nnspec.support.limits import MEMBERS, WEIGHTS
+from nnspec.support.limits import MEMBERS, PARAMETERS, WEIGHTS
 from nnspec.support.wording import plural
 
 # Of the options of `train`. The others that take a number count something.
 _RANGES = {"rate": POSITIVE, "momentum": BELOW_ONE, "decay": NOT_NEGATIVE, "smoothing": BELOW_ONE}
+_LOSS_SETTINGS = {
+    "huber": (POSITIVE, "the threshold"),
+    "tweedie": (
+        Range(lambda power: 1 < power < 2, "between 1, which is `poisson`, and 2, which is `gamma`"),
+        "the power",
+    ),
+    "quantile": (PART, "the quantile"),
+}
+_MAY_BE_REDEFINED = ("atan", "log1p")  # a model of format 2 may have its own
 
 
 def layers(draft: Draft, *tokens: Token) -> None:
@@ -118,8 +137,26 @@ def gate(draft: Draft, token: Token, matrix: Token) -> None:
 
 def activation(draft: Draft, token: Token, variable: Token, body: Node | Token) -> None:
     name = token.word
-    _check_new(token, name in (*ACTIVATIONS, *PRIMITIVES, "pi", "auto", "try"), name in draft.activations)
-    draft.activations[name] = Activation(token.plain, formula_of(body, token, variable, draft.activations))
+    is_built_in = name in (*ACTIVATIONS, *PRIMITIVES, "pi", "auto", "try") and name not in _MAY_BE_REDEFINED
+    _check_new(token, is_built_in, name in draft.activations)
+    draft.activations[name] = Activation(
+        token.plain, function_of(body, token, {"z": variable}, draft.activations)
+    )
+
+
+def formula(draft: Draft, output: Token, body: Node | Token) -> None:
+    _check_new(output, False, output.plain in draft.formulas)
+    draft.statements[f"formula {output.plain}"] = draft.current
+    draft.formulas[output.plain] = formula_of(body, output, draft.activations)
+
+
+def parameter(draft: Draft, name: Token, start: Token, *error: Token) -> None:
+    _check_new(name, name.word == "pi" or bool(NET.fullmatch(name.word)), name.plain in draft.parameters)
+    if len(draft.parameters) == PARAMETERS:
+        raise Fault(f"a formula may have at most {PARAMETERS} parameters", name, "let `net` learn the rest")
+    draft.statements[f"parameter {name.plain}"] = draft.current
+    size = number_in(NOT_NEGATIVE, error[1], "`error`") if error else None
+    draft.parameters[name.plain] = Parameter(name.plain, number_of(start), size)
 
 
 def logic(draft: Draft, name: Token, body: Node | Token) -> None:
@@ -189,11 +226,18 @@ def _option(name: str, value: Token | None = None) -> float | str:
     return whole_of(value, f"`{name}`", most=MEMBERS if name == "average" else 10**9)
 
 
-def loss(draft: Draft, name: Token, threshold: Token | None = None) -> None:
-    default = LOSSES[name.word].default_setting
-    draft.network["loss"] = Loss(
-        name.word, number_in(POSITIVE, threshold, "the threshold") if threshold else default
-    )
+def loss(draft: Draft, name: Token, *parts: Any) -> None:
+    if name.type == "NAME":
+        h, y, body = parts
+        distinct([h, y], lambda token: token.word)
+        draft.network["loss"] = Loss(
+            name.plain, own=function_of(body, name, {"h": h, "y": y}, draft.activations)
+        )
+    elif parts:
+        allowed, what = _LOSS_SETTINGS[name.word]
+        draft.network["loss"] = Loss(name.word, number_in(allowed, parts[0], what))
+    else:
+        draft.network["loss"] = Loss(name.word, LOSSES[name.word].default_setting)
 
 
 def regularize(draft: Draft, *words: Token) -> None:

@@ -17,7 +17,7 @@ from nnspec.language.draft import Draft, NamedFormula, Units, WrittenLayer, Writ
 from nnspec.language.formulas import check_table_size
 from nnspec.language.matrices import TOO_MANY_WEIGHTS
 from nnspec.language.tokens import Fault, Token, shown, unknown
-from nnspec.maths.activations import SIGMOID, SOFTMAX, Activation
+from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, Activation
 from nnspec.maths.logic import GATES, Circuit, gate_weights, input_rows, truth_values, variables_of
 from nnspec.support.limits import WEIGHTS
 from nnspec.support.wording import plural
@@ -37,6 +37,9 @@ def build_layers(draft: Draft) -> None:
     sizes = [layer.size for layer in draft.layers]
     if sizes[0] is None and isinstance(weights[0].start, list):
         sizes[0] = _infer_inputs(weights[0].start, draft)
+    law = draft.network.get("law")
+    if law:
+        sizes[-1] = len(law.nets)
     if sizes[-1] is None and isinstance(weights[-1].start, list):
         sizes[-1] = _unit_count(weights[-1].start)
     _check_weight_count(sizes, draft.token("layers"))
@@ -47,6 +50,9 @@ def build_layers(draft: Draft) -> None:
         last = number == len(weights)
         open_output = last and isinstance(start, Random | Zeros)
         activation = _activation(written, draft)
+        if last and law:
+            _check_nets(written, activation, len(law.nets))
+            activation = LINEAR
         if activation is None and not open_output:
             activation = SIGMOID
         if activation is SOFTMAX:
@@ -83,6 +89,12 @@ def _activation(layer: WrittenLayer, draft: Draft) -> Activation | None:
     if token.word not in draft.activations:
         raise unknown(f"{token} is not an activation", token, draft.activations)
     return draft.activations[token.word]
+
+
+def _check_nets(layer: WrittenLayer, activation: Activation | None, nets: int) -> None:
+    if layer.size not in (None, nets) or activation not in (None, LINEAR):
+        cause = f"`formula` takes {plural(nets, 'linear output')} from the network"
+        raise Fault(cause, layer.activation or layer.token, f"end `layers` with `{nets} linear` or `auto`")
 
 
 def _check_softmax(layer: WrittenLayer, size: int | None, last: bool) -> None:

@@ -23,7 +23,7 @@ def _loss_suits_output(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     output = network.layers[-1].activation if network.layers else None
     loss = network.loss
     allowed = loss.rules.activations if loss else None
-    if loss and output and allowed and output not in allowed:
+    if loss and output and allowed and output not in allowed and not network.law:
         needs = "probabilities" if loss.rules.targets == (0, 1) else "other values"
         cause = f"`{loss.name}` needs {needs}, which `{output.name}` does not give"
         names = " or ".join(f"`{each.name}`" for each in allowed)
@@ -91,7 +91,8 @@ def _options_suit_columns(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     uses.update(dict.fromkeys(columns.outputs, "output"))
     for column in columns.described:
         for conflict in stated_conflicts(column, uses.get(column.name), learns, shown(str(column.name))):
-            yield Fault(conflict.cause, draft.options[column.name, str(conflict.word)], conflict.fix)
+            place = draft.options.get((column.name, str(conflict.word))) or draft.token(conflict.keyword)
+            yield Fault(conflict.cause, place, conflict.fix)
 
 
 def _sizes_are_within_limits(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
@@ -124,7 +125,7 @@ def _settings_have_an_effect(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
 def _sizes_suit_columns(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     """A column of categories may take several units, so only some differences are faults yet."""
     network, columns, data = spec.network, spec.columns, spec.sources.data
-    if not draft.layers or spec.trained or columns.polynomial:
+    if not draft.layers or spec.trained or columns.polynomial or spec.has_formulas:
         return
     sides = [
         ("input", columns.inputs, network.inputs, draft.layers[0].token),
@@ -158,7 +159,7 @@ def _takes_whole_rows(spec: SpecIR) -> bool:
 
 def _names_suit_rows(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     data, columns = spec.sources.data, spec.columns
-    if not isinstance(data, Rows) or not _takes_whole_rows(spec):
+    if not isinstance(data, Rows) or not _takes_whole_rows(spec) or spec.has_formulas:
         return
     for side, names, row in (
         ("input", columns.inputs, data.inputs[0]),
@@ -184,6 +185,8 @@ def _expectations_suit_network(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
 
 def _row_faults(row: ExpectRow, written: list[Token], spec: SpecIR) -> Iterator[Fault]:
     network, columns = spec.network, spec.columns
+    if spec.has_formulas:  # the data says which columns a row has
+        return
     numeric = not any(isinstance(cell, str) for cell in row.inputs) and not (
         columns.described or columns.polynomial
     )

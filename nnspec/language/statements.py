@@ -50,6 +50,8 @@ _COLUMN = {
     "zone": Usage('column sold zone "+09:00"', "The offset from UTC of its times that name none."),
     "of": Usage('column month fill "month" of sold', "Fills a missing cell with a part of the row's date."),
     "rising": Usage("column week rising", "New rows are later, so a value above its range is not flagged."),
+    "increasing": Usage("column dose increasing", "The prediction never falls as this input grows."),
+    "decreasing": Usage("column price decreasing", "The prediction never rises as this input grows."),
     "fill": Usage("column age fill 29.5", "What takes the place of a missing cell."),
     "center": Usage("column age center 40", "The network sees u = (value - center) / scale."),
     "scale": Usage("column age scale 12", "The network sees u = (value - center) / scale."),
@@ -108,6 +110,19 @@ STATEMENTS = {
         "Builds the layers and weights for one output from a Boolean formula.",
         repeatable=True,
     ),
+    "formula": Form(
+        model.formula,
+        "formula claims = years * exp(net)",
+        "An output as a formula of columns, parameters and the network's linear output, `net`.",
+        repeatable=True,
+    ),
+    "parameter": Form(
+        model.parameter,
+        "parameter b1 = 500",
+        "A learned number for `formula`, and where it starts.",
+        {"error": Usage("parameter b1 = 238.9 error 2.7", "The standard error that training found.")},
+        repeatable=True,
+    ),
     "member": Form(
         model.member,
         "member 50% { layers 1 -> 1; weights [0 1] }",
@@ -137,13 +152,23 @@ STATEMENTS = {
     "outputs": Form(data.role, "outputs y", "The output columns. The default is the last one."),
     "ignore": Form(data.role, "ignore id", "Columns to leave out."),
     "column": Form(
-        data.column, "column pclass categories", "Describes one column.", _COLUMN, repeatable=True
+        data.column,
+        "column pclass categories",
+        "Describes one column, or computes it from others.",
+        _COLUMN,
+        repeatable=True,
     ),
     "scale": Form(data.scale, "scale auto", "How quantities are scaled: `auto`, `standard` or `none`."),
     "polynomial": Form(
         data.polynomial, "polynomial 6", "The inputs become their products up to this degree."
     ),
-    "decide": Form(data.decide, 'decide "yes" above 0.2', "When a class is predicted.", _DECIDE),
+    "decide": Form(
+        data.decide,
+        'decide "yes" above 0.2',
+        "When a class is predicted. An output's name may come first.",
+        _DECIDE,
+        repeatable=True,
+    ),
     "train": Form(
         model.train,
         "train gd rate 0.5 epochs 1000",
@@ -154,7 +179,13 @@ STATEMENTS = {
         model.loss,
         "loss squared",
         "What one row's error costs.",
-        {"huber": Usage("loss huber 1", "Squared up to this threshold, and absolute beyond it.")},
+        {
+            "huber": Usage("loss huber 1", "Squared up to this threshold, and absolute beyond it."),
+            "poisson": Usage("loss poisson", "For counts."),
+            "gamma": Usage("loss gamma", "For amounts above 0, whose errors grow with their size."),
+            "tweedie": Usage("loss tweedie 1.5", "For amounts that are often exactly 0."),
+            "quantile": Usage("loss quantile 90%", "Predicts the value that this share of rows is under."),
+        },
     ),
     "regularize": Form(model.regularize, "regularize l2 1", "The penalty lambda on the weights, or `auto`."),
     "dropout": Form(model.dropout, "dropout 20%", "Drops this share of the hidden units in training."),

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec.language.grammar import Choices, Node, Parser, choices_in, first_words, matcher
 from nnspec.language.matrices import matrix_at, plain_rows_at
-from nnspec.language.tokens import MOST_FAULTS, Fault, Token, plain_spelling
+from nnspec.language.tokens import MOST_FAULTS, Fault, Token, has_arithmetic, plain_spelling
 from nnspec.support.limits import EXPRESSION_DEPTH, FORMULA_PARTS, MEMBERS, ROW_PARTS
 
 TOO_LONG = f"written out in full, this formula has more than {FORMULA_PARTS:,} parts"
@@ -162,7 +162,7 @@ def _check_size(tokens: list[Token], depth: int) -> None:
     if depth > EXPRESSION_DEPTH:
         cause = f"brackets are nested more than {EXPRESSION_DEPTH} deep"
         raise Fault(cause, tokens[-1], "write the formula with fewer brackets inside one another")
-    if keyword.word in ("activation", "logic") or tokens[1].word == "truth":
+    if keyword.word in ("activation", "logic") or has_arithmetic(tokens) or tokens[1].word == "truth":
         raise Fault(TOO_LONG, keyword, "use a simpler formula")
     most = _MOST_LISTED if keyword.word in ("header", "inputs", "outputs", "ignore") else ROW_PARTS
     if len(tokens) > most:

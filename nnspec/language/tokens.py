@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nnspec.support.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
@@ -135,3 +135,9 @@ class Locator:
         stop = text.find(line_end, offset)
         self._stop = len(text) if stop < 0 else stop
         self._line = text[self._start : self._stop].removesuffix("\r")
+
+
+def has_arithmetic(statement: Sequence[Token]) -> bool:
+    """Whether a formula of numbers has begun among these tokens."""
+    may_have = statement[0].word in ("activation", "formula", "column", "loss")
+    return may_have and any(token.type == "_EQUALS" for token in statement)

@@ -20,6 +20,13 @@ class Activation:
     def built_in(self) -> bool:
         return ACTIVATIONS.get(self.name) == self
 
+    @property
+    def never_falls(self) -> bool:
+        """As far as some thousands of points show."""
+        sizes = np.geomspace(1e-4, 1e12, 8000)
+        values = self.of(np.array([*-sizes[::-1], 0, *sizes]))
+        return self.formula is not None and bool((values[1:] >= values[:-1] - 1e-15).all())
+
     def of(self, z: np.ndarray) -> np.ndarray:
         """Its values in float64, for z with the units along its last axis."""
         if self.formula is not None:
@@ -53,6 +60,8 @@ SIGMOID = _define("sigmoid", lambda z: z.apply("sigmoid"), (0, 1), _logit)
 TANH = _define("tanh", lambda z: z.apply("tanh"), (-1, 1))
 RELU = _define("relu", lambda z: z.apply("max", 0), (0, float("inf")))
 LINEAR = _define("linear", lambda z: z, inverse=np.asarray)
+EXP = _define("exp", lambda z: z.apply("exp"), (0, float("inf")), lambda h: np.log(np.maximum(h, 1e-9)))
+SOFTPLUS = _define("softplus", lambda z: z.apply("softplus"), (0, float("inf")))
 STEP = _define("step", lambda z: z.apply("step"), (0, 1))
 SOFTMAX = Activation("softmax", None, (0, 1), _log)
 
@@ -63,7 +72,8 @@ ACTIVATIONS = {
         TANH,
         RELU,
         _define("leaky_relu", lambda z: z.apply("max", z * LEAK)),
-        _define("softplus", lambda z: z.apply("softplus"), (0, float("inf"))),
+        SOFTPLUS,
+        EXP,
         _define("silu", lambda z: z * z.apply("sigmoid")),
         LINEAR,
         STEP,

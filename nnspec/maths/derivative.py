@@ -13,6 +13,8 @@ _DERIVATIVES: dict[str, Callable[[Term, Term], Term]] = {
     "sqrt": lambda x, f: x.tape.number(0.5) / f,
     "exp": lambda x, f: f,
     "log": lambda x, f: x.tape.number(1) / x,
+    "log1p": lambda x, f: x.tape.number(1) / (x + 1),
+    "atan": lambda x, f: x.tape.number(1) / (x * x + 1),
     "sin": lambda x, f: x.apply("cos"),
     "cos": lambda x, f: -x.apply("sin"),
     "erf": lambda x, f: (-(x * x)).apply("exp") * (2 / math.sqrt(math.pi)),
@@ -28,7 +30,7 @@ _PARTIALS: dict[str, Callable[[Term, Term, Term], tuple[Term | float, Term | flo
     "sub": lambda a, b, f: (1, -1),
     "mul": lambda a, b, f: (b, a),
     "div": lambda a, b, f: (a.tape.number(1) / b, -(f / b)),
-    "pow": lambda a, b, f: (b * a.apply("pow", b - 1), f * a.apply("log")),
+    "pow": lambda a, b, f: (b * a.apply("pow", b - 1), f.apply("abs").apply("pick", f * a.apply("log"), 0)),
 }
 
 # These can have an infinite derivative where their value is finite.
@@ -46,15 +48,14 @@ _SWITCHES: dict[str, Callable[..., Term]] = {
 
 def _copy(formula: Formula) -> tuple[Tape, list[Term]]:
     tape = Tape()
-    names = [str(step.value) for step in formula.steps if step.operation == "variable"]
-    return tape, formula.fold_all(tape.table(), **{name: tape.variable(name) for name in names})
+    return tape, formula.fold_all(tape.table(), {name: tape.variable(name) for name in formula.variables})
 
 
 def derivative(formula: Formula, variable: str) -> Formula:
     tape, terms = _copy(formula)
     zero, one = tape.number(0), tape.number(1)
 
-    piecewise = any(step.operation in _SWITCHES for step in formula.steps)
+    may_be_flat = len(formula.variables) > 1 or any(step.operation in _SWITCHES for step in formula.steps)
 
     def chain(outer: Term | float, inner: Term, operation: str) -> Term:
         outer = outer if isinstance(outer, Term) else tape.number(outer)
@@ -62,8 +63,9 @@ def derivative(formula: Formula, variable: str) -> Formula:
             return zero
         if one in (outer, inner):
             return inner if outer == one else outer
-        # Where the inner part is flat, as max(z, 0) is below 0, an infinite outer one must not give NaN.
-        guarded = piecewise and operation in _STEEP
+        # Where the inner part is flat, as max(z, 0) is below 0 and x / b is at x = 0, an infinite outer one
+        # must not give NaN.
+        guarded = may_be_flat and operation in _STEEP
         return inner.apply("abs").apply("pick", outer * inner, 0) if guarded else outer * inner
 
     def plus(left: Term, right: Term) -> Term:

@@ -6,7 +6,7 @@ Every back end (vector code, NumPy, text, LaTeX, C, ONNX) is one table over PRIM
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 # Name -> number of operands. step(x) is 1 where x >= 0. pick(c, a, b) is a where c > 0, else b.
 PRIMITIVES = {
-    **dict.fromkeys(("neg", "abs", "sqrt", "exp", "log", "sin", "cos", "erf"), 1),
+    **dict.fromkeys(("neg", "abs", "sqrt", "exp", "log", "log1p", "sin", "cos", "atan", "erf"), 1),
     **dict.fromkeys(("sigmoid", "tanh", "softplus", "step"), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "pow", "max", "min"), 2),
     "pick": 3,
@@ -36,11 +36,27 @@ class Formula:
 
     steps: tuple[Step, ...]
 
-    def fold(self, table: Mapping[str, Callable[..., Any]], **variables: Any) -> Any:
-        """Evaluate with `table`, which has an entry for each primitive and for "number"."""
-        return self.fold_all(table, **variables)[-1]
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """In order of first use."""
+        return tuple(str(step.value) for step in self.steps if step.operation == "variable")
 
-    def fold_all(self, table: Mapping[str, Callable[..., Any]], **variables: Any) -> list[Any]:
+    def with_values(self, values: Mapping[str, Formula | str]) -> Formula:
+        """With a formula, or another name, in the place of each of these variables."""
+        tape = Tape()
+        terms = {
+            name: tape.variable(value)
+            if isinstance(value := values.get(name, name), str)
+            else tape.copy(value)
+            for name in self.variables
+        }
+        return self.fold_all(tape.table(), terms)[-1].formula()
+
+    def fold(self, table: Mapping[str, Callable[..., Any]], /, **variables: Any) -> Any:
+        """Evaluate with `table`, which has an entry for each primitive and for "number"."""
+        return self.fold_all(table, variables)[-1]
+
+    def fold_all(self, table: Mapping[str, Callable[..., Any]], variables: Mapping[str, Any]) -> list[Any]:
         results: list[Any] = []
         for operation, operands, value in self.steps:
             if operation == "variable":
@@ -68,6 +84,9 @@ class Tape:
     def apply(self, operation: str, *operands: Term | float) -> Term:
         terms = [each if isinstance(each, Term) else self.number(each) for each in operands]
         return self._record(Step(operation, tuple(term.index for term in terms)))
+
+    def copy(self, formula: Formula) -> Term:
+        return formula.fold(self.table(), **{name: self.variable(name) for name in formula.variables})
 
     def table(self) -> dict[str, Callable[..., Term]]:
         """A table for `Formula.fold` that copies the formula onto this tape."""
@@ -128,18 +147,38 @@ class Term:
         return Formula(tuple(steps))
 
 
+class Formulas:
+    """Several, whose shared parts are worked out once."""
+
+    def __init__(self, formulas: Sequence[Formula]) -> None:
+        tape = Tape()
+        self._places = [tape.copy(each).index for each in formulas]
+        self._all = Formula(tuple(tape.steps))
+
+    def fold(self, table: Mapping[str, Callable[..., Any]], variables: Mapping[str, Any]) -> list[Any]:
+        results = self._all.fold_all(table, variables)
+        return [results[place] for place in self._places]
+
+    def evaluate(self, variables: Mapping[str, Any]) -> list[np.ndarray]:
+        """A result has the shape of the variables that it uses."""
+        with np.errstate(all="ignore"):
+            return self.fold(NUMPY, variables)
+
+
 def formula_of(build: Callable[..., Term], *names: str) -> Formula:
     tape = Tape()
     return build(*map(tape.variable, names)).formula()
 
 
-_NUMPY: dict[str, Callable[..., Any]] = {
+NUMPY: dict[str, Callable[..., Any]] = {
     "number": np.float64,
     "neg": np.negative,
     "abs": np.abs,
     "sqrt": np.sqrt,
     "exp": np.exp,
     "log": np.log,
+    "log1p": np.log1p,
+    "atan": np.arctan,
     "sin": np.sin,
     "cos": np.cos,
     "erf": np.vectorize(math.erf, otypes=[float]),
@@ -158,10 +197,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(formula: Formula, **variables: ArrayLike) -> np.ndarray:
+def evaluate(formula: Formula, /, **variables: ArrayLike) -> np.ndarray:
     arrays = {name: np.asarray(value, np.float64) for name, value in variables.items()}
     with np.errstate(all="ignore"):
-        result = formula.fold(_NUMPY, **arrays)
+        result = formula.fold(NUMPY, **arrays)
     shape = np.broadcast_shapes(*{array.shape for array in arrays.values()})
     is_whole = isinstance(result, np.ndarray) and result.shape == shape  # unless a variable went unused
     return result if is_whole else np.broadcast_to(result, shape)

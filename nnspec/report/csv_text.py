@@ -38,6 +38,11 @@ def number_cells(values: np.ndarray) -> pa.Array:
     return from_numpy(values).cast(pa.string())
 
 
+def cells_with_blanks(values: np.ndarray) -> pa.Array:
+    """NaN is an empty cell."""
+    return pc.replace_substring(number_cells(values), "nan", "")
+
+
 def label_cells(labels: Sequence[str], indices: np.ndarray) -> pa.Array:
     return text_cells(from_strings(labels)).take(from_numpy(indices))
 

@@ -69,9 +69,9 @@ def purpose(result: Result) -> str:
         for each in outputs
     ]
     words = f"Predicts {listing(names)} from {plural(len(pipeline.inputs), 'column')}."
-    decision = pipeline.decision
-    if decision and decision.above is not None:
-        words += f" It says {quoted(decision.label)} from a probability of {_percent(decision.above)} up."
+    for decision in (each for each in pipeline.decisions if each.above is not None):
+        subject = f"For {abridged(decision.output, LONGEST_NAME)}, it" if decision.output else "It"
+        words += f" {subject} says {quoted(decision.label)} from a probability of {_percent(decision.above or 0)} up."
     return words
 
 
@@ -112,7 +112,10 @@ def _thresholds(
 ) -> Iterator[Section]:
     chances = probabilities(output, rows.values)[:, positive]
     label = quoted(abridged(output.labels[positive]))
-    curve, decision = trade_off(chances, actual, rows.weights), result.model.pipeline.decision
+    curve, decision = (
+        trade_off(chances, actual, rows.weights),
+        result.model.pipeline.decision_on(output.name, output.labels),
+    )
     own = decision.above if decision and decision.above is not None else 0.5
     reaching = curve.thresholds[curve.recall.searchsorted([0.5, 0.7, 0.8, 0.9, 0.95])]
     table = [["from", "flags", "catches", "recall", "precision"]]

@@ -26,7 +26,7 @@ from nnspec.report.scores import (
     scored_rows,
     title_of,
 )
-from nnspec.report.sections import advice_on, gate_blocks, truth_blocks, verdict_lines
+from nnspec.report.sections import advice_on, formula_blocks, gate_blocks, truth_blocks, verdict_lines
 from nnspec.results.result import Result
 from nnspec.support.version import VERSION
 
@@ -46,7 +46,12 @@ def page(
 ) -> str:
     """A table's page is laid out for the person who decides, and any other for a student of the network."""
     rows = scored_rows(result)
-    network = Section("Network", [diagram.block(), Caption(_DIAGRAM_KEY)])
+    drawing: list[Block] = (
+        [] if result.model.members[0].network.is_curve else [diagram.block(), Caption(_DIAGRAM_KEY)]
+    )
+    network = Section(
+        "Formula" if result.model.pipeline.law else "Network", [*formula_blocks(result.final_model), *drawing]
+    )
     if rows and decision.is_of_table(result) and np.isfinite(rows.values).all():
         opening, sections = _for_deciding(result, rows, network, _excerpt(spec_text))
         sections += sweep_plots

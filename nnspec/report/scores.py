@@ -40,7 +40,7 @@ _TITLES = {
 }
 _IN_UNITS = ("rmse", "mae", "max_error")
 _MOST_OUTPUTS = 8
-_WITH_BASELINE = ("accuracy", "rmse", "average_precision")  # in the terminal's table
+_WITH_BASELINE = ("accuracy", "rmse", "average_precision", "deviance")  # in the terminal's table
 _SMALL_MATRIX, _LARGEST_MATRIX = 12, 26  # classes
 _MOST_MISTAKES = 6
 _NOTHING_HELD_OUT = (
@@ -71,7 +71,7 @@ def title_of(measure: str) -> str:
 
 def figure(measure: str, value: float, output: Column | None = None) -> str:
     """An error takes the unit of its output."""
-    if measure in ("accuracy", "precision", "recall", "mape") and value < 1000:
+    if measure in ("accuracy", "precision", "recall", "mape", "coverage") and value < 1000:
         return f"{value:.2%}"
     if measure in ("auc", "r2", "f1", "average_precision") and abs(value) < 1000:
         return f"{value:.4f}"
@@ -127,7 +127,7 @@ def leads_with_recall(result: Result, output: int = 0) -> bool:
     if key is None or result.truth_table:
         return False
     _, scores, _ = each_output(result.scores[key], result.model.pipeline)[output]
-    return scores.has_rare_class or (scores.positive is not None and bool(result.model.pipeline.decision))
+    return scores.has_rare_class or (scores.positive is not None and bool(result.model.pipeline.decisions))
 
 
 def headlines(result: Result) -> list[str]:
@@ -174,6 +174,10 @@ def _of_classes(scores: Scores) -> str:
 
 
 def _of_quantity(scores: Scores, output: Column) -> str:
+    if scores.coverage is not None:
+        return f"{scores.coverage:.1%} of the true values are at or under their prediction."
+    if scores.deviance is not None and scores.baseline and scores.baseline.deviance is not None:
+        return f"its deviance is {_digits(scores.deviance)}, where always guessing the mean has {_digits(scores.baseline.deviance)}."
     words = f"it is off by {spell_difference(output, scores.mae or 0)} on average"
     if scores.baseline is None:
         return words + "."
@@ -189,6 +193,8 @@ def score_blocks(result: Result) -> list[Block]:
         is_rare = any(leads_with_recall(result, index) for index in range(min(count or 1, _MOST_OUTPUTS)))
         rare = ("average_precision", "recall", "precision", "f1") if is_rare else ()
         measures = (*rare, "accuracy", "log_loss", "auc", *QUANTITY_MEASURES)
+        if result.model.pipeline.loss:  # its own measures lead
+            measures = ("deviance", "coverage", "accuracy", "log_loss", "auc", "rmse", "mae", "r2")
         blocks.append(Abridged(_in_full(result, measures), _in_short(result, measures), is_large=True))
         if count > _MOST_OUTPUTS:
             blocks.append(Lines([left_out(f"and {plural(count - _MOST_OUTPUTS, 'more output')}")]))
@@ -276,6 +282,7 @@ def _held_out_lines(scores: Scores, pipeline: Pipeline) -> Iterator[str]:
         measure = (
             "rmse" if own.accuracy is None else "average_precision" if own.has_rare_class else "accuracy"
         )
+        measure = measure if own.deviance is None else "deviance"
         if found := sorted(fold.measures[measure] for fold in own.folds if measure in fold.measures):
             low, high = (figure(measure, each, column) for each in (found[0], found[-1]))
             yield (

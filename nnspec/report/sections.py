@@ -14,7 +14,13 @@ from nnspec.inference.gate_names import name_gates
 from nnspec.inference.truth_table import TruthTable, unit_names
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spec import File, Rows
-from nnspec.ir.writer import expect_statement, layers_statement, recipe_statements, sources_statements
+from nnspec.ir.writer import (
+    expect_statement,
+    formula_statements,
+    layers_statement,
+    recipe_statements,
+    sources_statements,
+)
 from nnspec.report.charts import cost_chart
 from nnspec.report.document import (
     Abridged,
@@ -58,7 +64,11 @@ def result_sections(result: Result) -> list[Block]:
     run = result.run
     return [
         Section("Columns", [Notes(result.columns)]),
-        Section("Network", [Code(_network_lines(result.model))]),
+        Section("Formula", formula_blocks(result.final_model)),
+        Section(
+            "Network",
+            [] if result.model.members[0].network.is_curve else [Code(_network_lines(result.model))],
+        ),
         Section("Choices", [Code(run.choices)] if run else []),
         Section("Training", _training_blocks(run) if run else []),
         Section("Scores", [*_headline_blocks(result), *score_blocks(result)]),
@@ -83,6 +93,17 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.2g} s" if seconds >= 0.01 else "under 0.01 s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def formula_blocks(model: ModelIR) -> list[Block]:
+    if not (law := model.pipeline.law):
+        return []
+    rows = [["parameter", "value", *([] if law.nets else ["standard error"])]]
+    for name, value, error in model.parameters:
+        rows.append(
+            [name, f"{value:.9g}", *([] if law.nets else ["unknown" if error is None else f"{error:.5g}"])]
+        )
+    return [Code(list(formula_statements(law))), *([TextTable(rows, left=[0])] if law.parameters else [])]
 
 
 def _network_lines(model: ModelIR) -> list[str]:

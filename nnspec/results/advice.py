@@ -36,6 +36,11 @@ def advise(result: Result) -> list[str]:
     """Nothing where there was no training, or where the numbers show no fault."""
     if result.run is None or result.run.interrupted or "train" not in result.scores:
         return []
+    if result.model.pipeline.law:  # the cures below are for a network alone
+        is_useless = (_share(result.scores["train"]) or 0) > 1 and bool(result.model.parameters)
+        return (
+            ["the formula fits worse than a constant; check it, and try other starts"] if is_useless else []
+        )
     count = len(result.scores["train"].outputs) or 1
     advisers = [_Adviser(result, index) for index in range(min(count, _MOST_OUTPUTS))]
     causes = list(max(advisers, key=lambda each: each.is_poor).broken_units())
@@ -51,11 +56,13 @@ def advise(result: Result) -> list[str]:
 
 
 def _error(scores: Scores | None) -> float | None:
-    """The share of wrong labels or, with none to predict, the mean squared error."""
+    """The share of wrong labels or, with none to predict, the deviance or the mean squared error."""
     if scores is None:
         return None
     if scores.accuracy is not None:
         return 1 - scores.accuracy
+    if scores.deviance is not None and scores.deviance >= 0:
+        return scores.deviance
     return None if scores.rmse is None else scores.rmse * scores.rmse
 
 
@@ -105,11 +112,15 @@ class _Adviser:
 
     def _figure(self, scores: Scores | None) -> str:
         assert scores
-        measure = "RMSE" if scores.accuracy is None else "accuracy"
+        measure = (
+            "accuracy" if scores.accuracy is not None else "RMSE" if scores.deviance is None else "deviance"
+        )
         return f"{'weighted ' * scores.is_weighted}{measure} {self._amount(scores)}"
 
     def _amount(self, scores: Scores | None) -> str:
         assert scores
+        if scores.accuracy is None and scores.deviance is not None:
+            return f"{scores.deviance:.4g}"
         if scores.accuracy is None:
             return spell_difference(self.column, scores.rmse or 0)
         return f"{scores.accuracy:.1%}"
@@ -223,28 +234,29 @@ class _Adviser:
     def _missed_class(self, key: str) -> Iterator[str]:
         scores = self.scores[key]
         if (
-            self.result.model.pipeline.decision
+            self.result.model.pipeline.decisions
             or scores.positive is None
             or (scores.recall or 0) >= _FAIR_RECALL
         ):
             return
-        recall, cost = (
-            decide_statement(Decision(scores.positive, **how)) for how in ({"recall": 0.8}, {"cost": 10.0})
+        decision = Decision(
+            scores.positive, output=str(self.column.name) if self.result.scores[key].outputs else None
         )
-        alone = "predicting it alone, with " * bool(
-            self.result.scores[key].outputs
-        )  # `decide` takes one output
+        recall, cost = (
+            decide_statement(replace(decision, recall=0.8)),
+            decide_statement(replace(decision, cost=10.0)),
+        )
         rows = "weighted " * scores.is_weighted + SETS[key]
         yield (
             f"it catches only {scores.recall:.0%} of the rare class on the {rows} rows, "
             f"yet it ranks them well (AUC {scores.auc:.2f}); "
-            f"try {alone}`{recall}`, or `{cost}` if a miss costs ten false alarms"
+            f"try `{recall}`, or `{cost}` if a miss costs ten false alarms"
         )
 
     def _constant(self, key: str) -> str | None:
         scores = self.scores[key]
         # Weighed classes and a threshold give up plain accuracy on purpose.
-        is_traded = self.stated.sources.weigh == Weighing() or self.stated.columns.decision
+        is_traded = self.stated.sources.weigh == Weighing() or self.stated.columns.decisions
         if (_share(scores) or 0) <= _NO_BETTER or is_traded:
             return None
         constant = "the mean" if scores.accuracy is None else "the commonest class"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nnspec.dataset import Dataset, Fitted, describe, fit_pipeline, initial_model, row_weights
 from nnspec.dataset.splits import copies_kept_together
 from nnspec.features.counts import CellCounts
+from nnspec.features.targets import refuse_outside_loss
 from nnspec.features.transforms import transform_of, transformed
 from nnspec.inference.cost import cost
 from nnspec.inference.drift import Drift
@@ -112,7 +113,7 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
             if table is (dataset.train or dataset.test) and _has_cost(table, model):
                 weights = row_weights(dataset, table) if name == "train" else None
                 examples = encoder.examples(table, model.precision, counts, weights)
-                features, total = examples.inputs, cost(model, examples)
+                features, total = examples.features, cost(model, examples)
             else:
                 features = encoder.features(table, model.precision, counts)
             values = encoder.values(predictor.from_features.outputs(features))
@@ -138,6 +139,8 @@ def _has_cost(table: Table, model: ModelIR) -> bool:
     """Not where a target has no logarithm, though the scores in the data's units still hold."""
     try:
         for column in model.pipeline.outputs:
+            if (loss := model.pipeline.loss) and loss.rules.targets:
+                refuse_outside_loss(table, column, loss)
             if transform_of(column):
                 transformed(table, column, numbers_of(table, column))
     except SpecError:

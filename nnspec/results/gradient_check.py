@@ -20,6 +20,8 @@ from nnspec.kernels.forward import Forward, layer_values
 from nnspec.kernels.threads import parallel_map
 from nnspec.maths.derivative import kinks
 from nnspec.maths.formula import Formula, evaluate
+from nnspec.train.bounds import bounds_of
+from nnspec.train.laws import scaled, with_usual_values
 
 # (unrolled indices, e) -> (differences, whether each nudge crossed a kink)
 Differences = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray]]
@@ -95,6 +97,12 @@ def rows_to_check(model: ModelIR, dataset: Dataset) -> Examples:
         weights = row_weights(dataset, table) if dataset.train else None
         return encoder.examples(table, "float64", weights=weights)
     random, sizes = np.random.default_rng(dataset.spec.recipe.seed), model.members[0].network.sizes
+    if law := model.pipeline.law:
+        inputs, wanted, given = (
+            0.1 + 0.8 * random.random((_MADE_UP_ROWS, len(each)))
+            for each in (range(sizes[0]), law.outputs, law.columns)
+        )
+        return Examples(inputs, wanted, given=given)
     targets = (
         random.integers(sizes[-1], size=_MADE_UP_ROWS) if sizes[-1] > 1 else random.random((_MADE_UP_ROWS, 1))
     )
@@ -105,8 +113,10 @@ def check_network(
     network: Network, recipe: Recipe, examples: Examples, epsilon: float = EPSILON, everything: bool = False
 ) -> GradientCheck:
     """Check the compiled backpropagation, in float64. Big jobs are sampled unless `everything` is set."""
-    theta = unroll(network.thetas)
     network = replace(network, precision="float64")
+    if network.law and network.loss:  # so that one nudge suits parameters of any size
+        network = scaled(network, with_usual_values(network.law, network.loss, examples))
+    theta = unroll(network.thetas)
     generator = np.random.default_rng(recipe.seed)
     rows_sampled = not everything and len(examples) > SAMPLED_ROWS
     if rows_sampled:
@@ -121,8 +131,10 @@ def check_network(
     objective = Objective(backprop, len(examples), network.shapes, penalty)
     if not network.biases:
         indices = indices[objective.penalised[indices] > 0]
-    if recipe.dropout:
-        differences = _with_dropout(network, objective, theta)
+    if bounds := bounds_of(network, None):
+        indices = indices[(bounds.low < bounds.high)[indices]]
+    if recipe.dropout or network.law:
+        differences = _by_whole_passes(network, objective, theta)
     else:
         differences = _stacked(network, objective, theta, examples.expanded(), smoothing)
     cost, gradient = objective.cost_and_gradient(theta)
@@ -213,9 +225,10 @@ def _one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Di
     return differences
 
 
-def _with_dropout(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
-    """Only the kernel knows its mask, so each nudge runs it whole, and kinks are told from the costs."""
-    if not (_loss_kinks(network) or any(_activation_kinks(network))):
+def _by_whole_passes(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
+    """Only the kernel knows a dropout mask or a law, so each nudge runs it whole. The costs tell the kinks."""
+    has_bent_law = network.law and any(map(kinks, network.law.formulas))
+    if not (has_bent_law or _loss_kinks(network) or any(_activation_kinks(network))):
         return _one_at_a_time(objective.cost, theta)
 
     def differences(indices: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:

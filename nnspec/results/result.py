@@ -10,6 +10,7 @@ from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import Scores
 from nnspec.inference.truth_table import TruthTable
 from nnspec.ir.model import ModelIR
+from nnspec.ir.network import Network
 from nnspec.results.verdict import Verdict
 from nnspec.support.diagnostics import SpecError
 from nnspec.support.findings import Finding
@@ -67,13 +68,17 @@ class Result:
     def as_dict(self) -> dict[str, Any]:
         """The object that --json prints, less its "spec"."""
         members = self.final_model.members
-        result: dict[str, Any] = {"ok": self.ok, "layers": list(members[0].network.sizes)}
+        result: dict[str, Any] = {"ok": self.ok, "layers": _sizes(members[0].network)}
         if len(members) > 1:
-            result["members"] = [
-                {"layers": list(each.network.sizes), "share": each.share} for each in members
-            ]
-        if decision := self.final_model.pipeline.decision:
-            result["decision"] = {"label": decision.label, "above": decision.above}
+            result["members"] = [{"layers": _sizes(each.network), "share": each.share} for each in members]
+        for decision in self.final_model.pipeline.decisions:
+            found = {"label": decision.label, "above": decision.above}
+            if decision.output:
+                result.setdefault("decisions", {})[decision.output] = found
+            else:
+                result["decision"] = found
+        if parameters := self.final_model.parameters:
+            result["parameters"] = {each.name: each.as_dict() for each in parameters}
         if self.cost is not None:
             result["cost"] = _finite(self.cost)
         if self.scores:
@@ -94,6 +99,10 @@ class Result:
         if check := self.gradient_check:
             result["gradcheck"] = check.as_dict()
         return result
+
+
+def _sizes(network: Network) -> list[int]:
+    return [] if network.is_curve else list(network.without_parameter_units().sizes)
 
 
 def _run_as_dict(run: Run) -> dict[str, Any]:

@@ -130,7 +130,9 @@ def run_sweep(
     started, workers = time.perf_counter(), workers or Workers()
     indices = _sample(grid, trials)
     shared = SharedFolds(map(amend, _valid_specs(grid, (0, *indices))), data)
-    measure, cache = measure_for(shared.whole), TrialCache(shared.whole)
+    if shared.measure == "deviance" and len({each.network.loss for each in _valid_specs(grid, indices)}) > 1:
+        shared.measure = measure_for(shared.whole, is_loss_swept=True)
+    measure, cache = shared.measure, TrialCache(shared.whole)
     finished = _Finished(cache)
 
     def dataset_of(index: int) -> Dataset:

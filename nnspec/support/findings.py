@@ -37,6 +37,7 @@ Kind = Literal[
     # Of its rows, and how they are split.
     "no_target",
     "no_weight",
+    "no_given",
     "group",
     "order",
     "runs",
@@ -62,6 +63,8 @@ Kind = Literal[
     "rising_cost",
     "threshold",
     "intervals",
+    "undetermined",
+    "no_spare_rows",
 ]
 
 

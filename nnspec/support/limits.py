@@ -13,6 +13,8 @@ SWEPT_VALUES = 1_000
 SWEEP_TRIALS = 10_000
 # J'J has weights^2 entries and each step factorises it, so past this lbfgs is always the better method.
 LM_WEIGHTS = 4_000
+PARAMETERS = 100
+DERIVATIVES = 100_000  # for one row: classes or quantities, times columns
 BINS = 256
 MEMBERS = 256
 POLYNOMIAL_DEGREE = 32

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.features.encoder import Encoder
-from nnspec.features.primitives import InputPrimitive, Ramps, Scaled
+from nnspec.features.primitives import InputPrimitive, Ramps, Scaled, owner_of
 from nnspec.ir.columns import Column, EncodingClause
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.kernels.examples import Examples, Expansion
@@ -36,8 +36,8 @@ def bins_for(dataset: Dataset, encoder: Encoder) -> Bins:
     features = encoder.features(table.take(sample_of(table.rows, len(table.columns))), "float32")
     values = (np.diff(np.sort(features, axis=0), axis=0) > 0).sum(axis=0) + 1
     counts: dict[str, int] = {}
-    for primitive, count in zip(encoder.lowered.inputs, values.tolist(), strict=True):
-        column = encoder.lowered.pipeline.inputs[primitive.columns[0]]
+    for primitive, count in zip(encoder.lowered.inputs, values.tolist(), strict=False):
+        column = encoder.lowered.pipeline.encoded[owner_of(primitive)]
         # Bins level off after the last row, and in order every new row comes after it.
         is_time = dataset.is_ordered and (column.clause("calendar") or (order and column.name == order.name))
         if isinstance(primitive, Scaled) and count > 2 and not column.clause("bins") and not is_time:
@@ -56,7 +56,7 @@ def with_bins(dataset: Dataset, bins: Bins) -> Dataset:
         count = bins.get(str(column.name))
         return column.with_clause(EncodingClause("bins", (count,))) if count else column
 
-    return replace(dataset, schema=replace(dataset.schema, inputs=tuple(map(binned, dataset.schema.inputs))))
+    return replace(dataset, schema=dataset.schema.with_each_input(binned))
 
 
 def with_fewer_bins(column: Column, bins: Bins, count: int) -> Column:
@@ -97,7 +97,7 @@ class CoarseBins:
             self._widths.append(count)
         self._sources, self._factors = np.concatenate(sources), np.concatenate(factors)
         self.units = sum(self._widths)
-        self.columns = np.array([primitives[place].columns[0] for place in self._kept])  # of each feature
+        self.columns = np.array([owner_of(primitives[place]) for place in self._kept])  # of each feature
 
     def examples(self, fine: Examples) -> Examples:
         if not self._edges and len(self._kept) == fine.inputs.shape[1]:
@@ -108,6 +108,12 @@ class CoarseBins:
         kinds = tuple(fine.expansion.kinds[place] for place in self._kept) if fine.expansion else ()
         expansion = Expansion(kinds, tuple(self._widths)) if set(kinds) - {"value"} else None
         return replace(fine, inputs=inputs, expansion=expansion)
+
+    def of_units(self, fine: np.ndarray) -> np.ndarray:
+        """From a number for each of the pipeline's units, which the merged ones share."""
+        coarse, is_kept = np.zeros(self.units), self._factors > 0
+        coarse[self._sources[is_kept]] = fine[is_kept]
+        return coarse
 
     def widened(self, network: Network) -> Network:
         """The same function of all the pipeline's units."""

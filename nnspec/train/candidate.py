@@ -14,6 +14,7 @@ from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe, Training
 from nnspec.kernels.backprop import RowSums
 from nnspec.kernels.examples import Examples
+from nnspec.train.bounds import Bounds
 from nnspec.train.run import Curve
 
 # A network and the smoothing -> sums over rows that live elsewhere, and how many rows those are.
@@ -72,6 +73,7 @@ class Job:
     feature_columns: np.ndarray | None = None  # the column that each feature comes from, for `averaging`
     draws_curves: bool = False  # of the loss on the training and the validation rows
     is_scaled: bool = True
+    bounds: Bounds | None = None  # on its weights
     sums: Sums | None = None  # takes the place of `examples` under gd, cg and lbfgs
 
     @property

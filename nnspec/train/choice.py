@@ -59,8 +59,12 @@ def run_of(last: Trial, validated: Trial, held_out: HeldOut | None) -> Run:
     """`last` is one fit, which gives the model. `validated` gives the curves."""
     [split], [done], candidate = last.splits, last.fits, last.candidate
     training_curve, validation_curve = validated.fits[0].loss_curves or (done.cost_curve, Curve())
+    pipeline, findings = split.pipeline, list(_faults(last))
+    if done.network.is_curve:
+        law, doubts = last.curve
+        pipeline, findings = replace(pipeline, law=law), findings + doubts
     return Run(
-        model=ModelIR(split.pipeline, done.members),
+        model=ModelIR(pipeline, done.members),
         dataset=split.dataset,
         recipe=replace(candidate.recipe, train=with_defaults(candidate.training)),
         epochs=done.epochs,
@@ -70,7 +74,7 @@ def run_of(last: Trial, validated: Trial, held_out: HeldOut | None) -> Run:
         held_out=held_out,
         restart_costs=done.restart_costs,
         fitted=split.fitted,
-        findings=tuple(_faults(last)),
+        findings=tuple(findings),
     )
 
 

@@ -15,12 +15,16 @@ from nnspec.ir.recipe import default_precision, with_defaults
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Blend
 from nnspec.maths.activations import LINEAR
+from nnspec.maths.laws import Law
 from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support.diagnostics import TrainingError, error
+from nnspec.support.findings import Finding
+from nnspec.train.bounds import bounds_of
 from nnspec.train.candidate import Candidate, Fit, Job, Sums
 from nnspec.train.methods.fitting import fit
 from nnspec.train.run import Map, Progress, Watch
 from nnspec.train.splits import Sides, Split
+from nnspec.train.standard_errors import with_standard_errors
 from nnspec.train.validation import Validation
 
 _Outcome = Fit | TrainingError
@@ -58,8 +62,9 @@ class Trial:
                 members = tuple(
                     Member(each.network.without_last_activation(), each.share) for each in members
                 )
-            blend = Blend(members, expansion=training.expansion)
-            predictions.append(blend.outputs((validation or training).inputs))
+            rows, law = validation or training, members[0].network.law
+            outputs = Blend(members, expansion=training.expansion).outputs(rows.inputs)
+            predictions.append(law.of(outputs, rows.given) if law and rows.given is not None else outputs)
         return predictions
 
     def kept_z(self) -> np.ndarray:
@@ -84,12 +89,18 @@ class Trial:
             assert rows is not None and done.validation_cost is not None
             mean = done.validation_cost
             if done.network.loss in (CROSS_ENTROPY, SQUARED):
-                gaps = self.outputs[number] - rows.dense_targets(done.network.sizes[-1])
+                gaps = self.outputs[number] - rows.dense_targets(done.network.outputs)
                 errors = (gaps * gaps).sum(axis=1, dtype=float) / 2
                 mean = float(np.mean(errors if rows.weights is None else errors * rows.weights))
             total += mean * len(rows)
             count += len(rows)
         return total / count if math.isfinite(total) else math.inf
+
+    @cached_property
+    def curve(self) -> tuple[Law, list[Finding]]:
+        """Of one fit of a curve: its law with the standard errors, and what could not be told."""
+        [split], [done] = self.splits, self.succeeded()
+        return with_standard_errors(done.network, self._sides(split, done)[0])
 
     def for_last_fit(self) -> Candidate:
         """With no rows held out to stop it, it runs for as long as was best on the folds."""
@@ -188,6 +199,7 @@ class Engine:
                 feature_columns=split.coarse(candidate.bins).columns if candidate.averaging else None,
                 draws_curves=draws_curves and number < restarts,
                 is_scaled=split.dataset.spec.columns.scale != "none",
+                bounds=bounds_of(start.network, split.trends(candidate.bins)),
                 sums=self.sums,
             )
             for number, (start, own, held) in enumerate(runs)
@@ -240,7 +252,13 @@ def _starts(candidate: Candidate, split: Split) -> list[Member]:
 def _own_rows(starts: Sequence[Member], split: Split, rows: _Rows) -> list[_Rows]:
     """A trained member may give only one of several quantities, so it learns the whole model's errors."""
     last = starts[0].network.layers[-1]
-    if rows is None or len(split.dataset.spec.members) < 2 or last.activation != LINEAR or last.size == 1:
+    if (
+        rows is None
+        or len(split.dataset.spec.members) < 2
+        or last.activation != LINEAR
+        or last.size == 1
+        or split.network.law
+    ):
         return [rows] * len(starts)
     own = [Blend([Member(each.network)], expansion=rows.expansion).outputs(rows.inputs) for each in starts]
     errors = rows.dense_targets(last.size or 1) - sum(

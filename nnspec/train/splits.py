@@ -16,6 +16,7 @@ from nnspec.dataset import Dataset, fit_pipeline, row_weights
 from nnspec.dataset.network import stated_width
 from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import Score
+from nnspec.features.trends import unit_trends
 from nnspec.ir.columns import Pipeline
 from nnspec.ir.network import Network, Precision
 from nnspec.kernels.examples import Examples
@@ -23,6 +24,8 @@ from nnspec.support.diagnostics import error
 from nnspec.tables.cells.values import tally
 from nnspec.tables.table import Table
 from nnspec.train.bins import Bins, CoarseBins, with_bins
+from nnspec.train.bounds import Trends
+from nnspec.train.laws import net_trends, refuse_outside_domain, with_usual_values
 from nnspec.train.run import HeldOut
 
 _FLOAT64_FEATURES = 2_000_000  # on more, float64 would take too much memory
@@ -46,6 +49,15 @@ class Split:
         self._coarse: dict[int, CoarseBins] = {}
         self._encoded: dict[Precision, Sides] = {}
         self._examples: dict[tuple[Precision, int], Sides] = {}
+        self._suit_formulas()
+
+    def _suit_formulas(self) -> None:
+        law, loss = self.network.law, self.network.loss
+        if loss and (law or loss.own):
+            examples, _ = self.examples(self.network.precision or self.best_precision)
+            if law:
+                self.network = replace(self.network, law=with_usual_values(law, loss, examples))
+            refuse_outside_domain(self.network, examples, self.table)
 
     @property
     def rows(self) -> int:
@@ -54,7 +66,10 @@ class Split:
     def for_spec(self, dataset: Dataset) -> Split:
         """For another spec with the same rows and the same pipeline. The encoded rows are shared."""
         split = copy(self)
-        split.dataset, split.network = dataset, replace(dataset.network, inputs=self.network.inputs)
+        split.dataset, split.network = (
+            dataset,
+            replace(dataset.network, inputs=self.network.inputs, law=self.network.law),
+        )
         return split
 
     def coarse(self, bins: int) -> CoarseBins:
@@ -65,6 +80,23 @@ class Split:
     def inputs(self, bins: int) -> int | None:
         """The input units of a candidate that sees so many of the added bins."""
         return self.coarse(bins).units if self.bins else self.network.inputs
+
+    @cached_property
+    def has_trends(self) -> bool:
+        return any(column.trend for column in self.pipeline.encoded)
+
+    def trends(self, bins: int) -> Trends | None:
+        """For a candidate that sees so many of the added bins."""
+        if not self.has_trends:
+            return None
+        inputs, outputs = unit_trends(self.encoder.lowered)[0], np.ones(self.network.sizes[-1])
+        if law := self.network.law:
+            outputs = net_trends(
+                law, self.examples(self.best_precision)[0], self.dataset.spec.place("formula")
+            )
+        else:
+            outputs *= [np.sign(column.scale or 1) for column in self.pipeline.outputs]
+        return Trends(self.coarse(bins).of_units(inputs) if self.bins else inputs, outputs)
 
     def examples(self, precision: Precision, bins: int = 0) -> Sides:
         key = precision, min(bins, max(self.bins.values(), default=0))

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.features.encoder import probabilities
-from nnspec.features.pipeline import lower
-from nnspec.features.primitives import Quantity
+from nnspec.features.pipeline import lower_outputs
+from nnspec.features.primitives import Argmax, Quantity, Threshold
 from nnspec.features.targets import read_targets
 from nnspec.inference.scores import TradeOff, score_weights, trade_off
 from nnspec.ir.columns import Decision
@@ -20,8 +20,7 @@ _FEW_POSITIVES = 30
 
 
 def needs_held_out(spec: SpecIR) -> bool:
-    decision = spec.columns.decision
-    return decision is not None and _has_aim(decision)
+    return any(map(_has_aim, spec.columns.decisions))
 
 
 def _has_aim(decision: Decision) -> bool:
@@ -30,29 +29,40 @@ def _has_aim(decision: Decision) -> bool:
 
 def with_threshold(run: Run) -> Run:
     """The model keeps the aim beside the threshold, so that further training can find that again."""
-    model = run.model
-    decision = model.pipeline.decision
-    if decision is None or not _has_aim(decision):
+    model, pipeline, decisions, findings = run.model, run.model.pipeline, [], []
+    if not any(map(_has_aim, pipeline.decisions)):
         return run
-    above, remark = _threshold(run, decision)
-    found = replace(decision, above=above)
-    model = replace(model, pipeline=replace(model.pipeline, decision=found))
-    statement, columns = decide_statement(Decision(decision.label, above)), model.pipeline.output_names
-    finding = Finding("threshold", f"`{statement}`: {remark}", statement, columns, evidence={"above": above})
-    return replace(run, model=model, findings=(*run.findings, finding))
+    outputs = lower_outputs(pipeline, model.last_layer)
+    for place, output in enumerate(outputs):
+        if isinstance(output, Quantity) or not (decision := pipeline.decision_on(output.name, output.labels)):
+            continue
+        decision = replace(decision, output=output.name if len(outputs) > 1 else None)
+        if _has_aim(decision):
+            above, remark = _threshold(run, decision, output, place)
+            decision = replace(decision, above=above)
+            statement, columns = (
+                decide_statement(replace(decision, recall=None, cost=None)),
+                (output.name,) if decision.output else pipeline.output_names,
+            )
+            findings.append(
+                Finding(
+                    "threshold", f"`{statement}`: {remark}", statement, columns, evidence={"above": above}
+                )
+            )
+        decisions.append(decision)
+    model = replace(model, pipeline=replace(pipeline, decisions=tuple(decisions)))
+    return replace(run, model=model, findings=(*run.findings, *findings))
 
 
-def _threshold(run: Run, decision: Decision) -> tuple[float, str]:
+def _threshold(run: Run, decision: Decision, output: Threshold | Argmax, place: int) -> tuple[float, str]:
     """With what it rests on, in words."""
     pipeline, held_out = run.model.pipeline, run.held_out
-    [output] = lower(pipeline, run.model.last_layer).outputs
-    assert not isinstance(output, Quantity)
     label = output.labels.index(decision.label)
     # From this true probability up, a miss is expected to cost more than a false alarm.
     even = float(f"{1 / (1 + (decision.cost or 1)):.4g}")
     if held_out is None:  # as after Ctrl-C
         return decision.above or even, "no rows were held out, so this threshold is not tested"
-    is_positive = read_targets(held_out.table, pipeline.outputs)[0] == label
+    is_positive = read_targets(held_out.table, pipeline.outputs)[place] == label
     weights = score_weights(run.dataset, held_out.table)
     count = int(np.count_nonzero(is_positive if weights is None else weights[is_positive]))
     if not count:

@@ -200,9 +200,7 @@ def test_any_matrix_encodes_to_finite_numbers_as_its_columns_do_and_as_a_saved_m
     assert np.isfinite(inputs).all()
     names = dataset.schema.input_names
     named = dict(zip(names, X.T, strict=True))
-    assume(
-        not doubts_about(from_python(named), list(map(Column, names)))
-    )  # as 9999 is asked about
+    assume(not doubts_about(from_python(named), list(map(Column, names))))  # as 9999 is asked about
     by_column = dataset_of(f"inputs {', '.join(names)}", named, y)
     assert saved(by_column).columns == saved(dataset).columns
     np.testing.assert_array_equal(saved_encoder(dataset).units(by_column.train, "float32"), inputs)

@@ -93,7 +93,15 @@ class KeyRows:
     def _positive(self, output: Threshold | Argmax, column: Column) -> int | None:
         """The class that the key's `decide` names, or else the rarer of two."""
         key, labels = self._key, column.categories or ()
-        if decision := key.spec.columns.decision:
+        if decision := next(
+            (
+                each
+                for each in key.spec.columns.decisions
+                if (each.output or str(column.name)).casefold() == str(column.name).casefold()
+                and label_index(column, labels, each.label) >= 0
+            ),
+            None,
+        ):
             index = label_index(column, labels, decision.label)
         elif len(labels) == 2:
             [truth] = read_targets(key.train or self._table, [column])
@@ -107,6 +115,8 @@ class KeyRows:
         key, model, values = self._key, self._predictor.model, self._values.copy()
         loss, last = key.network.loss, model.last_layer
         assert loss
+        if model.pipeline.law and not all(isinstance(each, Quantity) for each, _ in self._outputs):
+            raise error("the key's cost is of a last layer, and this answer has a `formula`")
         wanted = key.network.layers[-1].activation if key.spec.network.layers else None
         fitting = (SIGMOID, SOFTMAX) if loss == CROSS_ENTROPY else (last.activation,)
         if wanted:

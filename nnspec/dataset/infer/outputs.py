@@ -34,8 +34,8 @@ from nnspec.ir.network import Layer, Network, Random, Zeros
 from nnspec.ir.spec import Rows, SpecIR
 from nnspec.ir.spelling import name_listing, quoted, write_name
 from nnspec.ir.writer import column_statement
-from nnspec.maths.activations import LINEAR, SIGMOID, SOFTMAX, Activation
-from nnspec.maths.losses import SQUARED
+from nnspec.maths.activations import EXP, LINEAR, SIGMOID, SOFTMAX, Activation
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
 from nnspec.support import limits
 from nnspec.support.diagnostics import SpecError, error
 from nnspec.support.findings import Finding
@@ -78,9 +78,12 @@ def typed_outputs(
     """The spec's weights files must have been loaded, since they may give the last layer's size."""
     last = last_layer(spec.network)
     findings = [] if findings is None else findings
+    columns = tuple(_as_asked(spec, table, column) for column in columns)
     if inputs:
         columns = tuple(_with_open_ends(table, column, findings) for column in columns)
         _refuse_doubts(spec, table, columns, inputs)
+    if spec.network.law:
+        return _of_law(spec, table, columns, inputs, findings)
     if len(columns) > 1 and last.activation != LINEAR and _are_one_hot(table, columns):
         outputs = [replace(column, kind="categories", categories=ONE_HOT) for column in columns]
         if last.activation != SOFTMAX and columns[0].kind is None:
@@ -105,6 +108,41 @@ def typed_outputs(
             findings.append(kind_finding(table, typed, "few_values"))
     network = with_last_layer(spec.network, size, activation)
     return tuple(with_format(table, column) for column in outputs), network
+
+
+def _as_asked(spec: SpecIR, table: Table, column: Column) -> Column:
+    """A formula, a deviance or a quantile is of a quantity, however few values it has."""
+    law, loss = spec.network.law, spec.network.loss
+    is_of_amounts = loss is not None and loss.rules.deviance is not None and not loss.own
+    if not (is_of_amounts or (law and loss != CROSS_ENTROPY)):
+        return column
+    if column.kind != "categories" and (column.kind or not is_text(cells_of(table, column))):
+        return replace(column, kind="quantity")
+    if loss and is_of_amounts:
+        cause = f"`loss {loss.name}` is for a quantity, but {write_name(column.name)} holds classes"
+        raise error(cause, spec.place("loss"), "remove it, or name another column in `outputs`")
+    return column
+
+
+def _of_law(
+    spec: SpecIR, table: Table, columns: tuple[Column, ...], inputs: Sequence[Column], findings: list[Finding]
+) -> tuple[tuple[Column, ...], Network]:
+    """Its formulas give quantities, or the probability of the second of two classes."""
+    law, plain = spec.network.law, replace(spec, network=Network())
+    assert law
+    outputs = tuple(
+        with_format(table, _with_kind(plain, table, each, 1, inputs, findings)) for each in columns
+    )
+    for column in outputs:
+        if len(column.categories or BINARY) != 2:
+            cause = f"a formula gives one number, but {write_name(column.name)} has {len(column.categories or ())} classes"
+            raise error(
+                cause,
+                spec.place("formula"),
+                f"if it is an amount, write `column {write_name(column.name)} quantity`",
+            )
+    loss = spec.network.loss or (CROSS_ENTROPY if all(each.categories for each in outputs) else SQUARED)
+    return outputs, with_last_layer(replace(spec.network, loss=loss), len(law.units), LINEAR)
 
 
 def _with_open_ends(table: Table, column: Column, findings: list[Finding]) -> Column:
@@ -134,7 +172,8 @@ def may_be_classes(spec: SpecIR, table: Table, column: Column) -> bool:
         return True
     if isinstance(cells, Words) and is_text(cells):
         return not are_too_many_for_classes(len(cells.words), table.rows)
-    if column.kind == "quantity" or last.activation == LINEAR:
+    is_of_amounts = spec.network.loss and spec.network.loss.rules.link == EXP
+    if column.kind == "quantity" or last.activation == LINEAR or is_of_amounts:
         return False
     numbers = values_in(cells)  # a word among them is asked about later
     values = distinct_values(numbers)

@@ -31,6 +31,8 @@ def with_split_roles(
     roles = roles._replace(order=order) if order else roles
     if roles.group or not isinstance(spec.sources.data, File | None):
         return table, roles, False
+    if spec.network.is_curve and not (spec.sources.test or spec.sources.validate):  # no rows are held out
+        return table, roles, False
     if not (leak := find_leak(spec, table, roles, held, is_ordered=bool(order or _lasts(spec)))):
         return table, roles, False
     findings.append(replace(leak.finding, quiet=not (leak.ids or holds_rows_out(spec))))

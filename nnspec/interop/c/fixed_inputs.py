@@ -258,7 +258,7 @@ class FixedInputs(Renderer, ABC):
         """Of factors that each depend on one column. Returns the expression, its integers and their step."""
         tape = Tape()
         terms = formula.fold_all(
-            tape.table(), **{f"x{n}": tape.variable(str(c)) for n, c in enumerate(columns)}
+            tape.table(), {f"x{n}": tape.variable(str(c)) for n, c in enumerate(columns)}
         )
         pending = [terms[-1].index]
         factors = []

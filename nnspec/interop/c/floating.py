@@ -1,6 +1,7 @@
 """A header's floating point: doubles around a network of its own precision, or float32 alone."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nnspec.interop.lookups import rounded_up
 from nnspec.ir.model import ModelIR
 from nnspec.maths.activations import LINEAR, RELU, Activation
 from nnspec.maths.formula import Formula
+from nnspec.maths.laws import Law
 
 _SCALE = """\
 /* `scaling` is the fill, the centre, 1 / scale and 1 / clip. Returns 0 for what cannot be computed with. */
@@ -78,6 +80,7 @@ static inline float ${p}_erf(float x)
     return x < 0 ? -size : size;
 }
 """
+_LOG1P = "fabsf({0}) < 1e-3f ? {0} - {0} * {0} / 2 : logf(1 + {0})"
 _SOFTPLUS = "({0} > 0 ? {0} : 0) + logf(1 + expf(-fabsf({0})))"
 
 
@@ -124,6 +127,9 @@ class Floating(Renderer):
             value = self._call(primitive.formula, cell, variables, "an input")
         softness = 1 / primitive.clip if primitive.clip else 0.0
         return value, (np.nan if fill is None else fill, primitive.center, 1 / primitive.scale, softness)
+
+    def computed(self, formula: Formula, columns: tuple[int, ...]) -> str:
+        return self._call(formula, self._cell, [f"x{index}" for index in columns], "an input")
 
     def ramps(self, place: Place, primitive: Ramps) -> None:
         self.source.define(templates.BIN, whole=1, fraction=f"({self._real})((x - low) / (high - low))")
@@ -174,10 +180,12 @@ class Floating(Renderer):
         if self._cell == "float":
             if "erf" in operations:
                 self.source.define(_ERF)
-            own |= {"erf": f"{p}_erf({{0}})", "softplus": _SOFTPLUS}
+            own |= {"erf": f"{p}_erf({{0}})", "softplus": _SOFTPLUS, "log1p": _LOG1P}
         return own
 
     def last_activation(self, activation: Activation, units: int) -> None:
+        if law := self.model.pipeline.law:
+            units = self._through_law(law)
         loop = f"for (size_t i = 0; i < {units}; i++)"
         h = "result->outputs[i]"
         if activation.formula is None:
@@ -188,6 +196,19 @@ class Floating(Renderer):
                 f"{loop} {h} = {self._call(activation.formula, self._real, [h], remark(activation.name))};"
             )
         self.source.say(loop, f"    if (!isfinite({h})) return ${{P}}_NO_ANSWER;")
+
+    def _through_law(self, law: Law) -> int:
+        """Its outputs take the place of the last z. Returns how many there are."""
+        names = {name: f"x{place}" for place, name in enumerate((*law.units, *law.columns))}
+        arguments = [f"result->outputs[{place}]" for place in range(len(law.units))]
+        arguments += [f"x{each.columns[0]}" for each in self.lowered.given]
+        for place, (formula, divisor) in enumerate(
+            zip(law.formulas, law.divisors or repeat(1.0), strict=False)
+        ):
+            value = self._call(formula.with_values(names), self._cell, arguments, "an output's formula")
+            self.source.say(f"const $real h{place} = ($real)({value} / {number(divisor, self._cell)});")
+        self.source.say(*(f"result->outputs[{place}] = h{place};" for place in range(len(law.outputs))))
+        return len(law.outputs)
 
     def render(self) -> None:
         super().render()

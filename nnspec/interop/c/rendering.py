@@ -123,6 +123,10 @@ class Renderer(ABC):
     def ramps(self, place: Place, primitive: Ramps) -> None:
         """Defines the ramps function."""
 
+    def computed(self, formula: Formula, columns: tuple[int, ...]) -> str:
+        """The expression of a computed column. Fixed point has none."""
+        raise NotImplementedError
+
     def switch(self, place: Place) -> None:  # noqa: B027
         """Takes note of a term whose value is `one` or 0."""
 
@@ -166,7 +170,15 @@ class Renderer(ABC):
             if len(place.primitive.columns) == 1:
                 own[place.primitive.columns[0]].append(place)
 
+        shared = {
+            index
+            for each in (*self.lowered.given, *(place.primitive for place in products))
+            for index in each.columns
+        }
+
         def is_plain(index: int) -> bool:
+            if not own[index] or index in shared:
+                return False
             first = own[index][0].primitive
             column = self.columns[index]
             has_rules = lookups.number_swaps(column) or largest_share(column)
@@ -256,11 +268,12 @@ class Renderer(ABC):
             self._term(place, None, row)
         elif isinstance(primitive, Ramps):
             self.ramps(place, primitive)
+            value = self.computed(primitive.formula, primitive.columns) if primitive.formula else f"x{index}"
             edges = self.source.table(
                 self.source.types["cell"], f"edges{term}", self.cells(index, primitive.edges)
             )
             terms = f"{row}, {self._values} + {term}, {self._rows} + {term}"
-            self.source.say(f"${{p}}_ramps(x{index}, {edges}, {primitive.width}, {terms});")
+            self.source.say(f"${{p}}_ramps({value}, {edges}, {primitive.width}, {terms});")
         elif isinstance(primitive, OneHot):
             self.switch(place)
             self._term(
@@ -395,10 +408,15 @@ class Renderer(ABC):
         return f"${{p}}_largest(result->{self.ranked} + {units})"
 
     @property
+    def output_room(self) -> int:
+        """Under a law, the last layer's z wait there before its h."""
+        return max(self.model.last_layer.size or 0, self.model.members[0].network.outputs)
+
+    @property
     def result_bytes(self) -> int:
         """On a 32-bit processor."""
         types = self.source.types
-        outputs = self.model.last_layer.size or 0
+        outputs = self.output_room
         answers = len(self.predictions) * (size_of(types["cell"]) + 4) + outputs * size_of(types["real"])
         scratch = sum(size_of(kind) * length for kind, length in self.work.values())
         return 4 * math.ceil((answers + scratch) / 4)

@@ -17,7 +17,10 @@ from nnspec.tables.cells.labels import MISSING, UNSEEN
 _SPECIAL = re.compile(r'["\\$]|\?(?=\?)|(?<=\?)\?|\*(?=/)|(?<=/)\*|[^ -~]')
 # An operand is always a variable, and {f} is the suffix of libm's float functions.
 _PRIMITIVES = {
-    **{name: name + "{f}({0})" for name in ("sqrt", "exp", "log", "sin", "cos", "erf", "tanh")},
+    **{
+        name: name + "{f}({0})"
+        for name in ("sqrt", "exp", "log", "log1p", "sin", "cos", "atan", "erf", "tanh")
+    },
     "neg": "-{0}",
     "abs": "fabs{f}({0})",
     "sigmoid": "1 / (1 + exp{f}(-{0}))",

@@ -48,7 +48,7 @@ typedef $real ${p}_real;
 typedef struct {
     $cell values[${P}_PREDICTIONS]; /* a quantity, a label that is a number, or a label's index */
     const char *labels[${P}_PREDICTIONS]; /* UTF-8; NULL for a quantity */
-    $real outputs[${P}_OUTPUTS]; /* the last layer's values */
+    $real outputs[$room]; /* the last layer's values */
 $work
 } ${p}_result;
 """

@@ -74,6 +74,10 @@ def _refuse_division(spec: SpecIR) -> None:
             cause = f"shards are not divided, so `{keyword}` needs files of its own"
             fix = f'set some aside, as in `{keyword} "held/*.parquet"`, {_OR_LOCALLY}'
             raise error(cause, spec.place(keyword), fix)
+    loss = spec.network.loss
+    if spec.has_formulas or any(each.trend for each in spec.columns.described) or (loss and loss.own):
+        cause = "formulas, `increasing` and `decreasing` need all the rows on one machine"
+        raise error(cause, spec.place("formula", "loss"), f"remove them, {_OR_LOCALLY}")
     if spec.sources.weigh:
         cause = "`weigh` needs all the rows on one machine"
         raise error(cause, spec.place("weigh"), f"remove it, {_OR_LOCALLY}")

@@ -203,13 +203,17 @@ def _own_export(written: ModelProto, folder: Path) -> ModelIR | None:
     if SPEC_KEY not in metadata:
         return None
     # A spec with no weights at all would be one to train, which may not state all that a model does.
-    spec = language.parse(metadata[SPEC_KEY] + '\nweights "graph.npz"')
+    text = metadata[SPEC_KEY]
+    spec = language.parse(text + '\nweights "graph.npz"' if "\nlayers " in text else text)
     blank = spec.network.with_thetas([np.zeros(shape) for shape in spec.network.shapes])
     outline = model_of(replace(spec, network=blank, trained=True))
     lowered = lower(outline.pipeline, outline.last_layer)
     tensors = {tensor.name.rstrip("_"): tensor for tensor in written.graph.initializer}
     listed = json.loads(metadata.get(MEMBERS_KEY, "[]"))
-    members = [Member(language.parse(text).network, share) for share, text in listed] or outline.members
+    law, loss = outline.pipeline.law, outline.members[0].network.loss
+    members = [
+        Member(replace(language.parse(own).network, law=law, loss=loss), share) for share, own in listed
+    ] or outline.members
 
     def read(name: str) -> np.ndarray:
         return _array(tensors[name], folder)

@@ -17,6 +17,7 @@ from nnspec.ir.network import Network, Random
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import name_listing
 from nnspec.ir.writer import network_statements, spec_of, write
+from nnspec.maths.laws import Law
 from nnspec.support.version import VERSION
 from nnspec.tables.cells.labels import typed_labels
 
@@ -49,7 +50,13 @@ def onnx_model(model: ModelIR) -> ModelProto:
     graph = Graph(pipeline.input_names + pipeline.output_names)
     inputs = Inputs(graph, lowered, "float64" if need_double(model, lowered) else "float32", precision)
     assert last.activation and last.size
-    h = activate(graph, last.activation, _blend(graph, model, lowered, inputs), precision)
+    h, width = activate(graph, last.activation, _blend(graph, model, lowered, inputs), precision), last.size
+    if law := pipeline.law:
+        h, width, precision = (
+            _through_law(graph, law, graph.cast(h, precision, "float64"), inputs),
+            len(law.outputs),
+            "float64",
+        )
     quantities = {
         each: _quantity(graph, each, h, precision) for each in lowered.outputs if isinstance(each, Quantity)
     }
@@ -66,8 +73,8 @@ def onnx_model(model: ModelIR) -> ModelProto:
             x, dtype = quantities[primitive]
             graph.give(primitive.name, graph.guarded(is_answered, x, np.nan, dtype), dtype)
         else:
-            _give_class(graph, primitive, h, last.size, precision, is_answered)
-    graph.give(graph.fresh("outputs"), graph.guarded(in_column, h, np.nan, precision), precision, last.size)
+            _give_class(graph, primitive, h, width, precision, is_answered)
+    graph.give(graph.fresh("outputs"), graph.guarded(in_column, h, np.nan, precision), precision, width)
 
     domains = {node.domain for node in graph.nodes}
     has_text = any(map(takes_text, pipeline.inputs))
@@ -85,12 +92,15 @@ def onnx_model(model: ModelIR) -> ModelProto:
 
 def _metadata(model: ModelIR) -> dict[str, str]:
     def outline(network: Network) -> Network:
-        return replace(network, layers=tuple(replace(layer, weights=Random()) for layer in network.layers))
+        return replace(
+            network, law=law, layers=tuple(replace(layer, weights=Random()) for layer in network.layers)
+        )
 
     def text(network: Network) -> str:
-        return "\n".join(network_statements(network))
+        return "\n".join(network_statements(replace(network, law=None, loss=None) if law else network))
 
     spec = spec_of(model)
+    law = spec.network.law
     return {
         SPEC_KEY: write(SpecIR(outline(model.members[0].network), spec.columns, sources=spec.sources)),
         MEMBERS_KEY: json.dumps([(each.share, text(outline(each.network))) for each in model.members]),
@@ -126,6 +136,13 @@ def _blend(graph: Graph, model: ModelIR, lowered: Lowered, inputs: Inputs) -> st
             z = layer(activate(graph, activation, z, precision), theta[:, 1:], theta[:, 0], number, m)
         shares.append(z if member.share == 1 else apply("Mul", z, graph.constant(member.share, precision)))
     return reduce(add, shares)
+
+
+def _through_law(graph: Graph, law: Law, z: str, inputs: Inputs) -> str:
+    variables = {name: graph.columns(z, len(law.units), place, 1) for place, name in enumerate(law.units)}
+    variables |= zip(law.columns, inputs.given(), strict=True)
+    h = graph.joined([formula.fold(primitives(graph, "float64"), **variables) for formula in law.formulas])
+    return graph.apply("Div", h, graph.constant(law.divisors, np.float64)) if law.divisors else h
 
 
 def _all_in_row(graph: Graph, masks: list[str]) -> str:

@@ -13,7 +13,7 @@ from nnspec.maths.activations import LEAK, Activation
 
 ML = "ai.onnx.ml"
 GUARD = "nnspec: no answer where predict gives none"
-_SAME_NAMES = "neg abs sqrt exp log sin cos erf sigmoid tanh softplus add sub mul div pow max min"
+_SAME_NAMES = "neg abs sqrt exp log sin cos atan erf sigmoid tanh softplus add sub mul div pow max min"
 _ERF_REACH = 6.0  # erf(6) rounds to 1
 _ERF_POINTS = 32
 
@@ -113,6 +113,25 @@ def primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
         "pick": lambda condition, a, b: apply("Where", apply("Greater", condition, number(0)), a, b),
     }
 
+    def log1p(x: str) -> str:
+        """ONNX has none. The quotient makes up for the rounding of 1 + x."""
+        whole = apply("Add", x, number(1))
+        kept = apply("Sub", whole, number(1))
+        return apply(
+            "Where",
+            apply("Equal", kept, number(0)),
+            x,
+            apply("Mul", apply("Log", whole), apply("Div", x, kept)),
+        )
+
+    def atan(x: str) -> str:
+        """That of float32, and one step of Newton's method."""
+        x = graph.bounded(x, 1e30, precision)
+        rough = graph.cast(apply("Atan", graph.cast(x, precision, np.float32)), np.float32, precision)
+        sine, cosine = apply("Sin", rough), in_double["cos"](rough)
+        gap, slope = apply("Sub", apply("Mul", x, cosine), sine), apply("Add", cosine, apply("Mul", x, sine))
+        return apply("Add", rough, apply("Div", gap, slope))
+
     def softplus(x: str) -> str:
         tail = apply("Log", apply("Add", number(1), apply("Exp", apply("Neg", apply("Abs", x)))))
         return apply("Add", apply("Max", x, number(0)), tail)
@@ -130,6 +149,7 @@ def primitives(graph: Graph, precision: str) -> dict[str, Callable[..., str]]:
     in_double: dict[str, Callable[..., str]] = {
         "softplus": softplus,
         "erf": erf,
+        "atan": atan,
         "cos": lambda x: apply("Sin", apply("Add", x, number(math.pi / 2))),
     }
-    return table | in_double if precision == "float64" else table
+    return table | {"log1p": log1p} | (in_double if precision == "float64" else {})

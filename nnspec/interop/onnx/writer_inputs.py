@@ -41,12 +41,18 @@ def fits_float32(center: float, spread: float, farthest: float = _FARTHEST) -> b
 def need_double(model: ModelIR, lowered: Lowered) -> list[str]:
     """The inputs that would lose something that matters as float32."""
     is_delicate = any(_is_delicate(member.network) for member in model.members)
-    cyclic = {index for each in lowered.inputs if _has_waves(each) for index in each.columns}
+    magnified = {index for each in lowered.inputs if _has_waves(each) for index in each.columns}
+    # A formula may magnify any rounding, as a difference does.
+    magnified |= {
+        index
+        for each in (*lowered.given, *(own for own in lowered.inputs if getattr(own, "computed", None)))
+        for index in each.columns
+    }
     return [
         str(column.name)
         for index, column in enumerate(model.pipeline.inputs)
         if not takes_text(column)
-        and (index in cyclic or not _survives(column) or (is_delicate and not column.range))
+        and (index in magnified or not _survives(column) or (is_delicate and not column.range))
     ]
 
 
@@ -104,6 +110,7 @@ class Inputs:
         """`given` is the type of the numbers that are fed."""
         self._graph = graph
         self._primitives = lowered.inputs
+        self._of_law = lowered.given
         self._given = given
         self._precision = precision
         self._columns = columns = lowered.pipeline.inputs
@@ -156,7 +163,7 @@ class Inputs:
             if self._columns[each.columns[0]].kind == "categories":
                 key: object = start  # it shares with no other
             else:
-                key = type(each), each.formula if isinstance(each, Scaled) else None
+                key = type(each), each.formula if isinstance(each, Scaled | Ramps) else None
             groups.setdefault(key, []).append((each, start))
             start += each.width
         if not groups:
@@ -164,6 +171,11 @@ class Inputs:
         parts = [self._group([each for each, _ in group]) for group in groups.values()]
         order = [first + n for group in groups.values() for each, first in group for n in range(each.width)]
         return graph.picked(graph.joined(parts), start, np.argsort(order).tolist())
+
+    def given(self) -> list[str]:
+        """A law's columns, in float64."""
+        cells = (self._of(self._filled, list(each.columns)) for each in self._of_law)
+        return [self._graph.cast(each, self._working, "float64") for each in cells]
 
     def row_of(self, index: int) -> str:
         """For each row, the category of this column. The two codes that have no unit are -1 and -2."""
@@ -242,8 +254,10 @@ class Inputs:
         widths = np.concatenate([np.diff(each.edges) for each in group])
         is_fine = (np.abs(lows) > _FARTHEST * widths).any()
         working = "float64" if is_fine else self._working
-        x = graph.cast(self._filled, self._working, working)
-        x = self._of(x, [each.columns[0] for each in group for _ in range(each.width)])
+        filled, formula = graph.cast(self._filled, self._working, working), group[0].formula
+        sources = zip(*(each.columns for each in group for _ in range(each.width)), strict=True)
+        variables = {f"x{n}": self._of(filled, list(indices)) for n, indices in enumerate(sources)}
+        x = formula.fold(primitives(graph, working), **variables) if formula else variables["x0"]
         x = apply("Sub", x, graph.constant(lows, working, "edges"))
         x = apply("Div", x, graph.constant(widths, working))
         x = apply("Clip", x, graph.constant(0, working), graph.constant(1, working))

@@ -11,12 +11,12 @@ from numba import types
 
 from nnspec.kernels.host import Host
 from nnspec.kernels.source.building import subroutine
-from nnspec.kernels.source.memory import instruction
-from nnspec.kernels.source.vector_maths import INDEX, broadcast, constants
+from nnspec.kernels.source.memory import instruction, pointer
+from nnspec.kernels.source.vector_maths import INDEX, PRIMITIVES, Lanes, broadcast, constants
 from nnspec.kernels.source.vectors import Vectors, bundles_of, vectors_of
 from nnspec.maths.activations import Activation
 from nnspec.maths.derivative import derivative
-from nnspec.maths.formula import Formula
+from nnspec.maths.formula import Formula, Formulas
 from nnspec.maths.losses import CROSS_ENTROPY, Loss, loss_and_delta
 
 
@@ -233,15 +233,30 @@ def _softmax_with(vectors: Vectors, loss: Loss) -> Callable[..., Any]:
     return group_loss
 
 
-def _span_losses(vectors: Vectors, activation: Activation, loss: Loss) -> Callable[..., int]:
+def _through_law(vectors: Vectors, row_loss: Formula, units: int) -> Callable[..., Any]:
+    """Its variables z0 and t0 are the first lines of z and of the targets, and so on."""
+    formulas = Formulas([row_loss, *(derivative(row_loss, f"z{unit}") for unit in range(units))])
+    kind = vectors.llvm_type
+
+    @instruction(vectors.type, types.int64, types.int64, vectors.type, types.int64, types.int64)
+    def group_loss(builder: Any, z: Any, y: Any, weight: Any, _: Any, stride: Any) -> Any:
+        def place(name: str) -> Any:
+            offset = builder.mul(stride, stride.type(int(name[1:])))
+            return pointer(builder, builder.add(z if name[0] == "z" else y, offset), kind)
+
+        weight = Lanes(builder, weight)
+        values = {name: Lanes(builder, builder.load(place(name), align=1)) for name in row_loss.variables}
+        loss, *deltas = formulas.fold(PRIMITIVES | {"number": weight.like}, values)
+        for unit, delta in enumerate(deltas):
+            builder.store(weight.where(">", 0, weight * delta, 0).value, place(f"z{unit}"), align=1)
+        return loss.value
+
+    return group_loss
+
+
+def _span_losses(vectors: Vectors, group_loss: Callable[..., Any]) -> Callable[..., int]:
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     pick = vectors.primitive("pick", 3)
-    if activation.formula is not None:
-        group_loss = _unit_by_unit(vectors, activation, loss)
-    elif loss == CROSS_ENTROPY:
-        group_loss = _softmax_cross_entropy(vectors)
-    else:
-        group_loss = _softmax_with(vectors, loss)
 
     @subroutine
     def span_losses(places: Any, at: int, end: int, units: int, stride: int, per_row: float) -> int:
@@ -262,9 +277,25 @@ def losses(host: Host, precision: str, activation: Activation, loss: Loss) -> Ca
 
     Both have a line for each unit and rows in the lanes. The targets' lines are used up.
     """
+    if activation.formula is not None:
+        return _losses(host, precision, lambda vectors: _unit_by_unit(vectors, activation, loss))
+    if loss == CROSS_ENTROPY:
+        return _losses(host, precision, _softmax_cross_entropy)
+    return _losses(host, precision, lambda vectors: _softmax_with(vectors, loss))
+
+
+def law_losses(host: Host, precision: str, row_loss: Formula, units: int) -> Callable[..., int]:
+    """As `losses`, where a law gives h. The targets' lines stay as they are."""
+    return _losses(host, precision, lambda vectors: _through_law(vectors, row_loss, units))
+
+
+def _losses(
+    host: Host, precision: str, group_loss: Callable[[Vectors], Callable[..., Any]]
+) -> Callable[..., int]:
     size = vectors_of(host, precision).size
     of_vectors, of_bundles = (
-        _span_losses(each(host, precision), activation, loss) for each in (vectors_of, bundles_of)
+        _span_losses(each, group_loss(each))
+        for each in (vectors_of(host, precision), bundles_of(host, precision))
     )
 
     def routine(

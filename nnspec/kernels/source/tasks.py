@@ -151,7 +151,7 @@ def _pass_block(
         if call(job.rescale, job.scaling, raw, a if net.x else (0, 0), rows):
             job.unusual = 1
     last = layer_at(net.layers, net.depth - 1)
-    call(job.lay_out_targets, job, net, first, rows, last.units)
+    call(job.lay_out_targets, job, net, first, rows, job.target_lines)
     for index in range(net.depth):
         layer = layer_at(net.layers, index)
         dropping = job.dropout, mix(job.seed, step * net.depth + index), first * layer.stride // net.item

@@ -165,11 +165,12 @@ def collect(host: Host, precision: str) -> Callable[..., float]:
 
 
 def _mover(host: Host, vectors: Vectors, terms: UpdateTerms) -> Callable[..., Any]:
-    adam, shrinks, has_gains, has_sums = terms
+    adam, shrinks, has_gains, has_sums, is_bounded = terms
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     total = vectors.total
     add_slices = _slice_adder(vectors)
     over_root = vectors.function(3, _over_root(host))
+    clip = vectors.function(3, lambda weight, low, high: weight.at_least(low).at_most(high))
 
     @subroutine
     def move(places: Any, at: int, end: int, slicing: Any, factors: Any, earlier: int) -> Any:
@@ -177,7 +178,7 @@ def _mover(host: Host, vectors: Vectors, terms: UpdateTerms) -> Callable[..., An
 
         For running sums, `earlier` is the number of bytes back to the row before.
         """
-        weights, means, squares, gradients = places
+        weights, means, squares, gradients, lows, highs = places
         rate, epsilon, momentum, beta2, kept, penalty = factors
         by_gain = splat(0)
         while at + size <= end:
@@ -198,6 +199,8 @@ def _mover(host: Host, vectors: Vectors, terms: UpdateTerms) -> Callable[..., An
                 store(squares + at, square)
                 direction = over_root(mean, square, splat(epsilon))
             weight = (splat(kept) * weight if shrinks or has_gains else weight) - splat(rate) * direction
+            if is_bounded:
+                weight = clip(weight, load(lows + at), load(highs + at))
             if has_sums and earlier and at >= earlier:
                 weight += load(weights + at - earlier)
             store(weights + at, weight)
@@ -247,7 +250,15 @@ def update(host: Host, precision: str, terms: UpdateTerms) -> Callable[..., floa
         stride = layer.stride
         width = layer.vectors * size
         offset = layer.offset + first * stride
-        places = net_at(job.nets, 0).weights + offset, job.means + offset, job.squares + offset, gradients
+        weights = net_at(job.nets, 0).weights + offset
+        places = (
+            weights,
+            job.means + offset,
+            job.squares + offset,
+            gradients,
+            job.lows + offset,
+            job.highs + offset,
+        )
         kept, penalty = (rule.kept * growth, job.penalty) if first else (1.0, 0.0)
         factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, kept, penalty
         slicing = slices, job.gradient_stride
@@ -341,7 +352,7 @@ def _row_mover(host: Host, precision: str, terms: UpdateTerms) -> Callable[..., 
     ) -> None:
         layer = layer_at(net.layers, 0)
         offset = (1 + row) * layer.stride
-        places = net.weights + offset, job.means + offset, job.squares + offset, gradients
+        places = net.weights + offset, job.means + offset, job.squares + offset, gradients, 0, 0
         factors = rule.rate * gain, rule.epsilon, rule.momentum, rule.beta2, rule.kept, 0.0
         move_span(places, 0, layer.vectors * size, (1, 0), factors, 0)
 

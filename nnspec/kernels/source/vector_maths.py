@@ -209,6 +209,20 @@ def log(x: Lanes) -> Lanes:
     return x.where(">", 0, x.where("<", math.inf, finite, x), x.where("==", 0, -math.inf, math.nan))
 
 
+def log1p(x: Lanes) -> Lanes:
+    return x.llvm("fabs").where("<", 0.5, _log_one_plus(x), log(x + 1))
+
+
+def atan(x: Lanes) -> Lanes:
+    size = x.llvm("fabs")
+    low = size.where(">", 1, x.like(1) / size, size)
+    bend = math.tan(math.pi / 8)
+    r = low.where(">", bend, (low - 1) / (low + 1), low)
+    tail = _series(r * r, lambda k: (-1) ** (k + 1) / (2 * k + 3), (0, 0.172), (4, 11))
+    angle = (r * r * r).times_plus(tail, r) + low.where(">", bend, math.pi / 4, 0)
+    return size.where(">", 1, x.like(math.pi / 2) - angle, angle).llvm("copysign", x)
+
+
 def softplus(x: Lanes) -> Lanes:
     return x.at_least(0) + _log_one_plus(exp(-x.llvm("fabs")))
 
@@ -275,6 +289,8 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "sqrt": lambda x: x.llvm("sqrt"),
     "exp": exp,
     "log": log,
+    "log1p": log1p,
+    "atan": atan,
     "sin": lambda x: _sine(x, 0),
     "cos": lambda x: _sine(x, 0.5),
     "erf": erf,

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.ir.network import unroll
+from nnspec.ir.network import roll, unroll
 from nnspec.ir.recipe import rates
 from nnspec.kernels.examples import Examples, Expansion
 from nnspec.kernels.stepper import Stepper, Update
@@ -149,6 +149,8 @@ def _start(
     pivots = np.where(is_ramps, np.rint(np.median(features, axis=0)), 0).astype(int)
     variances = np.where(is_ramps, settings.ramp_gain**2 / 6, np.where(is_value, features.var(axis=0), 0.6))
     thetas = [random.uniform(-1, 1, shape) * math.sqrt(3 / (shape[1] - 1)) for shape in job.network.shapes]
+    if job.bounds:
+        thetas = roll(job.bounds.mirrored(unroll(thetas)), job.network.shapes)
     first, last = thetas[0], thetas[-1]
     first[:, 1:] *= (
         np.repeat(gains, widths) * settings.spread * math.sqrt(widths.sum() / max(variances.sum(), 0.1))

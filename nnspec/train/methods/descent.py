@@ -17,6 +17,7 @@ import numpy as np
 from nnspec.ir.network import Precision
 from nnspec.ir.recipe import Training, rates
 from nnspec.kernels.backprop import Objective
+from nnspec.train.bounds import Bounds, Squares
 
 Epochs = Iterator[tuple[np.ndarray, float]]
 
@@ -53,11 +54,21 @@ class Stall:
         return level or not np.abs(gradient).max() > self._flat
 
 
-def descend(objective: Objective, theta: np.ndarray, training: Training, precision: Precision) -> Epochs:
+def descend(
+    objective: Objective,
+    theta: np.ndarray,
+    training: Training,
+    precision: Precision,
+    bounds: Bounds | None = None,
+) -> Epochs:
     """`training` is gd, cg or lbfgs, with its defaults filled in."""
     if training.method == "gd":
         return _gradient_descent(objective, theta, training)
-    return {"cg": _conjugate_gradients, "lbfgs": _lbfgs}[str(training.method)](objective, theta, precision)
+    method = {"cg": _conjugate_gradients, "lbfgs": _lbfgs}[str(training.method)]
+    if bounds is None or not bounds.signs.any():
+        return method(objective, theta, precision)
+    squares = Squares(objective, bounds)
+    return squares.restored(method(squares, squares.roots(theta), precision))
 
 
 def _gradient_descent(objective: Objective, theta: np.ndarray, training: Training) -> Epochs:
@@ -73,7 +84,7 @@ def _gradient_descent(objective: Objective, theta: np.ndarray, training: Trainin
         yield theta, cost
 
 
-def _conjugate_gradients(objective: Objective, theta: np.ndarray, precision: Precision) -> Epochs:
+def _conjugate_gradients(objective: Objective | Squares, theta: np.ndarray, precision: Precision) -> Epochs:
     """Polak and Ribière's directions, as in the course's fmincg."""
     here = Point(theta, *objective.cost_and_gradient(theta))
     stall = Stall(here.gradient, precision)
@@ -93,7 +104,7 @@ def _conjugate_gradients(objective: Objective, theta: np.ndarray, precision: Pre
         yield here.theta, here.cost
 
 
-def _lbfgs(objective: Objective, theta: np.ndarray, precision: Precision) -> Epochs:
+def _lbfgs(objective: Objective | Squares, theta: np.ndarray, precision: Precision) -> Epochs:
     here = Point(theta, *objective.cost_and_gradient(theta))
     stall = Stall(here.gradient, precision)
     memory = _Memory(objective.layer_sizes)
@@ -166,7 +177,12 @@ def _scales(ss: np.ndarray, yy: np.ndarray, sy: float) -> np.ndarray:
 
 
 def search_line(
-    objective: Objective, start: Point, direction: np.ndarray, step: float, flatness: float, rounding: float
+    objective: Objective | Squares,
+    start: Point,
+    direction: np.ndarray,
+    step: float,
+    flatness: float,
+    rounding: float,
 ) -> Point | None:
     """A lower point with at most `flatness` of the slope left (strong Wolfe); else the lowest, or None.
 

@@ -7,13 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from nnspec.ir.model import Member
 from nnspec.ir.network import Network, initial_thetas, seed_of_run, unroll
 from nnspec.ir.recipe import ADAM_BETA2, STEPPED_METHODS, rates
 from nnspec.kernels.backprop import Backprop, Objective
+from nnspec.kernels.curve_sums import row_sums
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.stepper import Stepper, Update
 from nnspec.kernels.threads import single_threaded_blas, stop_requested
 from nnspec.train.candidate import Fit, Job
+from nnspec.train.laws import plain_law, scaled, unscaled
 from nnspec.train.methods.averaged import AveragedAdam, schedule_of
 from nnspec.train.methods.descent import Epochs, descend
 from nnspec.train.methods.stopping import Measure, Stopper
@@ -26,6 +29,30 @@ _WORK_PER_ROW, _WORK_PER_STEP = 1000, 50_000  # what even the smallest cost, in 
 
 def fit(job: Job, report: Report | None = None) -> Fit:
     """Raises TrainingError on divergence. After Ctrl-C it returns what it has, marked as interrupted."""
+    plain = job.network.law
+    law = (plain or plain_law(job.network, job.examples)) if job.is_scaled else None
+    if law is None:
+        return _fit(job, report)
+    sides = [
+        each and (each if plain else replace(each, given=each.inputs[:, :0]))
+        for each in (job.examples, job.validation)
+    ]
+    assert sides[0]
+    done = _fit(
+        replace(job, network=scaled(job.network, law), examples=sides[0], validation=sides[1]), report
+    )
+    checkpoints = {step: z * np.array(law.scales) + law.centers for step, z in done.checkpoints.items()}
+    return replace(done, members=(Member(unscaled(done.network, plain)),), checkpoints=checkpoints)
+
+
+def _start(job: Job, seed: int) -> np.ndarray:
+    theta = unroll(initial_thetas(job.network, seed))
+    if job.network.is_curve and job.run > 1:  # a restart: within about tenfold, and with the same signs
+        theta *= np.random.default_rng(seed).lognormal(size=len(theta))
+    return job.bounds.mirrored(theta) if job.bounds else theta
+
+
+def _fit(job: Job, report: Report | None) -> Fit:
     seed = seed_of_run(job.recipe.seed, job.run)
     if job.training.method not in STEPPED_METHODS or job.sums:
         return _fit_by_descent(job, seed, report)
@@ -39,7 +66,7 @@ def fit(job: Job, report: Report | None = None) -> Fit:
 def _fit_in_steps(job: Job, seed: int, report: Report | None) -> Fit:
     """gd, sgd and adam. The kernels take many steps in one call of `Stepper.advance`."""
     network, training, rows = job.network, job.training, len(job.examples)
-    theta, update = unroll(initial_thetas(network, seed)), update_of(job, seed)
+    theta, update = _start(job, seed), update_of(job, seed)
     stepper, stopper = Stepper(network, job.examples, theta, update), _stopper_of(job)
     per_epoch = stepper.steps_per_epoch
     per_call = max(1, _WORK_PER_CALL // (stepper.step_work + _WORK_PER_ROW * update.batch + _WORK_PER_STEP))
@@ -80,7 +107,7 @@ def _fit_in_steps(job: Job, seed: int, report: Report | None) -> Fit:
 
 def _fit_by_descent(job: Job, seed: int, report: Report | None) -> Fit:
     """cg, lbfgs and lm, and gd on a cluster's shards. The kernels give the cost and its gradient."""
-    theta = unroll(initial_thetas(job.network, seed))
+    theta = _start(job, seed)
     objective, epochs = epochs_of(job, theta)
     stopper = _stopper_of(job)
     if job.training.method == "gd":  # the one that can go uphill
@@ -136,7 +163,7 @@ def _stopper_of(job: Job) -> Stopper:
 
 
 def _mean_loss(network: Network, examples: Examples) -> Callable[[np.ndarray], Measure]:
-    backprop = Backprop(network, examples)
+    backprop = row_sums(network, examples)
     total = len(examples) if examples.weights is None else float(examples.weights.sum()) or 1.0
 
     def measure(theta: np.ndarray) -> Measure:
@@ -153,25 +180,38 @@ def objective_of(job: Job, network: Network) -> Objective:
     if job.sums:
         source, rows = job.sums(network, smoothing)
     else:
-        source, rows = Backprop(network, job.examples, smoothing), len(job.examples)
-    return Objective(source, rows, network.shapes, penalty, job.recipe.frozen_layers, _keeps_biases(job))
+        source, rows = (
+            row_sums(network, job.examples, smoothing, job.training.method == "lm"),
+            len(job.examples),
+        )
+    fixed = job.bounds.low == job.bounds.high if job.bounds else None
+    return Objective(
+        source, rows, network.shapes, penalty, job.recipe.frozen_layers, _keeps_biases(job), fixed
+    )
 
 
 def epochs_of(job: Job, theta: np.ndarray) -> tuple[Objective, Epochs]:
     """For a method that takes all the rows at once: J, and the weights and cost after each epoch."""
     if job.training.method != "lm":
         objective = objective_of(job, job.network)
-        return objective, descend(objective, theta, job.training, job.network.precision or "float64")
+        return objective, descend(
+            objective, theta, job.training, job.network.precision or "float64", job.bounds
+        )
     # Only lm needs SciPy, which is slow to import; its BLAS must be loaded before it can be held.
+    from nnspec.train.methods.curves import fit_curve
     from nnspec.train.methods.levenberg import Curvature, levenberg_marquardt
 
     # J'J squares the rounding, so float32 only holds the finished weights.
     network = replace(job.network, precision="float64")
     examples = replace(job.examples, inputs=job.examples.inputs.astype(np.float64, copy=False))
     objective = objective_of(job, network)
+    if network.law and network.loss and network.is_curve:
+        count = len(network.law.units)
+        epochs = fit_curve(network.law, network.loss, examples, theta[:count], is_relative=job.run != 1)
+        return objective, ((np.pad(z, (0, count)), cost) for z, cost in epochs)
     assert isinstance(objective.source, Backprop)
     curvature = Curvature(network, examples, objective.source)
-    return objective, levenberg_marquardt(objective, curvature, theta, network)
+    return objective, levenberg_marquardt(objective, curvature, theta, network, job.bounds)
 
 
 def update_of(job: Job, seed: int) -> Update:
@@ -188,6 +228,7 @@ def update_of(job: Job, seed: int) -> Update:
         frozen_layers=recipe.frozen_layers,
         frozen_biases=_keeps_biases(job),
         seed=seed,
+        bounds=job.bounds,
     )
 
 

@@ -4,7 +4,7 @@ Each epoch solves (J'J + penalty + damping) step = -gradient. With `regularize a
 to the value that MacKay's evidence favours.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -18,11 +18,12 @@ from nnspec.kernels.threads import allowed, parallel_map, stop_requested
 from nnspec.maths.activations import LINEAR
 from nnspec.maths.derivative import derivative
 from nnspec.maths.formula import evaluate
-from nnspec.maths.losses import CROSS_ENTROPY, SQUARED
+from nnspec.maths.losses import CROSS_ENTROPY, SQUARED, slope_and_curvature
+from nnspec.train.bounds import Bounds
 from nnspec.train.methods.descent import Epochs, Stall
 
 _BLOCK_ENTRIES = 2**20  # of the Jacobian at a time, however many rows there are
-_MOST_DAMPING = 1e30
+_MOST_DAMPING = 1e300
 _FIRST_PENALTY = 0.01
 _SETTLED = 1e-6  # a penalty and cost that move by a smaller share than this have found each other
 
@@ -60,10 +61,17 @@ def _seeds(network: Network, theta: np.ndarray, examples: Examples) -> Iterator[
     """Per output unit, a vector a row. Their outer products add up to the loss's curvature along z."""
     units, activation, loss = network.sizes[-1], network.activations[-1], network.loss
     identity = np.eye(units)
-    if activation == LINEAR and loss == SQUARED:
+    if activation == LINEAR and loss == SQUARED and not network.law:
         yield from (np.tile(unit, (len(examples), 1)) for unit in identity)
         return
     z = layer_values(network, roll(theta, network.shapes), examples.inputs, before_activation=True)[-1]
+    assert loss is not None
+    if network.law and examples.given is not None:
+        h, slopes = network.law.with_slopes(z, examples.given)
+        yield from np.moveaxis(
+            slopes * np.sqrt(slope_and_curvature(loss, h, examples.targets)[1])[..., None], 1, 0
+        )
+        return
     if activation.formula is None:  # softmax
         h = np.exp(z - np.logaddexp.reduce(z, axis=1, keepdims=True))
         factors = np.sqrt(h) if loss == CROSS_ENTROPY else h
@@ -73,59 +81,100 @@ def _seeds(network: Network, theta: np.ndarray, examples: Examples) -> Iterator[
         h = activation.of(z)
         factors = np.sqrt(h * (1 - h))
     else:
-        assert loss is not None
-        second = derivative(derivative(loss.formula(), "h"), "h")
-        curvature = evaluate(second, h=activation.of(z), y=examples.dense_targets(units))
+        curvature = slope_and_curvature(loss, activation.of(z), examples.dense_targets(units))[1]
         factors = evaluate(derivative(activation.formula, "z"), z=z) * np.sqrt(curvature)
     yield from (factors[:, index, None] * unit for index, unit in enumerate(identity))
 
 
+class Damping:
+    """How far a step is held back. It carries over from epoch to epoch."""
+
+    def __init__(self, first: float = 1e-3) -> None:
+        """`first` is a share of the largest curvature."""
+        self._first, self._value = first, 0.0
+
+    def step(
+        self,
+        matrix: np.ndarray,
+        downhill: np.ndarray,
+        fall_by: Callable[[np.ndarray], float],
+        metric: np.ndarray | float = 1.0,
+        ridge: np.ndarray | float = 0.0,
+        least_fall: float = 0.0,
+    ) -> np.ndarray | None:
+        """One by which the summed cost falls. None if there is none, or none promises `least_fall`."""
+        self._value, growth = (
+            self._value or self._first * float((matrix.diagonal() / metric).max()) or 1.0,
+            2.0,
+        )
+        while self._value < _MOST_DAMPING and growth <= 2**12:
+            if stop_requested():
+                raise KeyboardInterrupt
+            if (factor := _cholesky(matrix, ridge + self._value * metric)) is not None:
+                step = lapack.dpotrs(factor, downhill, lower=True)[0]
+                held_back = self._value * step @ (metric * step)
+                promised = (step @ downhill + held_back) / 2
+                if promised < least_fall and (growth > 2 or held_back < promised / 100):
+                    return None
+                if (fall := fall_by(step)) > 0:
+                    # Nielsen's rule: the closer the fall came to the one promised, the less damping.
+                    self._value = max(
+                        self._value * max(1 / 3, 1 - (2 * min(fall / promised, 1) - 1) ** 3), 1e-300
+                    )
+                    return step
+            self._value, growth = self._value * growth, growth * 2
+        return None
+
+
 def levenberg_marquardt(
-    objective: Objective, curvature: Curvature, theta: np.ndarray, network: Network
+    objective: Objective,
+    curvature: Curvature,
+    theta: np.ndarray,
+    network: Network,
+    bounds: Bounds | None = None,
 ) -> Epochs:
     """Under `regularize auto` this changes `objective.penalty` as it goes."""
     estimating = network.penalty == "auto"
     if estimating:
         objective.penalty = _FIRST_PENALTY
-    free = np.flatnonzero(objective.free)
-    penalised = objective.penalised[free]
     cost, gradient = objective.cost_and_gradient(theta)
-    stall = Stall(gradient, network.precision or "float64")
-    damping = 0.0
+    stall, damping = Stall(gradient, network.precision or "float64"), Damping()
+
+    def moved(step: np.ndarray) -> np.ndarray:
+        trial = theta.copy()
+        trial[free] += step
+        return bounds.clipped(trial) if bounds else trial
+
+    def fall_by(step: np.ndarray) -> float:
+        falls[0] = cost - objective.cost(moved(step))
+        return falls[0] * objective.rows
+
     while not stall.reached(cost, gradient):
-        matrix = curvature.at(theta)
+        # A weight that presses against its bound sits this epoch out.
+        is_held = (theta == 0) & (bounds.signs * gradient > 0) if bounds else False
+        free, matrix, falls = np.flatnonzero(np.where(is_held, 0, objective.free)), curvature.at(theta), [0.0]
         if len(free) < len(theta):
             matrix = matrix[np.ix_(free, free)]
-        damping = damping or 1e-3 * float(matrix.diagonal().max()) or 1.0
-        downhill, ridge, growth = -objective.rows * gradient[free], objective.penalty * penalised, 2.0
-        while True:
-            if stop_requested():
-                raise KeyboardInterrupt
-            if (factor := _cholesky(matrix, ridge + damping)) is not None:
-                step = lapack.dpotrs(factor, downhill, lower=True)[0]
-                trial = theta.copy()
-                trial[free] += step
-                fall = cost - objective.cost(trial)
-                if fall > 0:
-                    break
-            damping, growth = damping * growth, growth * 2
-            if not damping < _MOST_DAMPING or growth > 2**12:
-                return
-        theta, before = trial, objective.penalty
+        ridge = objective.penalty * objective.penalised[free]
+        step = (
+            damping.step(matrix, -objective.rows * gradient[free], fall_by, ridge=ridge)
+            if len(free)
+            else None
+        )
+        if step is None:
+            return
+        theta, before, [fall] = moved(step), objective.penalty, falls
         if estimating:
             objective.penalty = _favoured_penalty(objective, network, theta, matrix, ridge)
-        # Nielsen's rule: the closer the fall came to the one promised, the less damping.
-        promised = step @ (downhill + damping * step) / (2 * objective.rows)
-        damping = max(damping * max(1 / 3, 1 - (2 * min(fall / promised, 1) - 1) ** 3), 1e-30)
         cost, gradient = objective.cost_and_gradient(theta)
         yield theta, cost
         if estimating:
-            if max(fall / cost, abs(objective.penalty / before - 1) / 1000) < _SETTLED:
+            if max(fall / abs(cost), abs(objective.penalty / before - 1) / 1000) < _SETTLED:
                 return
             stall = Stall(gradient, "float64")  # costs under different penalties do not compare
 
 
-def _cholesky(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray | None:
+def _cholesky(matrix: np.ndarray, diagonal: np.ndarray | float) -> np.ndarray | None:
     """The lower factor of `matrix` with `diagonal` added, if that is positive definite."""
     total = matrix.copy()
     total.flat[:: len(total) + 1] += diagonal
@@ -145,8 +194,8 @@ def _favoured_penalty(
     determined = np.count_nonzero(ridge) - ridge @ np.einsum("ij,ij->j", inverse, inverse)
     noise = 1.0
     if network.loss != CROSS_ENTROPY:
-        spare = objective.rows * network.sizes[-1] - determined - np.count_nonzero(ridge == 0)
-        noise = 2 * objective.source.loss(theta) / max(spare, 1.0)
+        spare = objective.rows * network.outputs - determined - np.count_nonzero(ridge == 0)
+        noise = 2 * abs(objective.source.loss(theta)) / max(spare, 1.0)
     # Halving at most keeps early epochs, whose errors are not yet noise, from locking in a poor fit.
     favoured = noise * determined / squares
     return float(np.clip(favoured, max(objective.penalty / 2, 1e-12), min(objective.penalty * 2, 1e12)))

@@ -158,7 +158,8 @@ class Stopper:
         assert kept is not None
         if kept.epoch < self.epoch:
             reason += f"; kept the best weights, from epoch {kept.epoch:,}"
-        thetas = roll(self._theta_of(kept.weights), network.shapes)
+        theta, bounds = self._theta_of(kept.weights), self._job.bounds
+        thetas = roll(bounds.clipped(theta) if bounds else theta, network.shapes)  # running sums round
         curves = self._training_losses.curve(), self._validation_losses.curve()
         return Fit(
             members=(Member(replace(network, penalty=kept.penalty).with_thetas(thetas)),),
@@ -177,6 +178,9 @@ class Stopper:
     def _divergence(self, epoch: int, cause: str) -> TrainingError:
         rate = self._job.training.rate
         fix = f"Try a smaller rate, such as `rate {rate / 10:g}`" if rate else "Try `regularize l2 1`"
+        network = self._job.network
+        if network.law or (network.loss and network.loss.own):
+            fix += ", and see that the formula has a value for any `net`, as `exp(net)` has and `log(net)` has not"
         if not self._job.is_scaled:
             fix += ", or `scale auto`"
         return TrainingError(f"Diverged at epoch {epoch}: {cause}. {fix}.")

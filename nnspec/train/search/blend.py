@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from nnspec.dataset import Dataset
-from nnspec.maths.activations import LINEAR
 from nnspec.support.findings import Finding
 from nnspec.train.bins import bins_for
 from nnspec.train.candidate import Candidate
@@ -90,10 +89,7 @@ def _search(engine: Engine, line: BlendChoice) -> tuple[BlendChoice, BlendChoice
 def _is_a_fair_bar(line: BlendChoice) -> bool:
     """On its training rows. Not where it can fit their noise: with many weights, or by parting classes."""
     given = line.validation.given
-    return (
-        given.network.layers[-1].activation == LINEAR
-        and given.rows >= _ROWS_PER_WEIGHT * given.coarse(0).units
-    )
+    return line.validation.targets.is_plain and given.rows >= _ROWS_PER_WEIGHT * given.coarse(0).units
 
 
 def _try_candidates(
@@ -167,7 +163,7 @@ def _errs_in_patches(validation: Validation, trial: Trial) -> bool:
     held = [split.examples("float32")[1] for split in validation.splits]
     x = np.concatenate([each.inputs for each in held if each is not None])[rows]
     distances = sum(np.square(column[:, None] - column) for column in x.T) + np.diag(np.full(len(x), np.inf))
-    errors = (targets.y - targets.activation.of(trial.z))[rows]
+    errors = (targets.y - targets.outputs(trial.z))[rows]
     products = (errors * errors[distances.argmin(axis=1)]).sum(axis=1)
     return bool(products.mean() * math.sqrt(len(x)) > _ALIKE * products.std())
 

@@ -70,7 +70,7 @@ class BlendChoice(Choice):
 
     def held_out(self) -> HeldOut | None:
         validation = self.validation
-        return validation.held_out(validation.by_fold(validation.targets.activation.of(self.held_out_z)))
+        return validation.held_out(validation.by_fold(validation.targets.outputs(self.held_out_z)))
 
     def fit_last(self, engine: Engine) -> BlendChoice:
         """What did best on other rows may have stopped too soon, so it must also beat the line on its own."""
@@ -121,9 +121,7 @@ class BlendChoice(Choice):
         """From one fit of each kept candidate on this split. The options suit it to join other models."""
         pipeline, has_bins = split.pipeline, has_bins or self.has_bins
         if not has_bins:
-            pipeline = replace(
-                pipeline, inputs=tuple(with_fewer_bins(each, split.bins, 0) for each in pipeline.inputs)
-            )
+            pipeline = pipeline.with_each_input(lambda column: with_fewer_bins(column, split.bins, 0))
         return ModelIR(pipeline, self._members(split, [[each] for each in fits], has_bins, gain, precision))
 
     def run(self) -> Run:

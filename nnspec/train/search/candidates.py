@@ -6,7 +6,7 @@ from typing import Any, Literal
 from nnspec.ir.network import Layer, Random
 from nnspec.ir.recipe import OPTION_METHODS, STEPPED_METHODS, Training
 from nnspec.ir.spec import SpecIR
-from nnspec.maths.activations import ACTIVATIONS, Activation
+from nnspec.maths.activations import ACTIVATIONS, RELU, Activation
 from nnspec.train.candidate import Candidate
 from nnspec.train.splits import Split
 
@@ -38,6 +38,12 @@ def may_blend(given: Split) -> bool:
     )
     if is_one_network or not is_bare(dataset.spec):
         return False
+    if (law := network.law) and (
+        law.units != ("net",) or len(law.outputs) > 1 or given.pipeline.outputs[0].categories
+    ):
+        return False  # the members' parameters, or their several nets, would not go together
+    if dataset.spec.recipe.budget and (given.has_trends or given.pipeline.fed is not None):
+        return False  # a student leaves columns out
     return given.rows >= _LEAST_BLEND_ROWS and not given.is_truth_table
 
 
@@ -48,6 +54,8 @@ def stated_options(spec: SpecIR) -> dict[str, Any]:
 
 
 def hidden_layers(given: Split, width: int, depth: int, activation: Activation = SILU) -> tuple[Layer, ...]:
+    if given.has_trends and activation == SILU:  # which dips
+        activation = RELU
     return (Layer(width, activation, given.network.start),) * depth
 
 

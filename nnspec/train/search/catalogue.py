@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from nnspec.ir.network import Layer, Network, Precision
 from nnspec.ir.recipe import Recipe, Training
-from nnspec.maths.activations import ACTIVATIONS, TANH, Activation
+from nnspec.maths.activations import RELU, TANH, Activation
 from nnspec.train.candidate import Averaging, Candidate
-from nnspec.train.search.candidates import LM_WEIGHTS, SILU, candidate_of, hidden_layers
+from nnspec.train.search.candidates import LM_WEIGHTS, SILU, candidate_of, hidden_layers, stated_training
 from nnspec.train.splits import Split
 from nnspec.train.validation import Validation
 
@@ -22,7 +22,6 @@ _USUAL_ROWS = 2500  # more rows need fewer epochs
 _MANY_INPUTS = 40
 _FIRST_WEIGHTS = 200_000
 _PLAIN_ROWS = 20_000  # enough to judge the few weights of a line or a curve
-RELU = ACTIVATIONS["relu"]
 
 
 def _network(
@@ -156,7 +155,10 @@ def as_stated(suggested: Candidate, given: Split, precision: Precision) -> Candi
     penalty = own.network.penalty if _states_penalty(given) else network.penalty
     network = replace(own.network, inputs=given.inputs(suggested.bins), penalty=penalty, precision=precision)
     # The blend as a whole answers for `budget` and `average`.
-    recipe = replace(own.recipe, train=replace(own.training, average=None), budget=None)
+    training = replace(own.training, average=None)
+    if network.law or (network.loss and network.loss.rules.deviance):  # it would move the targets
+        training = replace(training, smoothing=stated_training(given.dataset.spec).smoothing)
+    recipe = replace(own.recipe, train=training, budget=None)
     return replace(suggested, network=network, recipe=recipe)
 
 

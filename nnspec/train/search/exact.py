@@ -27,7 +27,7 @@ def exact_curve(
     """`trials` are those of `validation`, which is `plain` or has a logarithm of nnspec's choice."""
     given, targets = validation.given, validation.targets
     is_small = given.rows <= _MOST_ROWS and len(given.coarse(0).columns) <= _MOST_FEATURES
-    if not (is_small and targets.is_regression and targets.y.shape[1] == 1 and len(trials) > 1):
+    if not (is_small and targets.is_plain and targets.y.shape[1] == 1 and len(trials) > 1):
         return None
     others = [each for each in trials if each.candidate.training.method != "lm"]
     curves = [each for each in trials if each.candidate.training.method == "lm"]

@@ -37,6 +37,7 @@ from nnspec.train.validation import SMALL_ROWS, Validation, plan_validation
 _WORK = 8e10  # rows x weights x epochs of one candidate on 15,000 rows; it grows as the rows' cube root
 _PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
 _MOST_RESTARTS = 256
+_CURVE_EPOCHS, _CURVE_RESTARTS = 10_000, 12
 _RESTART_WORK = 10**7  # rows times weights, over all restarts
 
 
@@ -61,6 +62,8 @@ def search_one_network(engine: Engine, given: Split) -> Choice:
 
 
 def _search_method(engine: Engine, given: Split) -> Choice:
+    if given.network.is_curve and _allows(given, "lm"):
+        return _fit_curve(engine, given)
     if given.is_truth_table:
         return _fit_truth_table(engine, given)
     validation = plan_validation(given, "pick")
@@ -114,6 +117,23 @@ def _search_penalty(engine: Engine, candidate: Candidate, choice: Choice) -> Cho
     text = f"`regularize auto` chose lambda = {penalty:g} by validation"
     finding = Finding("penalty", text, regularize_statement(penalty), evidence={"lambda": penalty})
     return replace(choice, trials=[best], findings=(finding,))
+
+
+def _fit_curve(engine: Engine, given: Split) -> Choice:
+    """Where the way from the start ends on a plateau, other starts are tried."""
+    validation = plan_validation(given, "score")
+    candidate = candidate_of(given, Training("lm", epochs=_CURVE_EPOCHS))
+    [trial] = engine.validate("Fitting the curve", [candidate], validation)
+    choice = Choice(validation, [trial]).fit_last(engine)
+    [last] = choice.last
+    if candidate.training.restarts or not any(each.kind == "undetermined" for each in last.curve[1]):
+        return choice
+    trials = engine.validate(
+        "Trying other starts", [candidate.with_options(restarts=_CURVE_RESTARTS)], validation
+    )
+    other = Choice(validation, trials).fit_last(engine)
+    cost = last.fits[0].cost
+    return other if other.last[0].fits[0].cost < cost - 1e-6 * abs(cost) else choice
 
 
 def _fit_truth_table(engine: Engine, given: Split) -> Choice:
@@ -251,7 +271,12 @@ def _adam_rungs(given: Split) -> list[tuple[Training, tuple[Layer, ...], float]]
     first, outputs = _adam(given), given.pipeline.outputs
     epochs, batch = first.epochs or 0, first.batch or 0
     # Longer runs grow too sure of their classes, unless the labels are smoothed.
-    has_one_class = given.network.loss == CROSS_ENTROPY and len(outputs) == 1 and outputs[0].categories
+    has_one_class = (
+        given.network.loss == CROSS_ENTROPY
+        and len(outputs) == 1
+        and outputs[0].categories
+        and not given.network.law
+    )
     smoothing = 0.05 if has_one_class and not given.dataset.spec.trained else None
     middle = replace(first, epochs=4 * epochs, smoothing=smoothing)
     last = replace(middle, epochs=16 * epochs, decay=_rounded(0.3 * min(5 * batch / given.rows, 1.0)))
@@ -268,7 +293,7 @@ def _lm_rungs(given: Split) -> list[Candidate]:
         _suggested(given, Training("lm", epochs=epochs), hidden_layers(given, width, 2, TANH), penalty="auto")
         for width, epochs in sizes
     ]
-    most = min(LM_WEIGHTS, given.rows * given.network.sizes[-1])
+    most = min(LM_WEIGHTS, given.rows * given.network.outputs)
     return [each for each in rungs if each.network.weight_count <= most]
 
 

@@ -26,7 +26,7 @@ _ORDERED_SLACK = 4.0  # times the squared error in the data's units
 
 def with_floors(dataset: Dataset) -> tuple[Dataset, tuple[Finding, ...]]:
     """A quantity that was never negative is never predicted to be."""
-    if dataset.train is None or dataset.spec.trained:
+    if dataset.train is None or dataset.spec.trained or dataset.network.law:
         return dataset, ()
     outputs, findings = [], []
     for column in dataset.schema.outputs:

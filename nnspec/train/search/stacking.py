@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnspec.maths.losses import CROSS_ENTROPY, deltas_and_curvature
+from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.train.targets import Targets
 
 _EVEN_PULL = 45.0  # towards equal weights that add up to 1, beside the rows' summed log loss
@@ -101,9 +101,7 @@ def _newton(distances: np.ndarray, targets: Targets, calibrates: bool) -> np.nda
 
     weights, least, row_weights = even, cost(even), targets.weights[:, None]
     for _ in range(_NEWTON_STEPS):
-        deltas, bent = deltas_and_curvature(
-            targets.activation, targets.loss, z_of(weights), targets.y, distances
-        )
+        deltas, bent = targets.deltas_and_curvature(z_of(weights), distances)
         gradient = np.einsum("crk,rk->c", distances, deltas * row_weights) + 2 * pull * (weights - even)
         hessian = np.einsum("crk,drk->cd", bent * row_weights, distances) + 2 * pull * np.eye(count)
         step, before = _solve_above_zero(hessian, hessian @ weights - gradient, calibrates) - weights, least

@@ -42,6 +42,7 @@ class SharedFolds:
             spec = replace(self.whole.spec, sources=replace(self.whole.spec.sources, validate=added))
             rows = self.folds[0] if isinstance(added, Share) else self.whole
             self.whole = replace(rows, spec=spec, test=self.whole.test)
+        self.measure = measure_for(self.whole)
         self._splits: dict[Hashable, Split] = {}
         self._locks = [threading.Lock() for _ in self.folds]
 
@@ -67,7 +68,16 @@ class SharedFolds:
         """For a named method. Candidates that would learn the same pipeline share its encoded rows."""
         fold, network = self.folds[number], candidate.network
         dataset = replace(candidate, train=fold.train, validate=fold.validate, test=None)
-        key = (number, candidate.spec.columns, settings_of(dataset), network.layers[-1].size, network.inputs)
+        # A pipeline holds a loss that has a deviance, and a law's usual values depend on any loss.
+        loss = network.loss if network.law or (network.loss and network.loss.rules.deviance) else None
+        key = (
+            number,
+            candidate.spec.columns,
+            settings_of(dataset),
+            network.layers[-1].size,
+            network.inputs,
+            loss,
+        )
         with self._locks[number]:
             if key not in self._splits:
                 self._splits[key] = Split(dataset)
@@ -135,7 +145,7 @@ class CrossValidation:
         watch: Watch | None,
     ) -> None:
         self._shared, self._map, self._finished, self._watch = shared, map, finished, watch
-        self._measure = measure_for(shared.whole)
+        self._measure = shared.measure
         self._lock, self._done = threading.Lock(), 0
         longest_first = sorted(entrants, key=lambda each: -each.effort)
         self.tasks = [(each, fold) for each in longest_first for fold in range(self._count(each))]

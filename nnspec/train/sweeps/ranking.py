@@ -11,7 +11,7 @@ from nnspec.dataset import Dataset
 from nnspec.inference.scores import Scores
 from nnspec.ir.spec import Weighing
 
-_ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape")  # lower is better
+_ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape", "deviance")  # lower is better
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,19 @@ class SweepTrial:
     resumed: bool = False  # kept from an earlier sweep
 
 
-def measure_for(dataset: Dataset) -> str:
+def measure_for(dataset: Dataset, is_loss_swept: bool = False) -> str:
     """What ranks the candidates. Their costs cannot, since losses, penalties and scalings may differ."""
-    outputs, decision = dataset.schema.outputs, dataset.spec.columns.decision
-    if decision:  # its threshold is set afterwards, so what counts is how well the rows are ranked
+    outputs, loss = dataset.schema.outputs, dataset.network.loss
+    if (
+        loss
+        and loss.rules.deviance
+        and not is_loss_swept
+        and not any(column.categories for column in outputs)
+    ):
+        return "deviance"
+    if (
+        dataset.spec.columns.decisions
+    ):  # its threshold is set afterwards, so what counts is how well the rows are ranked
         return "average_precision"
     if all(column.categories for column in outputs):
         return "balanced_accuracy" if dataset.spec.sources.weigh == Weighing() else "accuracy"
