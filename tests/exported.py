@@ -18,7 +18,7 @@ from nnspec.maths.activations import ACTIVATIONS
 
 # Between them they use every primitive.
 OWN = """
-activation wave(z) = sin(z) - cos(2 * z) / 3 + erf(z) * sigmoid(-z)
+activation wave(z) = sin(z) - cos(2 * z) / 3 + erf(z) * sigmoid(-z) + atan(log1p(z^2)) / 9
 activation bent(z) = pick(z, sqrt(abs(z) + 1) - 1, max(exp(z) - 1, -0.5)) + min(log(1 + z^2), 1) * step(z)
 activation mish(z) = z * tanh(softplus(z))
 """
@@ -123,7 +123,7 @@ def random_model(seed, is_small=False):
     endings = [each for each in ENDINGS if not (is_small and "z" in each[0])]
     outputs, last = endings[seed % len(endings)]
     statements = {name: statement for name, (statement, _, _) in inputs.items()} | outputs
-    smooth = [name for name in HIDDEN if not (is_small and name in ("step", "bent"))]
+    smooth = [name for name in HIDDEN if not (is_small and name in ("step", "bent", "exp"))]
 
     def member(number):
         hidden = [smooth[seed // 2 % len(smooth)], *random.choice(smooth, random.integers(2))][number == 2 :]

@@ -99,7 +99,8 @@ def networks(draw, trained):
         layers.append(Layer(size, draw(st.sampled_from(own + smooth)), weights))
     if layers and isinstance(layers[-1].weights, Random | Zeros) and draw(st.booleans()):
         layers[-1] = Layer(None, draw(optional(st.just(ACTIVATIONS["softmax"]))), layers[-1].weights)
-    loss = draw(optional(st.just(Loss("squared")) | st.builds(Loss, st.just("huber"), positive)))
+    settings = {"squared": st.none(), "huber": positive, "quantile": below_one.filter(bool)}
+    loss = draw(optional(st.one_of(st.builds(Loss, st.just(name), each) for name, each in settings.items())))
     penalty = draw(st.sampled_from([None, "auto", 0.0]) | positive)
     start = Random() if layers else draw(starts)
     return Network(sizes[0] if sizes else None, tuple(layers), start, loss, penalty, precision)
@@ -149,7 +150,7 @@ def columns(draw):
         header=draw(optional(tuples(names, unique=True))),
         scale=draw(optional(st.sampled_from(["auto", "standard", "none"]))),
         polynomial=draw(optional(polynomials)),
-        decision=draw(optional(decisions)),
+        decisions=draw(tuples(decisions, 0, 1)),
     )
 
 

@@ -19,7 +19,7 @@ from nnspec.maths.losses import SQUARED, Loss, losses_at, slope_and_curvature
 _CHUNK = 2**15
 
 
-class Sums(NamedTuple):
+class CurveTotals(NamedTuple):
     loss: float
     gradient: np.ndarray
     curvature: np.ndarray  # J'J, with each row weighed by its loss's curvature
@@ -39,20 +39,20 @@ class CurveSums:
         self.law, self._loss, self._count = law, loss, len(law.units)
         self._chunks = [examples.take(rows) for rows in row_chunks(len(examples), _CHUNK)]
 
-    def at(self, z: np.ndarray) -> Sums:
+    def at(self, z: np.ndarray) -> CurveTotals:
         with single_threaded_blas():
             parts = parallel_map(partial(self._of_chunk, z), self._chunks)
-        return Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
+        return CurveTotals(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
 
     @np.errstate(all="ignore")
-    def _of_chunk(self, z: np.ndarray, rows: Examples) -> Sums:
+    def _of_chunk(self, z: np.ndarray, rows: Examples) -> CurveTotals:
         assert rows.given is not None
         h, slopes = self.law.with_slopes(z[None], rows.given)
         weights = 1.0 if rows.weights is None else rows.weights[:, None]
         jacobian = slopes.T.reshape(self._count, -1)
         if self._loss == SQUARED and rows.weights is None:
             errors = (h - rows.targets).T.ravel()
-            return Sums(float(errors @ errors) / 2, jacobian @ errors, jacobian @ jacobian.T)
+            return CurveTotals(float(errors @ errors) / 2, jacobian @ errors, jacobian @ jacobian.T)
         first, second = (
             (each * weights).T.ravel() for each in slope_and_curvature(self._loss, h, rows.targets)
         )
@@ -60,7 +60,7 @@ class CurveSums:
             jacobian.any(axis=0), first, 0
         )  # a row that no parameter moves may have a steep loss
         loss = float((losses_at(self._loss, h, rows.targets) * weights).sum())
-        return Sums(loss, jacobian @ first, jacobian * second @ jacobian.T)
+        return CurveTotals(loss, jacobian @ first, jacobian * second @ jacobian.T)
 
     def sums(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient, _ = self.at(theta[: self._count])

@@ -156,6 +156,8 @@ def _misplaced(broken: Broken, found: Token) -> Fault | None:
     if keyword == "expect" and len(tokens) == 1 and word in first_words("_measure"):
         fix = f"write {one_of(f'{rows} {word}' for rows in first_words('_set'))}"
         return Fault(f"say on which rows `{word}` is measured", found, fix)
+    if keyword == "loss" and len(tokens) == 2 and last.type == "NAME" and found.plain != "=":
+        return unknown(f"{last} is not a loss", last, first_words("_loss"))
     if keyword == "test" and word == "folds":
         return Fault("`test` has no folds", found, "write `validate 5 folds` or `test 20%`")
     if keyword == "train" and word in OTHER_NAMES:

@@ -140,4 +140,4 @@ class Locator:
 def has_arithmetic(statement: Sequence[Token]) -> bool:
     """Whether a formula of numbers has begun among these tokens."""
     may_have = statement[0].word in ("activation", "formula", "column", "loss")
-    return may_have and any(token.type == "_EQUALS" for token in statement)
+    return may_have and any(token.type == "_EQUALS" for token in statement[:8])

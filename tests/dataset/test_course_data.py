@@ -75,6 +75,6 @@ def test_members_are_blended_by_their_shares():
 
 def test_a_decision_reaches_the_pipeline_and_must_name_a_class():
     y = ["no", "yes"] * 15
-    assert fit_pipeline(dataset_of('decide "yes" above 0.2', X, y)).pipeline.decision.above == 0.2
+    assert fit_pipeline(dataset_of('decide "yes" above 0.2', X, y)).pipeline.decisions[0].above == 0.2
     with pytest.raises(SpecError, match=r':2:.*"maybe", which is not one of the classes'):
         fit_pipeline(dataset_of('seed 0\ndecide "maybe" above 0.2', X, y))

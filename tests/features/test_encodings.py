@@ -157,7 +157,7 @@ def test_what_is_not_stated_is_learned():
 )
 def test_a_decision_predicts_its_class_from_the_threshold_up(last, labels, decision, outputs, wanted):
     fitted = Pipeline(
-        (quantity("x"),), (Column("y", "categories", categories=tuple(labels)),), decision=decision
+        (quantity("x"),), (Column("y", "categories", categories=tuple(labels)),), decisions=(decision,)
     )
     assert "".join(Encoder(fitted, last).predictions(np.array(outputs))) == wanted
 

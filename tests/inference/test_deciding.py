@@ -77,7 +77,7 @@ def test_a_model_that_is_trained_further_finds_its_threshold_again():
     model = nnspec.parse(f'decide "bad" recall 80%; {LOGISTIC}').train(GIVEN)
     moved = FRESH.assign(c=FRESH.c + 3 * (FRESH.default == "bad"))
     again = nnspec.parse(model.text()).train(moved[:2900])
-    assert again.model.pipeline.decision.recall == 0.8
+    assert again.model.pipeline.decisions[0].recall == 0.8
     assert again.evaluate(moved[8000:])["recall"] == pytest.approx(0.8, abs=0.07)
     good = again.outputs(moved[8000:]).ravel()[moved.default[8000:] == "bad"]
-    assert np.mean(1 - good >= model.model.pipeline.decision.above) > 0.9
+    assert np.mean(1 - good >= model.model.pipeline.decisions[0].above) > 0.9

@@ -17,7 +17,7 @@ from nnspec.support.diagnostics import SpecError
 )
 def test_a_decision_keeps_its_aim_beside_its_threshold(text, decision):
     spec = parse(text)
-    assert spec.columns.decision == decision and write(spec) == text + "\n"
+    assert spec.columns.decisions == (decision,) and write(spec) == text + "\n"
 
 
 @pytest.mark.parametrize(

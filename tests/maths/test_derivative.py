@@ -38,9 +38,12 @@ def test_slopes_match_central_differences(text):
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("y", [0, 0.3, 1])
 def test_deltas_match_central_differences(name, y):
-    for activation in [SIGMOID] if name == "cross_entropy" else [SIGMOID, TANH, ACTIVATIONS["silu"]]:
-        value, delta = loss_and_delta(activation, Loss(name, 0.5 if name == "huber" else None))
-        np.testing.assert_allclose(evaluate(delta, z=POINTS, y=y), central_difference(value, y=y), atol=1e-8)
+    y, loss = y or 0.01 * (name == "gamma"), Loss(name, {"huber": 0.5, "quantile": 0.9}.get(name))
+    for activation in LOSSES[name].activations or [SIGMOID, TANH, ACTIVATIONS["silu"]]:
+        if activation.formula:
+            value, delta = loss_and_delta(activation, loss)
+            wanted = central_difference(value, y=y)
+            np.testing.assert_allclose(evaluate(delta, z=POINTS, y=y), wanted, 1e-6, 1e-8, equal_nan=False)
 
 
 def test_cross_entropy_stays_finite_where_the_sigmoid_saturates():

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from nnspec.kernels.curve_sums import CurveSums, Sums
+from nnspec.kernels.curve_sums import CurveTotals, CurveSums
 from nnspec.kernels.examples import Examples
 from nnspec.maths.laws import Law
 from nnspec.maths.losses import Loss
@@ -64,5 +64,5 @@ def _epochs(
         yield z, here.loss / count
 
 
-def _is_finite(sums: Sums) -> bool:
+def _is_finite(sums: CurveTotals) -> bool:
     return bool(np.isfinite(sums.loss + sums.gradient.sum() + sums.curvature.sum()))
