@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.ir.network import Network, unroll
+from nnspec.ir.network import Matrix, Network, roll, unroll
 from nnspec.kernels.backprop import Objective
 
 _LEAST_ROOT = 0.01
@@ -35,9 +35,14 @@ class Bounds(NamedTuple):
     def clipped(self, theta: np.ndarray) -> np.ndarray:
         return np.clip(theta, self.low, self.high)
 
-    def mirrored(self, theta: np.ndarray) -> np.ndarray:
-        """For random weights, of which clipping would leave half at 0."""
-        return self.clipped(np.where(self.signs == 0, theta, self.signs * np.abs(theta)))
+    def mirrored(self, theta: np.ndarray, network: Network) -> np.ndarray:
+        """Clipping would leave half of a random start at 0. Weights of one sign add up, and start small."""
+        thetas = roll(theta, network.shapes)
+        for place, signs in enumerate(roll(self.signs, network.shapes)):
+            if not isinstance(network.layers[place].weights, Matrix):
+                counts = np.maximum(np.abs(signs).sum(axis=1, keepdims=True), 1)
+                thetas[place] = np.where(signs, signs * np.abs(thetas[place]) / counts**0.5, thetas[place])
+        return self.clipped(unroll(thetas))
 
 
 def bounds_of(network: Network, trends: Trends | None) -> Bounds | None:
@@ -61,14 +66,11 @@ def _hidden(size: int, trends: Trends) -> np.ndarray:
 
 
 class Squares:
-    """An objective of roots, whose squares are the weights of fixed sign. So no method need know of bounds."""
+    """An objective of roots, whose squares are the weights of fixed sign. Its method needs no bounds."""
 
     def __init__(self, objective: Objective, bounds: Bounds) -> None:
-        self._objective, self._signs, self.layer_sizes = (
-            objective,
-            bounds.signs * objective.free,
-            objective.layer_sizes,
-        )
+        self._objective, self._signs = objective, bounds.signs * objective.free
+        self.layer_sizes = objective.layer_sizes
 
     def roots(self, theta: np.ndarray) -> np.ndarray:
         """None is 0, where it would have no gradient."""

@@ -150,7 +150,7 @@ def _start(
     variances = np.where(is_ramps, settings.ramp_gain**2 / 6, np.where(is_value, features.var(axis=0), 0.6))
     thetas = [random.uniform(-1, 1, shape) * math.sqrt(3 / (shape[1] - 1)) for shape in job.network.shapes]
     if job.bounds:
-        thetas = roll(job.bounds.mirrored(unroll(thetas)), job.network.shapes)
+        thetas = roll(job.bounds.mirrored(unroll(thetas), job.network), job.network.shapes)
     first, last = thetas[0], thetas[-1]
     first[:, 1:] *= (
         np.repeat(gains, widths) * settings.spread * math.sqrt(widths.sum() / max(variances.sum(), 0.1))

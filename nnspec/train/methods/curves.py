@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from nnspec.kernels.curve_sums import CurveTotals, CurveSums
+from nnspec.kernels.curve_sums import CurveSums, CurveTotals
 from nnspec.kernels.examples import Examples
 from nnspec.maths.laws import Law
 from nnspec.maths.losses import Loss

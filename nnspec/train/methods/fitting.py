@@ -49,7 +49,7 @@ def _start(job: Job, seed: int) -> np.ndarray:
     theta = unroll(initial_thetas(job.network, seed))
     if job.network.is_curve and job.run > 1:  # a restart: within about tenfold, and with the same signs
         theta *= np.random.default_rng(seed).lognormal(size=len(theta))
-    return job.bounds.mirrored(theta) if job.bounds else theta
+    return job.bounds.mirrored(theta, job.network) if job.bounds else theta
 
 
 def _fit(job: Job, report: Report | None) -> Fit:

@@ -24,6 +24,7 @@ from nnspec.train.run import HeldOut, Run
 from nnspec.train.search.candidates import stated_training
 from nnspec.train.search.members import last_candidates, rounded
 from nnspec.train.search.outputs import scaled, smearing
+from nnspec.train.search.stacking import covering_line
 from nnspec.train.splits import Split
 from nnspec.train.targets import Targets
 
@@ -48,7 +49,12 @@ class BlendChoice(Choice):
     @cached_property
     def held_out_z(self) -> np.ndarray:
         """As the model would give it."""
-        return self.z + self._smearing(self.validation.given)
+        stretch, shift = self._coverage
+        return stretch * self.z + shift + self._smearing(self.validation.given)
+
+    @cached_property
+    def _coverage(self) -> tuple[float, np.ndarray | float]:
+        return covering_line(self.z, self.validation.targets, not self.validation.given.dataset.is_ordered)
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -154,7 +160,9 @@ class BlendChoice(Choice):
         precision = precision or self.precision
         penalty = stated.penalty if stated.penalty and stated.penalty != "auto" else 0.0
         scale = 1.0 if self.weights is None else float(self.weights.sum())
-        shift = (1 - scale) * targets.constant + self._smearing(split)
+        stretch, lift = self._coverage
+        shift = stretch * (1 - scale) * targets.constant + lift + self._smearing(split)
+        scale *= stretch
         unexplained, inputs = targets.unexplained(self.z), split.encoder.lowered.inputs if has_bins else ()
         members = []
         for trial, own, share in zip(self.trials, fits, self.shares, strict=True):

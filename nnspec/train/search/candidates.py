@@ -6,7 +6,7 @@ from typing import Any, Literal
 from nnspec.ir.network import Layer, Random
 from nnspec.ir.recipe import OPTION_METHODS, STEPPED_METHODS, Training
 from nnspec.ir.spec import SpecIR
-from nnspec.maths.activations import ACTIVATIONS, RELU, Activation
+from nnspec.maths.activations import ACTIVATIONS, SOFTPLUS, Activation
 from nnspec.train.candidate import Candidate
 from nnspec.train.splits import Split
 
@@ -55,7 +55,7 @@ def stated_options(spec: SpecIR) -> dict[str, Any]:
 
 def hidden_layers(given: Split, width: int, depth: int, activation: Activation = SILU) -> tuple[Layer, ...]:
     if given.has_trends and activation == SILU:  # which dips
-        activation = RELU
+        activation = SOFTPLUS
     return (Layer(width, activation, given.network.start),) * depth
 
 

@@ -32,9 +32,11 @@ def last_candidates(
     """`z` is the blend's, on the held-out rows, where it saves the share `gain` of a line's loss."""
     targets, candidates = validation.targets, []
     left = targets.unexplained(z)
+    # A longer run would draw a quantile in, closer than the held-out rows were counted for.
+    may_go_on = targets.is_regression and left < SOME_NOISE and targets.loss.name != "quantile"
     for trial, count in zip(trials, _counts(validation, trials, shares, left, gain), strict=True):
         own = trial.for_last_fit().with_options(average=count)
-        if own.averaging and own.stop_at and targets.is_regression and left < SOME_NOISE:
+        if own.averaging and own.stop_at and may_go_on:
             own = replace(own, stop_at=later_step(own.training.epochs or 1, own.stop_at, _LONGER))
         candidates.append(own)
     return candidates

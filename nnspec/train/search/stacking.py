@@ -15,6 +15,9 @@ _EVEN_PULL = 45.0  # towards equal weights that add up to 1, beside the rows' su
 _LEAST_PULL = 0.1  # as a share of that
 _LEAST_WEIGHT = 0.08  # below this share, a candidate is not worth its size
 _NEWTON_STEPS, _HALVINGS = 8, 5
+_TILTS = np.append(0, np.linspace(-0.6, 0.6, 24))  # in usual errors for each standard deviation of z
+_COVERING_SLACK = 0.02  # of the least loss
+_FEWEST_COVERED, _MOST_COVERED = 200, 20_000  # rows
 
 
 def best_of(
@@ -67,6 +70,28 @@ def stack(
         z[own] = rest.constant + np.einsum("c,crk->rk", weights, at(own) - rest.constant)
     rows, sample = targets.sample()
     return _weights(at(rows), sample, most, calibrates), z
+
+
+def covering_line(z: np.ndarray, targets: Targets, stretches: bool) -> tuple[float, np.ndarray | float]:
+    """The factor and the shift under which a quantile has its share of the rows, low and high alike.
+
+    A network's errors are smaller on its own rows, so it has too few new rows under it.
+    """
+    loss = targets.loss
+    if loss.name != "quantile" or not targets.is_plain:
+        return 1.0, 0.0
+    rows = slice(None, None, len(z) // _MOST_COVERED + 1)
+    z, targets = z[rows], targets.take(rows)
+    tilts = _TILTS if stretches and len(z) >= _FEWEST_COVERED else _TILTS[:1]
+    factors = 1 + tilts * min(np.abs(targets.y - z).mean() / (z.std() + 1e-300), 0.5)
+    shifts = [loss.rules.best_constant(loss, targets.y - each * z, targets.weights) for each in factors]
+    versions = np.array([factor * z + shift for factor, shift in zip(factors, shifts, strict=True)])
+    losses = np.array(targets.mean_losses(versions))
+    # A few far rows can decide the loss, so among the good lines it is the counts that choose.
+    surplus = ((targets.y <= versions) - (loss.setting or 0)) * targets.weights[:, None]
+    unevenness = np.abs((surplus * (z.argsort(axis=0).argsort(axis=0) - len(z) / 2)).sum(axis=1)).sum(axis=1)
+    best = int(np.where(losses <= (1 + _COVERING_SLACK) * losses.min(), unevenness, np.inf).argmin())
+    return float(factors[best]), shifts[best]
 
 
 def _weights(candidates: np.ndarray, targets: Targets, most: int, calibrates: bool) -> np.ndarray:
