@@ -88,9 +88,7 @@ def loss(arguments):
 def trends(arguments):
     from catboost import CatBoostRegressor
 
-    print(
-        "| Table | Rows | RMSE over that with no constraint | Over CatBoost's with the constraint |\n|---|--:|--:|--:|"
-    )
+    print("| Table | Rows | RMSE over the free model's | Over constrained CatBoost's |\n|---|--:|--:|--:|")
     for name, (function, count, noise) in TRENDS.items():
         for rows in (500, 5000):
             errors = []

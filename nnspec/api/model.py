@@ -90,7 +90,7 @@ class Model:
 
     @property
     def classes(self) -> np.ndarray | list[np.ndarray]:
-        """The labels, in the order of `predict_proba`'s columns. A list, where several outputs have classes."""
+        """The labels, in the order of `predict_proba`'s columns. A list, for several outputs."""
         found = [typed_labels(each.labels) for each in self._class_outputs()]
         return found[0] if len(found) == 1 else found
 

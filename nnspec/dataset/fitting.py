@@ -119,9 +119,8 @@ def describe(pipeline: Pipeline, findings: Iterable[Finding] = ()) -> list[str]:
     for trend in ("increasing", "decreasing"):
         if names := [write_name(column.name) for column in inputs if column.trend == trend]:
             labels = outputs[0].categories if len(outputs) == 1 else None
-            lines.append(
-                f"{f'the probability of {quoted(labels[-1])}' if labels else 'the prediction'} is {trend} in: {_names(names)}"
-            )
+            subject = f"the probability of {quoted(labels[-1])}" if labels else "the prediction"
+            lines.append(f"{subject} is {trend} in: {_names(names)}")
     if products := pipeline.polynomial:
         scaled = ", and then scaled" if products.scales else ""
         lines.append(f"inputs: the numbers are multiplied up to degree {products.degree}{scaled}")

@@ -1,4 +1,4 @@
-"""A spec with computed columns or a law + its table -> the columns to read, and those that the network sees."""
+"""A spec with computed columns or a law + its table -> the columns to read, and the network's own."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -208,7 +208,7 @@ class SpecFormulas:
             )
             is_in_law = column.name in self._used or not set(sources).isdisjoint(of_law)
             if column.trend and (column.name in read or column.name not in fed or is_in_law):
-                cause = f"`{column.trend}` holds only for a column that the network alone sees, and {name} is not one"
+                cause = f"`{column.trend}` needs a column that only the network sees, and {name} is not one"
                 raise error(
                     cause,
                     self._spec.place(f"column {column.name}"),

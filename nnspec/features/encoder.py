@@ -51,7 +51,7 @@ class Encoder:
         return self._inputs.rescale
 
     def features(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:
-        """One for each input primitive, then a law's columns. It may be the table's own, so do not write to it."""
+        """The input primitives, then a law's columns. It may be the table's own, so do not write to it."""
         return self._inputs.encode(self._aligned(table, False, counts), precision, counts)
 
     def units(self, table: Table, precision: Precision, counts: CellCounts | None = None) -> np.ndarray:

@@ -68,7 +68,8 @@ def refuse_outside_loss(table: Table, column: Column, loss: Loss) -> None:
     values = numbers_of(table, column).astype(np.float64, copy=False)
     if (outside := values < least).any():
         row = int(outside.argmax())
-        cause = f"{name} is {spell(values[row])}, but `loss {loss.name}` needs {'more than 0' if least else '0 or more'}"
+        needed = "more than 0" if least else "0 or more"
+        cause = f"{name} is {spell(values[row])}, but `loss {loss.name}` needs {needed}"
         other = "loss tweedie 1.5" if values[row] == 0 else "loss squared"
         raise error(cause, table.place(row), f"correct the row, or use `{other}`")
 

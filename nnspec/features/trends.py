@@ -10,7 +10,7 @@ from nnspec.ir.spelling import write_name
 
 
 def unit_trends(lowered: Lowered) -> tuple[np.ndarray, np.ndarray]:
-    """For each input unit: 1 or -1 where the prediction must go with it or against it, else 0; and its column."""
+    """For each input unit: 1 if the prediction must rise with it, -1 if fall, or 0; and its column."""
     columns, trends = lowered.pipeline.encoded, []
     for each in lowered.inputs:
         trend = {"increasing": 1, "decreasing": -1, None: 0}[columns[owner_of(each)].trend]

@@ -41,8 +41,8 @@ class Derivatives:
         if not self._columns:
             raise error("no input of this model is a number, so it has no derivatives")
         outputs = [name for each in self._lowered.outputs for name in value_names(each)]
-        if len(outputs) * len(self._columns) > DERIVATIVES:
-            cause = f"this model has {len(outputs) * len(self._columns):,} derivatives; the limit is {DERIVATIVES:,}"
+        if (count := len(outputs) * len(self._columns)) > DERIVATIVES:
+            cause = f"this model has {count:,} derivatives; the limit is {DERIVATIVES:,}"
             raise error(cause, fix="`nnspec explain` says which columns matter")
         self.names = [f"d({output})/d({inputs[index].name})" for output in outputs for index in self._columns]
 

@@ -116,7 +116,8 @@ def _landmarks(column: Column) -> tuple[float, float, float, float]:
     assert column.range
     (low, high), fill, center = column.range, float(column.fill or 0), column.center
     if center is None:
-        return (low, fill, fill, high) if low < fill < high else (low, -math.inf, math.inf, high)
+        is_known = column.fill is not None and low < fill < high
+        return (low, fill, fill, high) if is_known else (low, -math.inf, math.inf, high)
     if column.encodings and (formula := restoring_formula(column)):
         center = float(apply_formula(formula, [np.array([center])])[0])
     return low, min(fill, center), max(fill, center), high
@@ -134,7 +135,8 @@ def _how(column: Column, values: np.ndarray) -> str:
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest").tolist()
     now = f"{spell_value(column, low)} to {spell_value(column, high)}"
     before = " to ".join(spell_value(column, each) for each in column.range)
-    words = f"most values are now {now}, around {spell_value(column, middle)}"
-    words += f"; they were {before}, around {spell_value(column, fill)}"
+    words = f"most values are now {now}, around {spell_value(column, middle)}; they were {before}"
+    if column.fill is not None:  # a law's column has none
+        words += f", around {spell_value(column, fill)}"
     is_rescaled = middle * fill > 0 and not 1 / 8 < middle / fill < 8
     return f"{words}. Has its unit changed?" if is_rescaled else words

@@ -24,6 +24,10 @@ class CurveTotals(NamedTuple):
     gradient: np.ndarray
     curvature: np.ndarray  # J'J, with each row weighed by its loss's curvature
 
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.loss + self.gradient.sum() + self.curvature.sum()))
+
 
 def row_sums(network: Network, examples: Examples, smoothing: float = 0.0, is_brief: bool = True) -> RowSums:
     """For a few passes, a curve is not worth compiling."""
@@ -56,9 +60,8 @@ class CurveSums:
         first, second = (
             (each * weights).T.ravel() for each in slope_and_curvature(self._loss, h, rows.targets)
         )
-        first = np.where(
-            jacobian.any(axis=0), first, 0
-        )  # a row that no parameter moves may have a steep loss
+        # A row that no parameter moves may have a steep loss.
+        first = np.where(jacobian.any(axis=0), first, 0)
         loss = float((losses_at(self._loss, h, rows.targets) * weights).sum())
         return CurveTotals(loss, jacobian @ first, jacobian * second @ jacobian.T)
 

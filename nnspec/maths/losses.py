@@ -158,7 +158,7 @@ def loss_and_delta(activation: Activation, loss: Loss) -> tuple[Formula, Formula
 
 
 def loss_term(loss: Loss, h: Term, y: Term) -> Term:
-    """Where h is an exp or a sigmoid, the loss is written on its operand, so that no rounding of h spoils it."""
+    """Where h is an exp or a sigmoid, the loss is written on its operand, so that h is never rounded."""
     tape, table = h.tape, h.tape.table()
     operation, operands, _ = tape.steps[h.index]
     if operation == "sigmoid" and loss == CROSS_ENTROPY:

@@ -71,7 +71,8 @@ def purpose(result: Result) -> str:
     words = f"Predicts {listing(names)} from {plural(len(pipeline.inputs), 'column')}."
     for decision in (each for each in pipeline.decisions if each.above is not None):
         subject = f"For {abridged(decision.output, LONGEST_NAME)}, it" if decision.output else "It"
-        words += f" {subject} says {quoted(decision.label)} from a probability of {_percent(decision.above or 0)} up."
+        least = _percent(decision.above or 0)
+        words += f" {subject} says {quoted(decision.label)} from a probability of {least} up."
     return words
 
 

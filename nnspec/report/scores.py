@@ -177,7 +177,8 @@ def _of_quantity(scores: Scores, output: Column) -> str:
     if scores.coverage is not None:
         return f"{scores.coverage:.1%} of the true values are at or under their prediction."
     if scores.deviance is not None and scores.baseline and scores.baseline.deviance is not None:
-        return f"its deviance is {_digits(scores.deviance)}, where always guessing the mean has {_digits(scores.baseline.deviance)}."
+        own, constant = _digits(scores.deviance), _digits(scores.baseline.deviance)
+        return f"its deviance is {own}, where always guessing the mean has {constant}."
     words = f"it is off by {spell_difference(output, scores.mae or 0)} on average"
     if scores.baseline is None:
         return words + "."

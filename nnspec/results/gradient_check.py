@@ -226,7 +226,7 @@ def _one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Di
 
 
 def _by_whole_passes(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
-    """Only the kernel knows a dropout mask or a law, so each nudge runs it whole. The costs tell the kinks."""
+    """Only the kernel knows a dropout mask or a law, so each nudge runs it whole. The costs tell kinks."""
     has_bent_law = network.law and any(map(kinks, network.law.formulas))
     if not (has_bent_law or _loss_kinks(network) or any(_activation_kinks(network))):
         return _one_at_a_time(objective.cost, theta)

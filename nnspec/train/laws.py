@@ -10,6 +10,7 @@ import numpy as np
 
 from nnspec.ir.network import Matrix, Network
 from nnspec.ir.spelling import write_name
+from nnspec.kernels.curve_sums import CurveSums
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import LINEAR
 from nnspec.maths.domain import fault_of
@@ -74,6 +75,8 @@ def refuse_outside_domain(network: Network, examples: Examples, table: Table) ->
     assert loss
     if law:
         assert examples.given is not None
+        if CurveSums(law, loss, examples).at(law.start).is_finite:
+            return
         h, slopes = law.with_slopes(law.start[None], examples.given)
         is_sound = np.isfinite(slopes.sum(axis=2))
     else:
@@ -92,18 +95,16 @@ def refuse_outside_domain(network: Network, examples: Examples, table: Table) ->
                 f"the formula of {name} {fault or 'has no finite slope'} in this row", table.place(row), fix
             )
         given, wanted = (each[row, output] * (law.divisors[output] if law.divisors else 1) for each in (h, y))
-        cause = f"the formula gives {given:g} where {name} is {wanted:g}, and `loss {loss.name}` has no value there"
-        raise error(cause, table.place(row), fix)
+        cause = f"the formula gives {given:g} where {name} is {wanted:g}"
+        raise error(f"{cause}, and `loss {loss.name}` has no value there", table.place(row), fix)
     fault = fault_of(loss.formula(), {"h": h[row, output], "y": y[row, output]})
     raise error(f"`loss {loss.name}` {fault} in this row", table.place(row), fix)
 
 
 def net_trends(law: Law, examples: Examples, place: Span | None) -> np.ndarray:
     """For each unit, 1 where the outputs rise with it and -1 where they fall. A parameter gets 0."""
-    given, trends = (
-        examples.take(slice(None, None, len(examples) // _SAMPLE + 1)).given,
-        np.zeros(len(law.units)),
-    )
+    given = examples.take(slice(None, None, len(examples) // _SAMPLE + 1)).given
+    trends = np.zeros(len(law.units))
     assert given is not None
     for unit, name in enumerate(law.nets):
         moves = np.outer(
@@ -111,7 +112,7 @@ def net_trends(law: Law, examples: Examples, place: Span | None) -> np.ndarray:
         )
         slopes = np.array([law.with_slopes((law.start + each)[None], given)[1][..., unit] for each in moves])
         if (slopes > 0).any() and (slopes < 0).any():
-            cause = f"this formula rises with `{name}` in some places and falls in others, so no input can keep a trend"
+            cause = f"this formula both rises and falls with `{name}`, so no input can keep a trend"
             raise error(cause, place, "remove `increasing` and `decreasing`, or change the formula")
         trends[unit] = -1 if (slopes < 0).any() else 1
     return trends

@@ -55,6 +55,6 @@ def with_standard_errors(network: Network, examples: Examples) -> tuple[Law, lis
         )
         findings.append(Finding("undetermined", text, evidence={"parameters": names}))
     elif spare <= 0:
-        text = f"a curve of {plural(len(z), 'parameter')} passes through so few rows, which gives no standard errors"
+        text = f"with {plural(len(z), 'parameter')}, no row is left over to give standard errors"
         findings.append(Finding("no_spare_rows", text, evidence={"rows": len(examples)}))
     return replace(law, parameters=parameters), findings

@@ -1,6 +1,5 @@
 """A loss's one record serves the kernels, the blend and the choice of a last layer."""
 
-
 import numpy as np
 import pytest
 

@@ -134,13 +134,10 @@ def _of_law(
         with_format(table, _with_kind(plain, table, each, 1, inputs, findings)) for each in columns
     )
     for column in outputs:
-        if len(column.categories or BINARY) != 2:
-            cause = f"a formula gives one number, but {write_name(column.name)} has {len(column.categories or ())} classes"
-            raise error(
-                cause,
-                spec.place("formula"),
-                f"if it is an amount, write `column {write_name(column.name)} quantity`",
-            )
+        if (count := len(column.categories or BINARY)) != 2:
+            name = write_name(column.name)
+            cause = f"a formula gives one number, but {name} has {count} classes"
+            raise error(cause, spec.place("formula"), f"if it is an amount, write `column {name} quantity`")
     loss = spec.network.loss or (CROSS_ENTROPY if all(each.categories for each in outputs) else SQUARED)
     return outputs, with_last_layer(replace(spec.network, loss=loss), len(law.units), LINEAR)
 

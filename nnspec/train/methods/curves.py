@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from nnspec.kernels.curve_sums import CurveSums, CurveTotals
+from nnspec.kernels.curve_sums import CurveSums
 from nnspec.kernels.examples import Examples
 from nnspec.maths.laws import Law
 from nnspec.maths.losses import Loss
@@ -41,7 +41,7 @@ def _epochs(
     rows: CurveSums, count: int, z: np.ndarray, damping: Damping, is_relative: bool
 ) -> Iterator[tuple[np.ndarray, float]]:
     here, law = rows.at(z), rows.law
-    if not _is_finite(here):
+    if not here.is_finite:
         return
     yield z, here.loss / count
     least = _LEAST_SIZE * (1 if law.is_scaled else np.array(law.scales))
@@ -49,7 +49,7 @@ def _epochs(
 
     def fall_by(step: np.ndarray) -> float:
         tried[0] = rows.at(z + step)
-        return here.loss - tried[0].loss if _is_finite(tried[0]) else -np.inf
+        return here.loss - tried[0].loss if tried[0].is_finite else -np.inf
 
     while True:
         if is_relative:
@@ -62,7 +62,3 @@ def _epochs(
             return
         z, [here] = z + step, tried
         yield z, here.loss / count
-
-
-def _is_finite(sums: CurveTotals) -> bool:
-    return bool(np.isfinite(sums.loss + sums.gradient.sum() + sums.curvature.sum()))

@@ -180,7 +180,7 @@ class Stopper:
         fix = f"Try a smaller rate, such as `rate {rate / 10:g}`" if rate else "Try `regularize l2 1`"
         network = self._job.network
         if network.law or (network.loss and network.loss.own):
-            fix += ", and see that the formula has a value for any `net`, as `exp(net)` has and `log(net)` has not"
+            fix += ", and see that the formula has a value for any `net`, as `exp(net)` has"
         if not self._job.is_scaled:
             fix += ", or `scale auto`"
         return TrainingError(f"Diverged at epoch {epoch}: {cause}. {fix}.")
