@@ -111,12 +111,18 @@ def typed_outputs(
 
 
 def _as_asked(spec: SpecIR, table: Table, column: Column) -> Column:
-    """A formula, a deviance or a quantile is of a quantity, however few values it has."""
+    """A formula, a deviance or a quantile is of a quantity, however few values it has.
+
+    But a sigmoid that is fitted to 0 and 1 is a probability.
+    """
     law, loss = spec.network.law, spec.network.loss
     is_of_amounts = loss is not None and loss.rules.deviance is not None and not loss.own
     if not (is_of_amounts or (law and loss != CROSS_ENTROPY)):
         return column
     if column.kind != "categories" and (column.kind or not is_text(cells_of(table, column))):
+        is_logistic = law and not loss and all(each.steps[-1].operation == "sigmoid" for each in law.formulas)
+        if is_logistic and np.isin(numbers_of(table, column), (0, 1)).all():
+            return column
         return replace(column, kind="quantity")
     if loss and is_of_amounts:
         cause = f"`loss {loss.name}` is for a quantity, but {write_name(column.name)} holds classes"
