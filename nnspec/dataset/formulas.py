@@ -82,6 +82,12 @@ class SpecFormulas:
             stated = map(str, (*self._listed, *(each.name for each in spec.columns.described)))
             known = {key: name for name in stated for key in (folded(name), name)}
             return {name: known.get(name) or known.setdefault(folded(name), name) for name in self._places}
+        placed = {folded(str(name)) for name in (*spec.columns.inputs, *spec.columns.ignored)}
+        for name in (each for each in (self._law.nets if self._law else ()) if each not in placed):
+            if find_columns([name], table):
+                cause = f"in a formula `{name}` is the network's output, but {table.origin} has such a column"
+                fix = "rename the column to use it here; otherwise name it in `inputs` or `ignore`"
+                raise error(cause, spec.place("formula"), fix)
         for name in find_columns(self._computed, table):
             cause = f"{table.origin} already has a column {write_name(name)}"
             raise error(cause, spec.place(f"column {name}"), "give the computed column another name")

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnspec.features.primitives import InputPrimitive, Ramps, Scaled
 from nnspec.ir.columns import Column
-from nnspec.ir.spelling import write_name
+from nnspec.ir.spelling import name_listing, write_name
 from nnspec.maths.domain import fault_of
 from nnspec.maths.formula import Formula, evaluate
 from nnspec.support.diagnostics import SpecError, error
@@ -29,10 +29,17 @@ def with_computed(table: Table, inputs: Sequence[Column], computed: Sequence[Col
 
 
 def outside_domain(
-    table: Table, row: int, name: str, formula: Formula, values: Mapping[str, np.ndarray]
+    table: Table,
+    row: int,
+    name: str,
+    formula: Formula,
+    values: Mapping[str, np.ndarray],
+    filled: Sequence[str] = (),
 ) -> SpecError:
     fault = fault_of(formula, {each: own[row] for each, own in values.items()}) or "has no finite value"
     cause = f"the formula of {write_name(name)} {fault} in this row"
+    if filled:
+        cause += f", after a blank {name_listing(filled)} was filled"
     return error(
         cause, table.place(row), "correct the row, or change the formula so that it has a value here"
     )

@@ -160,7 +160,9 @@ class InputEncoder:
             each = self._primitives[place]
             if isinstance(each, Scaled) and each.formula and each.computed is not None:
                 values = {f"x{n}": readings[index].values for n, index in enumerate(each.columns)}
-                raise outside_domain(table, start + row, each.name, each.formula, values)
+                sources = (self._lowered.pipeline.inputs[index] for index in each.columns)
+                blank = [str(own.name) for own in sources if np.isnan(numbers_of(table, own)[start + row])]
+                raise outside_domain(table, start + row, each.name, each.formula, values, blank)
             cause = f"{each.name} is {spell(chunk[row, place])}, too large to compute with"
             raise error(cause, table.place(start + row), "correct this row")
 

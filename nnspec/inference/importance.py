@@ -110,6 +110,7 @@ class _Mixer:
         ]
         self._primitives = encoder.lowered.inputs + encoder.lowered.given
         self._has_products = any(len(each.columns) > 1 for each in self._primitives)
+        self._has_products |= bool(model.pipeline.law)
         self._first_columns = np.array([primitive.columns[0] for primitive in self._primitives])
         width = len(self._primitives)
         members = [member.network for member in model.members]
@@ -143,6 +144,14 @@ class _Mixer:
                 ]
                 values = unscaled_feature(primitive, numbers)
                 features[:, place] = primitive.unit_of(values) if isinstance(primitive, Scaled) else values
+        # A mixture may be impossible, as with a high below its low. Then the row that gave most of it stands.
+        pipeline = self._predictor.model.pipeline
+        with np.errstate(all="ignore"):
+            wrong = ~np.isfinite(features).all(axis=1)
+            if pipeline.law:
+                wrong |= ~np.isfinite(self._predictor.from_features.outputs(features)).all(axis=1)
+        if pipeline.law or pipeline.computed:
+            features[wrong] = self._features[np.sort(sources[wrong])[:, sources.shape[1] // 2]]
         return self._predict(features)
 
     def swapped(self, rows: np.ndarray, column: int, donors: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Intervals:
         known = {errors.output: errors for errors in predictor.model.errors}
         if not all(output.name in known for output in self.outputs):
             fix = (
-                "train its spec from the start, with `validate 5 folds` or a bare `train`, "
+                "train its spec from the start, with `validate 5 folds`, "
                 "on 20 rows or more of like weight, and with no `budget`, which leaves them out to save room"
             )
             raise error("this model holds no held-out errors, so it has no intervals", fix=fix)
@@ -53,6 +53,8 @@ class Intervals:
             low[:, output.unit] += down * sizes
             high[:, output.unit] += up * sizes
         ends = np.sort([encoder.values(low), encoder.values(high)], axis=0)  # a scale may be negative
+        if pipeline.loss and pipeline.loss.rules.targets:  # a count or a cost
+            ends = np.maximum(ends, 0)
         for _, row, unit in np.argwhere(~np.isfinite(ends))[:1].tolist():
             name = write_name(next((each.name for each in self.outputs if each.unit == unit), "the class"))
             raise no_answer(table, row, f"the interval of {name} has no finite end")

@@ -21,6 +21,7 @@ class ThroughLaw:
     def __init__(self, model: ModelIR, law: Law, expansion: Expansion | None) -> None:
         self.law, self._parameters = law, np.array([[each.value for each in model.parameters]])
         self._blend = Blend(model.members, expansion=expansion) if law.nets else None
+        self.is_never_negative = bool(model.pipeline.loss and model.pipeline.loss.rules.targets)
 
     def parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The last z, and the law's columns."""
@@ -28,7 +29,8 @@ class ThroughLaw:
         return self._blend.outputs(inputs) if self._blend else self._parameters, given
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        return self.law.of(*self.parts(features))
+        h = self.law.of(*self.parts(features))
+        return np.where(h < 0, np.nan, h) if self.is_never_negative else h
 
 
 class Predictor:
@@ -79,7 +81,8 @@ class Predictor:
             if isinstance(through := self.from_features, ThroughLaw):
                 features = self.encoder.features(table.take(np.array([row])), self.precision)
                 named = {key: each[0] for key, each in through.law.named(*through.parts(features)).items()}
-                if fault := fault_of(through.law.formulas[unit], named):
+                negative = "is negative" if through.is_never_negative else None
+                if fault := fault_of(through.law.formulas[unit], named) or negative:
                     raise error(
                         f"the formula of {write_name(name)} {fault} in this row",
                         table.place(row),

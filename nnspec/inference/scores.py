@@ -121,6 +121,8 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
             )
             is_sound = all(map(math.isfinite, scores[each.name].measures.values()))
             distances = None if is_sound else np.abs(predicted(each, values) - truth)
+            if is_sound and (loss := lowered.pipeline.loss) and scores[each.name].deviance is None:
+                faults.append(_without_deviance(table, each.name, loss, predicted(each, values), truth))
         else:
             units = values[:, each.units if isinstance(each, Argmax) else [each.unit]]
             distances = None if np.isfinite(units).all() else np.abs(units).max(axis=1)
@@ -144,6 +146,12 @@ def _unscorable(table: Table, name: str, distances: np.ndarray) -> SpecError:
     row = int(distances.argmax())  # which is the first NaN, if there is one
     how = "too far off to be scored" if np.isfinite(distances[row]) else "not a finite number"
     return no_answer(table, row, f"the prediction of {write_name(name)} is {how}")
+
+
+def _without_deviance(table: Table, name: str, loss: Loss, h: np.ndarray, y: np.ndarray) -> SpecError:
+    row = int((np.isfinite(losses_at(loss, h, y)) & (y >= (loss.rules.targets or (-np.inf,))[0])).argmin())
+    cause = f"{write_name(name)} is {y[row]:g} and its prediction {h[row]:g}"
+    return error(f"{cause}, for which `loss {loss.name}` has no value", table.place(row), "correct this row")
 
 
 def require_threshold(spec: SpecIR) -> None:

@@ -58,7 +58,8 @@ def _check_variables(draft: Draft, law: Law) -> None:
                 f"no formula uses {shown(name)}", _name_in(draft, f"parameter {name}"), "use it, or remove it"
             )
     if not law.units:
-        fix = "use `net` in it, or give it a parameter, as in `parameter b1 = 1`"
+        first = next(iter(law.variables), "b1")
+        fix = f"use `net` in it, or give each number to learn a line such as `parameter {first} = 1`"
         raise Fault("this formula has nothing to learn", draft.token("formula"), fix)
     if not (law.nets or law.columns):
         raise Fault(

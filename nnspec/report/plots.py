@@ -19,6 +19,7 @@ from nnspec.report.diagram import FAINT, INK, NEGATIVE, POSITIVE
 from nnspec.report.document import Section, shortened
 from nnspec.report.scores import ScoredRows
 from nnspec.results.result import Result
+from nnspec.support.diagnostics import SpecError
 from nnspec.tables.cells.values import numbers_of
 from nnspec.tables.table import Numbers, Table, Words
 
@@ -232,7 +233,10 @@ def input_space(result: Result) -> Iterator[Section]:
         return
     if result.dataset.train and result.dataset.train.rows == 1:  # one row spans no space
         return
-    space = _InputSpace(result)
+    try:
+        space = _InputSpace(result)
+    except SpecError:  # a computed column has no value in a part of the grid
+        return
     if not np.isfinite(space.outputs).all():
         return
     for step in space.encoder.lowered.outputs[:_MOST_OUTPUTS]:

@@ -65,6 +65,7 @@ Kind = Literal[
     "intervals",
     "undetermined",
     "no_spare_rows",
+    "unfinished",
 ]
 
 

@@ -14,7 +14,7 @@ from nnspec.kernels.curve_sums import CurveSums
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import LINEAR
 from nnspec.maths.domain import fault_of
-from nnspec.maths.formula import Formula, Step, evaluate
+from nnspec.maths.formula import Formula, Step
 from nnspec.maths.laws import Law
 from nnspec.maths.losses import Loss, losses_at
 from nnspec.support.diagnostics import Span, error
@@ -75,10 +75,10 @@ def refuse_outside_domain(network: Network, examples: Examples, table: Table) ->
     assert loss
     if law:
         assert examples.given is not None
-        if CurveSums(law, loss, examples).at(law.start).is_finite:
+        if not loss.rules.targets and CurveSums(law, loss, examples).at(law.start).is_finite:
             return
         h, slopes = law.with_slopes(law.start[None], examples.given)
-        is_sound = np.isfinite(slopes.sum(axis=2))
+        is_sound = np.isfinite(slopes.sum(axis=2)) & ((h >= 0) | (not loss.rules.targets))
     else:
         h, is_sound = np.broadcast_to(np.clip(y.mean(axis=0), y.min(), y.max()), y.shape), np.True_
     is_sound = is_sound & np.isfinite(losses_at(loss, h, y))
@@ -90,7 +90,7 @@ def refuse_outside_domain(network: Network, examples: Examples, table: Table) ->
         fix += " or its parameters' starts" if law.parameters else ""
         name, named = write_name(law.outputs[output]), law.named(law.start[None], examples.given[row, None])
         fault = fault_of(law.formulas[output], {key: each[0] for key, each in named.items()})
-        if fault or np.isfinite(evaluate(loss.formula(), h=h[row, output], y=y[row, output])):
+        if fault or not np.isfinite(slopes[row, output]).all():
             raise error(
                 f"the formula of {name} {fault or 'has no finite slope'} in this row", table.place(row), fix
             )
@@ -101,6 +101,7 @@ def refuse_outside_domain(network: Network, examples: Examples, table: Table) ->
     raise error(f"`loss {loss.name}` {fault} in this row", table.place(row), fix)
 
 
+@np.errstate(all="ignore")
 def net_trends(law: Law, examples: Examples, place: Span | None) -> np.ndarray:
     """For each unit, 1 where the outputs rise with it and -1 where they fall. A parameter gets 0."""
     given = examples.take(slice(None, None, len(examples) // _SAMPLE + 1)).given
@@ -110,7 +111,9 @@ def net_trends(law: Law, examples: Examples, place: Span | None) -> np.ndarray:
         moves = np.outer(
             [-1000, -30, -5, -2, -1, 0, 1, 2, 5, 30, 1000], np.eye(len(trends))[unit] * law.scales
         )
-        slopes = np.array([law.with_slopes((law.start + each)[None], given)[1][..., unit] for each in moves])
+        h, slopes = zip(*(law.with_slopes((law.start + each)[None], given) for each in moves), strict=True)
+        # Across a pole, h goes against its slopes.
+        slopes = np.append(np.array(slopes)[..., unit], np.diff(h, axis=0))
         if (slopes > 0).any() and (slopes < 0).any():
             cause = f"this formula both rises and falls with `{name}`, so no input can keep a trend"
             raise error(cause, place, "remove `increasing` and `decreasing`, or change the formula")

@@ -21,7 +21,7 @@ def with_standard_errors(network: Network, examples: Examples) -> tuple[Law, lis
     """The variances are the diagonal of the noise times the inverse of J'J."""
     law, loss, z = network.law, network.loss, network.thetas[-1][:, 0].astype(float)
     assert law and loss and examples.given is not None
-    total, _, curvature = CurveSums(law, loss, examples).at(z)
+    total, gradient, curvature = CurveSums(law, loss, examples).at(z)
     sizes = np.sqrt(curvature.diagonal())
     sizes = np.where(sizes > 0, sizes, np.inf)
     values, vectors = np.linalg.eigh(np.nan_to_num(curvature / sizes / sizes[:, None], posinf=0, neginf=0))
@@ -41,6 +41,14 @@ def with_standard_errors(network: Network, examples: Examples) -> tuple[Law, lis
         )
         variances = np.square(gradients @ inverse).sum(axis=0) * examples.targets.size / spare
     errors = np.sqrt(variances)
+    # One more step of Newton's would move a parameter by more than its error.
+    is_unfinished = (
+        loss.rules.is_smooth and (np.abs(inverse @ gradient) > np.fmax(errors, 1e-6 * np.abs(z))).any()
+    )
+    if (is_unfinished and spare > 0) or not np.abs(z).max() < 1e150:
+        text = "the fit has not reached a minimum, so it has no errors; try a bare `train`, or other starts"
+        parameters = tuple(each._replace(error=None) for each in law.parameters)
+        return replace(law, parameters=parameters), [Finding("unfinished", text)]
     is_determined &= ~(errors > _MOST_ERROR * np.maximum(np.abs(z), law.scales or 0)) | (spare <= 0)
     parameters = tuple(
         each._replace(error=float(f"{error:.6g}") if is_known and spare > 0 else None)

@@ -64,3 +64,16 @@ def test_nists_certified_values_from_both_starts(shared_data):
             values, errors = fitted(nnspec.parse(text, folder).train())
             np.testing.assert_allclose(values, [each["value"] for each in own.values()], 1e-6, err_msg=name)
             np.testing.assert_allclose(errors, [each["error"] for each in own.values()], 1e-3, err_msg=name)
+
+
+def test_a_loss_with_a_kink_does_not_stall_at_a_start_of_zero():
+    y = 5 * np.exp(-0.4 * 3 * X) + 1 + np.random.default_rng(3).normal(0, 0.05, 200)
+    text = DECAY.replace("100", "1").replace("c = 1", "c = 0")
+    values, _ = fitted(nnspec.parse(f"{text}; loss absolute; train").train({"x": 3 * X, "y": y}))
+    assert values == pytest.approx([5, 0.4, 1], 0.03)
+
+
+def test_a_fit_that_stopped_early_has_no_errors():
+    result = nnspec.parse(f"{DECAY}; train adam epochs 2").run({"x": X, "y": Y}).as_dict()
+    assert "unfinished" in [each["kind"] for each in result["findings"]]
+    assert {each["error"] for each in result["parameters"].values()} == {None}

@@ -131,3 +131,35 @@ def test_onnx_and_c_give_the_same_answers(text, tmp_path):
     )
     with pytest.raises(SpecError, match="formula"):
         nnspec.export(model, tmp_path / "m.mat")
+
+
+def test_a_rare_label_with_no_claim_is_not_priced_at_nothing():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"area": random.choice(list("abcde"), 2000, p=[0.245] * 4 + [0.02]), "t": random.random(2000)}
+    )
+    y = random.poisson(0.1 * X.t) * (X.area != "e")
+    model = nnspec.parse("formula y = t * exp(net); loss poisson; train").train(X, y)
+    assert model.predict({"area": "e", "t": 1}) > 0.02
+    assert (model.interval(X)[0] >= 0).all()
+    with pytest.raises(SpecError, match="is negative"):
+        model.predict({"area": "a", "t": -1})
+    with pytest.raises(SpecError, match=r"(?s)row 2.*has no value"):
+        model.evaluate(X[:2].assign(t=[1, 0]), [0, 1])
+
+
+def test_impossible_mixtures_do_not_stop_an_explanation(tmp_path):
+    X, _ = rows()
+    X = pd.DataFrame({"lo": 10 * X.a, "hi": 10 * X.a + X.b})
+    y = np.log(X.hi - X.lo).to_numpy()
+    model = nnspec.parse("column gap = log(hi - lo); layers auto -> 1; train lbfgs").train(X, y)
+    assert min(model.explain(X)["importance"].values()) > 0
+    model.report(tmp_path / "r.html", X, y)
+    with pytest.raises(SpecError, match="after a blank hi was filled"):
+        model.predict({"lo": 20, "hi": None})
+
+
+def test_a_column_called_net_is_not_hidden():
+    X, y = rows(20)
+    with pytest.raises(SpecError, match="has such a column"):
+        nnspec.parse("formula y = net * t; train").train(X.assign(net=X.a), y)

@@ -68,6 +68,7 @@ def test_it_holds_for_a_probability_after_more_training_and_in_onnx(tmp_path):
         (f"{TRENDS}; polynomial 2; train", "polynomial"),
         (f"{TRENDS}; column q = up * free; train", "only the network sees"),
         (f"{TRENDS}; formula y = 20 + 9 * sin(net); train", "both rises and falls"),
+        (f"{TRENDS}; formula y = free / net; train", "both rises and falls"),
     ],
 )
 def test_what_could_break_a_trend_is_refused(text, cause):

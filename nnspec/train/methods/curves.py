@@ -11,7 +11,7 @@ import numpy as np
 from nnspec.kernels.curve_sums import CurveSums
 from nnspec.kernels.examples import Examples
 from nnspec.maths.laws import Law
-from nnspec.maths.losses import Loss
+from nnspec.maths.losses import SQUARED, Loss
 from nnspec.train.methods.levenberg import Damping
 
 _SAMPLE, _SAMPLE_EPOCHS = 10_000, 1000
@@ -25,6 +25,9 @@ def fit_curve(
     law: Law, loss: Loss, examples: Examples, z: np.ndarray, is_relative: bool = True
 ) -> Iterator[tuple[np.ndarray, float]]:
     """On many rows, the long way from the start is taken on a sample. The second result is the mean loss."""
+    if not loss.rules.is_smooth:  # far from its end, the way could stick at a kink
+        *_, (near, _) = (z, 0), *islice(fit_curve(law, SQUARED, examples, z, is_relative), _SAMPLE_EPOCHS)
+        z = min(z, near, key=CurveSums(law, loss, examples).loss)
     if len(examples) > 4 * _SAMPLE:
         rows = np.sort(np.random.default_rng(0).integers(len(examples), size=_SAMPLE))
         epochs = _epochs(CurveSums(law, loss, examples.take(rows)), _SAMPLE, z, Damping(), is_relative)

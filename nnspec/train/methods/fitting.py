@@ -48,7 +48,8 @@ def fit(job: Job, report: Report | None = None) -> Fit:
 def _start(job: Job, seed: int) -> np.ndarray:
     theta = unroll(initial_thetas(job.network, seed))
     if job.network.is_curve and job.run > 1:  # a restart: within about tenfold, and with the same signs
-        theta *= np.random.default_rng(seed).lognormal(size=len(theta))
+        random = np.random.default_rng(seed)
+        theta = np.where(theta, theta * random.lognormal(size=len(theta)), random.normal(size=len(theta)))
     return job.bounds.mirrored(theta, job.network) if job.bounds else theta
 
 

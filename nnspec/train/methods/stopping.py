@@ -10,6 +10,7 @@ import numpy as np
 from nnspec.ir.model import Member
 from nnspec.ir.network import roll
 from nnspec.kernels.examples import Examples
+from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.support.diagnostics import TrainingError
 from nnspec.support.wording import plural
 from nnspec.train.candidate import Fit, Job
@@ -179,7 +180,9 @@ class Stopper:
         rate = self._job.training.rate
         fix = f"Try a smaller rate, such as `rate {rate / 10:g}`" if rate else "Try `regularize l2 1`"
         network = self._job.network
-        if network.law or (network.loss and network.loss.own):
+        if network.law and network.loss == CROSS_ENTROPY:
+            fix += ", and see that the formula is a probability, as `sigmoid(net)` is"
+        elif network.law or (network.loss and network.loss.own):
             fix += ", and see that the formula has a value for any `net`, as `exp(net)` has"
         if not self._job.is_scaled:
             fix += ", or `scale auto`"

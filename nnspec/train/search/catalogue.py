@@ -117,8 +117,10 @@ def lines(validation: Validation) -> list[Candidate]:
     given, penalties = validation.given, [0.1, 1.0, 10.0, 100.0]
     if validation.targets.is_regression:  # on classes that a line can part, the weights would never settle
         penalties.insert(0, 0.0)
-    coarse = given.coarse(0)
-    if given.rows > 100 * coarse.units or _states_penalty(given):
+    coarse, loss = given.coarse(0), given.network.loss
+    if loss and loss.name in ("poisson", "tweedie") and not _states_penalty(given):
+        penalties = [10.0, 100.0]  # or a rare label with no claim would be priced at nothing
+    elif given.rows > 100 * coarse.units or _states_penalty(given):
         penalties = penalties[:1]
     work = min(given.rows, _PLAIN_ROWS) * len(coarse.columns) * (given.network.sizes[-1] + 8)
     recipe = Recipe(Training("lbfgs", epochs=min(max(round(_LINE_WORK / work), 10), 60)))
@@ -132,13 +134,16 @@ def curves(validation: Validation, has_noise: bool = True) -> Iterator[Candidate
     assert given.network.loss
     if given.dataset.spec.recipe.dropout or not given.network.loss.rules.is_smooth:
         return
+    restarts = 3 if given.has_trends else None  # against the bounds, one run in several sticks
     targets = given.rows * given.network.sizes[-1]
     shapes = [(8, 2, 60, 2.0), (12, 2, 120, 0.5)]
     if (given.inputs(0) or 0) > _MANY_INPUTS:  # such as a spectrum, whose columns move together
         shapes = [(4, 1, 60, 4.0)]
     for width, depth, epochs, weights_per_target in shapes:
         network = Network(layers=hidden_layers(given, width, depth, TANH), penalty="auto")
-        suggested = Candidate(network, Recipe(Training("lm", epochs=epochs)), most_rows=_PLAIN_ROWS)
+        suggested = Candidate(
+            network, Recipe(Training("lm", epochs=epochs, restarts=restarts)), most_rows=_PLAIN_ROWS
+        )
         curve = as_stated(suggested, given, given.best_precision)
         count = curve.network.weight_count
         work = targets * count**2 * epochs * len(validation.folds)

@@ -126,7 +126,9 @@ def _fit_curve(engine: Engine, given: Split) -> Choice:
     [trial] = engine.validate("Fitting the curve", [candidate], validation)
     choice = Choice(validation, [trial]).fit_last(engine)
     [last] = choice.last
-    if candidate.training.restarts or not any(each.kind == "undetermined" for each in last.curve[1]):
+    if candidate.training.restarts or not any(
+        each.kind in ("undetermined", "unfinished") for each in last.curve[1]
+    ):
         return choice
     trials = engine.validate(
         "Trying other starts", [candidate.with_options(restarts=_CURVE_RESTARTS)], validation
