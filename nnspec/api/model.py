@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +47,13 @@ _MODEL_START = re.compile(rb"(?:\xef\xbb\xbf|\s|#.*+)*+format[ \t]+\d", re.IGNOR
 
 class Model:
     """X is an array, a list of rows, or a pandas, polars or Arrow table. Threads may share a model."""
+
+    def __new__(cls, model: ModelIR, comments: Sequence[str] = ()) -> Model:
+        if not model.pipeline.past:
+            return super().__new__(cls)
+        # By name, since they build on this class.
+        series = import_module("nnspec.api.series")
+        return super().__new__(series.ForecastModel if model.pipeline.forecast else series.WindowModel)
 
     def __init__(self, model: ModelIR, comments: Sequence[str] = ()) -> None:
         """`comments` head the saved file."""
@@ -140,12 +148,17 @@ class Model:
         name = None if of is None else str(of)
         if row is None:
             found = importance(self.predictor, table, name, counts).as_dict()
+        elif self.model.pipeline.past:
+            from nnspec.dataset.series.examples import example_of_row
+
+            one = example_of_row(self.model.pipeline, from_python(X), row)
+            found = contributions(self.predictor, one, table, name, counts).as_dict()
         elif -table.rows <= row < table.rows:
             one = table.take(np.array([row % table.rows]))
             found = contributions(self.predictor, one, table, name, counts).as_dict()
         else:
             raise error(f"there is no row {row:,} among X's {plural(table.rows, 'row')}", fix="count from 0")
-        _warn(counts.lines(), stacklevel=3)
+        warn_of(counts.lines(), stacklevel=3)
         return found | {"findings": [finding.as_dict() for finding in counts.findings()]}
 
     def cost(self, X: Any, y: Any = None) -> float:
@@ -183,7 +196,9 @@ class Model:
 
         write_report(
             path,
-            prepare(spec_of(self.model), test=self._table(X, y)),
+            prepare(
+                spec_of(self.model), test=from_python(X, y) if self.model.pipeline.past else self._table(X, y)
+            ),
             "\n".join(f"# {line}" for line in self.comments),
         )
 
@@ -223,7 +238,7 @@ class Model:
         lines = counts.lines() if counts else []
         if table.named and table.rows >= FEWEST_ROWS and (counts.far or is_lopsided(features, self._centred)):
             lines += drift_lines(Drift(self.model.pipeline).add(table).moved())
-        _warn(lines, stacklevel + 1)
+        warn_of(lines, stacklevel + 1)
 
     @cached_property
     def _centred(self) -> np.ndarray:
@@ -234,7 +249,7 @@ class Model:
         return unroll(self.weights)
 
     def _table(self, X: Any, y: Any = None) -> Table:
-        return from_python(*as_one_row(X, y, self.model.pipeline.input_names))
+        return X if isinstance(X, Table) else from_python(*as_one_row(X, y, self.model.pipeline.input_names))
 
     def _is_plain(self, X: Any) -> bool:
         return type(X) is np.ndarray and X.shape[1:] == self.predictor.row_shape and X.dtype.kind in "fiu"
@@ -269,7 +284,7 @@ def refuse_unless_model(path: Path) -> None:
     refuse_to_replace_unless(path, _MODEL_START, "a trained model")
 
 
-def _warn(lines: list[str], stacklevel: int) -> None:
+def warn_of(lines: list[str], stacklevel: int) -> None:
     if lines:
         warnings.warn("; ".join(lines), DataWarning, stacklevel=stacklevel)
 

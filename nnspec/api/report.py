@@ -47,7 +47,7 @@ def save_report(
             content = canvas.diagram_png(diagram)
     else:
         with canvas.styled():
-            output = result.model.pipeline.outputs[0]
+            output = result.model.pipeline.shown_outputs[0]
             sweeps = [
                 plots.sweep_curve(label, values, scores, measure, output)
                 for label, values, scores, _, measure in curves

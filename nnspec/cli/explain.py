@@ -12,6 +12,7 @@ from nnspec.cli.files import finished_model
 from nnspec.cli.options import Json, OneModel, Threads, with_reading
 from nnspec.cli.terminal import warn
 from nnspec.dataset import header_hints, reading_for
+from nnspec.dataset.series.examples import example_of_row, examples_of
 from nnspec.features.counts import CellCounts
 from nnspec.inference.importance import contributions, importance
 from nnspec.inference.predictor import Predictor
@@ -54,7 +55,9 @@ def explain(
         predictor, counts = Predictor(finished_model(spec, path)), CellCounts()
         source = file, reading_for(spec, reading), *header_hints(spec_of(predictor.model))
         table = read_table(*source, every_row=row is not None)  # rows count as in `predict`
+        pipeline = predictor.model.pipeline
         if row is None:
+            table = examples_of(pipeline, table, []) if pipeline.past else table
             ranked = importance(predictor, table, of, counts)
             lines, found = partial(importance_sections, ranked), ranked.as_dict()
         else:
@@ -63,7 +66,10 @@ def explain(
                     f"there is no row {row:,} among its {plural(table.rows, 'row')}", Span(table.origin)
                 )
             others = read_table(*source) if file.is_file() else table  # a pipe cannot be read again
-            why = contributions(predictor, table.take(slice(row - 1, row)), others, of, counts)
+            one = table.take(slice(row - 1, row))
+            if pipeline.past:
+                one, others = example_of_row(pipeline, table, row - 1), examples_of(pipeline, others, [])
+            why = contributions(predictor, one, others, of, counts)
             lines, found = partial(contribution_sections, why, row), why.as_dict()
         for line in counts.lines():
             warn(line)

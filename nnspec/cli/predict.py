@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+import pyarrow as pa
 import typer
 
 from nnspec import language
@@ -28,8 +29,9 @@ from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding, notes_of
 from nnspec.support.saving import replacing
 from nnspec.support.wording import plural
+from nnspec.tables.formats.arrow import from_numpy, from_strings
 from nnspec.tables.formats.files import expand, stream_table, verbatim
-from nnspec.tables.formats.joining import joined_findings
+from nnspec.tables.formats.joining import join, joined_findings
 from nnspec.tables.layout.fitted import known_to
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.table import Table, distinct_names
@@ -89,7 +91,10 @@ def predict(
     intervals = None if interval is None else Intervals(predictor, _level(interval))
     source = sys.stdin.buffer if file == _STREAM else file
     findings: list[Finding] = []
-    known = known_to(predictor.model.pipeline)
+    pipeline = predictor.model.pipeline
+    if pipeline.forecast and (derivatives or flags):
+        raise error("a forecast has no derivatives or flags", spec.place("forecast"), "leave that option out")
+    known = known_to(pipeline.as_read)
     batches = stream_table(source, reading_for(spec, reading), known=known, every_row=True)
     predictions = Predictions(
         predictor,
@@ -100,7 +105,8 @@ def predict(
         Derivatives(predictor) if derivatives else None,
         Drift(predictor.model.pipeline),
     )
-    _write(predictions.pieces(_noted(batches, findings)), output)
+    batches = _noted(batches, findings)
+    _write(predictions.whole(batches) if pipeline.past else predictions.pieces(batches), output)
     for line in (*notes_of(findings), *predictions.counts.lines(), *drift_lines(predictions.drift.moved())):
         warn(line)
     if output != _STREAM:
@@ -171,6 +177,36 @@ class Predictions:
             self.drift.add(batch)
         yield header or b""
 
+    def whole(self, batches: Iterable[Table]) -> Iterator[bytes]:
+        """Under `forecast` and `window`, an answer needs other rows."""
+        from nnspec.cli import predict_series  # other models start sooner without it
+
+        pipeline, parts = self.predictor.model.pipeline, list(batches)
+        table = join(parts)
+
+        def written(name: str) -> Any:
+            cells = (verbatim(each, self._kept(each, [name]).popitem()[1]) for each in parts if each.rows)
+            return csv_text.text_cells(pa.concat_arrays([from_strings([]), *cells]))
+
+        kept = {name: written(name) for name in self._kept(table)}
+        if pipeline.forecast:
+            forecasts = predict_series.Forecasts(self.predictor, table)
+            own = predict_series.forecast_cells(
+                forecasts, written, self.intervals.level if self.intervals else None
+            )
+            own |= {
+                name: each.take(from_numpy(forecasts.rows)) for name, each in kept.items() if name not in own
+            }
+            names, cells, self.counts = list(own), list(own.values()), forecasts.counts
+        else:
+            names, cells = (
+                self._names(kept),
+                [*kept.values(), *predict_series.window_cells(pipeline, table, self._cells)],
+            )
+            self.counts = CellCounts()  # of the features, which say nothing of the file's cells
+        self.rows = len(cells[0])
+        return predict_series.csv_pieces(names, cells)
+
     def _cells(self, table: Table) -> list:
         encoder, outputs = self.predictor.encoder, self.predictor.outputs(table, self.counts)
         cells = [
@@ -207,14 +243,16 @@ class Predictions:
         given = [f"{name}_given" if name in names else name for name in kept]
         return [*distinct_names([*names, *given])[len(names) :], *names]
 
-    def _kept(self, batch: Table) -> dict[str, str]:
+    def _kept(self, batch: Table, names: Sequence[str] = ()) -> dict[str, str]:
         """Each kept column's name in the output -> its name in the batch."""
-        aligned = align(batch, self.predictor.model.pipeline, with_outputs=False)
-        shown = batch if batch.named else aligned  # a file with no header takes the model's names
+        pipeline, shown = self.predictor.model.pipeline, batch
+        if not (batch.named and pipeline.past):  # its timeline checks those columns
+            aligned = align(batch, pipeline.as_read, with_outputs=False)
+            shown = batch if batch.named else aligned  # a file with no header takes the model's names
         in_batch = dict(zip(shown.columns, batch.columns, strict=True))
         wanted = [
             part.strip()
-            for name in self.keep
+            for name in names or self.keep
             for part in ([name] if find_columns([name], shown) else name.split(","))
         ]
         return {name: in_batch[name] for name in (_column_called(each, shown) for each in wanted)}

@@ -45,6 +45,8 @@ def learning_curve(
     if spec.trained:
         cause = "a trained model has seen its rows already, so it has no learning curve"
         raise error(cause, spec.place(), "give the spec that it was trained from")
+    if dataset.history:
+        raise error("a forecast has no learning curve", spec.place("forecast"), "`report` draws its errors")
     parts = list(_held_out(dataset))
     fewest = min(part.train.rows for part in parts if part.train)
     count = points or (fewest if fewest <= _EVERY_COUNT_UP_TO else POINTS)

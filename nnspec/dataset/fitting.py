@@ -60,6 +60,7 @@ def stated_pipeline(dataset: Dataset) -> Pipeline:
         loss=loss if loss and loss.rules.deviance else None,
         computed=schema.computed,
         fed=schema.fed,
+        past=schema.past,
     )
 
 
@@ -113,7 +114,15 @@ def _require_categories(spec: SpecIR, pipeline: Pipeline) -> None:
 def describe(pipeline: Pipeline, findings: Iterable[Finding] = ()) -> list[str]:
     """The roles, then the notes."""
     inputs, outputs, fed = pipeline.encoded, pipeline.outputs, pipeline.fed
+    if past := pipeline.past:
+        inputs, outputs = (
+            tuple(each for each in inputs if each.name in pipeline.header),
+            pipeline.shown_outputs,
+        )
     lines = _lines("inputs", tuple(each for each in inputs if fed is None or each.name in fed), "categories")
+    if past:
+        count, read = len(pipeline.inputs) - len(inputs), _names(list(map(write_name, past.statement.of)))
+        lines.insert(0, f"inputs, {plural(count, 'feature')} of the past of: {read}")
     if fed is not None and (unfed := [write_name(name) for name in pipeline.input_names if name not in fed]):
         lines.append(f"read only for formulas: {_names(unfed)}")
     for trend in ("increasing", "decreasing"):
@@ -126,8 +135,13 @@ def describe(pipeline: Pipeline, findings: Iterable[Finding] = ()) -> list[str]:
         lines.append(f"inputs: the numbers are multiplied up to degree {products.degree}{scaled}")
     if flagged := [write_name(column.name) for column in inputs if column.clause("indicator")]:
         lines.append(f"inputs, whether missing: {_names(flagged)}")
-    lines += _lines("outputs", outputs, "classes")
-    used = {*pipeline.input_names, *pipeline.output_names}
+    if forecast := pipeline.forecast:
+        lines.append(f"output, up to {plural(forecast.steps, 'step')} ahead: {write_name(outputs[0].name)}")
+    else:
+        lines += _lines("outputs", outputs, "classes")
+    used = {*pipeline.input_names, *pipeline.output_names, *(past.statement.of if past else ())}
+    if past:
+        used |= {str(past.series), *(str(each.name) for each in past.order)}
     if unused := [write_name(name) for name in pipeline.header if name not in used]:
         lines.append(f"not inputs: {listing(unused, _NAMES_SHOWN)}")
     return [*lines, *notes_of(findings)]

@@ -48,9 +48,9 @@ def header_hints(spec: SpecIR) -> tuple[tuple[str, ...] | None, tuple[str, ...]]
     columns = spec.columns
     described = tuple(column.name for column in columns.described)
     references = (*columns.inputs, *columns.outputs, *columns.ignored, *described, *(columns.header or ()))
-    references += tuple(
-        name for name in (spec.sources.group, spec.sources.order) if name not in (None, "none")
-    )
+    sources = spec.sources
+    roles = (sources.group, sources.order, *sources.then, sources.series)
+    references += tuple(name for name in roles if name not in (None, "none"))
     known = tuple(dict.fromkeys(name for name in references if isinstance(name, str)))
     is_complete = bool(columns.inputs) and described == columns.inputs + columns.outputs
     is_layout = spec.trained or (is_complete and columns.header != ())

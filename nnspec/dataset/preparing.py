@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnspec.dataset.dataset import Dataset, may_have_been_seen, weight_of, with_weight
+from nnspec.dataset.dataset import GROUPS, Dataset, may_have_been_seen, weight_of, with_weight
 from nnspec.dataset.fitting import fit_pipeline
 from nnspec.dataset.formulas import SpecFormulas, with_given
 from nnspec.dataset.infer.formats import format_findings
@@ -30,7 +30,7 @@ from nnspec.dataset.splits import hold_out, with_test
 from nnspec.features.primitives import BINARY, ONE_HOT
 from nnspec.features.targets import read_targets, with_targets
 from nnspec.ir.column_checks import Use, product_count
-from nnspec.ir.columns import Column, Reference, Schema
+from nnspec.ir.columns import Column, Forecast, Past, Reference, Schema
 from nnspec.ir.network import Layer, Matrix, Network
 from nnspec.ir.spec import ExpectRow, ExpectTruth, File, Share, SpecIR
 from nnspec.ir.spelling import quoted, write_name
@@ -62,6 +62,16 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
         test = load_rows(spec, sources.test)
     validate = load_rows(spec, sources.validate) if isinstance(sources.validate, File) else None
     share = sources.test if test is None and isinstance(sources.test, Share) and not is_seen else None
+    if spec.columns.past and not spec.trained:
+        if data is None:
+            fix = 'add `data "file.csv"`'
+            raise error("there are no rows to learn the past from", spec.place("forecast", "window"), fix)
+        if isinstance(spec.columns.past, Forecast):
+            from nnspec.dataset.series.forecasts import (
+                forecast_dataset,  # other specs start sooner without it
+            )
+
+            return replace(forecast_dataset(loaded, data, test), spec=spec)
 
     if (spec.trained and spec.columns.outputs and (spec.columns.inputs or spec.network.law)) or (
         data is None and test is None
@@ -70,11 +80,16 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
         if not data:
             dataset = replace(dataset, weight=weight_of(spec, dataset.schema))
         else:
+            if dataset.schema.forecast:
+                fix = "`predict` already starts from the latest rows; to learn from them too, train its spec again"
+                raise error("a model with `forecast` is not trained further", spec.place("forecast"), fix)
             dataset = replace(dataset, train=_checked(dataset, data, "data", findings))
             dataset = with_stated_roles(dataset, findings)
             assert dataset.train
             dataset = replace(dataset, train=_weighed(dataset.train, dataset.weight, findings))
             dataset = with_test(dataset, share, (), findings) if share else dataset
+    elif data is not None and spec.columns.past:
+        dataset = _of_windows(loaded, data, share, findings)
     elif data is not None:
         dataset = _typed(loaded, data, "data", share, test or validate, findings)
     elif test is not None:  # nothing is trained, so these rows may name the columns and labels
@@ -86,6 +101,10 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
     for keyword, table in (("validate", validate), ("test", test)):
         if table and dataset.train and dataset.group:
             _check_groups_apart(dataset, dataset.train, table, keyword, findings)
+    if test and dataset.schema.forecast:
+        from nnspec.dataset.series.forecasts import history_of
+
+        dataset = replace(dataset, history=history_of(dataset.schema, test))
     test = test or dataset.test
     validate = _checked(dataset, validate, "validate", findings) if validate else None
     test = _checked(dataset, test, "test", findings) if test else None
@@ -159,6 +178,16 @@ def _typed(
     return replace(dataset, schema=schema, network=network, test=test)
 
 
+def _of_windows(spec: SpecIR, table: Table, share: Share | None, findings: list[Finding]) -> Dataset:
+    from nnspec.dataset.series.windows import training_windows  # other specs start sooner without it
+
+    windows = training_windows(spec, table, findings)
+    found: list[Finding] = []
+    dataset = _typed(windows.spec, windows.table, "data", share, None, found)
+    findings += (each for each in found if not (each.columns and set(each.columns) <= set(windows.features)))
+    return replace(dataset, schema=replace(dataset.schema, header=windows.header, past=windows.past))
+
+
 def _silent_texts(dataset: Dataset, roles: Roles) -> tuple[str, ...]:
     """Text that was only guessed to be an input stays one if its words help, since no export can carry it."""
     if dataset.spec.columns.inputs or not any(each.clause("text") for each in dataset.schema.inputs):
@@ -221,6 +250,10 @@ def no_target_finding(origin: str, outputs: Sequence[Column], rows: int) -> Find
 def _checked(dataset: Dataset, table: Table, keyword: str, findings: list[Finding]) -> Table:
     """Rows that decide nothing, under the schema's names. Their faults show now, not after training."""
     inputs, outputs = dataset.schema.inputs, dataset.schema.outputs
+    if dataset.schema.past and GROUPS not in table.columns:  # a share of the data is examples already
+        from nnspec.dataset.series.examples import examples_of
+
+        table = examples_of(dataset.schema, table, findings)
     table = _labelled(
         dataset.spec, align(table, dataset.schema, with_outputs=True), keyword, outputs, findings
     )
@@ -242,7 +275,7 @@ def _check_groups_apart(
     assert dataset.group
     spec, group = dataset.spec, dataset.group
     found = find_columns([str(group.name)], table) if table.named else {}
-    if not found:
+    if not found or group.name == GROUPS:
         return
     known = set(tally(train, group))
     shared = [label for label in tally(table, replace(group, name=found.popitem()[1])) if label in known]
@@ -262,7 +295,20 @@ def stated_schema(spec: SpecIR) -> tuple[Schema, Network]:
     if spec.has_formulas:
         formulas = SpecFormulas(spec)
         return formulas.applied(*_plain_schema(formulas.plain))
-    return _plain_schema(spec)
+    return _with_past(spec) if spec.columns.past else _plain_schema(spec)
+
+
+def _with_past(spec: SpecIR) -> tuple[Schema, Network]:
+    """Of a model, which describes its files' columns beside those of its examples."""
+    columns, sources, statement = spec.columns, spec.sources, spec.columns.past
+    assert statement
+    lines = {each.name: each for each in columns.described}
+    described = tuple(lines[name] for name in (*columns.inputs, *columns.outputs) if name in lines)
+    schema, network = _plain_schema(replace(spec, columns=replace(columns, described=described)))
+    order = () if sources.order is None else tuple(lines[name] for name in (sources.order, *sources.then))
+    series = None if sources.series is None else str(sources.series)
+    past = Past(statement, tuple(lines[name] for name in statement.of), order, series)
+    return replace(schema, past=past), network
 
 
 def _plain_schema(spec: SpecIR) -> tuple[Schema, Network]:

@@ -76,13 +76,15 @@ def assign_roles(spec: SpecIR, table: Table) -> Roles:
     names = list(table.columns)
     unmarked = len(names) - table.outputs
     outputs = outputs or [name for name in names[unmarked:] if name not in taken]
-    outputs = outputs or _last_columns(spec, table, [n for n in names if n not in taken and n != order])
+    series, orders = series_role_names(spec, table)
+    free = [name for name in names if name not in taken and name != series and name not in orders]
+    outputs = outputs or _last_columns(spec, table, free)
     is_whole_array = not (taken or stated or missing or table.named) and outputs == names[unmarked:]
     taken.update(outputs)
     inputs = inputs or (
         names[:unmarked] if is_whole_array else [n for n in names[:unmarked] if n not in taken]
     )
-    if not inputs or not outputs:
+    if not (inputs or columns.past) or not outputs:
         cause = f"{table.origin} has no column left to be an {'input' if outputs else 'output'}"
         raise error(
             cause,
@@ -101,6 +103,13 @@ def assign_roles(spec: SpecIR, table: Table) -> Roles:
         described(order) if order else None,
         stated,
     )
+
+
+def series_role_names(spec: SpecIR, table: Table) -> tuple[str | None, list[str]]:
+    """The table's names for the column of `series by`, and for all those of `order by`."""
+    sources, order = spec.sources, split_role_names(spec, table)[2]
+    series = _look_up(spec, table, "series", (sources.series,))[0] if sources.series is not None else None
+    return series, [order, *_look_up(spec, table, "order", sources.then)] if order else []
 
 
 def split_role_names(spec: SpecIR, table: Table) -> tuple[str | None, str | None, str | None]:
@@ -214,6 +223,6 @@ def with_index(table: Table, roles: Roles) -> tuple[Table, Roles]:
     if table.index is None or table.source_rows is not None:
         return table, roles
     index = {name: cells for name, cells in table.index().columns.items() if name not in table.columns}
-    columns, place = list(table.columns.items()), len(table.columns) - table.outputs
+    columns, place = list(table.columns.items()), len(table.columns) - max(table.outputs, 1)
     columns[place:place] = index.items()
     return replace(table, columns=dict(columns)), roles._replace(unused=(*roles.unused, *map(Column, index)))

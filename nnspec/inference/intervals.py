@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnspec.features.look_back import AHEAD
 from nnspec.features.primitives import Quantity
 from nnspec.inference.predictor import Predictor, no_answer
 from nnspec.inference.values import column_values
@@ -23,7 +24,7 @@ class Intervals:
             raise error(
                 f"an interval's level lies between 0 and 1, and cannot be {level!r}", fix="use 0.9 for 90%"
             )
-        self._predictor = predictor
+        self._predictor, self.level = predictor, level
         self.outputs = [each for each in predictor.encoder.lowered.outputs if isinstance(each, Quantity)]
         if not self.outputs:
             fix = "`predict --scores` gives each class's probability, as `model.outputs` does in Python"
@@ -49,7 +50,7 @@ class Intervals:
                 if factor.column == output.name:
                     sizes *= _between_points(factor, values[:, output.unit])
                 else:
-                    sizes *= _by_column(factor, table, pipeline.inputs)
+                    sizes *= _by_column(factor, table, (*pipeline.inputs, Column(AHEAD, "quantity")))
             low[:, output.unit] += down * sizes
             high[:, output.unit] += up * sizes
         ends = np.sort([encoder.values(low), encoder.values(high)], axis=0)  # a scale may be negative

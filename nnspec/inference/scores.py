@@ -56,6 +56,7 @@ class Scores:
     max_error: float | None = None
     r2: float | None = None
     mape: float | None = None
+    mase: float | None = None  # of a forecast
     deviance: float | None = None  # of the model's loss, where that has one
     coverage: float | None = None  # of a quantile: the share of rows that are at most their prediction
     positive: str | None = None  # the class that precision, recall and their like speak of
@@ -111,6 +112,8 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         table, values, weights = table.take(kept), values[kept], weights[kept]
+    if lowered.pipeline.forecast:
+        return _score_forecast(lowered.pipeline, table, values[:, 0])
     columns, scores = lowered.pipeline.outputs, {}
     faults: list[SpecError] = []
     for each, column, truth in zip(lowered.outputs, columns, read_targets(table, columns), strict=False):
@@ -140,6 +143,22 @@ def score(lowered: Lowered, table: Table, values: np.ndarray, weights: np.ndarra
     if weights is not None:
         scores = {name: replace(own, effective_rows=effective_rows(weights)) for name, own in scores.items()}
     return replace(overall(scores), fault=faults[0]) if faults else overall(scores)
+
+
+def _score_forecast(pipeline: Pipeline, examples: Table, corrections: np.ndarray) -> Scores:
+    """Its baseline is the seasonal naive forecast. MASE leaves out the origins whose past never changed."""
+    from nnspec.dataset.series.history import NAIVE, TRUTH, UNIT, number_column, restored
+
+    assert pipeline.past
+    truth, naive, units = (number_column(examples, name) for name in (TRUTH, NAIVE, UNIT))
+    has_unit = units > 1e-9 * np.abs(naive)
+
+    def scored(values: np.ndarray) -> Scores:
+        errors = np.abs(values - truth)[has_unit] / units[has_unit]
+        scores = score_quantity(truth, values, None, None, pipeline.loss)
+        return replace(scores, mase=float(errors.mean()) if len(errors) else None, r2=None)
+
+    return replace(scored(restored(pipeline.past, examples, corrections)), baseline=scored(naive))
 
 
 def _unscorable(table: Table, name: str, distances: np.ndarray) -> SpecError:

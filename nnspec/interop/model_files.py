@@ -55,6 +55,10 @@ def export(
             place,
             "export to ONNX, or to C in floating point",
         )
+    if model.pipeline.forecast:
+        raise error("no export can hold `forecast`", place, "forecast with `nnspec predict`, or from Python")
+    if model.pipeline.past and extension != ".h":
+        raise error(f"a {extension} file cannot hold `window`", place, "export to C, as a .h file")
     refuse_to_replace_unless(file, _EXPORT_START, "an nnspec export")
     if extension == ".h":
         from nnspec.interop.c.header import header_file

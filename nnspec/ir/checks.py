@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from nnspec.ir.columns import Column, Pipeline
+from nnspec.ir.columns import Column, Pipeline, Window
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.ir.recipe import Recipe
@@ -70,6 +70,9 @@ def numbers_in_column(column: Column) -> int:
 def numbers_in_pipeline(pipeline: Pipeline) -> int:
     products = pipeline.polynomial
     count = sum(map(numbers_in_column, (*pipeline.encoded, *pipeline.outputs))) + len(pipeline.decisions)
+    if (past := pipeline.past) and isinstance(past.statement, Window):
+        # A device keeps the samples, and four numbers for each signal. It is told how to find each input.
+        count += (past.statement.rows + 4) * len(past.columns) + 4 * len(pipeline.inputs)
     return count + (len(products.centers) + len(products.scales) if products else 0)
 
 

@@ -135,6 +135,40 @@ class Decision:
     output: str | None = None  # None: each output that has this class
 
 
+WINDOW_PARTS = ("statistics", "bands", "samples")
+
+
+@dataclass(frozen=True)
+class Window:
+    """A `window` statement."""
+
+    rows: int
+    parts: tuple[str, ...] = ()  # of WINDOW_PARTS; with none, training picks them
+    of: tuple[str, ...] = ()  # the signals
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A `forecast` statement. Training finds what it leaves out."""
+
+    steps: int
+    every: float | None = None  # the time from one step to the next
+    unit: Literal["months", "days", "workdays"] | None = None  # of `every`, where the times are dates
+    seasons: tuple[int, ...] = ()  # in steps; the main one first
+    back: int | None = None  # the steps that it sees, a whole number of main seasons
+    of: tuple[str, ...] = ()  # in a model: the output, then the known inputs that change in time
+
+
+@dataclass(frozen=True)
+class Past:
+    """How a row and its series' earlier rows become an example, whose columns the network takes."""
+
+    statement: Window | Forecast
+    columns: tuple[Column, ...]  # those of its `of`
+    order: tuple[Column, ...] = ()
+    series: str | None = None
+
+
 @dataclass(frozen=True)
 class Columns:
     """What a spec says of its columns."""
@@ -148,6 +182,7 @@ class Columns:
     polynomial: Polynomial | None = None
     decisions: tuple[Decision, ...] = ()
     encoding: str | None = None  # of the files that are not UTF-8
+    past: Window | Forecast | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +195,27 @@ class Schema:
     computed: tuple[Column, ...] = field(default=(), kw_only=True)  # from the inputs
     # Where there are formulas: the inputs and computed columns that the network sees, in their units' order.
     fed: tuple[str, ...] | None = field(default=None, kw_only=True)
+    past: Past | None = field(default=None, kw_only=True)  # the inputs are then the examples' columns
+
+    @property
+    def forecast(self) -> Forecast | None:
+        return self.past.statement if self.past and isinstance(self.past.statement, Forecast) else None
+
+    @property
+    def shown_outputs(self) -> tuple[Column, ...]:
+        """As the user knows them. A forecast's network gives only a correction."""
+        return self.past.columns[:1] if self.past and self.forecast else self.outputs
+
+    @property
+    def as_read(self) -> "Schema":
+        """The columns of a file, in place of those of the examples that its rows and their past make."""
+        if not (past := self.past):
+            return self
+        given = [each for each in self.inputs if each.name in self.header]
+        inputs = {each.name: each for each in (*past.order, *past.columns, *given)}
+        inputs |= {past.series: Column(past.series)} if past.series else {}
+        ordered = tuple(inputs[name] for name in self.header if name in inputs)
+        return Schema(ordered, () if self.forecast else self.outputs, self.header)
 
     def with_each_input(self, change: Callable[[Column], Column]) -> Self:
         """The computed ones too."""

@@ -17,7 +17,7 @@ from nnspec.support.diagnostics import Span
 SHAPES = ("spirals", "circles", "moons", "blobs", "checker")
 SETS = ("train", "validate", "test")
 CLASS_MEASURES = ("accuracy", "log_loss", "auc", "precision", "recall", "f1", "average_precision")
-QUANTITY_MEASURES = ("rmse", "mae", "max_error", "r2", "mape", "deviance", "coverage")
+QUANTITY_MEASURES = ("rmse", "mae", "max_error", "r2", "mape", "mase", "deviance", "coverage")
 MEASURES = (*CLASS_MEASURES, *QUANTITY_MEASURES)
 # These may be written as percentages.
 SHARES = ("accuracy", "auc", "r2", "precision", "recall", "f1", "average_precision", "mape", "coverage")
@@ -85,6 +85,8 @@ class Sources:
     weigh: Weighing | None = None
     group: Reference | None = None
     order: Reference | None = None
+    then: tuple[Reference, ...] = ()  # the further columns of `order by`
+    series: Reference | None = None
 
 
 @dataclass(frozen=True)

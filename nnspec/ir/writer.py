@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from decimal import Decimal
 
-from nnspec.ir.columns import Column, Columns, Decision, Polynomial
+from nnspec.ir.columns import Column, Columns, Decision, Forecast, Polynomial, Window
 from nnspec.ir.model import Errors, ModelIR
 from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
 from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
@@ -63,14 +63,19 @@ def write(spec: SpecIR, comments: Sequence[str] = ()) -> str:
 
 def spec_of(model: ModelIR) -> SpecIR:
     pipeline = model.pipeline
+    past, described = pipeline.past, (*pipeline.encoded, *pipeline.outputs)
+    if past:
+        known = {column.name for column in described}
+        described += tuple(each for each in (*past.columns, *past.order) if each.name not in known)
     columns = Columns(
         inputs=pipeline.input_names if pipeline.fed is None else pipeline.fed,
         outputs=pipeline.output_names,
-        described=(*pipeline.encoded, *pipeline.outputs),
+        described=described,
         header=pipeline.header or None,
         polynomial=pipeline.polynomial,
         decisions=pipeline.decisions,
         encoding=pipeline.encoding,
+        past=past.statement if past else None,
     )
     members = model.members
     if law := pipeline.law:
@@ -78,6 +83,9 @@ def spec_of(model: ModelIR) -> SpecIR:
         members = tuple(replace(each, network=replace(each.network, law=law)) for each in members)
     network, members = members[0].network, members if len(members) > 1 else ()
     sources = Sources(weigh=Weighing(pipeline.weight) if pipeline.weight else None)
+    if past:
+        order = tuple(column.name for column in past.order)
+        sources = replace(sources, order=next(iter(order), None), then=order[1:], series=past.series)
     return SpecIR(network, columns, sources=sources, members=members, errors=model.errors, trained=True)
 
 
@@ -96,9 +104,11 @@ def sources_statements(sources: Sources) -> Iterator[str]:
     if sources.weigh:
         column = sources.weigh.column
         yield "weigh classes" if column is None else f"weigh by {write_name(column)}"
-    for keyword in ("group", "order"):
+    for keyword in ("group", "series"):
         if (column := getattr(sources, keyword)) is not None:
             yield f"{keyword} by {write_name(column)}"
+    if sources.order is not None:
+        yield f"order by {write_list(map(write_name, (sources.order, *sources.then)))}"
 
 
 def source_statement(keyword: str, source: File | Rows | Generated | Share | Folds) -> str:
@@ -128,6 +138,8 @@ def _reading_options(reading: Reading) -> Iterator[str]:
 
 
 def columns_statements(columns: Columns) -> Iterator[str]:
+    if columns.past:
+        yield past_statement(columns.past)
     if columns.encoding:
         yield f"encoding {write_text(columns.encoding)}"
     if columns.header is not None:
@@ -142,6 +154,22 @@ def columns_statements(columns: Columns) -> Iterator[str]:
     if columns.polynomial:
         yield polynomial_statement(columns.polynomial)
     yield from map(decide_statement, columns.decisions)
+
+
+def past_statement(past: Window | Forecast) -> str:
+    if isinstance(past, Window):
+        words = [f"window {past.rows}", *past.parts]
+    else:
+        words = [f"forecast {past.steps}"]
+        if past.every:
+            words.append(f"every {write_number(past.every)} {past.unit or ''}".rstrip())
+        if past.seasons:
+            words.append(f"season {write_list(map(str, past.seasons))}")
+        if past.back:
+            words.append(f"back {past.back}")
+    if past.of:
+        words.append(f"of {write_list(map(write_name, past.of))}")
+    return " ".join(words)
 
 
 def polynomial_statement(polynomial: Polynomial) -> str:

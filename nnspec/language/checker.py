@@ -15,6 +15,7 @@ from nnspec.language.formulas import in_order_of_use
 from nnspec.language.laws import add_parameter_units, build_law, formula_faults
 from nnspec.language.networks import build_layers, build_members, expand_logic, expand_truth
 from nnspec.language.rules import RULES
+from nnspec.language.series import add_forecast_loss, series_faults
 from nnspec.language.statements import STATEMENTS, example_fix
 from nnspec.language.syntax import Statement, Syntax
 from nnspec.language.tokens import MOST_FAULTS, Fault, Locator
@@ -29,6 +30,7 @@ _STEPS = (
     (expand_logic, {"logic", "inputs", "outputs"}),
     (expand_truth, {"logic", "inputs", "outputs"}),
     (build_law, _OF_LAW),
+    (add_forecast_loss, {"forecast", "loss"}),
     (build_layers, _OF_LAYERS),
     (build_members, {*_OF_LAYERS, "member", "logic"}),
     (add_parameter_units, {*_OF_LAYERS, *_OF_LAW, "member", "logic"}),
@@ -79,7 +81,7 @@ def check(syntax: Syntax, statements: Sequence[Statement], locator: Locator, fol
     if failed - _NOT_READ_BY_RULES:
         raise locator.refusal(faults)
     spec = migrated(_spec_of(draft, locator, folder), format_of(syntax))
-    faults += [fault for rule in (*RULES, formula_faults) for fault in rule(spec, draft)]
+    faults += [fault for rule in (*RULES, formula_faults, series_faults) for fault in rule(spec, draft)]
     if faults:
         raise locator.refusal(faults)
     return spec

@@ -93,9 +93,11 @@ def weigh(draft: Draft, way: Token, column: Token | None = None) -> None:
     draft.sources["weigh"] = Weighing(reference_of(column) if column else None)
 
 
-def split_by(draft: Draft, by: Token, column: Token) -> None:
-    """`group` or `order`."""
-    draft.sources[draft.current.keyword.word] = reference_of(column)
+def split_by(draft: Draft, by: Token, *columns: Token) -> None:
+    """`group`, `order` or `series`."""
+    draft.sources[draft.current.keyword.word], *then = distinct(columns, reference_of)
+    if then:
+        draft.sources["then"] = tuple(then)
 
 
 def header(draft: Draft, *names: Token) -> None:

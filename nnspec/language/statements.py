@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nnspec.language import data_statements as data
 from nnspec.language import model_statements as model
+from nnspec.language import series
 from nnspec.language.tokens import Token
 from nnspec.support.version import MODEL_FORMAT
 
@@ -146,6 +147,31 @@ STATEMENTS = {
     "weigh": Form(data.weigh, "weigh by w", "Weighs each row by a column, or by the rarity of its class."),
     "group": Form(data.split_by, "group by patient", "Every split keeps a group's rows on one side."),
     "order": Form(data.split_by, "order by date", "Held-out rows are later than those that predict them."),
+    "series": Form(data.split_by, "series by store", "Each value has its own sequence of rows."),
+    "forecast": Form(
+        series.forecast,
+        "forecast 12",
+        "Predicts each series' next steps from its past.",
+        {
+            "every": Usage("every 3 months", "The time between steps: `months`, `days` or `workdays`."),
+            "season": Usage(
+                "season 12", "The steps after which the series repeats, and a second such cycle."
+            ),
+            "back": Usage("back 120", "How many past steps a forecast sees."),
+            "of": Usage("of sales, price", "In a model: the columns whose past it reads."),
+        },
+    ),
+    "window": Form(
+        series.window,
+        "window 100",
+        "A row's prediction uses it and the rows before it in its series.",
+        {
+            "statistics": Usage("window 100 statistics", "Each signal's mean, spread and so on."),
+            "bands": Usage("window 100 bands", "How much each signal moves in each octave."),
+            "samples": Usage("window 100 samples", "The signals' own values."),
+            "of": Usage("of ax, ay, az", "The signals."),
+        },
+    ),
     "header": Form(data.header, "header mpg, cylinders", "Names the columns of a file with no header row."),
     "encoding": Form(data.encoding, 'encoding "cp1252"', "The encoding of the files that are not UTF-8."),
     "inputs": Form(data.role, "inputs a, b", "The input columns, in the order of their units."),

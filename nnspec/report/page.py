@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec.inference.drift import drift_lines
 from nnspec.inference.scores import SETS
-from nnspec.report import decision, html, plots
+from nnspec.report import decision, forecasts, html, plots
 from nnspec.report.diagram import Diagram
 from nnspec.report.document import Block, Caption, Code, Lines, Notes, Prose, Section, Styled, shortened
 from nnspec.report.notation import outline
@@ -52,7 +52,10 @@ def page(
     network = Section(
         "Formula" if result.model.pipeline.law else "Network", [*formula_blocks(result.final_model), *drawing]
     )
-    if rows and decision.is_of_table(result) and np.isfinite(rows.values).all():
+    if rows and result.model.pipeline.forecast:
+        opening, sections = _for_forecasting(result, rows, _excerpt(spec_text))
+        sections += sweep_plots
+    elif rows and decision.is_of_table(result) and np.isfinite(rows.values).all():
         opening, sections = _for_deciding(result, rows, network, _excerpt(spec_text))
         sections += sweep_plots
     else:
@@ -90,6 +93,17 @@ def _for_deciding(
         _spec_section(result, spec, Notes(result.run.remarks if result.run else ())),
         *plots.input_space(result),
         *plots.cost_curves(result),
+    ]
+
+
+def _for_forecasting(result: Result, rows: ScoredRows, spec: Code) -> tuple[list[Block], list[Block]]:
+    """The page's opening, and its sections."""
+    return list(map(Prose, headlines(result))), [
+        *forecasts.series_sections(result),
+        forecasts.errors_by_step(result, rows),
+        Section("Scores", score_blocks(result)),
+        Section("What was done to the data", [Notes(result.columns)]),
+        _spec_section(result, spec, Notes(result.run.remarks if result.run else ())),
     ]
 
 

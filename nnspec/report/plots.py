@@ -38,7 +38,7 @@ def _logarithmic(axes: Any, which: str) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def _in_units(axis: Any, column: Column, spell: Callable[[Column, float], str] = spell_value) -> None:
+def in_units(axis: Any, column: Column, spell: Callable[[Column, float], str] = spell_value) -> None:
     """Where the cells said more than a number."""
     if column.format.unit or column.format.dates:
         axis.set_major_locator(matplotlib("ticker").MaxNLocator(3 if column.format.dates else 5))
@@ -82,7 +82,7 @@ def sweep_curve(
     axes = new_axes(label, f"validation {measure}")
     means = np.array(scores, np.float64)
     if output and measure == "rmse":
-        _in_units(axes.yaxis, output, spell_difference)
+        in_units(axes.yaxis, output, spell_difference)
     is_numeric = not any(isinstance(value, str) for value in values)
     places = np.array(values, np.float64) if is_numeric else np.arange(len(means))
     order = np.argsort(places)
@@ -130,7 +130,7 @@ def _diagonal(axes: Any, through: float, column: Column | None) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: f"{value:z,.10g}")
         if column:
-            _in_units(axis, column)
+            in_units(axis, column)
 
 
 def _as_percent(axes: Any) -> None:
@@ -272,8 +272,8 @@ class _InputSpace:
 
     def _axes(self, x: str, y: str) -> Any:
         axes = new_axes(x, y)
-        _in_units(axes.xaxis, self.columns[x])
-        _in_units(axes.yaxis, self.columns[y])
+        in_units(axes.xaxis, self.columns[x])
+        in_units(axes.yaxis, self.columns[y])
         return axes
 
     def _quantities(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
@@ -291,7 +291,7 @@ class _InputSpace:
         axes, (fitted, known) = self._axes(*self.names), self._quantities(step.unit)
         filled = axes.contourf(*self.mesh, fitted, 14)
         bar = axes.figure.colorbar(filled, label=shortened(step.name))
-        _in_units(bar.ax.yaxis, self.columns[step.name])
+        in_units(bar.ax.yaxis, self.columns[step.name])
         axes.scatter(
             *self.points.T, 20, known, norm=filled.norm, edgecolors="white", linewidths=0.5, rasterized=True
         )

@@ -33,6 +33,7 @@ _TITLES = {
     "f1": "F1",
     "average_precision": "avg precision",
     "mape": "MAPE",
+    "mase": "MASE",
     "rmse": "RMSE",
     "mae": "MAE",
     "max_error": "max error",
@@ -40,7 +41,7 @@ _TITLES = {
 }
 _IN_UNITS = ("rmse", "mae", "max_error")
 _MOST_OUTPUTS = 8
-_WITH_BASELINE = ("accuracy", "rmse", "average_precision", "deviance")  # in the terminal's table
+_WITH_BASELINE = ("accuracy", "rmse", "average_precision", "deviance", "mase")  # in the terminal's table
 _SMALL_MATRIX, _LARGEST_MATRIX = 12, 26  # classes
 _MOST_MISTAKES = 6
 _NOTHING_HELD_OUT = (
@@ -96,7 +97,7 @@ def change(value: float, quantity: Column | None) -> str:
 def each_output(scores: Scores, pipeline: Pipeline) -> list[tuple[str, Scores, Column]]:
     """The name, which is empty where there is only one, the scores and the column."""
     if not scores.outputs:
-        return [("", scores, pipeline.outputs[0])]
+        return [("", scores, pipeline.shown_outputs[0])]
     columns = dict(zip(pipeline.output_names, pipeline.outputs, strict=True))
     return [(name, own, columns[name]) for name, own in scores.outputs.items()]
 
@@ -138,6 +139,8 @@ def headlines(result: Result) -> list[str]:
     rows = "On " + plural(scores.rows, f"{SETS[key]} row") + ", weighted" * scores.is_weighted
     if scores.is_weighted and result.dataset.weight:
         rows += f" by {write_name(result.dataset.weight.name)}"
+    if result.model.pipeline.forecast:
+        return [_of_forecast(scores, key, result.model.pipeline.shown_outputs[0])]
     for index, (name, own, column) in enumerate(each_output(scores, result.model.pipeline)[:_MOST_OUTPUTS]):
         if own.accuracy is None:
             words = _of_quantity(own, column)
@@ -145,6 +148,13 @@ def headlines(result: Result) -> list[str]:
             words = _of_rare_class(own) if leads_with_recall(result, index) else _of_classes(own)
         lines.append(f"{rows}, for {name}, {words}" if name else f"{rows}, {words}")
     return lines
+
+
+def _of_forecast(scores: Scores, key: str, output: Column) -> str:
+    assert scores.baseline
+    own, naive = (spell_difference(output, each.mae or 0) for each in (scores, scores.baseline))
+    words = f"On {plural(scores.rows, f'{SETS[key]} forecast')} from rolling origins, it is off by {own} on average"
+    return f"{words}, where the seasonal naive forecast is off by {naive}."
 
 
 def _of_rare_class(scores: Scores) -> str:
@@ -196,11 +206,18 @@ def score_blocks(result: Result) -> list[Block]:
         measures = (*rare, "accuracy", "log_loss", "auc", *QUANTITY_MEASURES)
         if result.model.pipeline.loss:  # its own measures lead
             measures = ("deviance", "coverage", "accuracy", "log_loss", "auc", "rmse", "mae", "r2")
+        if result.model.pipeline.forecast:
+            measures = ("mase", "deviance", "coverage", "mae", "rmse", "mape")
         blocks.append(Abridged(_in_full(result, measures), _in_short(result, measures), is_large=True))
         if count > _MOST_OUTPUTS:
             blocks.append(Lines([left_out(f"and {plural(count - _MOST_OUTPUTS, 'more output')}")]))
         blocks += [*_baseline_caption(result), *_weights_caption(result)]
-    if run and run.held_out and not result.dataset.validate and "validate" in result.scores:
+    if (
+        run
+        and run.held_out
+        and (result.dataset.history or not result.dataset.validate)
+        and "validate" in result.scores
+    ):
         blocks += map(Prose, _held_out_lines(result.scores["validate"], result.model.pipeline))
     if run and result.source.spec.trained and list(result.scores) == ["train"]:
         blocks.append(Prose(_NOTHING_HELD_OUT))
@@ -258,6 +275,13 @@ def _score_rows(
 
 
 def _baseline_caption(result: Result) -> list[Block]:
+    if forecast := result.model.pipeline.forecast:
+        earlier = (
+            f"the value {forecast.seasons[0]:,} steps earlier"
+            if forecast.seasons[0] > 1
+            else "the last value"
+        )
+        return [Caption(f"baseline: the seasonal naive forecast, which repeats {earlier}")]
     guesses = {
         "the mean" if own.baseline.accuracy is None else "the commonest class"
         for scores in result.scores.values()

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nnspec.dataset.series.suspects import likely_forecast
 from nnspec.features.primitives import OneHot, Ramps, scales_inputs
 from nnspec.inference.scores import SETS, Scores, score, score_weights
 from nnspec.inference.values import sample, spell_difference
@@ -28,13 +29,14 @@ _NEIGHBOURS = 5
 _FEWEST_HELD_OUT = 10
 _GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
 _NO_BETTER = 0.98  # and one above this share is no better
-_POOR_LOG = 0.5  # above this share, single rows do not tell the runs of a log apart
 _FAIR_RECALL = 0.7
 
 
 def advise(result: Result) -> list[str]:
     """Nothing where there was no training, or where the numbers show no fault."""
     if result.run is None or result.run.interrupted or "train" not in result.scores:
+        return []
+    if result.model.pipeline.past:  # the cures below speak of a table's own columns
         return []
     if result.model.pipeline.law:  # the cures below are for a network alone
         is_useless = (_share(result.scores["train"]) or 0) > 1 and bool(result.model.parameters)
@@ -52,7 +54,18 @@ def advise(result: Result) -> list[str]:
     rest = len(faults) - _MOST_FAULTS
     if rest > 1:
         faults[_MOST_FAULTS:] = [f"{rest:,} more outputs have such faults"]
-    return [*causes, *faults]
+    return [*causes, *faults, *_on_series(result)]
+
+
+def _on_series(result: Result) -> Iterator[str]:
+    """One row at a time, a network sees nothing of the rows before it."""
+    dataset, output = result.source, result.model.pipeline.outputs[0]
+    if any(each.kind == "runs" for each in dataset.findings):
+        held = result.scores.get("test") or result.scores.get("validate")
+        if held and (_share(held) or 0) > _GOOD_FIT:
+            yield "these rows look like a log, and one row says little; `window 50` lets it see the last 50"
+    elif output.categories is None and (statements := likely_forecast(dataset)):
+        yield f"these rows look like series in time; to predict their next steps from their past, add {statements}"
 
 
 def _error(scores: Scores | None) -> float | None:
@@ -215,21 +228,12 @@ class _Adviser:
             return
         elif scores[held].has_rare_class and not self.result.truth_table and _ranks_well(scores[held]):
             yield from self._missed_class(held)
-        elif self._is_a_poorly_read_log(held):
-            yield (
-                f"one row of this log says little ({self._figure(scores[held])} on whole new runs); "
-                "add inputs that sum up a window of rows, such as each reading's rolling mean and spread"
-            )
         elif fault := self._constant("train"):
             yield f"{fault}; {self._cure_for_constant()}"
         elif self.is_poor and not self.is_chosen and (fault := self._underfitting()):
             yield f"{fault}; try {self._more_power()}"
         elif fault := self._constant(held):
             yield f"{fault}; {self._cure_for_constant(fits=True)}"
-
-    def _is_a_poorly_read_log(self, key: str) -> bool:
-        has_runs = any(each.kind == "runs" for each in self.result.dataset.findings)
-        return has_runs and key != "train" and (_share(self.scores[key]) or 0) > _POOR_LOG
 
     def _missed_class(self, key: str) -> Iterator[str]:
         scores = self.scores[key]

@@ -100,6 +100,8 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
     if dataset.spec.trained and dataset.validation is None:  # its earlier weights may have seen those rows
         held_out = None
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
+    if model.pipeline.forecast:  # its training examples are a weighted draw, whose score would say little
+        del tables["train"]
     findings = list(found)
     scores, total = {}, None
     for name, table in tables.items():
@@ -110,7 +112,7 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
             )
         elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
             counts = CellCounts()
-            if table is (dataset.train or dataset.test) and _has_cost(table, model):
+            if table is (dataset.train or dataset.test) and _has_cost(table, model) and "train" in tables:
                 weights = row_weights(dataset, table) if name == "train" else None
                 examples = encoder.examples(table, model.precision, counts, weights)
                 features, total = examples.features, cost(model, examples)
@@ -118,11 +120,12 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
                 features = encoder.features(table, model.precision, counts)
             values = encoder.values(predictor.from_features.outputs(features))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
-            if name != "train" or dataset.spec.trained:  # else learning has counted the same cells
+            # Learning has counted the training cells. A forecast's examples repeat theirs.
+            if (name != "train" or dataset.spec.trained) and "train" in tables:
                 findings += counts.of_part(name)
     truth = truth_table(predictor, dataset.train or dataset.test)
     new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)
-    drift = Drift(model.pipeline).add(new_rows).moved() if new_rows else {}
+    drift = Drift(model.pipeline).add(new_rows).moved() if new_rows and not model.pipeline.past else {}
     lines = describe(model.pipeline, findings) if any(tables.values()) else []
     return replace(
         result,

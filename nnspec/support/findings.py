@@ -44,6 +44,8 @@ Kind = Literal[
     "copies",
     "near_copies",
     "between_splits",
+    "past",
+    "missing_steps",
     "shared_groups",
     "seen_before",
     "shards",

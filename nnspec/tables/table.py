@@ -151,6 +151,13 @@ class Table:
         return replace(self, columns=columns, rows=len(source_rows), matrix=matrix, source_rows=source_rows)
 
 
+def with_columns(table: Table, added: Mapping[str, np.ndarray]) -> Table:
+    """They stand before the columns that the format marks as outputs."""
+    columns, place = list(table.columns.items()), len(table.columns) - table.outputs
+    columns[place:place] = ((name, Numbers(values)) for name, values in added.items())
+    return replace(table, columns=dict(columns))
+
+
 def as_words(column: Numbers | Words) -> Words:
     if isinstance(column, Words):
         return column

@@ -83,11 +83,11 @@ def _errors(
         curves = [_FactorFit(output, predicted, groups, counted)]
         curves += (_FactorFit(each, column_values(table, each), groups, counted) for each in inputs)
         errors, factors = _normalised(errors, weights, [curve for curve in curves if len(curve.points) > 1])
-    quantiles = _quantiles(errors, weights, min(worth, _MOST_QUANTILES))
+    quantiles = even_quantiles(errors, weights, min(worth, _MOST_QUANTILES))
     return Errors(str(output.name), _brief(quantiles, 3), tuple(factors))
 
 
-def _quantiles(errors: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+def even_quantiles(errors: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """Evenly spaced. As in conformal prediction, the i-th of n equal rows stands at i / (n + 1)."""
     order = errors.argsort()
     ranks = weights[order].cumsum() + (1 - weights[order]) / 2

@@ -71,7 +71,15 @@ def _on_all_rows(engine: Engine, choice: Choice, scored: Run, given: Dataset) ->
 
 def search(engine: Engine, dataset: Dataset) -> Choice:
     """Tries the candidates that the spec allows on the folds. A named method is a list of one."""
+    if dataset.schema.forecast:
+        from nnspec.train.search.forecasts import search_forecast  # as `search_blend` below
+
+        return search_forecast(engine, dataset)
     floors: tuple[Finding, ...] = ()
+    if dataset.schema.past:
+        from nnspec.train.search.window_parts import with_best_parts
+
+        dataset = with_best_parts(engine, dataset)
     if is_bare(dataset.spec):
         dataset, floors = with_floors(dataset)
     given = Split(dataset)
@@ -129,6 +137,8 @@ def _interrupted(engine: Engine, best: Trial, dataset: Dataset) -> Run:
 
 def _finish(run: Run) -> Run:
     """Held-out predictions give the threshold for `decide`, and the errors for intervals."""
+    if run.model.pipeline.forecast:  # which has its own
+        return run
     run = with_errors(with_threshold(run))
     return replace(run, findings=(*run.findings, *_outdated(run)))
 

@@ -273,6 +273,9 @@ def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray |
     if weights is not None and np.ptp(weights):
         weight = distinct_names([*table.columns, "sample_weight"])[-1]
         spec, table = _weighed(spec, table, weight, weights)
+    if spec.columns.past:
+        cause = "an estimator takes each row by itself, so it has no `forecast` or `window`"
+        raise error(cause, spec.place("forecast", "window"), "use `nnspec.parse(text).train(frame)`")
     dataset = prepare(spec, table)
     if notes := notes_of(dataset.findings):
         warnings.warn("; ".join(notes), DataWarning, stacklevel=4)

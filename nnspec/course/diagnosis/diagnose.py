@@ -11,7 +11,7 @@ import numpy as np
 
 from nnspec.course.diagnosis.gradient_files import Claim, read_claim
 from nnspec.course.diagnosis.mistakes import ALL_ZEROS, Gradients, Mistake, Slip, needs_pass
-from nnspec.course.scope import refuse_law
+from nnspec.course.scope import refuse_beyond_course
 from nnspec.dataset import Dataset
 from nnspec.features.pipeline import lower
 from nnspec.features.primitives import scales_inputs
@@ -126,7 +126,7 @@ class Diagnosis:
 
 def diagnose(model: ModelIR, dataset: Dataset, path: str | PathLike[str]) -> Diagnosis:
     """The file holds the gradient of J on the dataset's rows, at the model's weights."""
-    refuse_law(dataset.spec, "the diagnosis")
+    refuse_beyond_course(dataset.spec, "the diagnosis")
     if len(model.members) > 1:
         cause = f"this model has {len(model.members)} members, each with a gradient of its own"
         raise error(cause, fix="compare yours on a spec of one network")

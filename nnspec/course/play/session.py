@@ -12,7 +12,7 @@ from nnspec.course.play import editing
 from nnspec.course.play.folder import TEXT_BYTES, Folder
 from nnspec.course.play.scene import Scene
 from nnspec.course.play.training import LiveTraining
-from nnspec.course.scope import refuse_law
+from nnspec.course.scope import refuse_beyond_course
 from nnspec.dataset import Dataset, header_hints, load_rows, prepare
 from nnspec.dataset.starter import starter_text
 from nnspec.ir.model import Member, ModelIR
@@ -143,7 +143,7 @@ class Session:
         if len(text) > TEXT_BYTES:
             raise error(f"this spec is too long to edit in a page; the limit is {TEXT_BYTES:,} bytes")
         spec = language.parse(text, SPEC_NAME, self._folder.root / self._home)
-        refuse_law(spec, "the live page")
+        refuse_beyond_course(spec, "the live page")
         for column in (each for each in spec.columns.described if each.trend):
             raise error(
                 f"the live page cannot keep a column `{column.trend}`",

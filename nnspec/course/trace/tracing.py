@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from nnspec.course.scope import refuse_law
+from nnspec.course.scope import refuse_beyond_course
 from nnspec.course.trace.example import WHOLE_LAYER, WorkedExample, equal
 from nnspec.course.trace.step import Move, WorkedMatrices, WorkedStep
 from nnspec.dataset import Dataset, row_weights
@@ -69,7 +69,7 @@ def trace(
 def worked_example(result: Result) -> list[Block]:
     """For the report: the first step of training, unless nnspec went on to pick another network."""
     model, caption = result.model, "From the weights in the diagram."
-    if model.pipeline.law:
+    if model.pipeline.law or model.pipeline.past:
         return []
     if result.run and not (result.run.choices or result.source.open_layers):
         trained = model.members[0].network
@@ -89,7 +89,7 @@ def _trace_blocks(
     matrix: bool = False,
 ) -> list[Block]:
     """From the weights of `start`. Of several members, the first is worked."""
-    refuse_law(dataset.spec, "a trace")
+    refuse_beyond_course(dataset.spec, "a trace")
     network, encoder = in_float64(start.members[0].network), Encoder(start.pipeline, start.last_layer)
     table, labelled = dataset.train or dataset.test, True
     typed = weights = None

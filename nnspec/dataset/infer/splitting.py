@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.dataset.dataset import GROUPS, Dataset
+from nnspec.dataset.dataset import GROUPS, ORDER, Dataset
 from nnspec.dataset.infer.formats import with_format
 from nnspec.dataset.infer.leaks import find_leak, holds_rows_out
 from nnspec.dataset.infer.likeness import Sample
 from nnspec.dataset.infer.subjects import find_subjects
-from nnspec.dataset.infer.times import ORDERLY, as_order, refuse_series, time_columns
-from nnspec.dataset.roles import Roles, as_quantity, split_role_names
+from nnspec.dataset.infer.times import ORDERLY, as_order, ranks_in_order, refuse_series, time_columns
+from nnspec.dataset.roles import Roles, as_quantity, series_role_names, split_role_names
 from nnspec.ir.columns import Column
 from nnspec.ir.spec import File, Share, SpecIR
 from nnspec.ir.spelling import write_name
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import tally
-from nnspec.tables.table import Numbers, Table
+from nnspec.tables.table import Table, with_columns
 
 _FEWEST_DATES = 10  # for a starter spec to be ordered by them
 
@@ -28,6 +28,8 @@ def with_split_roles(
 ) -> tuple[Table, Roles, bool]:
     """With the order and the groups that the rows call for, and whether that order is the rows' own."""
     order = _order(spec, table, roles.order, (*roles.inputs, *roles.unused), findings)
+    if spec.sources.then:
+        table, order = _with_joined_order(spec, table), Column(ORDER, "quantity")
     roles = roles._replace(order=order) if order else roles
     if roles.group or not isinstance(spec.sources.data, File | None):
         return table, roles, False
@@ -39,10 +41,13 @@ def with_split_roles(
     if leak.groups is None:
         return table, roles._replace(order=leak.column), leak.column is None
     if leak.column is None:
-        columns, groups = list(table.columns.items()), Numbers(np.where(leak.groups < 0, np.nan, leak.groups))
-        columns.insert(len(columns) - table.outputs, (GROUPS, groups))
-        table = replace(table, columns=dict(columns))
+        table = with_columns(table, {GROUPS: np.where(leak.groups < 0, np.nan, leak.groups)})
     return table, roles._replace(group=leak.column or Column(GROUPS), subjects=leak.ids), False
+
+
+def _with_joined_order(spec: SpecIR, table: Table) -> Table:
+    order = [as_order(table, Column(name), spec.place("order")) for name in series_role_names(spec, table)[1]]
+    return with_columns(table, {ORDER: ranks_in_order(table, order)})
 
 
 def with_stated_roles(dataset: Dataset, findings: list[Finding]) -> Dataset:
@@ -53,6 +58,11 @@ def with_stated_roles(dataset: Dataset, findings: list[Finding]) -> Dataset:
     weight, group, order = (
         known.get(name, Column(name)) if name else None for name in split_role_names(spec, table)
     )
+    if dataset.schema.past:  # its order has made the examples
+        return replace(dataset, weight=weight, group=group)
+    if spec.sources.then:
+        dataset, order = replace(dataset, train=_with_joined_order(spec, table)), Column(ORDER, "quantity")
+        return replace(dataset, weight=weight, group=group, order=order)
     return replace(dataset, weight=weight, group=group, order=_order(spec, table, order, inputs, findings))
 
 

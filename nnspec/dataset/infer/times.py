@@ -20,6 +20,8 @@ ORDERLY = 0.66  # the share of its steps from row to row that a time keeps to on
 DATED_SHARE = 0.9  # of the rows, which a column must give a time to order them
 _SHORTEST_SERIES = 3  # rows, on average
 _MOST_SEARCHED = 20  # columns, for one that starts again under any name
+_MONTHS: tuple[str, ...] = ("january", "february", "march", "april", "may", "june", "july", "august")
+_MONTHS += ("september", "october", "november", "december")
 _CYCLES = ((0, 23), (1, 24), (0, 59), (1, 12), (0, 6), (1, 7))  # hours, minutes, months and weekdays
 
 
@@ -28,10 +30,34 @@ def as_order(table: Table, column: Column, place: Span | None) -> Column:
     if holds_dates(table, column):
         is_packed = isinstance(table.columns[str(column.name)], Numbers)
         column = column.with_options(dates=column.format.dates or ("ymd" if is_packed else None))
+    elif (months := _month_numbers(table, column)) is not None:
+        return replace(column, kind="quantity").with_options(aliases=months, unit="")
     elif is_text(cells_of(table, column)):
         cause = f"`order by` needs dates or numbers, but {write_name(column.name)} holds text"
         raise error(cause, place, "name another column, or sort the file and write `test last`")
     return with_format(table, replace(column, kind="quantity"))
+
+
+def _month_numbers(table: Table, column: Column) -> tuple[tuple[str, str], ...] | None:
+    """For a column of English names of months, or of quarters such as Q1."""
+    cells = cells_of(table, column)
+    if isinstance(cells, Numbers) or column.format.aliases or not 0 < len(cells.words) <= 3 * len(_MONTHS):
+        return None
+    for names in (_MONTHS, ("q1", "q2", "q3", "q4")):
+        numbers = {key: str(number) for number, name in enumerate(names, 1) for key in (name, name[:3])}
+        if all(word.lower() in numbers for word in cells.words):
+            return tuple((word, numbers[word.lower()]) for word in cells.words)
+    return None
+
+
+def ranks_in_order(table: Table, order: Sequence[Column]) -> np.ndarray:
+    """By the first column, then by the second, and so on. NaN where a row lacks one."""
+    ranks = np.zeros(table.rows)
+    for column in order:
+        times = times_of(table, column)
+        ranks = np.unique(ranks, return_inverse=True)[1] * (table.rows + 1.0) + 0 * ranks
+        ranks += np.unique(times, return_inverse=True)[1] + 0 * times
+    return ranks
 
 
 def times_of(table: Table, order: Column | None) -> np.ndarray:

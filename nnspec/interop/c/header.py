@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnspec.dataset.series.examples import examples_of
 from nnspec.features.primitives import Quantity
 from nnspec.interop import lookups
 from nnspec.interop.c import measuring, templates
@@ -15,6 +16,7 @@ from nnspec.interop.c.floating import Floating
 from nnspec.interop.c.measuring import Checked
 from nnspec.interop.c.rendering import Renderer
 from nnspec.interop.c.source import DTYPES, braced, initializer, remark, rows, size_of, string
+from nnspec.interop.c.window import WindowPart
 from nnspec.interop.samples import known_range
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spelling import name_listing, quoted, write_name
@@ -44,6 +46,8 @@ def header_file(
 ) -> tuple[bytes, list[str]]:
     prefix = _checked_prefix(prefix, path)
     checked: Checked | None
+    if table is not None and model.pipeline.past:
+        table = examples_of(model.pipeline, table, [])
     if precision is None:
         real = "float" if model.precision == "float32" else "double"
         renderer: Renderer = Floating(model, prefix, "double", real)
@@ -65,14 +69,16 @@ def header_file(
     if any(renderer.is_text):
         parameters.append("const char *const *texts")
     source.define(templates.PREDICT, parameters=", ".join(parameters), body=_indented(source.statements))
-    notes = [f"call {prefix}_predict; the comment at the top shows how", *_integer_notes(renderer)]
-    notes += [*_size_notes(renderer, precision), *lookups.cell_notes(model.pipeline.inputs)]
+    window = WindowPart(renderer) if model.pipeline.past else None
+    notes = window.notes() if window else [f"call {prefix}_predict; the comment at the top shows how"]
+    notes += _integer_notes(renderer)
+    notes += [*_size_notes(renderer, precision, window), *lookups.cell_notes(model.pipeline.inputs)]
     if checked and len(checked.answers):
-        _define_self_test(checked)
+        _define_self_test(checked, window)
         notes.append(f"{prefix}_self_test() returns 0 where the compiled code agrees with nnspec")
     statement = checked.statement if checked else None
     code = "\n".join([*source.tables, *source.functions])
-    header = f"{_opening(renderer, path, code, statement)}\n{code}\n#endif\n"
+    header = f"{_opening(renderer, path, code, statement, window)}\n{code}\n#endif\n"
     if statement:
         notes.append(statement)
     return header.encode(), notes
@@ -92,11 +98,14 @@ def _indented(lines: list[str], indent: str = "    ") -> str:
     return "\n".join(indent + line for line in lines)
 
 
-def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
+def _size_notes(renderer: Renderer, precision: str | None, window: WindowPart | None) -> list[str]:
     source = renderer.source
-    *helpers, predict = (function.count(";") for function in source.functions)
-    code = round(6 * sum(helpers) + 13 * predict, -2)  # fitted to what gcc -Os makes for a Cortex-M4
+    statements = sum(function.count(";") for function in source.functions)
+    code = round(
+        6 * statements + 7 * "".join(source.statements).count(";"), -2
+    )  # fitted to what gcc -Os makes for a Cortex-M4
     flash, ram = source.table_bytes + code, renderer.result_bytes + _CALL_BYTES
+    ram += window.bytes if window else 0
     routines = "" if isinstance(renderer, Fixed) else ", besides the compiler's floating-point routines"
     notes = [
         f"it needs about {flash:,} bytes of flash ({source.table_bytes:,} are tables{routines}) "
@@ -112,8 +121,8 @@ def _size_notes(renderer: Renderer, precision: str | None) -> list[str]:
 def _integer_notes(renderer: Renderer) -> list[str]:
     if not isinstance(renderer, Fixed):
         return []
-    numbers = [n for n, is_text in enumerate(renderer.is_text) if not is_text]
-    names = renderer.model.pipeline.input_names
+    names, read = renderer.model.pipeline.input_names, set(renderer.model.pipeline.as_read.input_names)
+    numbers = [n for n, is_text in enumerate(renderer.is_text) if not is_text and names[n] in read]
     p = renderer.source.prefix.upper()
     taken = [f"{write_name(names[n])} {renderer.scales[n]}" for n in numbers]
     given = [
@@ -136,7 +145,7 @@ def _is_guessed(renderer: Renderer, index: int) -> bool:
     return renderer.columns[index].kind != "categories" and renderer.columns[index].range is None
 
 
-def _define_self_test(checked: Checked) -> None:
+def _define_self_test(checked: Checked, window: WindowPart | None) -> None:
     renderer, source = checked.renderer, checked.renderer.source
     cell = source.types["cell"]
     numbers = []
@@ -165,8 +174,11 @@ def _define_self_test(checked: Checked) -> None:
         content = rows(map(braced, zip(*texts, strict=True)))
         tables.append(f"static const char *const texts[][{len(texts)}] = {content};")
         arguments.append("texts[row]")
+    if window:
+        window.define_self_test()
     source.define(
         templates.SELF_TEST,
+        first=f"{source.prefix}_test_features()" if window else 0,
         tables=_indented("\n".join(tables).split("\n")),
         storage=storage,
         rows=len(checked.answers),
@@ -176,7 +188,9 @@ def _define_self_test(checked: Checked) -> None:
     )
 
 
-def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -> str:
+def _opening(
+    renderer: Renderer, path: Path, code: str, statement: str | None, window: WindowPart | None
+) -> str:
     source, model = renderer.source, renderer.model
     texts = sum(renderer.is_text)
     P = source.prefix.upper()
@@ -205,11 +219,11 @@ def _opening(renderer: Renderer, path: Path, code: str, statement: str | None) -
         version=VERSION,
         needs=needs,
         layers=_indented(layers, " * "),
-        usage=_indented(_usage(renderer, path), " *     "),
+        usage=_indented(window.usage() if window else _usage(renderer, path), " *     "),
         missing_number=renderer.missing,
         size=f"about {renderer.result_bytes:,}",
         remarks=_indented(remarks, " * "),
-        legend=_indented(_legend(renderer), " * "),
+        legend=_indented([*(window.legend() if window else ()), *_legend(renderer)], " * "),
         # Two models under one prefix then clash, where the second would be skipped in silence.
         digest=f"{zlib.crc32(code.encode()):08X}",
         includes="\n".join(f"#include <{name}.h>" for name in [*includes, "stddef", "stdint"]),

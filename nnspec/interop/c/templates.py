@@ -286,7 +286,7 @@ static inline int ${p}_self_test(void)
 {
 $tables
     $storage${p}_result result;
-    int wrong = 0;
+    int wrong = $first;
     for (size_t row = 0; row < $rows; row++) {
 $copying        if (${p}_predict($arguments, &result)) {
             wrong++;

@@ -33,7 +33,7 @@ def run_on_cluster(
     watch: Watch | None = None,
 ) -> Result:
     """As `driver.run`. One file is read here and its fits go out; shards stay on the workers."""
-    paths = _shard_paths(spec)
+    paths = [] if spec.columns.past else _shard_paths(spec)  # a series may run through several files
     with connect(address) as cluster:
         if paths:
             shards = import_module("nnspec.interop.dask.shards")  # it needs Dask

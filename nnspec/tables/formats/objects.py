@@ -31,7 +31,7 @@ _WIDEST_ROW = 100_000  # of a Series' labels, that are searched for a model's in
 
 def from_python(X: Any, y: Any = None) -> Table:
     """A numeric array is not copied. Booleans are 0 and 1 in a bare array, and words in a named column."""
-    inputs = with_dated_index(table_of(X, "X"), X)
+    inputs = X if isinstance(X, Table) else with_dated_index(table_of(X, "X"), X)
     return inputs if y is None else paired(inputs, table_of(y, "y"))
 
 

@@ -11,7 +11,7 @@ from nnspec.dataset import Dataset
 from nnspec.inference.scores import Scores
 from nnspec.ir.spec import Weighing
 
-_ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape", "deviance")  # lower is better
+_ERRORS = ("log_loss", "rmse", "mae", "max_error", "mape", "mase", "deviance")  # lower is better
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ def measure_for(dataset: Dataset, is_loss_swept: bool = False) -> str:
         and not any(column.categories for column in outputs)
     ):
         return "deviance"
-    if (
-        dataset.spec.columns.decisions
-    ):  # its threshold is set afterwards, so what counts is how well the rows are ranked
+    if dataset.schema.forecast:
+        return "mase"
+    # A threshold is set afterwards, so what counts is how well the rows are ranked.
+    if dataset.spec.columns.decisions:
         return "average_precision"
     if all(column.categories for column in outputs):
         return "balanced_accuracy" if dataset.spec.sources.weigh == Weighing() else "accuracy"

@@ -1,0 +1,1 @@
+"""Rows in time: each row and its series' past -> an example, for `window` and `forecast`."""

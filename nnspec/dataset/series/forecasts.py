@@ -1,0 +1,229 @@
+"""A spec with `forecast` + its rows -> a data set of examples, whose held-out ones are the latest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.dataset.dataset import Dataset
+from nnspec.dataset.fitting import fit_pipeline, stated_pipeline
+from nnspec.dataset.infer.formats import holds_dates, with_format
+from nnspec.dataset.infer.inputs import typed_inputs
+from nnspec.dataset.infer.kinds import is_text
+from nnspec.dataset.infer.outputs import typed_outputs
+from nnspec.dataset.roles import Roles, as_quantity
+from nnspec.dataset.series.history import STEP, History, correction_name, number_column
+from nnspec.dataset.series.reading import timeline_of
+from nnspec.dataset.series.steps import step_in_words, with_seasons, with_step
+from nnspec.dataset.series.timeline import Timeline, series_roles
+from nnspec.dataset.splits import join
+from nnspec.features.look_back import AHEAD
+from nnspec.ir.columns import Column, EncodingClause, Forecast, Past, Schema
+from nnspec.ir.spec import Share, SpecIR
+from nnspec.ir.spelling import name_listing, write_name
+from nnspec.ir.writer import past_statement
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.findings import Finding
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import cells_of
+from nnspec.tables.table import Table
+
+_LEAST_HELD, _MOST_HELD = 0.15, 0.35  # shares of the steps
+_SPARE_ORIGINS = 2
+
+
+def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
+    """`train` is the examples before the validation steps. `latest` has those steps too, for the last fit."""
+    findings = [replace(each, text=f"{table.origin}: {each.text}") for each in table.findings]
+    history, known = _history(spec, table, findings)
+    past, sources, is_left = history.past, spec.sources, history.is_known
+    table = history.timeline.table
+    if test is None and isinstance(sources.test, Share):
+        is_held = _latest(history, is_left, sources.test.fraction)
+        test, is_left = _rolling(spec, history, is_held, "test"), is_left & ~is_held
+    elif test is not None:
+        test = _continued(spec, history, Schema(known, (), tuple(table.columns), past=past), test)
+    is_held = _latest(
+        history, is_left, sources.validate.fraction if isinstance(sources.validate, Share) else None
+    )
+    validate = _rolling(spec, history, is_held, "validate")
+    examples = history.examples(*history.training_pairs(spec.recipe.seed))
+    earlier = np.flatnonzero((is_left & ~is_held)[number_column(examples, STEP)])
+    if len(earlier) < 2:
+        raise _too_short(spec, "validate")
+
+    output = Column(correction_name(past.columns[0]), "quantity", center=0.0, scale=1.0)
+    _, network = typed_outputs(spec, examples, (output,))
+    made = [
+        name
+        for name in examples.columns
+        if name not in table.columns and name[0] != " " and name != output.name
+    ]
+    own = [
+        name for name in made if name.startswith(f"{past.columns[0].name} ") and " over " not in name[-16:]
+    ]
+    learned = (*known, *(Column(name, "quantity") for name in made if name not in own and name != AHEAD))
+    dataset = Dataset(
+        spec, Schema(learned, (output,), past=past), network, examples.take(earlier), validate, test
+    )
+    if learned:
+        unsized = replace(network, inputs=None)
+        fitted = fit_pipeline(replace(dataset, train=examples, network=unsized))
+        learned, findings = (
+            fitted.pipeline.inputs,
+            [*findings, *(each for each in fitted.findings if each.quiet)],
+        )
+        by_name = {each.name: each for each in learned}
+        past = replace(past, columns=tuple(by_name.get(each.name, each) for each in past.columns))
+    schema = Schema(
+        (*(Column(name, "quantity") for name in own), *learned), (output,), tuple(table.columns), past=past
+    )
+    dataset = replace(dataset, schema=schema, findings=tuple(findings), history=history, latest=examples)
+    return replace(dataset, pipeline=stated_pipeline(dataset))
+
+
+def _history(spec: SpecIR, table: Table, findings: list[Finding]) -> tuple[History, tuple[Column, ...]]:
+    """With the known inputs."""
+    forecast = spec.columns.past
+    assert isinstance(forecast, Forecast)
+    timeline, roles, series, order = series_roles(spec, table)
+    if spec.sources.order is None:
+        for column in (each for each in roles.inputs if holds_dates(timeline.table, each)):
+            ordered = replace(spec, sources=replace(spec.sources, order=column.name))
+            text = f"the rows are taken in the order of {write_name(column.name)}"
+            findings.append(Finding("order", text, "order by none", (str(column.name),)))
+            return _history(ordered, table, findings)
+    output = _output(spec, timeline, roles)
+    forecast = with_step(forecast, timeline, order, spec.place("forecast"))
+    known = _known_inputs(spec, timeline, roles, output, findings)
+    changing = [each for each in known if timeline.changes(each)]
+    columns = (output, *changing)
+    history = History(timeline, Past(forecast, columns, order, series))
+    forecast = with_seasons(forecast, order, history.each_series())
+    history.forecast = replace(forecast, of=tuple(str(each.name) for each in columns))
+    history.past = replace(history.past, statement=history.forecast)
+
+    season = (
+        f"a season of {' and one of '.join(map(str, forecast.seasons))}"
+        if forecast.seasons[0] > 1
+        else "no season"
+    )
+    text = f"{len(history.starts):,} series, with a step of {step_in_words(forecast)} and {season}"
+    evidence = {"series": len(history.starts), "seasons": list(forecast.seasons), "back": forecast.back}
+    findings.append(Finding("past", text, past_statement(forecast), evidence=evidence))
+    if count := history.missing_steps:
+        text = f"{plural(count, 'missing step')} bridged by straight lines, and never scored; a step with none needs a 0"
+        findings.append(Finding("missing_steps", text, evidence={"steps": count}))
+    if changing:
+        names = name_listing([each.name for each in changing])
+        text = f"{names} must be known for the steps ahead; `ignore` what is not, or the scores will flatter"
+        findings.append(Finding("past", text, f"ignore {names}", tuple(str(each.name) for each in changing)))
+    return history, known
+
+
+def _output(spec: SpecIR, timeline: Timeline, roles: Roles) -> Column:
+    column, table = roles.outputs[0], timeline.table
+    name = write_name(column.name)
+    if len(roles.outputs) > 1 or column.kind == "categories" or is_text(cells_of(table, column)):
+        fix = "name a column of amounts in `outputs`; `window` predicts classes from the past"
+        raise error(
+            f"`forecast` takes one quantity, and {name} is not that", spec.place("outputs", "forecast"), fix
+        )
+    if any(each.keyword != "floor" for each in column.encodings) or column.center or column.scale:
+        cause = f"`forecast` scales each series by its own past, so {name} takes only `floor`"
+        raise error(cause, spec.place(f"column {column.name}"), "remove the other options")
+    column = with_format(table, as_quantity(column))
+    values = timeline.numbers(column)
+    if np.isnan(values).all():
+        raise error(f"no row has a value for {name}", spec.place("data"))
+    is_floored = np.nanmin(values) >= 0 and not column.encodings
+    return column.with_clause(EncodingClause("floor", (0.0,))) if is_floored else column
+
+
+def _known_inputs(
+    spec: SpecIR, timeline: Timeline, roles: Roles, output: Column, findings: list[Finding]
+) -> tuple[Column, ...]:
+    """The output stands in as one input, since there may be no other."""
+    if not roles.inputs:
+        return ()
+    table = timeline.table.take(timeline.rows[~np.isnan(timeline.numbers(output))])
+    own = Column(correction_name(output), "quantity")
+    table = replace(
+        table, columns=table.columns | {str(own.name): table.columns[str(output.name)]}, matrix=None
+    )
+    roles = roles._replace(inputs=(*roles.inputs, own), stated={**roles.stated, str(own.name): own})
+    inputs, found = typed_inputs(
+        replace(spec, network=replace(spec.network, inputs=None)), table, roles, (output,)
+    )
+    findings += found
+    return tuple(each for each in inputs if each.name != own.name and not each.clause("text"))
+
+
+def _latest(history: History, among: np.ndarray, share: float | None) -> np.ndarray:
+    """All the series are cut at one time, so that none learns from another's future."""
+    times = np.sort(history.times[among])
+    if share is None:
+        wanted = len(history.starts) * (history.forecast.steps + _SPARE_ORIGINS) / max(len(times), 1)
+        share = min(max(wanted, _LEAST_HELD), _MOST_HELD)
+    return among & (history.times >= times[-max(round(share * len(times)), 1)]) if len(times) else among
+
+
+def _rolling(spec: SpecIR, history: History, is_held: np.ndarray, keyword: str) -> Table:
+    origins, ahead = history.rolling_pairs(is_held)
+    if not len(origins):
+        raise _too_short(spec, keyword)
+    return history.examples(origins, ahead)
+
+
+def _too_short(spec: SpecIR, keyword: str) -> Exception:
+    cause = "the series are too short to learn from some steps and to be scored on later ones"
+    return error(
+        cause, spec.place(keyword, "forecast"), "give a series of at least 5 steps, or hold less out"
+    )
+
+
+def _continued(spec: SpecIR, history: History, schema: Schema, test: Table) -> Table:
+    """A test file goes on where the training rows end, or holds series of its own."""
+    timeline = history.timeline
+    known = timeline.table.take(np.sort(timeline.rows[history.is_known[history.places]]))
+    both = timeline_of(schema, join(known, timeline_of(schema, test).table))
+    whole = History(both, history.past)
+    is_held = np.zeros(len(whole.truth), bool)
+    is_held[whole.places] = both.rows >= known.rows
+    last_seen = np.full(len(whole.starts), -1)
+    last_seen[whole.series[whole.places[both.rows < known.rows]]] = whole.places[both.rows < known.rows]
+    for place in np.flatnonzero(is_held[whole.places] & (whole.places < last_seen[both.series]))[:1].tolist():
+        cause = f"this test row is earlier than a training row of {both.name_at(place)}"
+        raise both.fault(place, cause, "test on later rows, or write `test 20%`")
+    is_new = last_seen[whole.series] < 0
+    is_held = np.where(is_new, _latest(whole, whole.is_known & is_new, None), is_held)
+    return _rolling(spec, whole, is_held & whole.is_known, "test")
+
+
+def history_of(schema: Schema, table: Table) -> History:
+    assert schema.past
+    timeline = timeline_of(schema, table)
+    if not len(timeline.rows):
+        raise error("there are no rows to forecast from", Span(table.origin), "give the series' past")
+    return History(timeline, schema.past)
+
+
+def unseen_examples(history: History, findings: list[Finding]) -> Table:
+    """To score a model: on the steps after its training rows or, with none, on the latest."""
+    is_held, order, table = np.zeros_like(history.is_known), history.past.order, history.timeline.table
+    if order and order[0].range:
+        is_later = history.timeline.numbers(order[0]) > order[0].range[1]
+        is_held[history.places] = is_later & history.is_known[history.places]
+    # Later rows with no past of their own give a forecast too little to go on.
+    if not is_held.any() or not (history.is_known & ~is_held).any():
+        if not is_held.any():
+            text = (
+                "no row is later than the training rows, so the model may have seen the steps that are scored"
+            )
+            findings.append(Finding("seen_before", text))
+        is_held = _latest(history, history.is_known, None)
+    origins, ahead = history.rolling_pairs(is_held)
+    if not len(origins):
+        raise error(
+            f"{table.origin} has too few steps to score a forecast", fix="give each series' earlier rows too"
+        )
+    return history.examples(origins, ahead)

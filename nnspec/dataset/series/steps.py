@@ -1,0 +1,205 @@
+"""Times -> whole steps and back; and a series' rows -> its step, its seasons and how far a forecast looks back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.dataset.infer.times import times_of
+from nnspec.dataset.series.timeline import Timeline
+from nnspec.features.look_back import least_back
+from nnspec.ir.columns import Column, Forecast
+from nnspec.ir.spelling import write_name
+from nnspec.support.diagnostics import Span, error
+from nnspec.support.limits import SEASON_STEPS
+from nnspec.support.wording import plural
+
+_SLACK = 0.3  # of a step, by which a time may miss it
+_SECONDS = 86_400  # in a day
+_SEASONS_SEEN, _LEAST_BACK, _MOST_BACK = 10, 40, 1400
+_MOST_SERIES, _MOST_STEPS = 200, 5000  # that are searched for a season
+_LEAST_ECHO = 0.2
+
+
+def _days(times: np.ndarray) -> np.ndarray:
+    return np.floor(times + 1e-6).astype("M8[D]")
+
+
+def clock_of(timeline: Timeline, order: Sequence[Column], unit: str | None) -> np.ndarray:
+    """The rows' times in a unit in which the steps are even. With no column, each series ends at 0."""
+    if not order:
+        ends = np.append(timeline.starts[1:], len(timeline.rows))
+        return np.arange(len(timeline.rows), dtype=float) + 1 - ends[timeline.series]
+    times = timeline.times if len(order) == 1 else times_of(timeline.table, order[0])[timeline.rows]
+    for column in order[1:]:
+        (low, high), own = column.range or (0, 0), times_of(timeline.table, column)[timeline.rows]
+        for place in np.flatnonzero((own < low) | (own > high))[:1].tolist():
+            cause = (
+                f"{write_name(column.name)} is {own[place]:g}, but ran from {low:g} to {high:g} in training"
+            )
+            raise timeline.fault(place, cause, "correct the row, or train again with it")
+        return times * (high - low + 1) + own - low
+    if unit == "months":
+        return _days(times).astype("M8[M]").astype(float)
+    if unit == "workdays":
+        for place in np.flatnonzero(~np.is_busday(_days(times)))[:1].tolist():
+            raise timeline.fault(
+                place, "this day is in a weekend, but the steps are working days", "remove the row"
+            )
+        return np.busday_count(np.datetime64(0, "D"), _days(times)).astype(float)
+    return times
+
+
+def later_times(
+    last: Sequence[np.ndarray],
+    ahead: np.ndarray,
+    order: Sequence[Column],
+    forecast: Forecast,
+    ends_month: bool,
+) -> list[np.ndarray]:
+    """The values of the order's columns, so many steps after these."""
+    gone = ahead * (forecast.every or 1)
+    if len(order) == 2:
+        low, high = order[1].range or (0, 0)
+        carry, rest = np.divmod(last[1] - low + gone, high - low + 1)
+        return [last[0] + carry, rest + low]
+    if forecast.unit not in ("months", "workdays"):
+        return [each + gone for each in last]
+    days = _days(last[0])
+    if forecast.unit == "workdays":
+        later = np.busday_offset(days, gone.astype(int))
+    else:
+        months = days.astype("M8[M]") + gone.astype(int)
+        month_ends = (months + 1).astype("M8[D]") - 1
+        into = 31 if ends_month else days - days.astype("M8[M]")
+        later = np.minimum(months.astype("M8[D]") + into, month_ends)
+    return [last[0] + (later - days).astype(float)]
+
+
+def ends_months(times: np.ndarray) -> bool:
+    days = _days(times) + 1
+    return bool((days == days.astype("M8[M]")).all())
+
+
+def steps_of(timeline: Timeline, clock: np.ndarray, forecast: Forecast) -> np.ndarray:
+    """Each row's, from 0 at its series' first."""
+    gaps = np.where(timeline.is_first, 0, np.diff(clock, prepend=0) / (forecast.every or 1))
+    timeline.refuse_repeats(gaps[1:] == 0)
+    whole = np.rint(gaps)
+    for place in np.flatnonzero(~timeline.is_first & ((np.abs(gaps - whole) > _SLACK) | (whole < 1)))[
+        :1
+    ].tolist():
+        cause = (
+            f"a step is {step_in_words(forecast)}, but this row comes {gaps[place]:.3g} steps after the last"
+        )
+        raise timeline.fault(place, cause, "give a row for each step, with the amounts within it added up")
+    if whole.sum() > 10 * len(whole) + 1000:
+        place = int(whole.argmax())
+        cause = f"most steps of {step_in_words(forecast)} are missing, {whole[place] - 1:,.0f} of them before this row"
+        raise timeline.fault(place, cause, "correct its time, or give a row for each step")
+    steps = whole.cumsum().astype(np.intp)
+    return steps - steps[timeline.starts][timeline.series]
+
+
+def step_in_words(forecast: Forecast) -> str:
+    size = forecast.every or 1
+    if forecast.unit != "days":
+        return plural(int(size), forecast.unit.removesuffix("s")) if forecast.unit else f"{size:g}"
+    seconds = size * _SECONDS
+    for name, length in (("week", 7 * _SECONDS), ("day", _SECONDS), ("hour", 3600), ("minute", 60)):
+        if abs(seconds / length - round(seconds / length)) < 1e-6 < round(seconds / length):
+            return plural(round(seconds / length), name)
+    return f"{seconds:.6g} seconds"
+
+
+def with_step(
+    forecast: Forecast, timeline: Timeline, order: Sequence[Column], place: Span | None
+) -> Forecast:
+    """The commonest time between rows."""
+    is_dated = len(order) == 1 and bool(order[0].format.dates)
+    if forecast.every:
+        if bool(forecast.unit) != is_dated:
+            fix = "add `months`, `days` or `workdays`" if is_dated else f"remove `{forecast.unit}`"
+            raise error("`every` has a unit where the times are dates, and only there", place, fix)
+        return forecast
+
+    def usual(unit: str | None) -> float:
+        gaps = np.diff(clock_of(timeline, order, unit))[~timeline.is_first[1:]]
+        timeline.refuse_repeats(np.diff(timeline.times) == 0)
+        if not len(gaps):
+            raise error(
+                "no series has two rows, so there is no past to learn from", place, "check `series by`"
+            )
+        gaps = np.rint(gaps * _SECONDS * 1000) / (_SECONDS * 1000) if unit == "days" else gaps
+        values, counts = np.unique(gaps.astype(np.float32), return_counts=True)
+        return float(np.median(gaps[gaps.astype(np.float32) == values[counts.argmax()]]))
+
+    if not is_dated:
+        return replace(forecast, every=float(f"{usual(None):.9g}"))
+    days, times = usual("days"), timeline.times
+    if days >= 28:
+        gaps = np.diff(times)[~timeline.is_first[1:]]
+        if (gaps % 7).any() or len(gaps) < 3:  # else they are so many weeks
+            return replace(forecast, every=max(usual("months"), 1), unit="months")
+    if days == 1 and np.ptp(times) > 10 and np.is_busday(_days(times)).all():
+        return replace(forecast, every=1, unit="workdays")
+    return replace(forecast, every=days, unit="days")
+
+
+def with_seasons(forecast: Forecast, order: Sequence[Column], series: Sequence[np.ndarray]) -> Forecast:
+    """Those of the calendar, or else the one that the series show. With how far it looks back."""
+    longest, series = max(map(len, series)), series[:: len(series) // _MOST_SERIES + 1]
+    if not forecast.seasons:
+        cycles = [round(each / (forecast.every or 1)) for each in _calendar(forecast, order)]
+        cycles = [each for each in cycles if 1 < each <= SEASON_STEPS]
+        if forecast.unit or len(order) > 1:
+            cycles = cycles[:1] + [each for each in cycles[1:] if 1.5 * each <= longest]
+        else:
+            cycles = _echoes(series)
+        # A long cycle leads only if it has been seen often, and is the better guess.
+        if (
+            len(cycles) > 1
+            and 4 * cycles[1] <= longest
+            and _change(series, cycles[1]) < _change(series, cycles[0])
+        ):
+            cycles[:2] = cycles[1::-1]
+        forecast = replace(forecast, seasons=tuple(cycles[:2]) or (1,))
+    season = forecast.seasons[0]
+    back = forecast.back or max(min(_SEASONS_SEEN * season, _MOST_BACK), _LEAST_BACK, 2 * forecast.steps)
+    back = max(back, least_back(forecast), *(cycle + 1 for cycle in forecast.seasons))
+    return replace(forecast, back=back + -back % season)
+
+
+def _calendar(forecast: Forecast, order: Sequence[Column]) -> list[float]:
+    if len(order) > 1:
+        return [np.ptp(order[1].range or (0, 0)) + 1]
+    if forecast.unit == "days":  # an hour is a cycle only for the shortest steps
+        return [1, 7, 364] if (forecast.every or 1) > 1 / 1000 else [1 / 24, 1]
+    return {"months": [12.0], "workdays": [5.0, 260.0]}.get(forecast.unit or "", [])
+
+
+def _change(series: Sequence[np.ndarray], lag: int) -> float:
+    """The seasonal naive forecast's error, beside that of the last value."""
+    long = [each for each in series if len(each) > lag]
+    shares = [np.abs(own[lag:] - own[:-lag]).mean() / (np.abs(np.diff(own)).mean() + 1e-300) for own in long]
+    return float(np.mean(shares)) if shares else np.inf
+
+
+def _echoes(series: Sequence[np.ndarray]) -> list[int]:
+    """The shortest lag at which the series, without their straight lines, clearly repeat."""
+    sums, counts = np.zeros((2, SEASON_STEPS + 2))
+    for values in (each[-_MOST_STEPS:] for each in series if len(each) > 5):
+        times = np.arange(len(values))
+        rest = values - np.polyval(np.polyfit(times, values, 1), times)
+        most = min(len(values) // 2 + 2, len(sums))
+        products = np.fft.irfft(np.abs(np.fft.rfft(rest, 2 * len(rest))) ** 2)[:most]
+        if rest.std() > 1e-9 * np.abs(values).max():
+            sums[:most] += products / products[0] * len(values)
+            counts[:most] += len(values)
+    echoes = sums[counts > 0] / counts[counts > 0]
+    lags = np.arange(2, len(echoes) - 1)
+    # A season stands above the lags before it. A trend or a random walk only fades.
+    heights = np.minimum(echoes[lags], (echoes - np.minimum.accumulate(echoes))[lags] / 2)
+    is_peak = (echoes[lags] > echoes[lags - 1]) & (echoes[lags] >= echoes[lags + 1])
+    is_peak &= heights > np.maximum(_LEAST_ECHO, 2.5 / np.sqrt(counts[lags]))
+    return [int(lags[is_peak & (heights >= 0.9 * heights[is_peak].max())][0])] if is_peak.any() else []

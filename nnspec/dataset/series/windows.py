@@ -1,0 +1,284 @@
+"""A log -> its examples under `window`: the last row of each window, with that window's features."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.dataset.dataset import GROUPS
+from nnspec.dataset.infer.evidence import hint_in
+from nnspec.dataset.infer.formats import holds_dates, with_format
+from nnspec.dataset.infer.outputs import may_be_classes
+from nnspec.dataset.roles import Roles, as_quantity
+from nnspec.dataset.series.timeline import Timeline, series_roles
+from nnspec.dataset.splits import group_numbers
+from nnspec.features.windows import Feature, feature_values, window_features
+from nnspec.ir.columns import WINDOW_PARTS, Column, Past, Window
+from nnspec.ir.spec import Share, SpecIR
+from nnspec.ir.spelling import name_listing, write_name
+from nnspec.kernels.threads import parallel_map
+from nnspec.support.diagnostics import error
+from nnspec.support.findings import Finding
+from nnspec.support.limits import WINDOW_SIGNALS
+from nnspec.support.wording import plural
+from nnspec.tables.cells.values import cells_of, tally
+from nnspec.tables.matching import find_columns
+from nnspec.tables.table import Table, holds_numbers, with_columns
+
+USUAL_PARTS = WINDOW_PARTS[:2]
+_CHUNK = 2**14  # rows
+_MOST_WINDOWS, _MOST_CELLS = 30_000, 8_000_000  # to train on
+_ENOUGH_WINDOWS, _OVERLAPS = 3000, 10  # past so many, a row is in only so many windows
+_ENOUGH_GROUPS, _STRETCHES, _FEWEST_SUBJECTS = 10, 20, 4
+_CLOCKLIKE = 0.99  # of a column's changes go one way
+
+
+def features_of(past: Past) -> dict[str, Feature]:
+    assert isinstance(past.statement, Window)
+    return window_features(past.statement.of, past.statement.rows)
+
+
+class Log:
+    """`ends` are the places in the timeline at which a whole window ends."""
+
+    def __init__(self, timeline: Timeline, past: Past) -> None:
+        assert isinstance(past.statement, Window)
+        self.timeline, self._columns, self._size = timeline, past.columns, past.statement.rows
+        # A clock may be coarser than the samples, but then like times stand together.
+        timeline.refuse_repeats((np.diff(timeline.times) == 0) & _are_apart(timeline))
+        self._signals = np.empty((len(past.columns), len(timeline.rows)))
+        for line, column in zip(self._signals, past.columns, strict=True):
+            line[:] = np.nan_to_num(timeline.carried(timeline.numbers(column)), nan=float(column.fill or 0))
+        self.ends = self.ends_within(timeline.series)
+
+    def ends_within(self, blocks: np.ndarray) -> np.ndarray:
+        return (
+            self._size
+            - 1
+            + np.flatnonzero(blocks[self._size - 1 :] == blocks[: max(len(blocks) + 1 - self._size, 0)])
+        )
+
+    def examples(self, features: Mapping[str, Feature], ends: np.ndarray) -> Table:
+        """`ends` rise."""
+        values, wanted = np.empty((len(features), len(ends))), list(features.values())
+
+        def fill(places: np.ndarray) -> None:
+            first, last = ends[places[0]] + 1 - self._size, ends[places[-1]] + 1
+            own = feature_values(
+                wanted, self._columns, self._signals[:, first:last], self._size, ends[places] - first
+            )
+            values[:, places[0] : places[-1] + 1] = own
+
+        if len(ends):
+            chunks = ends // max(_CHUNK, 8 * self._size)
+            parallel_map(fill, np.split(np.arange(len(ends)), 1 + np.flatnonzero(np.diff(chunks))))
+        rows = self.timeline.table.take(self.timeline.rows[ends])
+        kept = {name: cells for name, cells in rows.columns.items() if name not in features}
+        return with_columns(
+            replace(rows, columns=kept, matrix=None), dict(zip(features, values, strict=True))
+        )
+
+    def batches(self, features: Mapping[str, Feature]) -> Iterator[Table]:
+        """Of all the windows. There is at least one batch."""
+        size = _MOST_CELLS // (len(features) + 50)
+        for start in range(0, max(len(self.ends), 1), size):
+            yield self.examples(features, self.ends[start : start + size])
+
+    def scored(self, features: Mapping[str, Feature]) -> Table:
+        """All the windows, or as many as fit, evenly spaced."""
+        if not len(self.ends):
+            raise error(f"no series in {self.timeline.table.origin} has the {self._size:,} rows of a window")
+        return self.examples(features, self.ends[:: len(self.ends) * len(features) // (3 * _MOST_CELLS) + 1])
+
+
+def _are_apart(timeline: Timeline) -> np.ndarray:
+    """Whether another row of the series stands between each row and the next, in the file."""
+    by_file = np.lexsort((timeline.rows, timeline.series)).argsort()
+    return np.abs(np.diff(by_file)) > 1
+
+
+class Windows(NamedTuple):
+    """Training examples, with a spec that says how to take them as an ordinary table."""
+
+    spec: SpecIR
+    table: Table
+    past: Past
+    header: tuple[str, ...]
+    features: dict[str, Feature]
+
+
+def training_windows(spec: SpecIR, table: Table, findings: list[Finding]) -> Windows:
+    window = spec.columns.past
+    assert isinstance(window, Window)
+    timeline, roles, series, order = series_roles(spec, table)
+    table, is_listed = timeline.table, bool(spec.columns.inputs)
+    signals, others = _signals(spec, window, timeline, roles, findings)
+    past = Past(replace(window, of=tuple(str(each.name) for each in signals)), signals, order, series)
+    parts = window.parts or (WINDOW_PARTS if chooses_parts(spec) else USUAL_PARTS)
+    features = {name: each for name, each in features_of(past).items() if each.part in parts}
+    for name in features_of(past).keys() & table.columns.keys():
+        cause = f"{write_name(name)} is the name of a column, and of one of the window's features"
+        raise error(cause, spec.place("window"), "rename the column")
+    log, is_last = (
+        Log(timeline, past),
+        any(isinstance(each, Share) and each.last for each in vars(spec.sources).values()),
+    )
+    group = roles.group or (None if spec.sources.group or is_last else _subject(timeline, roles, findings))
+    blocks = _blocks(spec, timeline, roles, group, window.rows, is_last)
+    ends = log.ends_within(blocks)
+    for column in roles.outputs:
+        ends = ends[~cells_of(table, column).missing()[timeline.rows[ends]]]
+    if len(ends) < 2:
+        cause = f"{table.origin} has too few windows of {window.rows:,} rows that end in a row with an output"
+        raise error(cause, spec.place("window"), "use a shorter window, or give longer series")
+    most = min(_MOST_WINDOWS, _MOST_CELLS // len(features))
+    stride = max(min(window.rows // _OVERLAPS, len(ends) // _ENOUGH_WINDOWS), math.ceil(len(ends) / most))
+    examples = with_columns(
+        log.examples(features, ends[::stride]), {GROUPS: blocks[ends[::stride]].astype(float)}
+    )
+    if is_last:
+        examples = examples.take(timeline.times[ends[::stride]].argsort(kind="stable"))
+    text = f"{plural(examples.rows, 'window')} of {window.rows:,} rows, from {len(timeline.starts):,} series"
+    text += "; overlapping windows stay on one side of every split"
+    findings.append(Finding("past", text, evidence={"windows": examples.rows, "stride": stride}))
+
+    others = [name for name in others if not (group and name == group.name)]
+    outputs = tuple(each.name for each in roles.outputs)
+    kept = {
+        *others,
+        *outputs,
+        *features,
+        *(each.name for each in (group or Column(GROUPS), roles.weight) if each),
+    }
+    described = [line for name, line in roles.stated.items() if name in kept]
+    columns = replace(
+        spec.columns,
+        inputs=(*features, *others) if is_listed else (),
+        outputs=outputs,
+        ignored=tuple(name for name in examples.columns if name not in kept),
+        described=(*(Column(name, "quantity") for name in features), *described),
+        header=None,
+    )
+    sources = replace(spec.sources, group=group.name if group else GROUPS, order="none", then=(), series=None)
+    if roles.weight and sources.weigh:
+        sources = replace(sources, weigh=replace(sources.weigh, column=roles.weight.name))
+    inner = replace(spec, columns=columns, sources=sources)
+    return Windows(
+        inner, replace(examples, named=True, outputs=0, index=None), past, tuple(table.columns), features
+    )
+
+
+def chooses_parts(spec: SpecIR) -> bool:
+    window, training = spec.columns.past, spec.recipe.train
+    is_open = isinstance(window, Window) and not (window.parts or spec.network.layers or spec.trained)
+    return is_open and bool(training and not training.method)
+
+
+def _signals(
+    spec: SpecIR, window: Window, timeline: Timeline, roles: Roles, findings: list[Finding]
+) -> tuple[tuple[Column, ...], list[str]]:
+    """With the other inputs, which a window takes from its last row."""
+    table, signals, others, clocks = timeline.table, list[Column](), list[str](), list[str]()
+    stated = find_columns(window.of, table)
+    for name in window.of:
+        if stated.get(name) not in [each.name for each in roles.inputs]:
+            raise error(
+                f"{write_name(name)} is not one of the inputs", spec.place("window"), "correct its name"
+            )
+    for column in roles.inputs:
+        name, is_named = str(column.name), bool(spec.columns.inputs) or column.name in roles.stated
+        if name in stated.values():
+            signals.append(column)
+        elif column.kind == "categories" or not holds_numbers(cells_of(table, column)):
+            (clocks if holds_dates(table, column) and not is_named else others).append(name)
+        elif not is_named and (holds_dates(table, column) or _is_clock(timeline, column, window.rows)):
+            clocks.append(name)
+        elif stated or _is_steady(timeline, column, window.rows):
+            others.append(name)
+        else:
+            signals.append(column)
+    if clocks:
+        text = f"left out {name_listing(clocks)}: clocks, which would only tell where in the log a row is"
+        statement = f"column {write_name(clocks[0])} quantity"
+        findings.append(Finding("left_out", text, statement, tuple(clocks), {"reason": "clocks"}))
+    if not 0 < len(signals) <= WINDOW_SIGNALS:
+        cause = f"`window` takes 1 to {WINDOW_SIGNALS} columns of numbers that change, and there are {len(signals):,}"
+        raise error(cause, spec.place("window"), f"name them, as in `window {window.rows} of ax, ay`")
+    return tuple(_fitted(spec, timeline, each) for each in signals), others
+
+
+def _steps(timeline: Timeline, column: Column) -> np.ndarray:
+    """Its changes within the series."""
+    steps = np.diff(timeline.carried(timeline.numbers(with_format(timeline.table, as_quantity(column)))))
+    return steps[(np.abs(steps) > 0) & ~timeline.is_first[1:]]
+
+
+def _is_steady(timeline: Timeline, column: Column, size: int) -> bool:
+    """As an id or a setting is, which is the same all through most windows."""
+    return len(_steps(timeline, column)) < len(timeline.rows) / size / 4
+
+
+def _is_clock(timeline: Timeline, column: Column, size: int) -> bool:
+    steps = _steps(timeline, column)
+    is_one_way = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) >= _CLOCKLIKE * len(steps)
+    is_even = (
+        len(steps) and np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.8 if is_one_way else False
+    )
+    return bool(len(steps) and is_one_way and (is_even or hint_in(timeline.table, column.name) == "time"))
+
+
+def _fitted(spec: SpecIR, timeline: Timeline, column: Column) -> Column:
+    if column.encodings or (column.center, column.scale, column.clip) != (None, None, None):
+        cause = f"{write_name(column.name)} is a signal, so the network sees only its windows' features"
+        raise error(cause, spec.place(f"column {column.name}"), "remove its encodings and its scaling")
+    column = with_format(timeline.table, as_quantity(column))
+    values = timeline.numbers(column)
+    if np.isnan(values).all():
+        raise error(f"{write_name(column.name)} has no values", spec.place("window"), "`ignore` it")
+    fill = float(np.nanmedian(values[:: len(values) // 10_000 + 1])) if column.fill is None else column.fill
+    ends = float(np.nanmin(values)), float(np.nanmax(values))
+    return replace(column, fill=ends[0] if fill != fill else fill, range=ends)
+
+
+def _subject(timeline: Timeline, roles: Roles, findings: list[Finding]) -> Column | None:
+    """One person's recordings are alike, so a score must come from other people."""
+    table = timeline.table
+    for column in (*roles.inputs, *roles.unused):
+        if hint_in(table, column.name) == "subject" and column.name not in roles.stated:
+            count = len(tally(table, column))
+            if count >= _FEWEST_SUBJECTS and timeline.changes(column) <= 10 * count:
+                name = write_name(column.name)
+                text = f"the rows of each {name} stay on one side of every split; `group by none` undoes this"
+                findings.append(
+                    Finding("group", text, "group by none", (str(column.name),), {"groups": count})
+                )
+                return column
+    return None
+
+
+def _blocks(
+    spec: SpecIR, timeline: Timeline, roles: Roles, group: Column | None, size: int, is_last: bool
+) -> np.ndarray:
+    """Stretches of rows that no training window leaves, so that a split can part them."""
+    table, cuts = timeline.table, timeline.is_first.copy()
+
+    def changes(column: Column) -> np.ndarray:
+        codes = np.where(cells_of(table, column).missing(), -1, group_numbers(table, column))
+        return np.diff(codes[timeline.rows], prepend=-2) != 0
+
+    if group:
+        cuts |= changes(group)
+    if not is_last and (group or np.count_nonzero(cuts) >= _ENOUGH_GROUPS):
+        return cuts.cumsum()
+    for column in (each for each in roles.outputs if may_be_classes(spec, table, each)):
+        starts = np.flatnonzero(changes(column))  # a long run of one class is a recording of its own
+        cuts[starts[np.diff(starts, append=len(cuts)) >= 2 * size]] = True
+    starts = np.flatnonzero(cuts)
+    if is_last or len(starts) < _ENOUGH_GROUPS:
+        wanted = _STRETCHES * (len(timeline.starts) if is_last else 1)
+        for start, length in zip(starts, np.diff(starts, append=len(cuts)), strict=True):
+            count = length // max(len(cuts) // wanted, 3 * size)
+            cuts[start + length * np.arange(count) // max(count, 1)] = True
+    return cuts.cumsum()
