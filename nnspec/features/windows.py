@@ -3,7 +3,7 @@
 `interop/c/window.py` has the same features for a device.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations, pairwise
 from typing import Literal, NamedTuple
@@ -12,21 +12,22 @@ import numpy as np
 
 from nnspec.ir.columns import WINDOW_PARTS, Column
 
-Kind = Literal["mean", "change", "spread", "lowest", "highest", "band", "together"]
+Kind = Literal["mean", "change", "spread", "lowest", "highest", "band", "share", "jolt", "together", "lead"]
+RATIOS = ("share", "jolt", "together", "lead")  # which have no unit
 
 _MOST_SAMPLES = 32  # a longer window gives the means of so many stretches
 _MOST_PAIRED = 8  # signals
-_QUIET = 1e-3  # of a signal's range; a smaller spread goes together with nothing
+_QUIET = 1e-3  # of a signal's range; added to the spread in a ratio, so that a still signal gives 0
 
 
 class Feature(NamedTuple):
-    """A mean is of `rows` rows, the last of which is `back` rows ago. A band compares such means."""
+    """A mean is of `rows` rows, the last of which is `back` rows ago. The other kinds compare rows so far apart."""
 
     part: str
     kind: Kind
     signal: int
     rows: int
-    back: int = 0  # for "together", the other signal
+    back: int = 0  # for "together" and "lead", the other signal
 
 
 def window_features(signals: Sequence[str], size: int) -> dict[str, Feature]:
@@ -35,7 +36,8 @@ def window_features(signals: Sequence[str], size: int) -> dict[str, Feature]:
     for signal, name in enumerate(signals):
         found |= {f"{name} {word}": feature for word, feature in _of_signal(signal, size)}
     for (signal, name), (other, partner) in combinations(enumerate(signals[:_MOST_PAIRED]), 2):
-        found[f"{name} with {partner}"] = Feature("statistics", "together", signal, size, other)
+        found[f"{name} with {partner}"] = Feature("statistics", "together", signal, 0, other)
+        found[f"{name} after {partner}"] = Feature("bands", "lead", signal, max(size // 10, 1), other)
     return dict(sorted(found.items(), key=lambda item: WINDOW_PARTS.index(item[1].part)))
 
 
@@ -45,8 +47,10 @@ def _of_signal(signal: int, size: int) -> Iterator[tuple[str, Feature]]:
         yield kind, Feature("statistics", kind, signal, size)
     yield "change", Feature("statistics", "change", signal, size // 2)
     yield "now", Feature("statistics", "mean", signal, 1)
+    yield "jolt", Feature("statistics", "jolt", signal, max(size // 20, 1))
     for octave in range(size.bit_length() - 1):
         yield f"band {2 ** (octave + 1)}", Feature("bands", "band", signal, 2**octave)
+        yield f"share {2 ** (octave + 1)}", Feature("bands", "share", signal, 2**octave)
     count = min(size, _MOST_SAMPLES)
     for back, end in pairwise(size * place // count for place in range(count + 1)):
         yield f"{back} ago", Feature("samples", "mean", signal, end - back, back)
@@ -84,27 +88,46 @@ def feature_values(
 
     @cache
     def covariance(signal: int, other: int) -> np.ndarray:
-        products = rolling(np.add, signals[signal] * signals[other], size)[ends] / size
+        products = mean_of(signals[signal] * signals[other], size)
         return products - means(signal, size)[ends] * means(other, size)[ends]
 
     def spread(signal: int) -> np.ndarray:
         return np.sqrt(np.maximum(covariance(signal, signal), 0))
 
-    found = np.empty((len(features), len(ends)))
-    for line, (_, kind, signal, rows, back) in zip(found, features, strict=True):
-        if kind == "mean":
-            line[:] = means(signal, rows)[ends - back] + centers[signal]
-        elif kind == "change":
-            line[:] = means(signal, rows)[ends] - means(signal, rows)[ends - rows]
-        elif kind == "spread":
-            line[:] = spread(signal)
-        elif kind == "band":  # a Haar filter, which passes waves of about twice its rows
-            waves = np.abs(means(signal, rows) - np.roll(means(signal, rows), rows))
-            line[:] = rolling(np.add, waves, size - 2 * rows + 1)[ends] / (size - 2 * rows + 1)
-        elif kind == "together":
-            first, second = (spread(each) + quiet_spread(columns[each]) for each in (signal, back))
-            line[:] = covariance(signal, back) / (first * second)
-        else:
-            extreme = np.minimum if kind == "lowest" else np.maximum
-            line[:] = rolling(extreme, signals[signal], size)[ends] + centers[signal]
-    return found
+    def divisor(signal: int) -> np.ndarray:
+        return spread(signal) + quiet_spread(columns[signal])
+
+    def mean_of(values: np.ndarray, rows: int) -> np.ndarray:
+        return rolling(np.add, values, rows)[ends] / rows
+
+    @cache
+    def band(signal: int, rows: int) -> np.ndarray:
+        """A Haar filter, which passes waves of about twice its rows."""
+        return mean_of(np.abs(means(signal, rows) - np.roll(means(signal, rows), rows)), size - 2 * rows + 1)
+
+    def jolt(signal: int, rows: int) -> np.ndarray:
+        """Above 0 where it rises faster than it falls."""
+        steps = signals[signal] - np.roll(signals[signal], rows)
+        squares = mean_of(steps * steps, size - rows) + quiet_spread(columns[signal]) ** 2
+        return mean_of(steps * np.abs(steps), size - rows) / squares
+
+    def lagged(signal: int, other: int, rows: int) -> np.ndarray:
+        """The covariance with the other's values so many rows before."""
+        own, theirs = means(signal, size)[ends], means(other, size)[ends]
+        products = mean_of(signals[signal] * np.roll(signals[other], rows), size - rows)
+        late, early = means(signal, size - rows)[ends], means(other, size - rows)[ends - rows]
+        return products - own * early - theirs * late + own * theirs
+
+    kinds: dict[Kind, Callable[[int, int, int], np.ndarray]] = {
+        "mean": lambda signal, rows, back: means(signal, rows)[ends - back] + centers[signal],
+        "change": lambda signal, rows, _: means(signal, rows)[ends] - means(signal, rows)[ends - rows],
+        "spread": lambda signal, *_: spread(signal),
+        "lowest": lambda signal, *_: rolling(np.minimum, signals[signal], size)[ends] + centers[signal],
+        "highest": lambda signal, *_: rolling(np.maximum, signals[signal], size)[ends] + centers[signal],
+        "band": lambda signal, rows, _: band(signal, rows),
+        "share": lambda signal, rows, _: band(signal, rows) / divisor(signal),
+        "jolt": lambda signal, rows, _: jolt(signal, rows),
+        "together": lambda a, _, b: covariance(a, b) / (divisor(a) * divisor(b)),
+        "lead": lambda a, rows, b: (lagged(a, b, rows) - lagged(b, a, rows)) / (2 * divisor(a) * divisor(b)),
+    }
+    return np.array([kinds[kind](signal, rows, back) for _, kind, signal, rows, back in features])

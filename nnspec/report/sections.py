@@ -67,7 +67,7 @@ def result_sections(result: Result) -> list[Block]:
         Section("Formula", formula_blocks(result.final_model)),
         Section(
             "Network",
-            [] if result.model.members[0].network.is_curve else [Code(_network_lines(result.model))],
+            [] if result.model.members[0].network.is_curve else [Code(_network_lines(result.final_model))],
         ),
         Section("Choices", [Code(run.choices)] if run else []),
         Section("Training", _training_blocks(run) if run else []),

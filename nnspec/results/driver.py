@@ -120,8 +120,8 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
                 features = encoder.features(table, model.precision, counts)
             values = encoder.values(predictor.from_features.outputs(features))
             scores[name] = score(encoder.lowered, table, values, score_weights(dataset, table))
-            # Learning has counted the training cells. A forecast's examples repeat theirs.
-            if (name != "train" or dataset.spec.trained) and "train" in tables:
+            # Learning has counted the training cells, and the features of a past are no cells of the file.
+            if (name != "train" or dataset.spec.trained) and not model.pipeline.past:
                 findings += counts.of_part(name)
     truth = truth_table(predictor, dataset.train or dataset.test)
     new_rows = dataset.test or (dataset.train if dataset.spec.trained else None)

@@ -77,9 +77,11 @@ def search(engine: Engine, dataset: Dataset) -> Choice:
         return search_forecast(engine, dataset)
     floors: tuple[Finding, ...] = ()
     if dataset.schema.past:
-        from nnspec.train.search.window_parts import with_best_parts
+        from nnspec.train.search.windows import classify_windows, with_best_parts
 
         dataset = with_best_parts(engine, dataset)
+        if choice := classify_windows(engine, Split(dataset)):
+            return choice
     if is_bare(dataset.spec):
         dataset, floors = with_floors(dataset)
     given = Split(dataset)

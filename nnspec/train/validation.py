@@ -109,6 +109,8 @@ def plan_validation(given: Split, purpose: Purpose) -> Validation:
     if isinstance(stated, Folds):
         return Validation(given, folds(dataset, stated.count), True, shares_pipeline=is_blend)
     added = None if purpose == "score" else _own_validation(given.rows, is_blend)
+    if added and dataset.schema.past:  # windows overlap and come from few recordings, so all are needed
+        return Validation(given, folds(dataset, min(_FOLDS, given.rows - 1)), True, Folds(_FOLDS), is_blend)
     if added is None:
         return Validation(given, [], False)
     if isinstance(added, Share):

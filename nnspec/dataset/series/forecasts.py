@@ -78,6 +78,10 @@ def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
         (*(Column(name, "quantity") for name in own), *learned), (output,), tuple(table.columns), past=past
     )
     dataset = replace(dataset, schema=schema, findings=tuple(findings), history=history, latest=examples)
+    if not is_left[history.is_known].all():
+        dataset = replace(
+            dataset, between=examples.take(np.flatnonzero(is_held[number_column(examples, STEP)]))
+        )
     return replace(dataset, pipeline=stated_pipeline(dataset))
 
 
@@ -109,7 +113,7 @@ def _history(spec: SpecIR, table: Table, findings: list[Finding]) -> tuple[Histo
     )
     text = f"{len(history.starts):,} series, with a step of {step_in_words(forecast)} and {season}"
     evidence = {"series": len(history.starts), "seasons": list(forecast.seasons), "back": forecast.back}
-    findings.append(Finding("past", text, past_statement(forecast), evidence=evidence))
+    findings.append(Finding("past", text, past_statement(replace(forecast, of=())), evidence=evidence))
     if count := history.missing_steps:
         text = f"{plural(count, 'missing step')} bridged by straight lines, and never scored; a step with none needs a 0"
         findings.append(Finding("missing_steps", text, evidence={"steps": count}))

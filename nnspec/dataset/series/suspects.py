@@ -23,7 +23,9 @@ def likely_forecast(dataset: Dataset) -> str | None:
         return None
     table = table.take(slice(_MOST_ROWS))
     labels = (
-        each for each in (dataset.group, *inputs) if each and (each is dataset.group or each.categories)
+        each
+        for each in (dataset.group, *inputs)
+        if each and (each is dataset.group or each.kind == "categories")
     )
     for series in (None, *[str(each.name) for each in labels if str(each.name)[0] != " "][:_MOST_TRIED]):
         with suppress(SpecError):

@@ -29,8 +29,8 @@ from nnspec.tables.table import Table, holds_numbers, with_columns
 
 USUAL_PARTS = WINDOW_PARTS[:2]
 _CHUNK = 2**14  # rows
-_MOST_WINDOWS, _MOST_CELLS = 30_000, 8_000_000  # to train on
-_ENOUGH_WINDOWS, _OVERLAPS = 3000, 10  # past so many, a row is in only so many windows
+_MOST_WINDOWS, _MOST_CELLS = 15_000, 8_000_000  # to train on
+_ENOUGH_WINDOWS, _OVERLAPS = 3000, 5  # past so many, a row is in only so many windows
 _ENOUGH_GROUPS, _STRETCHES, _FEWEST_SUBJECTS = 10, 20, 4
 _CLOCKLIKE = 0.99  # of a column's changes go one way
 
@@ -273,8 +273,11 @@ def _blocks(
     if not is_last and (group or np.count_nonzero(cuts) >= _ENOUGH_GROUPS):
         return cuts.cumsum()
     for column in (each for each in roles.outputs if may_be_classes(spec, table, each)):
-        starts = np.flatnonzero(changes(column))  # a long run of one class is a recording of its own
-        cuts[starts[np.diff(starts, append=len(cuts)) >= 2 * size]] = True
+        # A long run of one class stays whole, with the rows that its first windows reach back to.
+        starts = np.flatnonzero(changes(column))
+        starts = starts[np.diff(starts, append=len(cuts)) >= 3 * size]
+        starts = starts[starts - timeline.starts[timeline.series[starts]] >= 2 * size]
+        cuts[starts + 1 - size] = True
     starts = np.flatnonzero(cuts)
     if is_last or len(starts) < _ENOUGH_GROUPS:
         wanted = _STRETCHES * (len(timeline.starts) if is_last else 1)

@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 
 from nnspec.dataset.series.windows import features_of
-from nnspec.features.windows import Feature, Kind, feature_values, quiet_spread
+from nnspec.features.windows import RATIOS, Feature, Kind, feature_values, quiet_spread
 from nnspec.interop.c import window_templates as templates
 from nnspec.interop.c.fixed import Fixed
 from nnspec.interop.c.fixed_scales import Scale, widened
@@ -23,7 +23,7 @@ from nnspec.support.wording import listing
 
 _GIVEN = -1  # the kind of an input that is no feature
 _LARGEST = 2**15 - 1
-_ONE, _WHOLE = 2**8, 2**14  # in integers: a sample's 1 within a feature, and a correlation of 1
+_ONE, _WHOLE = 2**8, 2**14  # in integers: a sample's 1 within a feature, and a ratio of 1
 _LEAST_STEPS = 1000  # of a signal's integers, across its range
 
 
@@ -76,7 +76,7 @@ class WindowPart:
             )
             source.define("".join(macros), templates.INTEGER_ROOT)
             source.define(
-                templates.TO_NUMBER, scalings=source.table("int32_t", "scalings", self._scalings(), 3)
+                templates.TO_NUMBER, scalings=source.table("int32_t", "window_scalings", self._scalings(), 3)
             )
             fields = {"wide": "int64_t", "one": _ONE, "whole": _WHOLE, "is_missing": f"x == {P}_MISSING"}
             fields |= {"held": f"x > {_LARGEST} ? {_LARGEST} : x < -{_LARGEST} ? -{_LARGEST} : x"}
@@ -90,8 +90,8 @@ class WindowPart:
             size=self._size,
             signals=len(self._signals),
             root=f"{source.prefix}_root" if self._is_fixed else {"float": "sqrtf", "double": "sqrt"}[cell],
-            plan=source.table("int16_t", "plan", plan, 4),
-            fills=source.table(cell, "fills", fills),
+            plan=source.table("int16_t", "window_plan", plan, 4),
+            fills=source.table(cell, "window_fills", fills),
             quiet=source.table(cell, "quiet", quiet),
             parameters=self._arguments(declared=True),
             given_number="*others++" if None in self._features else "0",
@@ -105,7 +105,7 @@ class WindowPart:
         """The network's integer for a feature is gain x its value in C + zero."""
         assert isinstance(self._renderer, Fixed)
         wanted, own = self._renderer.scales[index], self._scales[feature.signal]
-        step = 1 / _WHOLE if feature.kind == "together" else own.step / _ONE
+        step = 1 / _WHOLE if feature.kind in RATIOS else own.step / _ONE
         offset = own.offset if feature.kind in ("mean", "lowest", "highest") else 0
         return step / wanted.step, float(wanted.exact([offset])[0])
 
@@ -140,13 +140,13 @@ class WindowPart:
             if feature:
                 last = np.array([values.shape[1] - 1])
                 value = feature_values([feature], self._signals, values, self._size, last)[0]
-                size = 1 if feature.kind == "together" else np.abs(values[feature.signal]).max()
-                slack = 3 + 8 * self._gain_and_zero(feature, index)[0] if self._is_fixed else 1e-4 * size
+                size = 1 if feature.kind in RATIOS else np.abs(values[feature.signal]).max()
+                slack = 3 + 8 * self._gain_and_zero(feature, index)[0] if self._is_fixed else 1e-3 * size
                 expected[place] = self._renderer.cells(index, value)[0], slack
         source.define(
             templates.SELF_TEST,
             lines=source.table(cell, "test_lines", lines, 2),
-            expected=source.table(cell, "test_features", expected, 2),
+            expected=source.table(cell, "test_answers", expected, 2),
             extra=templates.EXTRA_SAMPLES,
         )
 

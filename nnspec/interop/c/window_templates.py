@@ -68,22 +68,39 @@ static inline $wide ${p}_mean(const ${p}_window *window, int signal, int rows, i
     return ${p}_ago(window, signal, 0) + ${p}_total(window, signal, rows, back) / ($wide)rows;
 }
 
-static inline $wide ${p}_covariance(const ${p}_window *window, int a, int b)
+/* Of a, and of b so many rows before. */
+static inline $wide ${p}_covariance(const ${p}_window *window, int a, int b, int lag)
 {
     const $wide first = ${p}_mean(window, a, ${P}_WINDOW, 0), second = ${p}_mean(window, b, ${P}_WINDOW, 0);
     $wide total = 0;
-    for (int i = 0; i < ${P}_WINDOW; i++) total += (${p}_ago(window, a, i) - first) * (${p}_ago(window, b, i) - second);
-    return total / ${P}_WINDOW;
+    for (int i = lag; i < ${P}_WINDOW; i++)
+        total += (${p}_ago(window, a, i - lag) - first) * (${p}_ago(window, b, i) - second);
+    return total / ($wide)(${P}_WINDOW - lag);
+}
+
+static inline $wide ${p}_divisor(const ${p}_window *window, int signal)
+{
+    return $root(${p}_covariance(window, signal, signal, 0)) + ${P}_READ($quiet[signal]);
 }
 
 static inline $wide ${p}_feature(const ${p}_window *window, int kind, int signal, int rows, int back)
 {
     if (kind == $mean) return ${p}_mean(window, signal, rows, back);
-    if (kind == $spread) return $root(${p}_covariance(window, signal, signal));
-    if (kind == $together) {
-        const $wide first = $root(${p}_covariance(window, signal, signal)) + ${P}_READ($quiet[signal]);
-        const $wide second = $root(${p}_covariance(window, back, back)) + ${P}_READ($quiet[back]);
-        return ${p}_covariance(window, signal, back) * $whole / (first * second);
+    if (kind == $spread) return $root(${p}_covariance(window, signal, signal, 0));
+    if (kind == $together || kind == $lead) {
+        $wide covariance = ${p}_covariance(window, signal, back, rows);
+        if (kind == $lead) covariance = (covariance - ${p}_covariance(window, back, signal, rows)) / 2;
+        return covariance * $whole / (${p}_divisor(window, signal) * ${p}_divisor(window, back));
+    }
+    if (kind == $jolt) {
+        const $wide quiet = ${P}_READ($quiet[signal]), count = ($wide)(${P}_WINDOW - rows);
+        $wide signed_squares = 0, squares = 0;
+        for (int i = rows; i < ${P}_WINDOW; i++) {
+            const $wide step = ${p}_ago(window, signal, i - rows) - ${p}_ago(window, signal, i);
+            signed_squares += step * (step < 0 ? -step : step);
+            squares += step * step;
+        }
+        return signed_squares / count * $whole / (squares / count + quiet * quiet);
     }
     if (kind == $lowest || kind == $highest) {
         $wide extreme = ${p}_ago(window, signal, 0);
@@ -97,10 +114,12 @@ static inline $wide ${p}_feature(const ${p}_window *window, int kind, int signal
     if (kind == $change) return wave / ($wide)rows;
     for (int i = 0;; i++) { /* a band: that same change, slid along the window */
         total += wave < 0 ? -wave : wave;
-        if (i + 2 * rows == ${P}_WINDOW) return total / ($wide)rows / ($wide)(i + 1);
+        if (i + 2 * rows == ${P}_WINDOW) break;
         const $wide middle = ${p}_ago(window, signal, i + rows);
         wave += (middle - ${p}_ago(window, signal, i)) + (middle - ${p}_ago(window, signal, i + 2 * rows));
     }
+    const $wide band = total / ($wide)rows / ($wide)(${P}_WINDOW + 1 - 2 * rows);
+    return kind == $share ? band * $whole / ${p}_divisor(window, signal) : band;
 }
 
 /* Fills `numbers`, but for those that are no features. */

@@ -13,11 +13,11 @@ import numpy as np
 
 from nnspec.dataset import Dataset
 from nnspec.dataset.series.history import STEP, number_column
+from nnspec.dataset.splits import join
 from nnspec.features.look_back import AHEAD, RIVALS
 from nnspec.ir.model import Errors, Factor, Member, ModelIR
 from nnspec.ir.network import Layer, Network, rounded_to
 from nnspec.ir.recipe import Training
-from nnspec.ir.spec import Share
 from nnspec.maths.activations import LINEAR, RELU
 from nnspec.maths.losses import losses_at
 from nnspec.support.wording import listing, plural
@@ -28,7 +28,7 @@ from nnspec.train.engine import Engine, Trial
 from nnspec.train.intervals import even_quantiles
 from nnspec.train.run import HeldOut, Run
 from nnspec.train.search.blend_choice import as_comments, short_shares
-from nnspec.train.search.candidates import candidate_of, hidden_layers, is_bare, stated_training
+from nnspec.train.search.candidates import candidate_of, hidden_layers, is_bare
 from nnspec.train.search.one_network import named_candidate
 from nnspec.train.splits import Split
 from nnspec.train.validation import Validation
@@ -132,25 +132,28 @@ class ForecastChoice(Choice):
     def held_out(self) -> HeldOut | None:
         return self.validation.held_out([self.z])
 
-    @cached_property
-    def _whole(self) -> Split:
-        dataset = self.validation.given.dataset
-        return Split(replace(dataset, train=dataset.latest, validate=None))
-
     def fit_last(self, engine: Engine) -> Choice:
-        [trial], spec = self.trials, self.validation.given.dataset.spec
+        """To all the steps and, where the latest are the test's, also to those before them."""
+        [trial], dataset = self.trials, self.validation.given.dataset
+        assert dataset.train
+        tables = [dataset.latest, *([join(dataset.train, dataset.between)] if dataset.between else [])]
+        splits = [Split(replace(dataset, train=each, validate=None, between=None)) for each in tables]
         if not self.share:
-            return replace(self, last=self.trials)
-        candidate = _usual_candidate(self._whole, _MEMBERS) if is_bare(spec) else trial.candidate
-        if stated_training(spec).patience:
-            candidate = replace(candidate, stop_at=trial.for_last_fit().stop_at)
-        [last] = engine.fit("Training on all the steps", [(candidate, [self._whole])])
-        last.succeeded()
-        fitted = replace(self, last=[last])
-        vars(fitted)["_whole"] = self._whole
-        return fitted
+            return replace(self, last=[replace(trial, splits=[each]) for each in splits])
+        candidates = [
+            _usual_candidate(each, _MEMBERS) if is_bare(dataset.spec) else trial.candidate for each in splits
+        ]
+        work = [
+            (replace(own, stop_at=trial.for_last_fit().stop_at), [each])
+            for own, each in zip(candidates, splits, strict=True)
+        ]
+        last = engine.fit("Training on all the steps", work)
+        for each in last:
+            each.succeeded()
+        return replace(self, last=last)
 
-    def _model(self, split: Split, trial: Trial) -> ModelIR:
+    def _model(self, trial: Trial) -> ModelIR:
+        [split] = trial.splits
         if self.share == 1:
             return ModelIR(split.pipeline, trial.fits[0].members)
         networks = [_rounded(each.network) for each in trial.fits[0].members] if self.share else []
@@ -169,7 +172,7 @@ class ForecastChoice(Choice):
 
     def _errors(self) -> Errors:
         """They grow as a power of the steps ahead. With few held out, the plain forecasts' errors count too."""
-        split, forecast = self._whole, self._whole.pipeline.forecast
+        [split], forecast = self.last[0].splits, self.validation.given.pipeline.forecast
         assert forecast
         name = split.pipeline.output_names[0]
         errors, ahead = number_column(self._held, name) - self.z[:, 0], number_column(self._held, AHEAD)
@@ -198,21 +201,20 @@ class ForecastChoice(Choice):
         return Errors(name, tuple(float(f"{each:.3g}") for each in quantiles), (factor,))
 
     def run(self) -> Run:
-        [trial], [last], given = self.trials, self.last, self.validation.given
-        dataset, model = given.dataset, replace(self._model(self._whole, last), errors=(self._errors(),))
+        [trial], [last, *scored], given = self.trials, self.last, self.validation.given
+        dataset, model = given.dataset, replace(self._model(last), errors=(self._errors(),))
         if self.share or not trial.failure:
             run = run_of(last, trial, self.held_out())
         else:
             run = Run(
                 model, dataset, trial.candidate.recipe, 0, "Every network diverged.", held_out=self.held_out()
             )
-        has_seen_test = isinstance(dataset.spec.sources.test, Share)
         return replace(
             run,
             model=model,
             dataset=dataset,
             fitted=given.fitted,
-            earlier_model=self._model(given, trial) if has_seen_test else None,
+            earlier_model=self._model(scored[0]) if scored else None,
             choices=as_comments(self._described(model), dataset.spec) if self.share < 1 else (),
         )
 

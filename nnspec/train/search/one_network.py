@@ -46,7 +46,7 @@ def search_one_network(engine: Engine, given: Split) -> Choice:
     if is_bare(spec):
         choice = _search_method(engine, given)
         candidate, validation = choice.trials[0].candidate, choice.validation
-        choice = replace(choice, statements=tuple(_statements(candidate, validation)))
+        choice = replace(choice, statements=tuple(statements_of(candidate, validation)))
     else:
         candidate = named_candidate(given)
         choice = Choice(plan_validation(given, "score"), [], tuple(_layers_statement(given, candidate)))
@@ -74,9 +74,9 @@ def _search_method(engine: Engine, given: Split) -> Choice:
             validation, engine.validate("Training", [_exact_candidate(given)], validation), (), (finding,)
         )
     folds = len(validation.folds)
-    best = _climb(engine, _first_ladder(given, folds), validation)
+    best = climb(engine, _first_ladder(given, folds), validation)
     if ladder := _second_ladder(given, folds, best.error):
-        best = min(best, _climb(engine, ladder, validation), key=lambda trial: trial.error)
+        best = min(best, climb(engine, ladder, validation), key=lambda trial: trial.error)
     best.succeeded()
     if given.dataset.spec.trained and validation.added and not needs_held_out(given.dataset.spec):
         # The model may have seen these rows. They can rank candidates and set a threshold, but give no score.
@@ -85,7 +85,7 @@ def _search_method(engine: Engine, given: Split) -> Choice:
     return Choice(validation, [best])
 
 
-def _climb(engine: Engine, ladder: list[Candidate], validation: Validation) -> Trial:
+def climb(engine: Engine, ladder: list[Candidate], validation: Validation) -> Trial:
     """Go up for as long as validation improves."""
     best = None
     for number, candidate in enumerate(ladder, 1):
@@ -170,7 +170,7 @@ def _fits_every_row(trial: Trial) -> bool:
     return True
 
 
-def _statements(candidate: Candidate, validation: Validation) -> Iterator[str]:
+def statements_of(candidate: Candidate, validation: Validation) -> Iterator[str]:
     """Written in place of `train`, they give the same weights."""
     given, stated = validation.given, validation.given.dataset.spec
     yield from _layers_statement(given, candidate)

@@ -1,5 +1,6 @@
-"""Examples with every feature of their windows -> those with the parts that are worth their size."""
+"""The search under `window`: which parts of the features the network sees, and the networks for classes."""
 
+import math
 from dataclasses import replace
 
 from nnspec.dataset import Dataset
@@ -7,15 +8,20 @@ from nnspec.dataset.series.windows import USUAL_PARTS, chooses_parts, features_o
 from nnspec.ir.columns import WINDOW_PARTS, Window
 from nnspec.ir.recipe import Training
 from nnspec.ir.writer import past_statement
+from nnspec.maths.activations import RELU
+from nnspec.maths.losses import CROSS_ENTROPY
 from nnspec.support.findings import Finding
 from nnspec.support.wording import listing
+from nnspec.train.choice import Choice
 from nnspec.train.engine import Engine
-from nnspec.train.search.candidates import candidate_of, hidden_layers
+from nnspec.train.search.candidates import candidate_of, hidden_layers, may_blend
+from nnspec.train.search.one_network import climb, statements_of
 from nnspec.train.splits import Split
 from nnspec.train.validation import plan_validation
 
 _OPTIONS = (USUAL_PARTS, WINDOW_PARTS[:1], WINDOW_PARTS)
 _CLEARLY_BETTER = 0.9  # as a share of the held-out error
+_STEPS = (750, 3000, 12_000)  # of a run
 _WINDOWS_SEEN = 100_000  # by each trial
 
 
@@ -55,3 +61,23 @@ def with_best_parts(engine: Engine, dataset: Dataset) -> Dataset:
         "past", f"the network sees each window's {listing(parts)}", statement, evidence={"parts": list(parts)}
     )
     return replace(narrowed(parts), findings=(*dataset.findings, finding))
+
+
+def classify_windows(engine: Engine, given: Split) -> Choice | None:
+    """A few recordings are too few to stop a run by, or to weigh a blend. So plain runs of set lengths compete."""
+    dataset = given.dataset
+    is_classes = given.network.loss == CROSS_ENTROPY and len(given.pipeline.outputs) == 1
+    if not (is_classes and may_blend(given)) or dataset.spec.recipe.budget:
+        return None
+    validation, batch = plan_validation(given, "pick"), min(max(given.rows // 20, 16), 128)
+    training = Training("adam", 0.005, batch=batch, schedule="linear", decay=0.1, smoothing=0.05, average=4)
+    hidden = hidden_layers(given, 64, 2, RELU)
+    candidates = [
+        candidate_of(
+            given, replace(training, epochs=math.ceil(steps * batch / given.rows)), hidden, dropout=0.2
+        )
+        for steps in _STEPS
+    ]
+    best = climb(engine, candidates, validation)
+    best.succeeded()
+    return Choice(validation, [best], tuple(statements_of(best.candidate, validation)))
