@@ -1,6 +1,6 @@
 """A bare `train` with `forecast`, beside statsforecast's AutoETS and AutoTheta.
 
-python benchmarks/forecasts.py FOLDER...    each has past.csv.gz and future.csv.gz, with series, date and value
+python benchmarks/forecasts.py FOLDER...    each has past.csv.gz and future.csv.gz: series, date and value
     --no-peers    only nnspec
     --alone N     a model for each of N series, beside the seasonal naive forecast
 """
@@ -95,9 +95,7 @@ def main():
     if arguments.alone:
         print("| Set | MASE | Seasonal naive | Series no worse | In the 90% interval |")
     else:
-        print(
-            "| Set | MASE | CPU seconds | In the 90% interval | AutoETS | CPU seconds | AutoTheta | CPU seconds |"
-        )
+        print("| Set | MASE | CPU s | In the 90% interval | AutoETS | CPU s | AutoTheta | CPU s |")
     for folder in arguments.folders:
         past, future = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("past", "future"))
         given = folder.name, past, future, int(future.groupby("series").size().max())

@@ -35,7 +35,7 @@ class _OfExamples(Model):
 
 
 class WindowModel(_OfExamples):
-    """Each answer has a line for each of X's rows. It is NaN, or None, until the series has a whole window."""
+    """Each answer has a line for each of X's rows. It is NaN or None until a window is whole."""
 
     @cached_property
     def _of_examples(self) -> Model:

@@ -45,7 +45,7 @@ def learning_curve(
     if spec.trained:
         cause = "a trained model has seen its rows already, so it has no learning curve"
         raise error(cause, spec.place(), "give the spec that it was trained from")
-    if dataset.history:
+    if dataset.schema.forecast:
         raise error("a forecast has no learning curve", spec.place("forecast"), "`report` draws its errors")
     parts = list(_held_out(dataset))
     fewest = min(part.train.rows for part in parts if part.train)

@@ -1,7 +1,6 @@
 """The rows by part, the columns by role, and each row's weight."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import numbers_of, refuse_infinite
 from nnspec.tables.matching import find_columns
 from nnspec.tables.table import Table, Words, without_unused_words
-
-if TYPE_CHECKING:
-    from nnspec.dataset.series.history import History
 
 ORDER = " order"  # the column that stands for the several of `order by`
 GROUPS = " groups"  # the column of groups that no column names. A table's own names are trimmed
@@ -41,8 +37,6 @@ class Dataset:
     between: Table | None = None  # training rows that neither side of the validation split could take
     seed: int | None = None  # draws the validation rows in place of the spec's, so that specs can share them
     pipeline: Pipeline | None = None  # already fitted elsewhere, as over shards
-    history: "History | None" = None  # of a `forecast`, whose tables hold examples
-    latest: Table | None = None  # its examples of all the data's steps, the held-out ones too
     any_target: bool = False  # as in a trace, which may show a target that the last layer cannot reach
 
     @property
@@ -59,7 +53,7 @@ class Dataset:
     @property
     def is_ordered(self) -> bool:
         """Whether held-out rows come after the rows that predict them."""
-        test = None if self.history else self.spec.sources.test
+        test = None if self.schema.forecast else self.spec.sources.test
         return self.order is not None or self.is_series or (isinstance(test, Share) and test.last)
 
 

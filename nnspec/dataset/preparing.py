@@ -81,7 +81,7 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
             dataset = replace(dataset, weight=weight_of(spec, dataset.schema))
         else:
             if dataset.schema.forecast:
-                fix = "`predict` already starts from the latest rows; to learn from them too, train its spec again"
+                fix = "`predict` starts from the latest rows anyway; or train its spec again"
                 raise error("a model with `forecast` is not trained further", spec.place("forecast"), fix)
             dataset = replace(dataset, train=_checked(dataset, data, "data", findings))
             dataset = with_stated_roles(dataset, findings)
@@ -102,9 +102,9 @@ def prepare(spec: SpecIR, data: Table | None = None, test: Table | None = None) 
         if table and dataset.train and dataset.group:
             _check_groups_apart(dataset, dataset.train, table, keyword, findings)
     if test and dataset.schema.forecast:
-        from nnspec.dataset.series.forecasts import history_of
+        from nnspec.dataset.series.forecasts import ForecastData, history_of
 
-        dataset = replace(dataset, history=history_of(dataset.schema, test))
+        dataset = ForecastData(**vars(dataset), history=history_of(dataset.schema, test))
     test = test or dataset.test
     validate = _checked(dataset, validate, "validate", findings) if validate else None
     test = _checked(dataset, test, "test", findings) if test else None

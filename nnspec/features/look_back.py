@@ -1,4 +1,4 @@
-"""The steps up to a forecast's origin -> a plain forecast of each later step, and the features that correct it.
+"""The steps up to a forecast's origin -> a plain forecast of each later step, and features to correct it.
 
 The plain forecast is a smoothed level, half of the long trend and the season. All else is counted from it,
 in the series' own usual change over a season, so that one network serves series of any size. Models hold the
@@ -14,7 +14,16 @@ from nnspec.ir.columns import Forecast
 
 AHEAD = "steps ahead"
 # Whole forecasts, which a weighted mean can choose among. The first is the seasonal naive one.
-RIVALS = ("season ago", "walk", "walk with drift", "smooth walk", "average", "long line", "short line")
+RIVALS: tuple[str, ...] = (
+    "season ago",
+    "walk",
+    "walk with drift",
+    "smooth walk",
+    "average",
+    "long line",
+    "short line",
+)
+RIVALS += ("season ago with growth", "late season")
 _LEVEL_RATES = np.array([0.95, 0.6, 0.35, 0.18, 0.08, 0.02])  # of exponential smoothing, for each step
 _TREND_RATES = np.array([0.7, 0.35, 0.15, 0.02])  # over the root of the season
 _SLOW, _FAST = 0.85, 0.5  # what a season counts beside the next
@@ -136,7 +145,13 @@ class LookBack:
             lines[:, -1] + slopes[:, -1] * ahead,
             lines[:, 1] + slopes[:, 1] * ahead,
         )
-        rivals = zip(RIVALS, (naive, *(level * factor + term for level in levels)), strict=True)
+        # These two follow a season that changes its shape.
+        whole, earlier = (_mean(self._past[:, -season * count :]) for count in (1, 2))
+        growth = (2 * (whole - earlier) / season)[origins]
+        late = whole[origins] + growth * (ahead + season / 2) / 2
+        late += self._fast[origins, phase] * np.where(self._is_positive[origins], late, size)
+        grown = naive + growth * (ahead - phase + season - 1)
+        rivals = zip(RIVALS, (naive, *(level * factor + term for level in levels), grown, late), strict=True)
         features = {name: np.clip((each - plain) / size, -_HARD, _HARD) for name, each in rivals}
         features |= {name: _softened(each)[origins] for name, each in self._of_origins()}
         features |= {name: _softened(each) for name, each in self._of_steps(origins, ahead, plain)}

@@ -1,4 +1,4 @@
-"""A log's signals -> the features of the window that ends at each row, in time that grows with the rows alone.
+"""A log's signals -> the features of the window that ends at each row, at a cost that ignores its length.
 
 `interop/c/window.py` has the same features for a device.
 """
@@ -21,7 +21,7 @@ _QUIET = 1e-3  # of a signal's range; added to the spread in a ratio, so that a 
 
 
 class Feature(NamedTuple):
-    """A mean is of `rows` rows, the last of which is `back` rows ago. The other kinds compare rows so far apart."""
+    """A mean is of `rows` rows, the last of which is `back` rows ago. Others compare rows so far apart."""
 
     part: str
     kind: Kind

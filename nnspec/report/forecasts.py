@@ -1,9 +1,10 @@
-"""A forecast's result -> the page's plots: series with their forecasts and intervals, and the errors by step."""
+"""A forecast's result -> plots of series with their forecasts and intervals, and of errors by step."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from nnspec.dataset.series.forecasts import ForecastData
 from nnspec.dataset.series.history import NAIVE, TRUTH, History, number_column, restored
 from nnspec.features.look_back import AHEAD
 from nnspec.inference.intervals import Intervals
@@ -21,8 +22,8 @@ _MOST_SERIES, _LEVEL = 6, 0.9
 
 def series_sections(result: Result) -> Iterator[Section]:
     """From the largest series to the smallest."""
-    if (history := result.dataset.history) is None:
-        return
+    assert isinstance(result.source, ForecastData)
+    history = result.source.history
     predictor, steps = Predictor(result.final_model), history.forecast.steps
     series = np.flatnonzero(history.lasts - history.firsts > steps * bool(history.past.columns[1:]))
     series = series[np.argsort(-np.abs(history.values[history.lasts[series]]), kind="stable")]

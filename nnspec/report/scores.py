@@ -153,8 +153,8 @@ def headlines(result: Result) -> list[str]:
 def _of_forecast(scores: Scores, key: str, output: Column) -> str:
     assert scores.baseline
     own, naive = (spell_difference(output, each.mae or 0) for each in (scores, scores.baseline))
-    words = f"On {plural(scores.rows, f'{SETS[key]} forecast')} from rolling origins, it is off by {own} on average"
-    return f"{words}, where the seasonal naive forecast is off by {naive}."
+    words = f"On {plural(scores.rows, f'{SETS[key]} forecast')} from rolling origins, it is off by {own}"
+    return f"{words} on average, where the seasonal naive forecast is off by {naive}."
 
 
 def _of_rare_class(scores: Scores) -> str:
@@ -215,7 +215,7 @@ def score_blocks(result: Result) -> list[Block]:
     if (
         run
         and run.held_out
-        and (result.dataset.history or not result.dataset.validate)
+        and (result.model.pipeline.forecast or not result.dataset.validate)
         and "validate" in result.scores
     ):
         blocks += map(Prose, _held_out_lines(result.scores["validate"], result.model.pipeline))

@@ -65,7 +65,7 @@ def _on_series(result: Result) -> Iterator[str]:
         if held and (_share(held) or 0) > _GOOD_FIT:
             yield "these rows look like a log, and one row says little; `window 50` lets it see the last 50"
     elif output.categories is None and (statements := likely_forecast(dataset)):
-        yield f"these rows look like series in time; to predict their next steps from their past, add {statements}"
+        yield f"these rows look like series; to predict their next steps from their past, add {statements}"
 
 
 def _error(scores: Scores | None) -> float | None:

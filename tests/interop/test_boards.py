@@ -10,20 +10,29 @@ import boards
 import pytest
 from compiled import STRICT
 from exported import random_model, run, tool
+from logs import gestures
 
+from nnspec import parse
 from nnspec.api.model import export
 
 pytestmark = pytest.mark.slow
-SEEDS = (2, 4, 6, 13, 20, 27)  # between them: members, products, text, dates, ramps, logs and decisions
+# Between them: members, products, text, dates, ramps, logs, decisions and a window.
+SEEDS = (2, 4, 6, 13, 20, "window", 27)
 SOFT_FLOAT = r"__aeabi_(f|c?f(r?cmp)|u?[il]2f)|__.*sf[23]$|__.*sfsi"
 SOFT_DOUBLE = r"__aeabi_(d|cd|.*2d$)|__.*df[23]$|__.*(dfsi|sidf)"
+
+
+def of_windows():
+    recipe = "layers auto -> 4 tanh -> 3 softmax; regularize l2 3; train lbfgs epochs 20"
+    return parse(f"series by take; order by t; window 40; {recipe}").train(gestures())
 
 
 @cache
 def header(seed, precision):
     with TemporaryDirectory() as folder:
         path = Path(folder, f"m{seed}.h")
-        notes = export(random_model(seed, is_small=True)[0], path, precision=precision)
+        model = of_windows() if seed == "window" else random_model(seed, is_small=True)[0]
+        notes = export(model, path, precision=precision)
         return path.read_bytes(), notes
 
 
@@ -60,7 +69,7 @@ def test_a_cortex_m_links_only_what_was_promised_and_passes_the_self_tests(
     assert boards.emulate(tmp_path, board) == [0]
 
 
-@pytest.mark.parametrize("seed", SEEDS[::2])
+@pytest.mark.parametrize("seed", SEEDS[:5:2])
 def test_the_stated_flash_and_ram_are_near_the_linkers(seed, tmp_path):
     tool("arm-none-eabi-gcc")
     includes, _, [notes] = exported(tmp_path, [seed], "int16")

@@ -1,6 +1,6 @@
 """A spec with `forecast` + its rows -> a data set of examples, whose held-out ones are the latest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,15 +24,22 @@ from nnspec.ir.writer import past_statement
 from nnspec.support.diagnostics import Span, error
 from nnspec.support.findings import Finding
 from nnspec.support.wording import plural
-from nnspec.tables.cells.values import cells_of
+from nnspec.tables.cells.values import cells_of, tally
 from nnspec.tables.table import Table
 
 _LEAST_HELD, _MOST_HELD = 0.15, 0.35  # shares of the steps
 _SPARE_ORIGINS = 2
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ForecastData(Dataset):
+    """`train` is the examples before the validation steps. `between` has theirs, if test steps follow."""
+
+    history: History
+    latest: Table | None = None  # the examples of all the steps, for the last fit
+
+
 def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
-    """`train` is the examples before the validation steps. `latest` has those steps too, for the last fit."""
     findings = [replace(each, text=f"{table.origin}: {each.text}") for each in table.findings]
     history, known = _history(spec, table, findings)
     past, sources, is_left = history.past, spec.sources, history.is_known
@@ -62,8 +69,14 @@ def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
         name for name in made if name.startswith(f"{past.columns[0].name} ") and " over " not in name[-16:]
     ]
     learned = (*known, *(Column(name, "quantity") for name in made if name not in own and name != AHEAD))
-    dataset = Dataset(
-        spec, Schema(learned, (output,), past=past), network, examples.take(earlier), validate, test
+    dataset = ForecastData(
+        spec,
+        Schema(learned, (output,), past=past),
+        network,
+        examples.take(earlier),
+        validate,
+        test,
+        history=history,
     )
     if learned:
         unsized = replace(network, inputs=None)
@@ -77,7 +90,7 @@ def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
     schema = Schema(
         (*(Column(name, "quantity") for name in own), *learned), (output,), tuple(table.columns), past=past
     )
-    dataset = replace(dataset, schema=schema, findings=tuple(findings), history=history, latest=examples)
+    dataset = replace(dataset, schema=schema, findings=tuple(findings), latest=examples)
     if not is_left[history.is_known].all():
         dataset = replace(
             dataset, between=examples.take(np.flatnonzero(is_held[number_column(examples, STEP)]))
@@ -115,7 +128,7 @@ def _history(spec: SpecIR, table: Table, findings: list[Finding]) -> tuple[Histo
     evidence = {"series": len(history.starts), "seasons": list(forecast.seasons), "back": forecast.back}
     findings.append(Finding("past", text, past_statement(replace(forecast, of=())), evidence=evidence))
     if count := history.missing_steps:
-        text = f"{plural(count, 'missing step')} bridged by straight lines, and never scored; a step with none needs a 0"
+        text = f"{plural(count, 'missing step')} bridged by straight lines; a step with nothing needs a 0"
         findings.append(Finding("missing_steps", text, evidence={"steps": count}))
     if changing:
         names = name_listing([each.name for each in changing])
@@ -159,7 +172,14 @@ def _known_inputs(
         replace(spec, network=replace(spec.network, inputs=None)), table, roles, (output,)
     )
     findings += found
-    return tuple(each for each in inputs if each.name != own.name and not each.clause("text"))
+    known = (each for each in inputs if each.name != own.name and not each.clause("text"))
+    return tuple(_with_two_labels(table, each) for each in known)
+
+
+def _with_two_labels(table: Table, column: Column) -> Column:
+    """Listed now, since the features of its past come before any pipeline."""
+    labels = tally(table, column) if column.kind == "categories" and column.categories is None else ()
+    return replace(column, categories=tuple(sorted(labels))) if len(labels) == 2 else column
 
 
 def _latest(history: History, among: np.ndarray, share: float | None) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nnspec.tables.cells.values import codes_of
 from nnspec.dataset.series.steps import clock_of, steps_of
 from nnspec.dataset.series.timeline import Timeline
 from nnspec.features.look_back import AHEAD, LookBack, known_features
@@ -91,7 +92,7 @@ class History:
         return self._with_truth(origins[picks], 1 + (shares * reach[picks]).astype(np.intp))
 
     def rolling_pairs(self, is_held: np.ndarray) -> Pairs:
-        """From each series' last step before the held ones, and each later origin that has a whole forecast."""
+        """From each series' last step before the held ones, and each later one with a whole forecast."""
         steps, known = self.forecast.steps, np.flatnonzero(self.is_known)
         is_next_held = is_held[known[1:]] & (np.diff(self.series[known]) == 0)
         origins = known[:-1][is_next_held]
@@ -178,10 +179,15 @@ class History:
 
     @cached_property
     def _known_inputs(self) -> dict[str, np.ndarray]:
-        columns = (
-            each for each in self.past.columns[1:] if each.kind == "quantity" and not each.format.dates
-        )
-        return {str(each.name): self._spread(self.timeline.numbers(each)) for each in columns}
+        """The quantities, and those of two labels as 0 and 1."""
+        found, timeline = {}, self.timeline
+        for column in self.past.columns[1:]:
+            if column.kind == "quantity" and not column.format.dates:
+                found[str(column.name)] = self._spread(timeline.numbers(column))
+            elif column.categories and len(column.categories) == 2:
+                codes = codes_of(timeline.table, column, column.categories)[0][timeline.rows]
+                found[str(column.name)] = self._spread(np.where(codes < 0, np.nan, codes))
+        return found
 
     @cached_property
     def _units(self) -> np.ndarray:

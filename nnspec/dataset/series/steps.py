@@ -1,4 +1,4 @@
-"""Times -> whole steps and back; and a series' rows -> its step, its seasons and how far a forecast looks back."""
+"""Times -> whole steps and back; and a series' rows -> its step, its seasons and its look-back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -95,7 +95,9 @@ def steps_of(timeline: Timeline, clock: np.ndarray, forecast: Forecast) -> np.nd
         raise timeline.fault(place, cause, "give a row for each step, with the amounts within it added up")
     if whole.sum() > 10 * len(whole) + 1000:
         place = int(whole.argmax())
-        cause = f"most steps of {step_in_words(forecast)} are missing, {whole[place] - 1:,.0f} of them before this row"
+        cause = (
+            f"most steps of {step_in_words(forecast)} are missing, {whole[place] - 1:,.0f} before this row"
+        )
         raise timeline.fault(place, cause, "correct its time, or give a row for each step")
     steps = whole.cumsum().astype(np.intp)
     return steps - steps[timeline.starts][timeline.series]

@@ -1,4 +1,4 @@
-"""A table + the columns of `series by` and `order by` -> its rows, series after series and in order of time."""
+"""A table + the columns of `series by` and `order by` -> its rows, series after series, in time."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -90,7 +90,7 @@ class Log:
         """All the windows, or as many as fit, evenly spaced."""
         if not len(self.ends):
             raise error(f"no series in {self.timeline.table.origin} has the {self._size:,} rows of a window")
-        return self.examples(features, self.ends[:: len(self.ends) * len(features) // (3 * _MOST_CELLS) + 1])
+        return self.examples(features, self.ends[:: len(self.ends) * len(features) // (2 * _MOST_CELLS) + 1])
 
 
 def _are_apart(timeline: Timeline) -> np.ndarray:
@@ -204,7 +204,7 @@ def _signals(
         statement = f"column {write_name(clocks[0])} quantity"
         findings.append(Finding("left_out", text, statement, tuple(clocks), {"reason": "clocks"}))
     if not 0 < len(signals) <= WINDOW_SIGNALS:
-        cause = f"`window` takes 1 to {WINDOW_SIGNALS} columns of numbers that change, and there are {len(signals):,}"
+        cause = f"`window` takes 1 to {WINDOW_SIGNALS} changing columns of numbers, not {len(signals):,}"
         raise error(cause, spec.place("window"), f"name them, as in `window {window.rows} of ax, ay`")
     return tuple(_fitted(spec, timeline, each) for each in signals), others
 
@@ -280,8 +280,10 @@ def _blocks(
         cuts[starts + 1 - size] = True
     starts = np.flatnonzero(cuts)
     if is_last or len(starts) < _ENOUGH_GROUPS:
-        wanted = _STRETCHES * (len(timeline.starts) if is_last else 1)
+        wanted, random = _STRETCHES * (len(timeline.starts) if is_last else 1), np.random.default_rng(0)
         for start, length in zip(starts, np.diff(starts, append=len(cuts)), strict=True):
             count = length // max(len(cuts) // wanted, 3 * size)
-            cuts[start + length * np.arange(count) // max(count, 1)] = True
+            # Even cuts could fall in step with the classes, and lose the same windows each time.
+            shares = np.arange(1, count) + random.uniform(-0.3, 0.3, max(count - 1, 0))
+            cuts[start + (length * shares / max(count, 1)).astype(np.intp)] = True
     return cuts.cumsum()

@@ -156,7 +156,8 @@ class WindowPart:
             f"static {p}_window window;  // all zeros is an empty window",
             f"static {p}_result result;",
             f"{cell} sample[{p.upper()}_SIGNALS] = {{...}};  // at each tick of the training log's clock",
-            f"if ({p}_push(&window, sample) && {p}_predict_window(&window, {self._arguments(False)}&result) == 0) ...",
+            f"int is_whole = {p}_push(&window, sample);",
+            f"if (is_whole && {p}_predict_window(&window, {self._arguments(False)}&result) == 0) ...",
         ]
 
     def legend(self) -> list[str]:

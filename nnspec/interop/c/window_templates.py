@@ -41,7 +41,8 @@ static inline int ${p}_push(${p}_window *window, const $cell *sample)
     const int before = window->count ? window->latest : 0, place = before + 1 < ${P}_WINDOW ? before + 1 : 0;
     for (int signal = 0; signal < ${P}_SIGNALS; signal++) {
         $cell x = sample[signal];
-        if ($is_missing) x = window->count ? ($cell)window->samples[before][signal] : ${P}_READ($fills[signal]);
+        if ($is_missing)
+            x = window->count ? ($cell)window->samples[before][signal] : ${P}_READ($fills[signal]);
         window->samples[place][signal] = ($sample)($held);
     }
     window->latest = place;
@@ -59,7 +60,8 @@ static inline $wide ${p}_ago(const ${p}_window *window, int signal, int back)
 static inline $wide ${p}_total(const ${p}_window *window, int signal, int rows, int back)
 {
     $wide total = 0;
-    for (int i = back; i < back + rows; i++) total += ${p}_ago(window, signal, i) - ${p}_ago(window, signal, 0);
+    for (int i = back; i < back + rows; i++)
+        total += ${p}_ago(window, signal, i) - ${p}_ago(window, signal, 0);
     return total;
 }
 

@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from nnspec.dataset import Dataset
+from nnspec.dataset.infer.evidence import explained
+from nnspec.dataset.series.forecasts import ForecastData
 from nnspec.dataset.series.history import STEP, number_column
 from nnspec.dataset.splits import join
 from nnspec.features.look_back import AHEAD, RIVALS
@@ -38,6 +40,9 @@ _PICKS, _SAMPLE = 10, 20_000  # plain forecasts in the mean, and the examples th
 _SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)  # of the networks
 _MANY_FORECASTS = 30  # whole ones among the held-out steps; fewer can mislead
 _CLEAR_GAIN = 0.9  # as a share of the loss, where they are fewer
+_USUAL = {"walk": 0.35, "season ago": 0.25, "smoothed": 0.25, "late season": 0.15}
+_DOUBT = 20  # what that usual mean is worth, in whole forecasts
+_EXACT = 0.6  # a mean that has this share of the usual one's loss is beyond doubt
 _QUANTILES = 199
 _GROWTH = (0.1, 1.0)  # the least and the most power of the steps ahead, by which errors grow
 
@@ -57,9 +62,12 @@ def search_forecast(engine: Engine, dataset: Dataset) -> Choice:
     if trial.failure or number_column(dataset.train, AHEAD).max() < dataset.schema.forecast.steps / 2:
         return replace(choice, share=0.0)
     targets, plain = validation.targets, choice.plain_z
-    losses = {each: targets.mean_loss(plain + each * (choice.network_z - plain)) for each in _SHARES}
-    if choice.whole_forecasts < _MANY_FORECASTS:
-        losses = {each: loss * (1 if each else _CLEAR_GAIN) for each, loss in losses.items() if each <= 0.75}
+    # Only the networks see the known inputs, whose effects should not be shrunk.
+    shares = (*_SHARES, 1.0) if len(dataset.schema.forecast.of) > 1 else _SHARES
+    losses = {each: targets.mean_loss(plain + each * (choice.network_z - plain)) for each in shares}
+    is_plain_gain = min(losses.values()) < _CLEAR_GAIN**2 * losses[0]
+    if choice.whole_forecasts / _alike_series(given) < _MANY_FORECASTS / 2 and not is_plain_gain:
+        losses = {each: loss * (1 if each else _CLEAR_GAIN) for each, loss in losses.items() if each <= 0.5}
     return replace(choice, share=min(losses, key=losses.__getitem__))
 
 
@@ -81,12 +89,31 @@ def _rivals(examples: Table, split: Split) -> np.ndarray:
     )
 
 
+def _alike_series(split: Split) -> float:
+    """How many series it takes to tell as much as one. They may err together, as one country's towns do."""
+    assert isinstance(split.dataset, ForecastData)
+    history, rows = split.dataset.history, _sample(split)
+    steps, errors = number_column(rows, STEP), np.sign(number_column(rows, split.pipeline.output_names[0]))
+    together = explained(np.unique(history.times[steps], return_inverse=True)[1], errors[None])
+    return 1 + max(together, 0) * (len(history.starts) - 1)
+
+
+def _forecasts_in(split: Split, examples: Table) -> float:
+    """How many whole ones their steps would make if none overlapped."""
+    assert split.pipeline.forecast
+    return len(np.unique(number_column(examples, STEP))) / split.pipeline.forecast.steps
+
+
+def _sample(split: Split) -> Table:
+    return split.table.take(slice(None, None, split.rows // _SAMPLE + 1))
+
+
 def _plain_weights(split: Split) -> np.ndarray:
     """Forecasts are added to the mean one at a time, each time the one that helps most (Caruana).
 
     The last weight is the shift, which only a quantile needs.
     """
-    loss, rows = split.network.loss, split.table.take(slice(None, None, split.rows // _SAMPLE + 1))
+    loss, rows = split.network.loss, _sample(split)
     assert loss
     y = number_column(rows, split.pipeline.output_names[0])[:, None]
     rivals = np.column_stack([_rivals(rows, split), np.zeros(rows.rows)]).astype(float)
@@ -94,9 +121,16 @@ def _plain_weights(split: Split) -> np.ndarray:
     counts = np.zeros(rivals.shape[1])
     for number in range(1, _PICKS + 1):
         counts[losses_at(judge, ((rivals @ counts)[:, None] + rivals) / number, y).mean(axis=0).argmin()] += 1
-    errors = y - (rivals @ counts)[:, None] / _PICKS
+    # A short history holds few ups and downs, so what did best in it is trusted only in part.
+    seen = _forecasts_in(split, split.table) / _alike_series(split)
+    usual = np.array([_USUAL.get(name, 0.0) for name in (*RIVALS, "smoothed")])
+    weights = counts / _PICKS
+    own, theirs = losses_at(judge, rivals @ np.column_stack([weights, usual]), y).mean(axis=0)
+    if own > _EXACT * theirs:
+        weights = (seen * weights + _DOUBT * usual) / (seen + _DOUBT)
+    errors = y - (rivals @ weights)[:, None]
     shift = loss.rules.best_constant(loss, errors, np.ones(len(y))) if loss.name == "quantile" else 0
-    return np.append(counts[:-1] / _PICKS, shift)
+    return np.append(weights[:-1].round(2), shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +144,7 @@ class ForecastChoice(Choice):
 
     @property
     def whole_forecasts(self) -> float:
-        """How many the held-out steps would make if none overlapped."""
-        assert self.validation.given.pipeline.forecast
-        return len(np.unique(number_column(self._held, STEP))) / self.validation.given.pipeline.forecast.steps
+        return _forecasts_in(self.validation.given, self._held)
 
     @cached_property
     def plain_z(self) -> np.ndarray:
@@ -135,7 +167,7 @@ class ForecastChoice(Choice):
     def fit_last(self, engine: Engine) -> Choice:
         """To all the steps and, where the latest are the test's, also to those before them."""
         [trial], dataset = self.trials, self.validation.given.dataset
-        assert dataset.train
+        assert isinstance(dataset, ForecastData) and dataset.train
         tables = [dataset.latest, *([join(dataset.train, dataset.between)] if dataset.between else [])]
         splits = [Split(replace(dataset, train=each, validate=None, between=None)) for each in tables]
         if not self.share:
@@ -171,16 +203,13 @@ class ForecastChoice(Choice):
         return ModelIR(split.pipeline, tuple(map(Member, [line.with_thetas([theta]), *networks], shares)))
 
     def _errors(self) -> Errors:
-        """They grow as a power of the steps ahead. With few held out, the plain forecasts' errors count too."""
+        """They grow as a power of the steps ahead. With few held out, the plain forecasts' count too."""
         [split], forecast = self.last[0].splits, self.validation.given.pipeline.forecast
         assert forecast
         name = split.pipeline.output_names[0]
         errors, ahead = number_column(self._held, name) - self.z[:, 0], number_column(self._held, AHEAD)
         if self.whole_forecasts < _MANY_FORECASTS:
-            rows, weights = (
-                split.table.take(slice(None, None, split.rows // _SAMPLE + 1)),
-                _plain_weights(split),
-            )
+            rows, weights = _sample(split), _plain_weights(split)
             own = number_column(rows, name) - _rivals(rows, split) @ weights[:-1] - weights[-1]
             count = max(
                 len(errors), round(len(own) * (1 - self.whole_forecasts / _MANY_FORECASTS) * (1 - self.share))
@@ -215,10 +244,12 @@ class ForecastChoice(Choice):
             dataset=dataset,
             fitted=given.fitted,
             earlier_model=self._model(scored[0]) if scored else None,
-            choices=as_comments(self._described(model), dataset.spec) if self.share < 1 else (),
+            choices=as_comments(self._described(model), dataset.spec) if is_bare(dataset.spec) and dataset.open_layers else (),
         )
 
     def _described(self, model: ModelIR) -> list[str]:
+        if self.share == 1:
+            return [f"{plural(len(model.members), 'network')} on the features of the past"]
         weights = model.members[0].weights[0][0, 1 : 1 + len(RIVALS)].tolist()
         shares = dict(zip(("smoothed", *RIVALS), (1 - sum(weights), *weights), strict=True))
         mean = listing([f"{share:.0%} {name}" for name, share in shares.items() if share > 0.01])

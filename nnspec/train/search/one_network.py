@@ -74,9 +74,9 @@ def _search_method(engine: Engine, given: Split) -> Choice:
             validation, engine.validate("Training", [_exact_candidate(given)], validation), (), (finding,)
         )
     folds = len(validation.folds)
-    best = climb(engine, _first_ladder(given, folds), validation)
+    best = _climb(engine, _first_ladder(given, folds), validation)
     if ladder := _second_ladder(given, folds, best.error):
-        best = min(best, climb(engine, ladder, validation), key=lambda trial: trial.error)
+        best = min(best, _climb(engine, ladder, validation), key=lambda trial: trial.error)
     best.succeeded()
     if given.dataset.spec.trained and validation.added and not needs_held_out(given.dataset.spec):
         # The model may have seen these rows. They can rank candidates and set a threshold, but give no score.
@@ -85,7 +85,7 @@ def _search_method(engine: Engine, given: Split) -> Choice:
     return Choice(validation, [best])
 
 
-def climb(engine: Engine, ladder: list[Candidate], validation: Validation) -> Trial:
+def _climb(engine: Engine, ladder: list[Candidate], validation: Validation) -> Trial:
     """Go up for as long as validation improves."""
     best = None
     for number, candidate in enumerate(ladder, 1):

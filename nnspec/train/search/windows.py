@@ -15,12 +15,13 @@ from nnspec.support.wording import listing
 from nnspec.train.choice import Choice
 from nnspec.train.engine import Engine
 from nnspec.train.search.candidates import candidate_of, hidden_layers, may_blend
-from nnspec.train.search.one_network import climb, statements_of
+from nnspec.train.search.one_network import statements_of
 from nnspec.train.splits import Split
 from nnspec.train.validation import plan_validation
 
 _OPTIONS = (USUAL_PARTS, WINDOW_PARTS[:1], WINDOW_PARTS)
 _CLEARLY_BETTER = 0.9  # as a share of the held-out error
+_SLIGHT = 0.01  # an error that is not worth more time or more inputs
 _STEPS = (750, 3000, 12_000)  # of a run
 _WINDOWS_SEEN = 100_000  # by each trial
 
@@ -53,7 +54,7 @@ def with_best_parts(engine: Engine, dataset: Dataset) -> Dataset:
             average=None
         )
         [trial] = engine.validate(f"Trying {listing(parts)}", [candidate], own)
-        errors[parts] = trial.error * (_CLEARLY_BETTER if parts == USUAL_PARTS else 1)
+        errors[parts] = (trial.error + _SLIGHT) * (_CLEARLY_BETTER if parts == USUAL_PARTS else 1)
         engine.forget()
     parts = min(errors, key=errors.__getitem__, default=USUAL_PARTS)
     statement = past_statement(Window(past.statement.rows, parts))
@@ -64,7 +65,7 @@ def with_best_parts(engine: Engine, dataset: Dataset) -> Dataset:
 
 
 def classify_windows(engine: Engine, given: Split) -> Choice | None:
-    """A few recordings are too few to stop a run by, or to weigh a blend. So plain runs of set lengths compete."""
+    """A few recordings are too few to stop a run by, or to weigh a blend. So set runs compete."""
     dataset = given.dataset
     is_classes = given.network.loss == CROSS_ENTROPY and len(given.pipeline.outputs) == 1
     if not (is_classes and may_blend(given)) or dataset.spec.recipe.budget:
@@ -72,12 +73,13 @@ def classify_windows(engine: Engine, given: Split) -> Choice | None:
     validation, batch = plan_validation(given, "pick"), min(max(given.rows // 20, 16), 128)
     training = Training("adam", 0.005, batch=batch, schedule="linear", decay=0.1, smoothing=0.05, average=4)
     hidden = hidden_layers(given, 64, 2, RELU)
-    candidates = [
-        candidate_of(
-            given, replace(training, epochs=math.ceil(steps * batch / given.rows)), hidden, dropout=0.2
-        )
-        for steps in _STEPS
-    ]
-    best = climb(engine, candidates, validation)
+    best = None
+    for steps in _STEPS:
+        own = replace(training, epochs=math.ceil(steps * batch / given.rows))
+        [trial] = engine.validate("Training", [candidate_of(given, own, hidden, dropout=0.2)], validation)
+        if best and not trial.error + _SLIGHT < _CLEARLY_BETTER * (best.error + _SLIGHT):
+            break
+        best = trial
+    assert best
     best.succeeded()
     return Choice(validation, [best], tuple(statements_of(best.candidate, validation)))
