@@ -90,7 +90,7 @@ class ForecastModel(_OfExamples):
 
     def _forecasts(self, X: Any) -> Forecasts:
         forecasts = Forecasts(self.predictor, from_python(X))
-        warn_of(forecasts.counts.lines(), stacklevel=4)
+        warn_of(forecasts.notes, stacklevel=4)
         return forecasts
 
     def outputs(self, X: Any) -> np.ndarray:

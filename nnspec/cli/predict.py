@@ -29,10 +29,11 @@ from nnspec.support.diagnostics import Span, error, nearest
 from nnspec.support.findings import Finding, notes_of
 from nnspec.support.saving import replacing
 from nnspec.support.wording import plural
-from nnspec.tables.formats.arrow import from_numpy, from_strings
+from nnspec.tables.formats.arrow import from_strings
 from nnspec.tables.formats.files import expand, stream_table, verbatim
 from nnspec.tables.formats.joining import join, joined_findings
 from nnspec.tables.layout.fitted import known_to
+from nnspec.tables.layout.rows import data_rows
 from nnspec.tables.matching import align, find_columns
 from nnspec.tables.table import Table, distinct_names
 
@@ -107,7 +108,8 @@ def predict(
     )
     batches = _noted(batches, findings)
     _write(predictions.whole(batches) if pipeline.past else predictions.pieces(batches), output)
-    for line in (*notes_of(findings), *predictions.counts.lines(), *drift_lines(predictions.drift.moved())):
+    moved = drift_lines(predictions.drift.moved())
+    for line in (*notes_of(findings), *predictions.notes, *predictions.counts.lines(), *moved):
         warn(line)
     if output != _STREAM:
         tell(f"Wrote {plural(predictions.rows, 'row')} to {output}")
@@ -154,6 +156,7 @@ class Predictions:
     # Of all the batches so far:
     drift: Drift
     rows: int = 0
+    notes: Sequence[str] = ()
     counts: CellCounts = field(default_factory=CellCounts)
 
     def pieces(self, batches: Iterable[Table]) -> Iterator[bytes]:
@@ -182,27 +185,24 @@ class Predictions:
         from nnspec.cli import predict_series  # other models start sooner without it
 
         pipeline, parts = self.predictor.model.pipeline, list(batches)
-        table = join(parts)
+        whole = join(parts)
+        table = data_rows(whole)  # a row of totals is no step of a series
 
         def written(name: str) -> Any:
             cells = (verbatim(each, self._kept(each, [name]).popitem()[1]) for each in parts if each.rows)
             return csv_text.text_cells(pa.concat_arrays([from_strings([]), *cells]))
 
-        kept = {name: written(name) for name in self._kept(table)}
         if pipeline.forecast:
             forecasts = predict_series.Forecasts(self.predictor, table)
-            own = predict_series.forecast_cells(
-                forecasts, written, self.intervals.level if self.intervals else None
-            )
-            own |= {
-                name: each.take(from_numpy(forecasts.rows)) for name, each in kept.items() if name not in own
-            }
-            names, cells, self.counts = list(own), list(own.values()), forecasts.counts
+            level = self.intervals.level if self.intervals else None
+            own = predict_series.forecast_cells(forecasts, written, level, self._kept(table))
+            names, cells, self.notes = list(own), list(own.values()), forecasts.notes
         else:
-            names, cells = (
-                self._names(kept),
-                [*kept.values(), *predict_series.window_cells(pipeline, table, self._cells)],
-            )
+            names = self._names(self._kept(table))
+            cells = [
+                *map(written, self._kept(table)),
+                *predict_series.window_cells(pipeline, table, whole.rows, self._cells),
+            ]
             self.counts = CellCounts()  # of the features, which say nothing of the file's cells
         self.rows = len(cells[0])
         return predict_series.csv_pieces(names, cells)

@@ -1,7 +1,7 @@
 """`nnspec predict` for a model with `forecast` or `window`, which reads its whole file first."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,20 +16,23 @@ from nnspec.tables.table import Table
 _LINES = 2**16  # at a time
 
 
-def window_cells(pipeline: Pipeline, table: Table, cells_of: Callable[[Table], list]) -> list:
-    """For each of the table's rows. They are empty until its series has a whole window."""
+def window_cells(pipeline: Pipeline, table: Table, rows: int, cells_of: Callable[[Table], list]) -> list:
+    """For each of the `rows` that the table came from. They are empty until a window is whole."""
     log, features = log_of(pipeline, table)
-    places = np.zeros(table.rows, np.intp)
-    places[log.timeline.rows[log.ends]] = 1 + np.arange(len(log.ends))
+    places, ends = np.zeros(rows, np.intp), log.timeline.rows[log.ends]
+    places[ends if table.source_rows is None else table.source_rows[ends]] = 1 + np.arange(len(log.ends))
     columns = zip(*map(cells_of, log.batches(features)), strict=True)
     return [pa.concat_arrays([from_strings([""]), *each]).take(from_numpy(places)) for each in columns]
 
 
-def forecast_cells(forecasts: Forecasts, written: Callable[[str], pa.Array], level: float | None) -> dict:
+def forecast_cells(
+    forecasts: Forecasts, written: Callable[[str], pa.Array], level: float | None, kept: Iterable[str]
+) -> dict:
     """Each column by its name. `written` gives one of the table's columns as its file has it."""
 
     def copied(name: str) -> pa.Array:
-        return written(name).take(from_numpy(forecasts.rows))
+        assert forecasts.examples.source_rows is not None
+        return written(name).take(from_numpy(forecasts.examples.source_rows))
 
     cells = {forecasts.series: copied(forecasts.series)} if forecasts.series else {}
     for column, times in forecasts.times():
@@ -39,7 +42,8 @@ def forecast_cells(forecasts: Forecasts, written: Callable[[str], pa.Array], lev
     values = {name: forecasts.values}
     if level:
         values |= zip((f"{name}_low", f"{name}_high"), forecasts.interval(level), strict=True)
-    return cells | {name: csv_text.number_cells(own) for name, own in values.items()}
+    cells |= {str(name): csv_text.number_cells(own) for name, own in values.items()}
+    return cells | {name: copied(name) for name in kept if name not in cells}
 
 
 def _spelled(column: Column, times: np.ndarray, example: str) -> pa.Array:

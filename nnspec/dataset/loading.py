@@ -48,6 +48,8 @@ def header_hints(spec: SpecIR) -> tuple[tuple[str, ...] | None, tuple[str, ...]]
     columns = spec.columns
     described = tuple(column.name for column in columns.described)
     references = (*columns.inputs, *columns.outputs, *columns.ignored, *described, *(columns.header or ()))
+    if spec.trained and columns.past:  # its inputs are features, which no file has
+        references = columns.header or ()
     sources = spec.sources
     roles = (sources.group, sources.order, *sources.then, sources.series)
     references += tuple(name for name in roles if name not in (None, "none"))

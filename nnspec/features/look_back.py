@@ -24,6 +24,7 @@ RIVALS: tuple[str, ...] = (
     "short line",
 )
 RIVALS += ("season ago with growth", "late season")
+OF_KNOWN_INPUTS = ("over now", "over level", "over season ago")
 _LEVEL_RATES = np.array([0.95, 0.6, 0.35, 0.18, 0.08, 0.02])  # of exponential smoothing, for each step
 _TREND_RATES = np.array([0.7, 0.35, 0.15, 0.02])  # over the root of the season
 _SLOW, _FAST = 0.85, 0.5  # what a season counts beside the next
@@ -241,9 +242,6 @@ def known_features(
     """How a known input's `values` differ from those under which the series had its level and its season."""
     weights = np.exp(np.maximum(np.log1p(-_LEVEL_RATES[3]) * np.arange(past.shape[1])[::-1], -60))
     with np.errstate(all="ignore"):
-        earlier = {
-            "over now": past[origins, -1],
-            "over level": (np.nan_to_num(past) @ weights / (~np.isnan(past) @ weights))[origins],
-            "over season ago": past[origins, (ahead - 1) % season - season],
-        }
-    return {name: np.nan_to_num(values - each) for name, each in earlier.items()}
+        level = np.nan_to_num(past) @ weights / (~np.isnan(past) @ weights)
+    earlier = past[origins, -1], level[origins], past[origins, (ahead - 1) % season - season]
+    return {name: np.nan_to_num(values - each) for name, each in zip(OF_KNOWN_INPUTS, earlier, strict=True)}

@@ -37,6 +37,12 @@ class Forecasts:
         order = self.rows.argsort() if self.has_rows else slice(None)
         self.examples, self.rows, self.ahead = examples.take(order), self.rows[order], ahead[order]
         self._outputs = predictor.outputs(self.examples, self.counts)
+        self.notes = self.counts.lines()
+        if left := len(self._history.starts) - len(np.unique(origins)):
+            name = write_name(self.past.columns[0].name)
+            self.notes.append(
+                f"only the last rows with a blank {name} are forecast, and {left:,} series have none"
+            )
         self.values = self._restored(self._outputs[:, 0])
 
     def _restored(self, corrections: np.ndarray) -> np.ndarray:

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nnspec.dataset.series.history import TRUTH, number_column, restored
 from nnspec.features.encoder import predicted, probabilities
+from nnspec.features.look_back import AHEAD
 from nnspec.features.primitives import OutputPrimitive, Quantity
 from nnspec.features.targets import read_targets
 from nnspec.inference.scores import LEAST_PROBABILITY, score_weights
@@ -16,6 +18,7 @@ from nnspec.inference.values import effective_rows
 from nnspec.ir.columns import Column
 from nnspec.maths.losses import Loss, losses_at
 from nnspec.results.result import Result
+from nnspec.support.limits import FORECAST_STEPS
 from nnspec.tables.table import Table, folded
 
 LEVEL = 0.95
@@ -42,6 +45,8 @@ class Comparison:
 def compare(old: Result, new: Result) -> list[Comparison]:
     """For the outputs that both predict as the same kind, on the test rows that both could score."""
     assert old.dataset.test and new.dataset.test
+    if old.model.pipeline.forecast or new.model.pipeline.forecast:
+        return _of_forecasts(old, new) if old.model.pipeline.forecast and new.model.pipeline.forecast else []
     tables = _shared_rows(old.dataset.test, new.dataset.test)
     if tables[0].rows < 2:
         return []
@@ -60,6 +65,29 @@ def compare(old: Result, new: Result) -> list[Comparison]:
                 measure, losses = "rmse", [_losses(*side, None) for side in sides]
             found.append(_paired(column, measure, losses[0], losses[1], weights))
     return found
+
+
+def _of_forecasts(old: Result, new: Result) -> list[Comparison]:
+    """By the forecasts that both made. Those of one row go together, so their mean counts once."""
+    sides = []
+    for result in (old, new):
+        examples, past = result.dataset.test, result.model.pipeline.past
+        assert examples and past and examples.source_rows is not None
+        errors = restored(past, examples, result.predictor.values(examples)[:, 0]) - number_column(
+            examples, TRUTH
+        )
+        sides.append(
+            (examples.source_rows * (FORECAST_STEPS + 1) + number_column(examples, AHEAD), np.abs(errors))
+        )
+    keys, *places = np.intersect1d(sides[0][0], sides[1][0], return_indices=True)
+    rows = np.unique(keys // (FORECAST_STEPS + 1), return_inverse=True)[1]
+    outputs = [each.model.pipeline.shown_outputs[0] for each in (old, new)]
+    if rows.max(initial=0) < 1 or outputs[0].name != outputs[1].name:
+        return []
+    before, after = (
+        np.bincount(rows, side[1][own]) / np.bincount(rows) for side, own in zip(sides, places, strict=True)
+    )
+    return [_paired(outputs[1], "mae", before, after, None)]
 
 
 def _shared_rows(first: Table, second: Table) -> tuple[Table, Table]:

@@ -86,7 +86,7 @@ def align(table: Table, schema: Schema, with_outputs: bool) -> Table:
     if table.named:
         found = find_columns(wanted, table, {*schema.header, *outputs})
         if any(name in found for name in inputs) or not made_up(inputs):
-            if table.outputs == len(outputs) and not any(name in found for name in outputs):
+            if 0 < table.outputs == len(outputs) and not any(name in found for name in outputs):
                 found |= zip(outputs, list(table.columns)[-table.outputs :], strict=True)
             _require(wanted, found, table, outputs)
             return rename(table, {theirs: ours for ours, theirs in found.items()})

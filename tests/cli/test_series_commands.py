@@ -28,6 +28,8 @@ def test_a_forecast_from_the_file_to_the_report(nnspec, write, folder):
     assert asked.to_dict("list") == found.iloc[[5, 0], :3].to_dict("list")
     assert nnspec("explain", "m.trained.nn", "more.csv", "--row", len(rows) + 1).status == 0
     assert "may have seen" in nnspec("eval", "m.trained.nn", "--data", "rows.csv").out
+    pair = nnspec("eval", "m.trained.nn", "m.trained.nn", "--data", "rows.csv", "--json").objects[1]
+    assert (pair["comparison"]["measure"], pair["comparison"]["difference"]) == ("mae", 0)
     assert nnspec("report", "m.nn").status == 0
     assert (folder / "m.html").read_text(encoding="utf-8").count("Forecast of store") >= 3
     assert "no export can hold `forecast`" in nnspec("export", "m.trained.nn", "-o", "m.h").err

@@ -209,3 +209,48 @@ def test_order_by_takes_several_columns_for_any_split():
         for each in (dataset.train, dataset.test)
     )
     assert seen.max() + 1 == held.min() and len(set(held)) == 7
+
+
+@pytest.mark.parametrize(
+    ("order", "times", "wanted"),
+    [
+        ("order by m", {"m": [100 * (2020 + n // 12) + n % 12 + 1 for n in range(35)]}, [[202212], [202301]]),
+        ("order by year, month", {"year": [2023] * 10, "month": range(1, 11)}, [[2023, 11], [2023, 12]]),
+        (
+            "order by year, week",
+            pd.date_range("2020-06", "2023-12-20", freq="W").isocalendar()[["year", "week"]],
+            [[2023, 51], [2023, 52]],
+        ),
+        (
+            "order by year, week",
+            pd.date_range("2020-06", "2022-01-03", freq="W").isocalendar()[["year", "week"]],
+            [[2022, 1], [2022, 2]],
+        ),
+        ("", {"year": range(2020, 2000, -1)}, [[2021], [2022]]),
+    ],
+    ids=["packed", "part of a year", "weeks", "new year", "newest first"],
+)
+def test_the_next_times_are_those_of_the_calendar(order, times, wanted):
+    rows = pd.DataFrame(times).astype(int).reset_index(drop=True)
+    rows["y"] = np.random.default_rng(0).normal(size=len(rows))
+    found = nnspec.parse(f"forecast 2; train; {order}").train(rows).predict(rows)
+    assert found.iloc[:, :-1].to_numpy().tolist() == wanted
+
+
+def test_twice_a_month_is_no_even_step():
+    rows = pd.DataFrame({"date": pd.date_range("2020", periods=60, freq="SMS"), "y": np.arange(60.0)})
+    with pytest.raises(SpecError, match="not evenly spaced"):
+        nnspec.parse("forecast 2; train").train(rows)
+
+
+def test_a_season_that_was_seen_once_is_repeated():
+    rows = ALL[:14]
+    np.testing.assert_allclose(nnspec.parse(SPEC).train(rows).predict(rows).sales, rows.sales[2:], 1e-5)
+
+
+def test_columns_are_matched_and_missed_by_name():
+    np.testing.assert_allclose(
+        model().predict(PAST.rename(columns=str.upper)).sales, model().predict(PAST).sales
+    )
+    with pytest.raises(SpecError, match="there is no column sales"):
+        model().predict(PAST.drop(columns="sales"))

@@ -127,3 +127,21 @@ def test_a_header_takes_a_sample_at_a_time(precision, language, tmp_path):
 def test_other_formats_refuse_it_by_name(tmp_path):
     with pytest.raises(SpecError, match="cannot hold `window`"):
         nnspec.export(model(), tmp_path / "m.onnx")
+
+
+def test_a_few_recordings_are_held_out_whole():
+    dataset = nnspec.parse(f"{SPEC}; test 30%").dataset(gestures(6))
+    assert set(dataset.train.source_rows // 300).isdisjoint(dataset.test.source_rows // 300)
+    assert "shared_groups" in [each.kind for each in nnspec.parse(SPEC).dataset(gestures(3)).findings]
+
+
+def test_a_log_with_the_newest_row_first_is_turned_round():
+    spec = nnspec.parse("series by take; window 40; layers auto -> 3 softmax; train lbfgs epochs 5")
+    assert [each.name for each in spec.dataset(LOG[::-1]).schema.past.order] == ["t"]
+
+
+def test_a_far_sample_is_asked_about_by_its_own_column():
+    rows = LOG.assign(x=LOG.x.where(LOG.index % 500 != 7, -9999))
+    with pytest.raises(SpecError, match='column x quantity missing "-9999"'):
+        nnspec.parse(SPEC).dataset(rows)
+    assert nnspec.parse(f'{SPEC}; column x missing ""').dataset(rows).schema.past.columns[0].range[0] == -9999

@@ -155,7 +155,7 @@ def _with_open_ends(table: Table, column: Column, findings: list[Finding]) -> Co
 
 def _refuse_doubts(spec: SpecIR, table: Table, outputs: Sequence[Column], inputs: Sequence[Column]) -> None:
     """The inputs are asked about here too, so that one error lists all that the spec needs."""
-    if isinstance(spec.sources.data, Rows):
+    if isinstance(spec.sources.data, Rows) or spec.columns.past:  # whose own rows have been asked about
         return
     doubts = doubts_about(table, [*outputs, *inputs])
     if asked := list(questions(spec, table, doubts, outputs)):

@@ -6,14 +6,14 @@ import numpy as np
 
 from nnspec.dataset.dataset import Dataset
 from nnspec.dataset.fitting import fit_pipeline, stated_pipeline
-from nnspec.dataset.infer.formats import holds_dates, with_format
+from nnspec.dataset.infer.formats import with_format
 from nnspec.dataset.infer.inputs import typed_inputs
 from nnspec.dataset.infer.kinds import is_text
 from nnspec.dataset.infer.outputs import typed_outputs
 from nnspec.dataset.roles import Roles, as_quantity
 from nnspec.dataset.series.history import STEP, History, correction_name, number_column
 from nnspec.dataset.series.reading import timeline_of
-from nnspec.dataset.series.steps import step_in_words, with_seasons, with_step
+from nnspec.dataset.series.steps import step_in_words, with_seasons, with_step, with_whole_cycle
 from nnspec.dataset.series.timeline import Timeline, series_roles
 from nnspec.dataset.splits import join
 from nnspec.features.look_back import AHEAD
@@ -59,42 +59,37 @@ def forecast_dataset(spec: SpecIR, table: Table, test: Table | None) -> Dataset:
         raise _too_short(spec, "validate")
 
     output = Column(correction_name(past.columns[0]), "quantity", center=0.0, scale=1.0)
-    _, network = typed_outputs(spec, examples, (output,))
-    made = [
-        name
-        for name in examples.columns
-        if name not in table.columns and name[0] != " " and name != output.name
-    ]
-    own = [
-        name for name in made if name.startswith(f"{past.columns[0].name} ") and " over " not in name[-16:]
-    ]
-    learned = (*known, *(Column(name, "quantity") for name in made if name not in own and name != AHEAD))
     dataset = ForecastData(
         spec,
-        Schema(learned, (output,), past=past),
-        network,
+        Schema(known, (output,), tuple(table.columns), past=past),
+        typed_outputs(spec, examples, (output,))[1],
         examples.take(earlier),
         validate,
         test,
+        tuple(findings),
         history=history,
+        latest=examples,
     )
-    if learned:
-        unsized = replace(network, inputs=None)
-        fitted = fit_pipeline(replace(dataset, train=examples, network=unsized))
-        learned, findings = (
-            fitted.pipeline.inputs,
-            [*findings, *(each for each in fitted.findings if each.quiet)],
-        )
-        by_name = {each.name: each for each in learned}
-        past = replace(past, columns=tuple(by_name.get(each.name, each) for each in past.columns))
-    schema = Schema(
-        (*(Column(name, "quantity") for name in own), *learned), (output,), tuple(table.columns), past=past
-    )
-    dataset = replace(dataset, schema=schema, findings=tuple(findings), latest=examples)
     if not is_left[history.is_known].all():
         dataset = replace(
             dataset, between=examples.take(np.flatnonzero(is_held[number_column(examples, STEP)]))
         )
+    return _with_pipeline(dataset, examples)
+
+
+def _with_pipeline(dataset: ForecastData, examples: Table) -> Dataset:
+    """The known inputs and their features learn their encodings. The output's features need none."""
+    schema, history = dataset.schema, dataset.history
+    learned = (*schema.inputs, *(Column(name, "quantity") for name in history.known_features))
+    if learned:
+        unsized = replace(dataset.network, inputs=None)
+        given = replace(dataset, schema=replace(schema, inputs=learned), train=examples, network=unsized)
+        learned = fit_pipeline(given).pipeline.inputs
+    by_name = {each.name: each for each in learned}
+    past = replace(history.past, columns=tuple(by_name.get(each.name, each) for each in history.past.columns))
+    others = {*schema.header, *by_name, *schema.output_names, AHEAD}
+    own = (Column(name, "quantity") for name in examples.columns if name not in others and name[0] != " ")
+    dataset = replace(dataset, schema=replace(schema, inputs=(*own, *learned), past=past))
     return replace(dataset, pipeline=stated_pipeline(dataset))
 
 
@@ -102,13 +97,8 @@ def _history(spec: SpecIR, table: Table, findings: list[Finding]) -> tuple[Histo
     """With the known inputs."""
     forecast = spec.columns.past
     assert isinstance(forecast, Forecast)
-    timeline, roles, series, order = series_roles(spec, table)
-    if spec.sources.order is None:
-        for column in (each for each in roles.inputs if holds_dates(timeline.table, each)):
-            ordered = replace(spec, sources=replace(spec.sources, order=column.name))
-            text = f"the rows are taken in the order of {write_name(column.name)}"
-            findings.append(Finding("order", text, "order by none", (str(column.name),)))
-            return _history(ordered, table, findings)
+    timeline, roles, series, order = series_roles(spec, table, findings)
+    order = with_whole_cycle(order, spec.place("order"))
     output = _output(spec, timeline, roles)
     forecast = with_step(forecast, timeline, order, spec.place("forecast"))
     known = _known_inputs(spec, timeline, roles, output, findings)
@@ -130,6 +120,10 @@ def _history(spec: SpecIR, table: Table, findings: list[Finding]) -> tuple[Histo
     if count := history.missing_steps:
         text = f"{plural(count, 'missing step')} bridged by straight lines; a step with nothing needs a 0"
         findings.append(Finding("missing_steps", text, evidence={"steps": count}))
+    loss = spec.network.loss
+    if loss and loss.name == "absolute" and np.mean(history.truth[history.is_known] == 0) > 0.5:
+        text = "most values are 0, and so will most medians be; `loss squared` forecasts the mean demand"
+        findings.append(Finding("past", text, "loss squared"))
     if changing:
         names = name_listing([each.name for each in changing])
         text = f"{names} must be known for the steps ahead; `ignore` what is not, or the scores will flatter"
@@ -210,15 +204,17 @@ def _continued(spec: SpecIR, history: History, schema: Schema, test: Table) -> T
     timeline = history.timeline
     known = timeline.table.take(np.sort(timeline.rows[history.is_known[history.places]]))
     both = timeline_of(schema, join(known, timeline_of(schema, test).table))
+    is_test = both.rows >= known.rows
+    is_earlier = is_test[:-1] & ~is_test[1:] | (is_test[:-1] != is_test[1:]) & (np.diff(both.times) == 0)
+    for place in np.flatnonzero(is_earlier & ~both.is_first[1:])[:1].tolist():
+        cause = f"the test file must go on after the training rows of {both.name_at(place)}, and this row does not"
+        raise both.fault(
+            place + int(is_test[place + 1]), cause, "leave the past out of it, or write `test 20%`"
+        )
     whole = History(both, history.past)
     is_held = np.zeros(len(whole.truth), bool)
-    is_held[whole.places] = both.rows >= known.rows
-    last_seen = np.full(len(whole.starts), -1)
-    last_seen[whole.series[whole.places[both.rows < known.rows]]] = whole.places[both.rows < known.rows]
-    for place in np.flatnonzero(is_held[whole.places] & (whole.places < last_seen[both.series]))[:1].tolist():
-        cause = f"this test row is earlier than a training row of {both.name_at(place)}"
-        raise both.fault(place, cause, "test on later rows, or write `test 20%`")
-    is_new = last_seen[whole.series] < 0
+    is_held[whole.places] = is_test
+    is_new = ~np.isin(whole.series, both.series[~is_test])
     is_held = np.where(is_new, _latest(whole, whole.is_known & is_new, None), is_held)
     return _rolling(spec, whole, is_held & whole.is_known, "test")
 
@@ -244,6 +240,9 @@ def unseen_examples(history: History, findings: list[Finding]) -> Table:
                 "no row is later than the training rows, so the model may have seen the steps that are scored"
             )
             findings.append(Finding("seen_before", text))
+        else:
+            text = "only the latest of these rows are scored, from the short past before them; add the earlier rows"
+            findings.append(Finding("past", text))
         is_held = _latest(history, history.is_known, None)
     origins, ahead = history.rolling_pairs(is_held)
     if not len(origins):

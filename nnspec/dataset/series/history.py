@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.tables.cells.values import codes_of
 from nnspec.dataset.series.steps import clock_of, steps_of
 from nnspec.dataset.series.timeline import Timeline
-from nnspec.features.look_back import AHEAD, LookBack, known_features
+from nnspec.features.look_back import AHEAD, OF_KNOWN_INPUTS, LookBack, known_features
 from nnspec.ir.columns import Column, Forecast, Past
 from nnspec.ir.spelling import write_name
 from nnspec.kernels.threads import parallel_map, single_threaded_blas
+from nnspec.tables.cells.values import codes_of
 from nnspec.tables.table import Numbers, Table, with_columns
 
 # Further columns of the examples. A table's own names are trimmed, so none is one of these.
@@ -176,6 +176,10 @@ class History:
         for column, values in inputs.items():
             found = known_features(past_of(values), values[later], own, ahead, self.forecast.seasons[0])
             yield from ((f"{column} {name}", each) for name, each in found.items())
+
+    @property
+    def known_features(self) -> list[str]:
+        return [f"{column} {name}" for column in self._known_inputs for name in OF_KNOWN_INPUTS]
 
     @cached_property
     def _known_inputs(self) -> dict[str, np.ndarray]:

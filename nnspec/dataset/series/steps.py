@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnspec.dataset.infer.evidence import name_words
 from nnspec.dataset.infer.times import times_of
 from nnspec.dataset.series.timeline import Timeline
 from nnspec.features.look_back import least_back
@@ -19,10 +20,32 @@ _SECONDS = 86_400  # in a day
 _SEASONS_SEEN, _LEAST_BACK, _MOST_BACK = 10, 40, 1400
 _MOST_SERIES, _MOST_STEPS = 200, 5000  # that are searched for a season
 _LEAST_ECHO = 0.2
+_LONG_YEAR = 53  # weeks
+_CYCLES = {"month": (1.0, 12.0), "quarter": (1.0, 4.0), "week": (1.0, 52.0), "hour": (0.0, 23.0)}
 
 
 def _days(times: np.ndarray) -> np.ndarray:
     return np.floor(times + 1e-6).astype("M8[D]")
+
+
+def _first_weeks(years: np.ndarray) -> np.ndarray:
+    """The number of each year's first ISO week, which holds January 4, counted from that of 1970."""
+    return ((years - 1970).astype("M8[Y]").astype("M8[D]").astype(float) + 6) // 7
+
+
+def with_whole_cycle(order: tuple[Column, ...], place: Span | None) -> tuple[Column, ...]:
+    """The second of two columns gets the range of its whole cycle, of which the rows may show a part."""
+    if len(order) < 2:
+        return order
+    first, second = order
+    assert first.range and second.range
+    (low, high), cycles = second.range, (_CYCLES[word] for word in name_words(second.name) if word in _CYCLES)
+    if cycle := next((each for each in cycles if each[0] <= low and high <= each[1]), None):
+        return first, replace(second, range=cycle)
+    if first.range[0] == first.range[1]:
+        cause = f"{write_name(first.name)} never changes, so the rows do not show where {write_name(second.name)} ends"
+        raise error(cause, place, f"write `order by {write_name(second.name)}`, or give a column of dates")
+    return order
 
 
 def clock_of(timeline: Timeline, order: Sequence[Column], unit: str | None) -> np.ndarray:
@@ -38,7 +61,11 @@ def clock_of(timeline: Timeline, order: Sequence[Column], unit: str | None) -> n
                 f"{write_name(column.name)} is {own[place]:g}, but ran from {low:g} to {high:g} in training"
             )
             raise timeline.fault(place, cause, "correct the row, or train again with it")
+        if high == _LONG_YEAR:
+            return _first_weeks(times) + own - 1
         return times * (high - low + 1) + own - low
+    if unit == "months" and not order[0].format.dates:  # as 202401
+        return times // 100 * 12 + times % 100 - 1
     if unit == "months":
         return _days(times).astype("M8[M]").astype(float)
     if unit == "workdays":
@@ -61,10 +88,17 @@ def later_times(
     gone = ahead * (forecast.every or 1)
     if len(order) == 2:
         low, high = order[1].range or (0, 0)
+        if high == _LONG_YEAR:
+            weeks = _first_weeks(last[0]) + last[1] - 1 + gone
+            years = (7 * weeks).astype("M8[D]").astype("M8[Y]").astype(float) + 1970  # that of its Thursday
+            return [years, weeks - _first_weeks(years) + 1]
         carry, rest = np.divmod(last[1] - low + gone, high - low + 1)
         return [last[0] + carry, rest + low]
     if forecast.unit not in ("months", "workdays"):
         return [each + gone for each in last]
+    if not order[0].format.dates:
+        years, months = np.divmod(last[0] // 100 * 12 + last[0] % 100 - 1 + gone, 12)
+        return [100 * years + months + 1]
     days = _days(last[0])
     if forecast.unit == "workdays":
         later = np.busday_offset(days, gone.astype(int))
@@ -93,6 +127,11 @@ def steps_of(timeline: Timeline, clock: np.ndarray, forecast: Forecast) -> np.nd
             f"a step is {step_in_words(forecast)}, but this row comes {gaps[place]:.3g} steps after the last"
         )
         raise timeline.fault(place, cause, "give a row for each step, with the amounts within it added up")
+    if abs(gaps.sum() - whole.sum()) > 0.03 * whole.sum() + 1:  # as with the 1st and the 15th of each month
+        cause = (
+            f"the rows are not evenly spaced: most are {step_in_words(forecast)} apart, but this one is not"
+        )
+        raise timeline.fault(int(np.abs(gaps - whole).argmax()), cause, "number the steps, and order by that")
     if whole.sum() > 10 * len(whole) + 1000:
         place = int(whole.argmax())
         cause = (
@@ -119,8 +158,11 @@ def with_step(
 ) -> Forecast:
     """The commonest time between rows."""
     is_dated = len(order) == 1 and bool(order[0].format.dates)
+    years, parts = np.divmod(timeline.times, 100)
+    is_packed = len(order) == 1 and not is_dated and 1800 < years.min() and years.max() < 2200
+    is_packed = bool(is_packed and np.isin(parts, np.arange(1, _LONG_YEAR + 1)).all())
     if forecast.every:
-        if bool(forecast.unit) != is_dated:
+        if bool(forecast.unit) != is_dated and not (is_packed and forecast.unit == "months"):
             fix = "add `months`, `days` or `workdays`" if is_dated else f"remove `{forecast.unit}`"
             raise error("`every` has a unit where the times are dates, and only there", place, fix)
         return forecast
@@ -136,6 +178,11 @@ def with_step(
         values, counts = np.unique(gaps.astype(np.float32), return_counts=True)
         return float(np.median(gaps[gaps.astype(np.float32) == values[counts.argmax()]]))
 
+    if is_packed and parts.max() <= 12:
+        return replace(forecast, every=usual("months"), unit="months")
+    if is_packed and np.ptp(years):
+        cause = f"{timeline.order_names} seems to join a year and a week in one number"
+        raise error(cause, place, "give them as two columns, as in `order by year, week`")
     if not is_dated:
         return replace(forecast, every=float(f"{usual(None):.9g}"))
     days, times = usual("days"), timeline.times
@@ -174,7 +221,8 @@ def with_seasons(forecast: Forecast, order: Sequence[Column], series: Sequence[n
 
 def _calendar(forecast: Forecast, order: Sequence[Column]) -> list[float]:
     if len(order) > 1:
-        return [np.ptp(order[1].range or (0, 0)) + 1]
+        low, high = order[1].range or (0, 0)
+        return [52 if high == _LONG_YEAR else high - low + 1]
     if forecast.unit == "days":  # an hour is a cycle only for the shortest steps
         return [1, 7, 364] if (forecast.every or 1) > 1 / 1000 else [1 / 24, 1]
     return {"months": [12.0], "workdays": [5.0, 260.0]}.get(forecast.unit or "", [])

@@ -6,15 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
+from nnspec.dataset.infer.doubts import doubts_about, questions
+from nnspec.dataset.infer.evidence import hint_in
+from nnspec.dataset.infer.formats import holds_dates
 from nnspec.dataset.infer.times import as_order, ranks_in_order, times_of
 from nnspec.dataset.roles import Roles, assign_roles, name_columns, series_role_names, with_index
 from nnspec.dataset.splits import group_numbers
-from nnspec.ir.columns import Column
+from nnspec.ir.columns import Column, Forecast
 from nnspec.ir.spec import SpecIR
 from nnspec.ir.spelling import quoted, write_name
 from nnspec.support.diagnostics import SpecError, error
+from nnspec.support.findings import Finding
 from nnspec.tables.cells.values import cells_of, numbers_of, refuse_infinite
-from nnspec.tables.table import Table, as_words
+from nnspec.tables.table import Table, as_words, holds_numbers
 
 
 class Timeline:
@@ -100,15 +104,20 @@ class Timeline:
             raise self.fault(place, cause, fix)
 
 
-def series_roles(spec: SpecIR, table: Table) -> tuple[Timeline, Roles, str | None, tuple[Column, ...]]:
+def series_roles(
+    spec: SpecIR, table: Table, findings: list[Finding]
+) -> tuple[Timeline, Roles, str | None, tuple[Column, ...]]:
     """With the series' column and those of the order, which are no inputs."""
     table = name_columns(spec, table)
     table, indexed = with_index(table, Roles((), ()))  # a data frame's index may name the series
     roles, (series, names) = assign_roles(spec, table), series_role_names(spec, table)
+    if spec.sources.order is None and (name := _likely_order(spec, Timeline(table, series, ()), roles)):
+        text, names = f"the rows are taken in the order of {write_name(name)}", [name]
+        findings.append(Finding("order", text, "order by none", (name,)))
     spare = {series, *names, *(() if spec.columns.inputs else (each.name for each in indexed.unused))}
-    for name in {series, *names} & {each.name for each in roles.outputs}:
+    for column in (each for each in roles.outputs if each.name in (series, *names)):
         raise error(
-            f"{write_name(str(name))} cannot be the output too", spec.place("outputs"), "name another"
+            f"{write_name(column.name)} cannot be the output too", spec.place("outputs"), "name another"
         )
     stated = {each.name: each for each in (*roles.inputs, *roles.unused)}
     order = tuple(as_order(table, stated.get(name, Column(name)), spec.place("order")) for name in names)
@@ -121,4 +130,21 @@ def series_roles(spec: SpecIR, table: Table) -> tuple[Timeline, Roles, str | Non
     ]
     order = tuple(replace(each, range=own) for each, own in zip(order, ranges, strict=True))
     inputs = tuple(each for each in roles.inputs if each.name not in spare)
+    if asked := list(questions(spec, table, doubts_about(table, [*roles.outputs, *inputs]), roles.outputs)):
+        raise SpecError(*asked)
     return timeline, roles._replace(inputs=inputs), series, order
+
+
+def _likely_order(spec: SpecIR, as_filed: Timeline, roles: Roles) -> str | None:
+    """A forecast needs its times. A window needs them only where the file has the newest rows first."""
+    table, is_forecast = as_filed.table, isinstance(spec.columns.past, Forecast)
+    for column in (*roles.inputs, *roles.unused):
+        is_dated = holds_dates(table, column)
+        if is_dated or (hint_in(table, column.name) == "time" and holds_numbers(cells_of(table, column))):
+            times = times_of(table, as_order(table, column, None))[as_filed.rows]
+            steps = np.diff(times)[~as_filed.is_first[1:]]
+            rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+            is_clock = 2 * (rising + falling) > len(steps) and (is_dated or not (rising and falling))
+            if is_clock if is_forecast else falling > 1 and not rising:
+                return str(column.name)
+    return None

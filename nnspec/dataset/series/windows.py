@@ -9,30 +9,27 @@ import numpy as np
 
 from nnspec.dataset.dataset import GROUPS
 from nnspec.dataset.infer.evidence import hint_in
-from nnspec.dataset.infer.formats import holds_dates, with_format
 from nnspec.dataset.infer.outputs import may_be_classes
-from nnspec.dataset.roles import Roles, as_quantity
+from nnspec.dataset.roles import Roles
+from nnspec.dataset.series.signals import find_signals
 from nnspec.dataset.series.timeline import Timeline, series_roles
 from nnspec.dataset.splits import group_numbers
 from nnspec.features.windows import Feature, feature_values, window_features
 from nnspec.ir.columns import WINDOW_PARTS, Column, Past, Window
 from nnspec.ir.spec import Share, SpecIR
-from nnspec.ir.spelling import name_listing, write_name
+from nnspec.ir.spelling import write_name
 from nnspec.kernels.threads import parallel_map
 from nnspec.support.diagnostics import error
 from nnspec.support.findings import Finding
-from nnspec.support.limits import WINDOW_SIGNALS
 from nnspec.support.wording import plural
 from nnspec.tables.cells.values import cells_of, tally
-from nnspec.tables.matching import find_columns
-from nnspec.tables.table import Table, holds_numbers, with_columns
+from nnspec.tables.table import Table, with_columns
 
 USUAL_PARTS = WINDOW_PARTS[:2]
 _CHUNK = 2**14  # rows
 _MOST_WINDOWS, _MOST_CELLS = 15_000, 8_000_000  # to train on
 _ENOUGH_WINDOWS, _OVERLAPS = 3000, 5  # past so many, a row is in only so many windows
 _ENOUGH_GROUPS, _STRETCHES, _FEWEST_SUBJECTS = 10, 20, 4
-_CLOCKLIKE = 0.99  # of a column's changes go one way
 
 
 def features_of(past: Past) -> dict[str, Feature]:
@@ -112,21 +109,19 @@ class Windows(NamedTuple):
 def training_windows(spec: SpecIR, table: Table, findings: list[Finding]) -> Windows:
     window = spec.columns.past
     assert isinstance(window, Window)
-    timeline, roles, series, order = series_roles(spec, table)
-    table, is_listed = timeline.table, bool(spec.columns.inputs)
-    signals, others = _signals(spec, window, timeline, roles, findings)
+    timeline, roles, series, order = series_roles(spec, table, findings)
+    table = timeline.table
+    signals, others = find_signals(spec, window, timeline, roles, findings)
     past = Past(replace(window, of=tuple(str(each.name) for each in signals)), signals, order, series)
     parts = window.parts or (WINDOW_PARTS if chooses_parts(spec) else USUAL_PARTS)
     features = {name: each for name, each in features_of(past).items() if each.part in parts}
     for name in features_of(past).keys() & table.columns.keys():
         cause = f"{write_name(name)} is the name of a column, and of one of the window's features"
         raise error(cause, spec.place("window"), "rename the column")
-    log, is_last = (
-        Log(timeline, past),
-        any(isinstance(each, Share) and each.last for each in vars(spec.sources).values()),
-    )
+    log, shares = Log(timeline, past), (spec.sources.test, spec.sources.validate)
+    is_last = any(isinstance(each, Share) and each.last for each in shares)
     group = roles.group or (None if spec.sources.group or is_last else _subject(timeline, roles, findings))
-    blocks = _blocks(spec, timeline, roles, group, window.rows, is_last)
+    blocks = _blocks(spec, timeline, roles, group, window.rows, is_last, findings)
     ends = log.ends_within(blocks)
     for column in roles.outputs:
         ends = ends[~cells_of(table, column).missing()[timeline.rows[ends]]]
@@ -144,6 +139,16 @@ def training_windows(spec: SpecIR, table: Table, findings: list[Finding]) -> Win
     text += "; overlapping windows stay on one side of every split"
     findings.append(Finding("past", text, evidence={"windows": examples.rows, "stride": stride}))
 
+    inner = _plain_spec(spec, roles._replace(group=group), examples, list(features), others)
+    examples = replace(examples, named=True, outputs=0, index=None)
+    return Windows(inner, examples, past, tuple(table.columns), features)
+
+
+def _plain_spec(
+    spec: SpecIR, roles: Roles, examples: Table, features: list[str], others: list[str]
+) -> SpecIR:
+    """For the examples. The `others` are still judged as any table's columns are."""
+    group, is_listed = roles.group, bool(spec.columns.inputs)
     others = [name for name in others if not (group and name == group.name)]
     outputs = tuple(each.name for each in roles.outputs)
     kept = {
@@ -164,82 +169,13 @@ def training_windows(spec: SpecIR, table: Table, findings: list[Finding]) -> Win
     sources = replace(spec.sources, group=group.name if group else GROUPS, order="none", then=(), series=None)
     if roles.weight and sources.weigh:
         sources = replace(sources, weigh=replace(sources.weigh, column=roles.weight.name))
-    inner = replace(spec, columns=columns, sources=sources)
-    return Windows(
-        inner, replace(examples, named=True, outputs=0, index=None), past, tuple(table.columns), features
-    )
+    return replace(spec, columns=columns, sources=sources)
 
 
 def chooses_parts(spec: SpecIR) -> bool:
     window, training = spec.columns.past, spec.recipe.train
     is_open = isinstance(window, Window) and not (window.parts or spec.network.layers or spec.trained)
     return is_open and bool(training and not training.method)
-
-
-def _signals(
-    spec: SpecIR, window: Window, timeline: Timeline, roles: Roles, findings: list[Finding]
-) -> tuple[tuple[Column, ...], list[str]]:
-    """With the other inputs, which a window takes from its last row."""
-    table, signals, others, clocks = timeline.table, list[Column](), list[str](), list[str]()
-    stated = find_columns(window.of, table)
-    for name in window.of:
-        if stated.get(name) not in [each.name for each in roles.inputs]:
-            raise error(
-                f"{write_name(name)} is not one of the inputs", spec.place("window"), "correct its name"
-            )
-    for column in roles.inputs:
-        name, is_named = str(column.name), bool(spec.columns.inputs) or column.name in roles.stated
-        if name in stated.values():
-            signals.append(column)
-        elif column.kind == "categories" or not holds_numbers(cells_of(table, column)):
-            (clocks if holds_dates(table, column) and not is_named else others).append(name)
-        elif not is_named and (holds_dates(table, column) or _is_clock(timeline, column, window.rows)):
-            clocks.append(name)
-        elif stated or _is_steady(timeline, column, window.rows):
-            others.append(name)
-        else:
-            signals.append(column)
-    if clocks:
-        text = f"left out {name_listing(clocks)}: clocks, which would only tell where in the log a row is"
-        statement = f"column {write_name(clocks[0])} quantity"
-        findings.append(Finding("left_out", text, statement, tuple(clocks), {"reason": "clocks"}))
-    if not 0 < len(signals) <= WINDOW_SIGNALS:
-        cause = f"`window` takes 1 to {WINDOW_SIGNALS} changing columns of numbers, not {len(signals):,}"
-        raise error(cause, spec.place("window"), f"name them, as in `window {window.rows} of ax, ay`")
-    return tuple(_fitted(spec, timeline, each) for each in signals), others
-
-
-def _steps(timeline: Timeline, column: Column) -> np.ndarray:
-    """Its changes within the series."""
-    steps = np.diff(timeline.carried(timeline.numbers(with_format(timeline.table, as_quantity(column)))))
-    return steps[(np.abs(steps) > 0) & ~timeline.is_first[1:]]
-
-
-def _is_steady(timeline: Timeline, column: Column, size: int) -> bool:
-    """As an id or a setting is, which is the same all through most windows."""
-    return len(_steps(timeline, column)) < len(timeline.rows) / size / 4
-
-
-def _is_clock(timeline: Timeline, column: Column, size: int) -> bool:
-    steps = _steps(timeline, column)
-    is_one_way = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) >= _CLOCKLIKE * len(steps)
-    is_even = (
-        len(steps) and np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.8 if is_one_way else False
-    )
-    return bool(len(steps) and is_one_way and (is_even or hint_in(timeline.table, column.name) == "time"))
-
-
-def _fitted(spec: SpecIR, timeline: Timeline, column: Column) -> Column:
-    if column.encodings or (column.center, column.scale, column.clip) != (None, None, None):
-        cause = f"{write_name(column.name)} is a signal, so the network sees only its windows' features"
-        raise error(cause, spec.place(f"column {column.name}"), "remove its encodings and its scaling")
-    column = with_format(timeline.table, as_quantity(column))
-    values = timeline.numbers(column)
-    if np.isnan(values).all():
-        raise error(f"{write_name(column.name)} has no values", spec.place("window"), "`ignore` it")
-    fill = float(np.nanmedian(values[:: len(values) // 10_000 + 1])) if column.fill is None else column.fill
-    ends = float(np.nanmin(values)), float(np.nanmax(values))
-    return replace(column, fill=ends[0] if fill != fill else fill, range=ends)
 
 
 def _subject(timeline: Timeline, roles: Roles, findings: list[Finding]) -> Column | None:
@@ -259,7 +195,13 @@ def _subject(timeline: Timeline, roles: Roles, findings: list[Finding]) -> Colum
 
 
 def _blocks(
-    spec: SpecIR, timeline: Timeline, roles: Roles, group: Column | None, size: int, is_last: bool
+    spec: SpecIR,
+    timeline: Timeline,
+    roles: Roles,
+    group: Column | None,
+    size: int,
+    is_last: bool,
+    findings: list[Finding],
 ) -> np.ndarray:
     """Stretches of rows that no training window leaves, so that a split can part them."""
     table, cuts = timeline.table, timeline.is_first.copy()
@@ -270,16 +212,35 @@ def _blocks(
 
     if group:
         cuts |= changes(group)
-    if not is_last and (group or np.count_nonzero(cuts) >= _ENOUGH_GROUPS):
+    classes = [each for each in roles.outputs if may_be_classes(spec, table, each)]
+
+    def are_enough() -> bool:
+        """So that some can be held out while others still teach each class."""
+        count = np.count_nonzero(cuts)
+        if count >= _ENOUGH_GROUPS or count < _FEWEST_SUBJECTS or not classes:
+            return bool(count >= _FEWEST_SUBJECTS)
+        rows = np.flatnonzero(cuts.cumsum()[size - 1 :] == cuts.cumsum()[: 1 - size]) + size - 1
+        rows = rows[~cells_of(table, classes[0]).missing()[timeline.rows[rows]]]
+        pairs = np.unique(
+            group_numbers(table, classes[0])[timeline.rows[rows]] * _ENOUGH_GROUPS + cuts.cumsum()[rows]
+        )
+        return bool((np.unique(pairs // _ENOUGH_GROUPS, return_counts=True)[1] > 1).all())
+
+    if not is_last and (group or are_enough()):
         return cuts.cumsum()
-    for column in (each for each in roles.outputs if may_be_classes(spec, table, each)):
+    for column in classes:
         # A long run of one class stays whole, with the rows that its first windows reach back to.
         starts = np.flatnonzero(changes(column))
         starts = starts[np.diff(starts, append=len(cuts)) >= 3 * size]
         starts = starts[starts - timeline.starts[timeline.series[starts]] >= 2 * size]
         cuts[starts + 1 - size] = True
     starts = np.flatnonzero(cuts)
-    if is_last or len(starts) < _ENOUGH_GROUPS:
+    if is_last or not are_enough():
+        if not is_last:
+            text = (
+                "stretches of the same recordings stand on both sides of a split, so new ones may score worse"
+            )
+            findings.append(Finding("shared_groups", f"{text}; give each class several recordings"))
         wanted, random = _STRETCHES * (len(timeline.starts) if is_last else 1), np.random.default_rng(0)
         for start, length in zip(starts, np.diff(starts, append=len(cuts)), strict=True):
             count = length // max(len(cuts) // wanted, 3 * size)

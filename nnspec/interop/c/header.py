@@ -32,6 +32,7 @@ _PREFIX = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _STACK_BYTES = 1024  # a larger result is kept off the stack
 _CALL_BYTES = 150  # of stack, for the calls themselves
 _NEAR_FLASH = 60_000  # an AVR reads its constants through 16-bit addresses
+_AVR_WINDOW = 4500  # more flash, for sums of 64 bits
 _ROOMY_FLASH = 2**20
 _SHOWN_CELLS = 8
 
@@ -112,7 +113,8 @@ def _size_notes(renderer: Renderer, precision: str | None, window: WindowPart | 
         f"and {ram:,} of RAM ({renderer.result_bytes:,} are the result)"
     ]
     if isinstance(renderer, Fixed) and source.table_bytes <= _NEAR_FLASH:
-        notes.append(f"an 8-bit AVR's code is longer, so there it needs about {flash + 2 * code:,} of flash")
+        longer = flash + 2 * code + (_AVR_WINDOW if window else 0)
+        notes.append(f"an 8-bit AVR's code is longer, so there it needs about {longer:,} of flash")
     if precision and flash > _ROOMY_FLASH:
         notes.append("for a smaller model, train with a limit such as `budget 2000 weights`")
     return notes
