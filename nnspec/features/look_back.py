@@ -32,7 +32,7 @@ _RECENT, _STRETCHES, _SEASONS = 8, 6, 3
 _SOFT, _HARD = 6.0, 50.0  # limits on a feature and on a rival
 
 
-class Rows(NamedTuple):
+class Ahead(NamedTuple):
     """One for each pair of an origin and a later step."""
 
     features: dict[str, np.ndarray]
@@ -127,7 +127,7 @@ class LookBack:
         self._drift = _mean(np.diff(self._adjusted))
 
     @np.errstate(all="ignore")
-    def rows(self, origins: np.ndarray, ahead: np.ndarray) -> Rows:
+    def rows(self, origins: np.ndarray, ahead: np.ndarray) -> Ahead:
         season = self._forecast.seasons[0]
         phase, size = (ahead - 1) % season, self._size[origins]
         factor, term, slopes = (
@@ -156,7 +156,7 @@ class LookBack:
         features = {name: np.clip((each - plain) / size, -_HARD, _HARD) for name, each in rivals}
         features |= {name: _softened(each)[origins] for name, each in self._of_origins()}
         features |= {name: _softened(each) for name, each in self._of_steps(origins, ahead, plain)}
-        return Rows(features, plain, size, naive)
+        return Ahead(features, plain, size, naive)
 
     def _of_origins(self) -> Iterator[tuple[str, np.ndarray]]:
         forecast, size, count = self._forecast, self._size, self._count

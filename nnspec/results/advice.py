@@ -54,18 +54,13 @@ def advise(result: Result) -> list[str]:
     rest = len(faults) - _MOST_FAULTS
     if rest > 1:
         faults[_MOST_FAULTS:] = [f"{rest:,} more outputs have such faults"]
-    return [*causes, *faults, *_on_series(result)]
-
-
-def _on_series(result: Result) -> Iterator[str]:
-    """One row at a time, a network sees nothing of the rows before it."""
-    dataset, output = result.source, result.model.pipeline.outputs[0]
-    if any(each.kind == "runs" for each in dataset.findings):
+    if any(each.kind == "runs" for each in result.source.findings):
         held = result.scores.get("test") or result.scores.get("validate")
-        if held and (_share(held) or 0) > _GOOD_FIT:
-            yield "these rows look like a log, and one row says little; `window 50` lets it see the last 50"
-    elif output.categories is None and (statements := likely_forecast(dataset)):
-        yield f"these rows look like series; to predict their next steps from their past, add {statements}"
+        if held and (_share(held) or 0) > _GOOD_FIT:  # no other cure makes up for that
+            faults = ["these rows look like a log, and one says little; `window 50` lets it see the last 50"]
+    elif result.model.pipeline.outputs[0].categories is None and (lines := likely_forecast(result.source)):
+        faults.append(f"these rows look like series; to predict their next steps from the past, add {lines}")
+    return [*causes, *faults]
 
 
 def _error(scores: Scores | None) -> float | None:

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nnspec
@@ -99,3 +100,14 @@ def test_format_3_models_open_whole_and_predict_the_same():
     assert dated.flags([row]) == ["month filled"]
 
     assert late.predict([[-0.97], [-0.96]]).tolist() == ["no", "yes"]  # the logit of 0.276 is -0.964
+
+
+def test_the_features_of_a_past_keep_their_meanings(specs):
+    forecast, window = (
+        nnspec.load(FIXTURES / f"format3_{name}.nn").model() for name in ("forecast", "window")
+    )
+    found = forecast.predict(pd.read_csv(specs / "sales.csv")).sales[:3]
+    np.testing.assert_allclose(found, [1437.92, 1657.32, 1836.16], 1e-4)
+    np.testing.assert_allclose(
+        window.outputs(pd.read_csv(specs / "gestures.csv"))[20], [0.16476, 0.34337, 0.49186], atol=1e-4
+    )

@@ -142,6 +142,6 @@ def test_a_log_with_the_newest_row_first_is_turned_round():
 
 def test_a_far_sample_is_asked_about_by_its_own_column():
     rows = LOG.assign(x=LOG.x.where(LOG.index % 500 != 7, -9999))
-    with pytest.raises(SpecError, match='column x quantity missing "-9999"'):
+    with pytest.raises(SpecError, match='column x missing "-9999"'):
         nnspec.parse(SPEC).dataset(rows)
     assert nnspec.parse(f'{SPEC}; column x missing ""').dataset(rows).schema.past.columns[0].range[0] == -9999

@@ -207,7 +207,7 @@ def _continued(spec: SpecIR, history: History, schema: Schema, test: Table) -> T
     is_test = both.rows >= known.rows
     is_earlier = is_test[:-1] & ~is_test[1:] | (is_test[:-1] != is_test[1:]) & (np.diff(both.times) == 0)
     for place in np.flatnonzero(is_earlier & ~both.is_first[1:])[:1].tolist():
-        cause = f"the test file must go on after the training rows of {both.name_at(place)}, and this row does not"
+        cause = f"this test row does not come after the training rows of {both.name_at(place)}"
         raise both.fault(
             place + int(is_test[place + 1]), cause, "leave the past out of it, or write `test 20%`"
         )
@@ -241,7 +241,7 @@ def unseen_examples(history: History, findings: list[Finding]) -> Table:
             )
             findings.append(Finding("seen_before", text))
         else:
-            text = "only the latest of these rows are scored, from the short past before them; add the earlier rows"
+            text = "the latest of these rows are scored from the short past before them; add earlier rows"
             findings.append(Finding("past", text))
         is_held = _latest(history, history.is_known, None)
     origins, ahead = history.rolling_pairs(is_held)

@@ -43,7 +43,9 @@ def with_whole_cycle(order: tuple[Column, ...], place: Span | None) -> tuple[Col
     if cycle := next((each for each in cycles if each[0] <= low and high <= each[1]), None):
         return first, replace(second, range=cycle)
     if first.range[0] == first.range[1]:
-        cause = f"{write_name(first.name)} never changes, so the rows do not show where {write_name(second.name)} ends"
+        cause = (
+            f"{write_name(first.name)} never changes, so nothing shows where {write_name(second.name)} ends"
+        )
         raise error(cause, place, f"write `order by {write_name(second.name)}`, or give a column of dates")
     return order
 
@@ -159,7 +161,7 @@ def with_step(
     """The commonest time between rows."""
     is_dated = len(order) == 1 and bool(order[0].format.dates)
     years, parts = np.divmod(timeline.times, 100)
-    is_packed = len(order) == 1 and not is_dated and 1800 < years.min() and years.max() < 2200
+    is_packed = len(order) == 1 and not is_dated and years.min() > 1800 and years.max() < 2200
     is_packed = bool(is_packed and np.isin(parts, np.arange(1, _LONG_YEAR + 1)).all())
     if forecast.every:
         if bool(forecast.unit) != is_dated and not (is_packed and forecast.unit == "months"):
