@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from nnspec.ir.column_checks import unused_options
 from nnspec.ir.columns import Column, Columns, Decision, EncodingClause, Polynomial
 from nnspec.ir.network import Layer, Matrix, Network, Random, WeightsFile, Zeros
-from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES, Recipe, Training
+from nnspec.ir.recipe import METHODS, OPTION_METHODS, RATE_DECAYS, SCHEDULES, RateDecay, Recipe, Training
 from nnspec.ir.spec import (
     MEASURES,
     SETS,
@@ -62,6 +62,7 @@ counts = st.integers(1, 10**9)
 cells = numbers | names
 paths = st.sampled_from(["a.csv", "C:\\my data\\“b”.csv", 'a "b" #1.mat'])
 starts = st.builds(Random, st.none() | positive) | st.just(Zeros()) | st.builds(WeightsFile, paths)
+starts |= st.builds(Random, normal=st.sampled_from(["he", "glorot"]) | positive)
 
 
 def optional(strategy):
@@ -183,7 +184,14 @@ def sources(draw):
 def recipes(draw, layers):
     method = draw(optional(st.sampled_from([each for each in METHODS if each != "lm"])))
     values = {"rate": positive, "decay": positive, "momentum": below_one, "smoothing": below_one}
-    values |= {"schedule": st.sampled_from(SCHEDULES), "refit": st.just(True), "average": st.integers(1, 256)}
+    values |= {
+        "beta2": below_one.filter(bool),
+        "epsilon": st.floats(1e-20, 1),
+        "schedule": st.sampled_from(SCHEDULES)
+        | st.builds(RateDecay, st.sampled_from(RATE_DECAYS), st.floats(1e-9, 1)),
+        "refit": st.just(True),
+        "average": st.integers(1, 256),
+    }
     taken = [option for option, methods in OPTION_METHODS.items() if method in (None, *methods)]
     options = {option: draw(values.get(option, counts)) for option in taken if draw(st.booleans())}
     return Recipe(

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnspec.ir.model import Member, ModelIR
 from nnspec.ir.network import Network, unroll
-from nnspec.kernels.backprop import Objective
+from nnspec.kernels.backprop import Objective, penalised_sizes
 from nnspec.kernels.curve_sums import row_sums
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Blend
@@ -18,7 +18,12 @@ def objective(model: ModelIR, examples: Examples, penalised: bool = True) -> Obj
     network = member.network
     penalty = _penalty(network) if penalised else 0.0
     return Objective(
-        row_sums(network, examples), len(examples), network.shapes, penalty, frozen_biases=not network.biases
+        row_sums(network, examples),
+        len(examples),
+        network.shapes,
+        penalty,
+        frozen_biases=not network.biases,
+        is_l1=network.is_l1,
     )
 
 
@@ -35,11 +40,13 @@ def cost(model: ModelIR, examples: Examples, penalised: bool = True) -> float:
     passing = Member(last.with_thetas([np.eye(units, units + 1, 1)]))
     loss = cost(replace(model, members=(passing,)), replace(examples, inputs=z, rescale=None, expansion=None))
     penalties = (
-        member.share * _penalty(member.network) * float(np.square(theta[:, 1:], dtype=np.float64).sum())
+        member.share
+        * _penalty(member.network)
+        * float(penalised_sizes(theta[:, 1:].astype(float), last.is_l1).sum())
         for member in model.members
         for theta in member.weights
     )
-    return loss + (sum(penalties) / (2 * len(examples)) if penalised else 0.0)
+    return loss + (sum(penalties) / len(examples) if penalised else 0.0)
 
 
 def _penalty(network: Network) -> float:

@@ -21,6 +21,7 @@ Precision = Literal["float32", "float64"]
 @dataclass(frozen=True)
 class Random:
     bound: float | None = None  # uniform in [-bound, bound]; None suits the activation
+    normal: str | float | None = None  # in its place: "he", "glorot" or a standard deviation
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Network:
     precision: Precision | None = None
     biases: bool = True  # False: each Theta's first column is there, and stays 0
     law: Law | None = None  # gives h from the last layer, which is linear and ends with the parameters' units
+    is_l1: bool = False  # the penalty is on the weights' sizes, and not on their squares
 
     @property
     def is_curve(self) -> bool:
@@ -231,9 +233,12 @@ def _initial_theta(layer: Layer, shape: tuple[int, int], generator: np.random.Ge
     if isinstance(layer.weights, Zeros):
         return np.zeros(shape)
     assert isinstance(layer.weights, Random) and generator and layer.activation
-    bound = layer.weights.bound
+    bound, normal, units, fan_in = layer.weights.bound, layer.weights.normal, shape[0], shape[1] - 1
+    if isinstance(normal, str):
+        normal = math.sqrt(2 / (fan_in if normal == "he" else fan_in + units))
+    if normal:  # as in the course, the biases start at 0
+        return np.column_stack([np.zeros(units), generator.normal(0, normal, (units, fan_in))])
     if bound is None:
-        units, fan_in = shape[0], shape[1] - 1
         # Glorot's bound; He's for the rectifiers, which pass only half of their input on.
         bound = math.sqrt(6 / (fan_in + units if layer.activation.name in _CENTRED_ON_ZERO else fan_in))
     return generator.uniform(-bound, bound, shape)

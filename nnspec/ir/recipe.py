@@ -1,22 +1,25 @@
 """How to train: a `train` statement, and each method's defaults."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnspec.ir.network import Precision
 
 FULL_BATCH_METHODS = ("gd", "cg", "lbfgs", "lm")
-MINI_BATCH_METHODS = ("sgd", "adam")
+MINI_BATCH_METHODS = ("sgd", "adam", "rmsprop")
 METHODS = (*FULL_BATCH_METHODS, *MINI_BATCH_METHODS)
 SCHEDULES = ("constant", "linear", "cosine")
+RATE_DECAYS = ("inverse", "exponential")  # schedules that take a number
 
-_STEPPED = ("gd", "sgd", "adam")
+_STEPPED = ("gd", *MINI_BATCH_METHODS)
 # An option of `train` -> the methods that take it. Each is a field of Training, and is written in this order.
 OPTION_METHODS = {
     "rate": _STEPPED,
-    "momentum": _STEPPED,
+    "momentum": ("gd", "sgd", "adam"),
+    "beta2": ("adam", "rmsprop"),
+    "epsilon": ("adam", "rmsprop"),
     "batch": MINI_BATCH_METHODS,
     "epochs": METHODS,
     "schedule": _STEPPED,
@@ -29,6 +32,13 @@ OPTION_METHODS = {
 }
 
 
+class RateDecay(NamedTuple):
+    """A schedule that sets the rate anew in each epoch e, from 0: rate / (1 + k e), or rate x k^e."""
+
+    kind: str  # one of RATE_DECAYS
+    k: float
+
+
 @dataclass(frozen=True)
 class Training:
     """A `train` statement. None leaves an option to the method's default, or with no method to nnspec."""
@@ -38,19 +48,21 @@ class Training:
     momentum: float | None = None  # in [0, 1); Adam's beta1
     batch: int | None = None
     epochs: int | None = None
-    schedule: str | None = None
+    schedule: str | RateDecay | None = None
     decay: float | None = None  # each step shrinks non-bias weights by rate * decay
     smoothing: float | None = None  # in [0, 1): the share of a class label spread over all classes
     patience: int | None = None
     restarts: int | None = None  # this many runs; the best is kept
     average: int | None = None  # this many runs, each a member of the model
     refit: bool = False  # train again on the training and validation rows together
+    beta2: float | None = None  # how much of the mean square of the gradients each step keeps
+    epsilon: float | None = None
 
 
 @dataclass(frozen=True)
 class Recipe:
     train: Training | None = None
-    dropout: float | None = None  # in [0, 1)
+    dropout: float | tuple[float, ...] | None = None  # in [0, 1); or a share for each hidden layer
     frozen_biases: bool = False
     frozen_layers: tuple[int, ...] = ()  # 1 is Theta1
     seed: int = 0
@@ -58,12 +70,13 @@ class Recipe:
 
 
 STEPPED_METHODS = OPTION_METHODS["rate"]
-ADAM_BETA2 = 0.999
+ADAM_BETA2, EPSILON = 0.999, 1e-8
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "gd": {"rate": 0.1, "momentum": 0.0, "epochs": 1000},
     "sgd": {"rate": 0.05, "momentum": 0.0, "batch": 32, "epochs": 100},
     "adam": {"rate": 0.001, "momentum": 0.9, "batch": 32, "epochs": 100},
+    "rmsprop": {"rate": 0.001, "beta2": 0.9, "batch": 32, "epochs": 100},
     "cg": {"epochs": 1000},
     "lbfgs": {"epochs": 1000},
     "lm": {"epochs": 300},
@@ -84,5 +97,8 @@ def rates(training: Training, first: int, count: int, steps: int) -> np.ndarray:
     assert training.rate is not None
     if training.schedule in (None, "constant"):
         return np.full(count, float(training.rate))
+    if isinstance(decay := training.schedule, RateDecay):
+        epochs = np.arange(first, first + count) // max(steps // (training.epochs or steps), 1)
+        return training.rate * (1 / (1 + decay.k * epochs) if decay.kind == "inverse" else decay.k**epochs)
     done = np.arange(first, first + count) / steps
     return training.rate * (1 - done if training.schedule == "linear" else (1 + np.cos(np.pi * done)) / 2)

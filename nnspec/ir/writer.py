@@ -7,7 +7,7 @@ from decimal import Decimal
 from nnspec.ir.columns import Column, Columns, Decision, Forecast, Polynomial, Window
 from nnspec.ir.model import Errors, ModelIR
 from nnspec.ir.network import Matrix, Network, Random, Weights, WeightsFile, Zeros
-from nnspec.ir.recipe import OPTION_METHODS, Recipe, Training
+from nnspec.ir.recipe import OPTION_METHODS, RateDecay, Recipe, Training
 from nnspec.ir.spec import (
     SHARES,
     Comparison,
@@ -290,7 +290,7 @@ def _settings_statements(network: Network) -> Iterator[str]:
     if network.loss:
         yield loss_statement(network.loss)
     if network.penalty is not None:
-        yield regularize_statement(network.penalty)
+        yield regularize_statement(network.penalty, network.is_l1)
     if network.precision:
         yield f"precision {network.precision}"
 
@@ -323,6 +323,10 @@ def weights_statement(network: Network) -> str:
 
 def _write_weights(weights: Weights, network: Network) -> str:
     match weights:
+        case Random(normal=str(name)):
+            return name
+        case Random(normal=float(deviation)):
+            return f"normal {write_number(deviation)}"
         case Random(bound):
             return "random" if bound is None else f"random {write_number(bound)}"
         case Zeros():
@@ -340,13 +344,16 @@ def loss_statement(loss: Loss) -> str:
     return f"loss {loss.name}" + ("" if loss.setting is None else f" {write_number(loss.setting)}")
 
 
-def regularize_statement(penalty: float | str) -> str:
-    return f"regularize {penalty}" if isinstance(penalty, str) else f"regularize l2 {write_number(penalty)}"
+def regularize_statement(penalty: float | str, is_l1: bool = False) -> str:
+    if isinstance(penalty, str):
+        return f"regularize {penalty}"
+    return f"regularize {'l1' if is_l1 else 'l2'} {write_number(penalty)}"
 
 
 def recipe_statements(recipe: Recipe) -> Iterator[str]:
     if recipe.dropout is not None:
-        yield f"dropout {write_percent(recipe.dropout)}"
+        shares = recipe.dropout if isinstance(recipe.dropout, tuple) else (recipe.dropout,)
+        yield f"dropout {write_list(map(write_percent, shares))}"
     frozen = ["biases"] if recipe.frozen_biases else []
     frozen += [f"Theta{layer}" for layer in recipe.frozen_layers]
     if frozen:
@@ -365,6 +372,8 @@ def train_statement(training: Training) -> str:
         value = getattr(training, option)
         if value is True:
             words.append(option)
+        elif isinstance(value, RateDecay):
+            words += [option, value.kind, write_number(value.k)]
         elif value is not None and value is not False:
             words += [option, value if isinstance(value, str) else write_number(value)]
     return " ".join(words)

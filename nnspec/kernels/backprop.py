@@ -31,7 +31,7 @@ class Backprop:
         network: Network,
         examples: Examples,
         smoothing: float = 0.0,
-        dropout: float = 0.0,
+        dropout: float | Sequence[float] = 0.0,
         seed: int = 0,
         purpose: Purpose = "train",
     ) -> None:
@@ -139,9 +139,10 @@ class Objective:
         frozen_layers: Sequence[int] = (),
         frozen_biases: bool = False,
         fixed: np.ndarray | None = None,
+        is_l1: bool = False,
     ) -> None:
         """`fixed` marks further weights that stay as they are."""
-        self.source, self.rows, self.penalty = source, rows, penalty
+        self.source, self.rows, self.penalty, self.is_l1 = source, rows, penalty, is_l1
         self.layer_sizes = [units * columns for units, columns in shapes]
         self.penalised = np.ones(sum(self.layer_sizes))  # 0 on the biases
         for part in roll(self.penalised, shapes):
@@ -162,9 +163,16 @@ class Objective:
     def of_sums(self, theta: np.ndarray, loss: float, gradient: np.ndarray) -> tuple[float, np.ndarray]:
         """The same, from what the source has already given for this theta."""
         if self.penalty:
-            gradient = gradient + self.penalty * self.penalised * theta
+            gradient = gradient + self.penalty * self.penalised * (np.sign(theta) if self.is_l1 else theta)
         return (loss + self._penalty_sum(theta)) / self.rows, gradient * self._gradient_scale
 
     def _penalty_sum(self, theta: np.ndarray) -> float:
         # Summed by NumPy, because BLAS's dot product changes bits with its thread count.
-        return self.penalty / 2 * float((theta * theta * self.penalised).sum()) if self.penalty else 0.0
+        if not self.penalty:
+            return 0.0
+        return self.penalty * float((penalised_sizes(theta, self.is_l1) * self.penalised).sum())
+
+
+def penalised_sizes(weights: np.ndarray, is_l1: bool) -> np.ndarray:
+    """What lambda multiplies."""
+    return np.abs(weights) if is_l1 else weights * weights / 2

@@ -73,7 +73,7 @@ class Runner:
         examples: Examples,
         batch: int,
         smoothing: float,
-        dropout: float,
+        dropout: float | Sequence[float],
         seed: int,
         purpose: Purpose = "train",
         lazy: bool = False,
@@ -83,7 +83,8 @@ class Runner:
             network, examples.expansion, _has_many_zeros(examples.inputs), pivots
         )
         self.examples = examples = _checked(examples, layout, network.law)
-        if batch < 1 or not 0 <= dropout < 1 or network.loss is None:
+        shares = np.broadcast_to(dropout, len(network.layers) - 1).tolist()
+        if batch < 1 or not 0 <= np.min(dropout) <= np.max(dropout) < 1 or network.loss is None:
             raise ValueError("a job needs a loss, a batch of at least one row and a dropout below 1")
         self.arena = Arena()
         take = self.arena.take
@@ -108,8 +109,10 @@ class Runner:
         far = examples.inputs.nbytes > _NEAR_BYTES and (shuffled or layout.has_long_rows)
         self.weights = StoredWeights(layout)
         self.workspace = Workspace(
-            self.weights, purpose, working_rows, block, self.team_size, far_inputs=far, drops=dropout > 0
+            self.weights, purpose, working_rows, block, self.team_size, far_inputs=far, drops=any(shares)
         )
+        for layer, share in zip(self.workspace.layers, shares, strict=False):
+            layer.dropout = share
         self.row_losses = take(round_up(batch, layout.lanes) * layout.item)
         self.steps_done = (ctypes.c_int64 * 1).from_address(take(COUNTER_SPACING).address)
         self.job = LearningJob(
@@ -133,7 +136,6 @@ class Runner:
             panel_count=len(self._panels),
             slice_panels=ctypes.addressof(self._slice_panels),
             slice_panel_count=len(self._slice_panels),
-            dropout=dropout,
             steps_done=ctypes.addressof(self.steps_done),
             row_losses=self.row_losses.address,
             lay_out_targets=routine("moving.lay_out_targets", precision),

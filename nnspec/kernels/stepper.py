@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nnspec.ir.network import Network
+from nnspec.ir.network import Network, roll
+from nnspec.ir.recipe import EPSILON
 from nnspec.kernels.arena import address_of, divide_up
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import ForwardPass
@@ -16,19 +17,18 @@ from nnspec.kernels.routines import callable_routine, routine
 from nnspec.kernels.runner import Runner
 from nnspec.kernels.tables import Gain, Rule, UpdateTerms
 
-ADAM_EPSILON = 1e-8
 _GAIN = np.dtype(Gain)
 
 
 @dataclass(frozen=True)
 class Update:
-    method: str  # "sgd" or "adam"
+    method: str  # "sgd", "adam" or "rmsprop"
     batch: int  # with all the rows, they are not shuffled
     momentum: float = 0.0
     beta2: float = 0.999
     penalty: float = 0.0  # lambda
     decay: float = 0.0
-    dropout: float = 0.0
+    dropout: float | Sequence[float] = 0.0
     smoothing: float = 0.0
     frozen_layers: tuple[int, ...] = ()  # 1 is Theta1
     frozen_biases: bool = False
@@ -41,6 +41,7 @@ class Update:
     # For each feature: training counts its ramps below this one from -1 to 0, which centres them.
     pivots: Sequence[int] | None = None
     bounds: tuple[np.ndarray, np.ndarray] | None = None  # the least and the most for each unrolled weight
+    epsilon: float = EPSILON
 
 
 class Stepper:
@@ -50,6 +51,7 @@ class Stepper:
         self._update = update
         # A penalty gives every weight a gradient, and a window's power of a small momentum would underflow.
         lazy = not update.penalty and not 0 < update.momentum < 0.5 and 1 not in update.frozen_layers
+        lazy = lazy and update.beta2 >= 0.5 and update.epsilon <= EPSILON  # a lag only estimates epsilon
         lazy = lazy and not (network.law and len(network.layers) == 1)  # lazy rows know no bounds
         self._runner = runner = Runner(
             network,
@@ -63,7 +65,12 @@ class Stepper:
         )
         runner.weights.write(theta)
         job, layout = runner.job, runner.layout
-        self._terms = UpdateTerms(adam=update.method == "adam", shrinks=bool(update.penalty or update.decay))
+        self._terms = UpdateTerms(
+            adam=update.method != "sgd",
+            shrinks=bool(update.penalty or update.decay),
+            l1=bool(network.is_l1 and update.penalty),
+        )
+        self._shapes = network.shapes
         self._choose_routines()
         self._prepare_gains()
         self._means = runner.arena.take(layout.weight_bytes)
@@ -86,7 +93,7 @@ class Stepper:
         self.steps_per_epoch = divide_up(job.rows, job.batch)
         self.step_work = runner.step_work  # in bytes of weights times rows
         self.step = 0
-        self._weight_squares = 0.0
+        self._weight_squares = self._weight_sizes = 0.0
 
     def _choose_routines(self) -> None:
         job, layout = self._runner.job, self._runner.layout
@@ -182,13 +189,19 @@ class Stepper:
         job.losses = address_of(losses)
         job.weight_squares = address_of(weight_squares[1:])
         self._runner.steps_done[0] = 0
+        if self._terms.l1 and self.step % self.steps_per_epoch == 0:
+            self._weight_sizes = sum(
+                float(np.abs(each[:, 1:]).sum()) for each in roll(self.theta, self._shapes)
+            )
         try:
             self._runner.run(self.step, count)
         finally:
             self.step += self._runner.steps_done[0]
         places = steps % self.steps_per_epoch
         costs = losses / np.minimum(job.batch, job.rows - places * job.batch)
-        if job.penalty and count:
+        if self._terms.l1:  # it is as of the last epoch with which a call began
+            costs += job.penalty * self._weight_sizes
+        elif job.penalty and count:
             weight_squares[0] = self._weight_squares
             at_epoch_start = weight_squares[np.maximum(np.arange(1, count + 1) - places, 0)]
             self._weight_squares = at_epoch_start[-1]
@@ -207,7 +220,11 @@ class Stepper:
             # Its bias corrections and its factors 1 - beta are moved out of the loop over the weights.
             correction = np.sqrt(_bias_correction(update.beta2, times) / (1 - update.beta2))
             rate *= correction * (1 - update.momentum) / _bias_correction(update.momentum, times)
-            epsilon[:] = ADAM_EPSILON * correction
+            epsilon[:] = update.epsilon * correction
+            beta2[:] = update.beta2
+        elif update.method == "rmsprop":  # Adam with no momentum and no corrections
+            rate /= np.sqrt(1 - update.beta2)
+            epsilon[:] = update.epsilon / np.sqrt(1 - update.beta2)
             beta2[:] = update.beta2
         else:
             epsilon[:] = 0

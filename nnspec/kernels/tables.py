@@ -50,6 +50,7 @@ class LayerTable(ctypes.Structure):
     multiply_inputs: int  # the product whose A is this layer's inputs
     multiply_deltas: int  # and the one whose A is its deltas
     frozen: int
+    dropout: float  # the share of its units
 
 
 @_table
@@ -251,7 +252,6 @@ class LearningJob(ctypes.Structure):
     lows: int  # the least and the most that each weight may be, in the same shape
     highs: int
     penalty: float  # lambda / m
-    dropout: float
     frozen_biases: int
     plain_biases: int  # they move by the same rule as the weights
     gains: int  # one for each feature, or 0
@@ -301,3 +301,4 @@ class UpdateTerms(NamedTuple):
     gains: bool = False
     running_sums: bool = False
     bounded: bool = False
+    l1: bool = False  # the penalty is on the weights' sizes

@@ -15,12 +15,17 @@ _LONGEST = 5_000  # characters of a statement that are looked at
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?"
 _IS = r"(?:\s*+[:=]\s*+|\s++)"
 _THETA = r"(?is)(?:\$++|\\\[)?\s*+\\?(?:theta|θ|w|weights)(?:[\s_^{(]*+(\d{1,9})[)}]*+)?\s*+[:=]\s*+(.+)"
+_BIAS = r"(?is)b(?:[\s_^{(\[]*+(\d{1,9})[)}\]]*+)?\s*+[:=]\s*+(.+)"
 _SIZE = rf"(?i)(in|input|hidden|output|out)s?(?:[ _]?(?:layer|size|unit|node)s?)*{_IS}(\d+)(?:\s++(\w+))?"
 _LATEX = r"\\(?:begin|end)\{\w*\}(?:\{[clr]+\})?|\\left|\\right|\\[][]"
 OTHER_NAMES = {
     **dict.fromkeys(("alpha", "α", "lr", "learning_rate", "learning rate"), "rate"),
     **dict.fromkeys(("epoch", "iterations", "num_iters", "max_iter", "maxiter"), "epochs"),
-    "batch_size": "batch",
+    **dict.fromkeys(("batch_size", "mini_batch_size"), "batch"),
+    **dict.fromkeys(("beta", "beta1", "beta_1"), "momentum"),
+    "beta_2": "beta2",
+    "num_epochs": "epochs",
+    "decay_rate": "schedule inverse",
 }
 
 
@@ -73,12 +78,19 @@ def _stated(keyword: str, syntax: Syntax) -> tuple[list[Broken | Statement], str
 
 
 def _thetas(written: str, syntax: Syntax) -> _Meant | None:
-    """`Theta1 = [...]`."""
-    if not re.fullmatch(_THETA, written):
+    """`Theta1 = [...]`, or `W1 = [...]` with `b1 = [...]`."""
+    lines, biases = (
+        sorted(_matching(pattern, syntax), key=lambda pair: int(pair[1][1] or 0))
+        for pattern in (_THETA, _BIAS)
+    )
+    if not (re.fullmatch(_THETA, written) or (lines and re.fullmatch(_BIAS, written))):
         return None
-    lines = sorted(_matching(_THETA, syntax), key=lambda pair: int(pair[1][1] or 0))
     thetas = [_rows(match[2]) for _, match in lines]
     cause = "the Thetas go in one `weights` statement, with `|` between them"
+    if biases or re.match(r"W\d", lines[0][1][0]):  # a W has no column for the biases
+        cause = "each unit's b and then its row of W go in one `weights` statement"
+        thetas = _with_biases(thetas, [_rows(match[2]) for _, match in biases])
+        lines += biases
     if not all(thetas):
         return _Meant(cause, "weights [-30 20 20; 10 -20 -20] | [-10 20 20]", [], is_example=True)
     line = "weights " + " | ".join(map(_spelled, thetas))
@@ -86,6 +98,15 @@ def _thetas(written: str, syntax: Syntax) -> _Meant | None:
         sizes = [len(thetas[0][0]) - 1, *map(len, thetas)]
         line = f"layers {' -> '.join(map(str, sizes))}; {line}"
     return _Meant(cause, line, [each for each, _ in lines])
+
+
+def _with_biases(weights: list[list[list[str]]], biases: list[list[list[str]]]) -> list[list[list[str]]]:
+    """A b may be a row or a column. One empty Theta, unless each unit has its bias."""
+    flat = [[cell for row in each for cell in row] for each in biases]
+    if list(map(len, weights)) != list(map(len, flat)):
+        return [[]]
+    layers = zip(weights, flat, strict=True)
+    return [[[bias, *row] for row, bias in zip(rows, own, strict=True)] for rows, own in layers]
 
 
 def _matrix(written: str, syntax: Syntax) -> _Meant | None:
@@ -164,12 +185,16 @@ def _setting(written: str, syntax: Syntax) -> _Meant | None:
     if not setting:
         return None
     name, value = OTHER_NAMES.get(setting[1].lower(), setting[1].lower()), setting[2] or ""
-    if name in ("lambda", "λ", "l2") and value:
+    if name == "keep_prob" and re.fullmatch(r"0?\.\d+", value):
+        return _Meant(
+            "`dropout` takes the share that is dropped", f"dropout {100 - 100 * float(value):.6g}%", []
+        )
+    if name in ("lambda", "lambd", "λ", "l2") and value:
         return _Meant("the penalty is set by `regularize`", f"regularize l2 {value}", [])
     if name in ("optimizer", "optimiser", "method"):
         name, value = value.lower(), ""
     is_method = name in first_words("_method") and not value
-    if not (is_method or (name in STATEMENTS["train"].options and value)):
+    if not (is_method or (name.split()[0] in STATEMENTS["train"].options and value)):
         return None
     others, stated = _stated("train", syntax)
     words = ["train", name, stated] if is_method else ["train", stated, name, value]

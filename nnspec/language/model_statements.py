@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from nnspec.ir.model import Errors, Factor
 from nnspec.ir.network import Random, WeightsFile, Zeros
-from nnspec.ir.recipe import OPTION_METHODS, Training
+from nnspec.ir.recipe import OPTION_METHODS, RateDecay, Training
 from nnspec.ir.spec import (
     SHARES,
     Comparison,
@@ -62,6 +62,7 @@ from nnspec.support.wording import plural
 
 # Of the options of `train`. The others that take a number count something.
 _RANGES = {"rate": POSITIVE, "momentum": BELOW_ONE, "decay": NOT_NEGATIVE, "smoothing": BELOW_ONE}
+_RANGES |= {"beta2": PART, "epsilon": Range(lambda value: 1e-30 <= value <= 1e6, "from 1e-30 to 1e6")}
 _LOSS_SETTINGS = {
     "huber": (POSITIVE, "the threshold"),
     "tweedie": (
@@ -107,6 +108,10 @@ def _start(draft: Draft, first: Token, *others: Token) -> Random | Zeros | Weigh
         return Random(number_in(POSITIVE, others[0], "the bound"))
     if first.word == "random" and not others:
         return Random()
+    if first.word == "normal" and [each.type for each in others] == ["NUMBER"]:
+        return Random(normal=float(number_in(POSITIVE, others[0], "the standard deviation")))
+    if first.word in ("he", "glorot") and not others:
+        return Random(normal=first.word)
     if first.word == "zeros" and not others:
         return Zeros()
     if first.type == "TEXT" and not others:
@@ -216,9 +221,11 @@ def train(draft: Draft, *parts: Node | Token) -> None:
     draft.recipe["train"] = Training(method, **options)  # type: ignore[arg-type]
 
 
-def _option(name: str, value: Token | None = None) -> float | str:
+def _option(name: str, value: Token | None = None, k: Token | None = None) -> float | str | RateDecay:
     if value is None:
         return True
+    if k:
+        return RateDecay(value.word, number_in(NOT_NEGATIVE if value.word == "inverse" else SHARE, k, value))
     if value.word:
         return value.word
     if name in _RANGES:
@@ -242,10 +249,12 @@ def loss(draft: Draft, name: Token, *parts: Any) -> None:
 
 def regularize(draft: Draft, *words: Token) -> None:
     draft.network["penalty"] = words[-1].word or number_in(NOT_NEGATIVE, words[-1], "lambda")
+    draft.network["is_l1"] = words[0].word == "l1"
 
 
-def dropout(draft: Draft, share: Token) -> None:
-    draft.recipe["dropout"] = number_in(BELOW_ONE, share, "`dropout`")
+def dropout(draft: Draft, *tokens: Token) -> None:
+    shares = tuple(number_in(BELOW_ONE, each, "`dropout`") for each in tokens)
+    draft.recipe["dropout"] = shares if len(shares) > 1 else shares[0]
 
 
 def freeze(draft: Draft, *tokens: Token) -> None:

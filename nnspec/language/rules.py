@@ -38,7 +38,14 @@ def _method_suits_cost(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     if recipe.dropout and method in ("cg", "lbfgs", "lm"):
         cause = f"`{method}` needs the same cost at every step, and dropout changes it"
         yield Fault(cause, draft.token("dropout"), "train with `adam`, `sgd` or `gd`, or use `regularize`")
-    if recipe.dropout and len(network.layers) == 1:
+    if network.is_l1 and method == "lm":
+        yield Fault("`lm` needs a smooth cost", draft.token("regularize"), "use `l2`, or train with `adam`")
+    if isinstance(recipe.dropout, tuple) and len(recipe.dropout) != (
+        count := max(len(network.layers) - 1, 0)
+    ):
+        cause = f"there are {len(recipe.dropout)} shares, but `layers` has {plural(count, 'hidden layer')}"
+        yield Fault(cause, draft.token("dropout"), "give one for each, or one for them all")
+    elif recipe.dropout and len(network.layers) == 1:
         fix = "add a hidden layer, or use `regularize`"
         yield Fault("dropout acts on hidden layers, and there are none", draft.token("dropout"), fix)
 

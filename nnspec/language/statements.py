@@ -69,6 +69,8 @@ _DECIDE = {
 _TRAIN = {
     "rate": Usage("rate 0.01", "The learning rate."),
     "momentum": Usage("momentum 0.9", "The momentum; beta1 for `adam`."),
+    "beta2": Usage("beta2 0.999", "How much of the gradients' mean square each step keeps."),
+    "epsilon": Usage("epsilon 1e-8", "What is added to the root of that mean square."),
     "batch": Usage("batch 128", "Rows per step."),
     "epochs": Usage("epochs 100", "The most passes over the rows."),
     "schedule": Usage("schedule cosine", "How the rate changes over the epochs."),
@@ -95,7 +97,12 @@ STATEMENTS = {
         model.weights,
         "weights AND, [10 -20 -20] | OR",
         "The weights, with `|` between layers and `,` between units. A unit's bias comes first.",
-        {"random": Usage("weights random 0.12", "Random weights, within this bound if there is one.")},
+        {
+            "random": Usage("weights random 0.12", "Random weights, within this bound if there is one."),
+            "he": Usage("weights he", "Normal, with the variance 2 / inputs. It suits `relu`."),
+            "glorot": Usage("weights glorot", "Normal, with the variance 2 / (inputs + units)."),
+            "normal": Usage("weights normal 0.01", "Normal, with this standard deviation."),
+        },
     ),
     "bias": Form(model.bias, "bias none", "No unit has a bias, and `weights` leaves that column out."),
     "gate": Form(model.gate, "gate MAJ = [-30 20 20 20]", "Names a unit's weights.", repeatable=True),
@@ -213,7 +220,9 @@ STATEMENTS = {
             "quantile": Usage("loss quantile 90%", "Predicts the value that this share of rows is under."),
         },
     ),
-    "regularize": Form(model.regularize, "regularize l2 1", "The penalty lambda on the weights, or `auto`."),
+    "regularize": Form(
+        model.regularize, "regularize l2 1", "The penalty on the weights: `l2`, `l1` or `auto`."
+    ),
     "dropout": Form(model.dropout, "dropout 20%", "Drops this share of the hidden units in training."),
     "freeze": Form(model.freeze, "freeze biases, Theta1", "Weights that do not learn.", repeatable=True),
     "seed": Form(model.seed, "seed 7", "Seeds every random choice. The default is 0."),

@@ -6,9 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from nnspec.support.diagnostics import Diagnostic, Edit, Span, SpecError, nearest
 
+_MOST_LISTED = 10  # of the words that may stand somewhere
 MOST_FAULTS = 20
 COMMENT = re.compile(r"[#＃][^\r\n]*")
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(ord("!"), ord("~")) if not chr(code).isalpha()}
@@ -73,7 +75,11 @@ def unknown(cause: str, token: Token, candidates: Iterable[str]) -> Fault:
     candidates = list(candidates)
     near = nearest(unicodedata.normalize("NFKC", token.plain), candidates)
     if candidates and not near:
-        return Fault(cause, token, f"use {one_of(candidates[:40])}")
+        if len(candidates) <= _MOST_LISTED:
+            return Fault(cause, token, f"use {one_of(candidates)}")
+        word = token.plain.casefold()[:200]
+        ranked = sorted(candidates, key=lambda each: -SequenceMatcher(None, word, each.casefold()).ratio())
+        return Fault(cause, token, f"the nearest are {', '.join(map(shown, ranked[:3]))}")
     return Fault(cause, token, meant=near)
 
 

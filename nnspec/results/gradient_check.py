@@ -14,7 +14,7 @@ from nnspec.features.encoder import Encoder
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Layer, Network, roll, unroll
 from nnspec.ir.recipe import Recipe
-from nnspec.kernels.backprop import Backprop, Objective
+from nnspec.kernels.backprop import Backprop, Objective, penalised_sizes
 from nnspec.kernels.examples import Examples
 from nnspec.kernels.forward import Forward, layer_values
 from nnspec.kernels.threads import parallel_map
@@ -128,7 +128,7 @@ def check_network(
     smoothing = (recipe.train.smoothing or 0.0) if recipe.train else 0.0
     backprop = Backprop(network, examples, smoothing, recipe.dropout or 0.0, recipe.seed)
     penalty = 0.0 if network.penalty == "auto" else network.penalty or 0.0
-    objective = Objective(backprop, len(examples), network.shapes, penalty)
+    objective = Objective(backprop, len(examples), network.shapes, penalty, is_l1=network.is_l1)
     if not network.biases:
         indices = indices[objective.penalised[indices] > 0]
     if bounds := bounds_of(network, None):
@@ -228,7 +228,7 @@ def _one_at_a_time(cost: Callable[[np.ndarray], float], theta: np.ndarray) -> Di
 def _by_whole_passes(network: Network, objective: Objective, theta: np.ndarray) -> Differences:
     """Only the kernel knows a dropout mask or a law, so each nudge runs it whole. The costs tell kinks."""
     has_bent_law = network.law and any(map(kinks, network.law.formulas))
-    if not (has_bent_law or _loss_kinks(network) or any(_activation_kinks(network))):
+    if not (has_bent_law or network.is_l1 or _loss_kinks(network) or any(_activation_kinks(network))):
         return _one_at_a_time(objective.cost, theta)
 
     def differences(indices: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
@@ -282,8 +282,10 @@ def _stacked(
             for stack, result in zip(stacks, results, strict=True):
                 changes[places[stack]], kinked[places[stack]] = result
         weights = theta[indices]
-        squares = ((weights + epsilon) ** 2 - (weights - epsilon) ** 2) * objective.penalised[indices]
-        return (changes + objective.penalty / 2 * squares) / (2 * epsilon * objective.rows), kinked
+        up, down = (penalised_sizes(weights + each, objective.is_l1) for each in (epsilon, -epsilon))
+        penalised = objective.penalty * objective.penalised[indices]
+        kinked |= objective.is_l1 & (penalised > 0) & (np.abs(weights) < epsilon)
+        return (changes + penalised * (up - down)) / (2 * epsilon * objective.rows), kinked
 
     return differences
 

@@ -7,7 +7,7 @@ import lark
 import pytest
 from spec_fuzzer import EVERY_STATEMENT, LAID_OUT, MODEL, ROOT, stock_accepts, stock_parser
 
-from nnspec.ir.recipe import METHODS, OPTION_METHODS, SCHEDULES
+from nnspec.ir.recipe import METHODS, OPTION_METHODS, RATE_DECAYS, SCHEDULES
 from nnspec.ir.spec import MEASURES, SETS, SHAPES
 from nnspec.language.grammar import first_words, tables
 from nnspec.language.statements import STATEMENTS
@@ -105,7 +105,7 @@ def test_the_later_stages_know_the_grammars_words():
     known = {
         "_method": METHODS,
         "train_option": OPTION_METHODS,
-        "_schedule": SCHEDULES,
+        "_schedule": (*SCHEDULES, *RATE_DECAYS),
         "_loss": LOSSES,
         "_measure": MEASURES,
         "_set": SETS,

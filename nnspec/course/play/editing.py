@@ -28,7 +28,7 @@ _ABOUT_ROWS = (
     "decide",
     "expect",
 )
-_RATES = {"gd": 1.0, "sgd": 0.1, "adam": 0.03}  # at which a small network visibly learns
+_RATES = {"gd": 1.0, "sgd": 0.1, "adam": 0.03, "rmsprop": 0.01}  # at which a small network visibly learns
 DEFAULT_TRAINING = Training("adam", rate=0.01)
 _SHAPE_ROWS = 400
 

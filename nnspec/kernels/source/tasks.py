@@ -154,7 +154,7 @@ def _pass_block(
     call(job.lay_out_targets, job, net, first, rows, job.target_lines)
     for index in range(net.depth):
         layer = layer_at(net.layers, index)
-        dropping = job.dropout, mix(job.seed, step * net.depth + index), first * layer.stride // net.item
+        dropping = layer.dropout, mix(job.seed, step * net.depth + index), first * layer.stride // net.item
         a = forward(net, layer, a, rows, at, dropping)
     groups = (rows + net.lanes - 1) // net.lanes
     lines = net.lines, net.line_stride

@@ -165,7 +165,7 @@ def collect(host: Host, precision: str) -> Callable[..., float]:
 
 
 def _mover(host: Host, vectors: Vectors, terms: UpdateTerms) -> Callable[..., Any]:
-    adam, shrinks, has_gains, has_sums, is_bounded = terms
+    adam, shrinks, has_gains, has_sums, is_bounded, is_l1 = terms
     load, store, splat, size = vectors.load, vectors.store, vectors.splat, vectors.size
     total = vectors.total
     add_slices = _slice_adder(vectors)
@@ -188,7 +188,9 @@ def _mover(host: Host, vectors: Vectors, terms: UpdateTerms) -> Callable[..., An
                 store(gradients + at, weight)  # for the next row, which needs this sum as it was
                 if at >= earlier:
                     weight -= load(gradients + at - earlier)
-            if shrinks:
+            if is_l1:  # by the weight's sign
+                gradient += splat(penalty) * clip(splat(1e30) * weight, splat(-1), splat(1))
+            elif shrinks:
                 gradient += splat(penalty) * weight
             if has_gains:
                 by_gain += gradient * weight

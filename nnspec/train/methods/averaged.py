@@ -59,7 +59,7 @@ class AveragedAdam:
         theta, gains, pivots = _start(job, self._settings, self._random)
         update = replace(
             update,
-            beta2=_BETA2,
+            beta2=job.training.beta2 or _BETA2,
             gains=gains * self._settings.first_rate,
             gain_rate=self._settings.gain_rate,
             pivots=pivots,

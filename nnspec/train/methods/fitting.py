@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.ir.model import Member
 from nnspec.ir.network import Network, initial_thetas, seed_of_run, unroll
-from nnspec.ir.recipe import ADAM_BETA2, STEPPED_METHODS, rates
+from nnspec.ir.recipe import ADAM_BETA2, EPSILON, STEPPED_METHODS, rates
 from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.curve_sums import row_sums
 from nnspec.kernels.examples import Examples
@@ -65,12 +65,14 @@ def _fit(job: Job, report: Report | None) -> Fit:
 
 
 def _fit_in_steps(job: Job, seed: int, report: Report | None) -> Fit:
-    """gd, sgd and adam. The kernels take many steps in one call of `Stepper.advance`."""
+    """gd, sgd, adam and rmsprop. The kernels take many steps in one call of `Stepper.advance`."""
     network, training, rows = job.network, job.training, len(job.examples)
     theta, update = _start(job, seed), update_of(job, seed)
     stepper, stopper = Stepper(network, job.examples, theta, update), _stopper_of(job)
     per_epoch = stepper.steps_per_epoch
     per_call = max(1, _WORK_PER_CALL // (stepper.step_work + _WORK_PER_ROW * update.batch + _WORK_PER_STEP))
+    if network.is_l1:  # whose share of the cost is found between calls
+        per_call = min(per_call, per_epoch)
     last_batch = rows - (per_epoch - 1) * update.batch
 
     def advance(steps: int) -> np.ndarray:
@@ -187,7 +189,14 @@ def objective_of(job: Job, network: Network) -> Objective:
         )
     fixed = job.bounds.low == job.bounds.high if job.bounds else None
     return Objective(
-        source, rows, network.shapes, penalty, job.recipe.frozen_layers, _keeps_biases(job), fixed
+        source,
+        rows,
+        network.shapes,
+        penalty,
+        job.recipe.frozen_layers,
+        _keeps_biases(job),
+        fixed,
+        network.is_l1,
     )
 
 
@@ -218,10 +227,11 @@ def epochs_of(job: Job, theta: np.ndarray) -> tuple[Objective, Epochs]:
 def update_of(job: Job, seed: int) -> Update:
     training, recipe, rows = job.training, job.recipe, len(job.examples)
     return Update(
-        method="adam" if training.method == "adam" else "sgd",
+        method="sgd" if training.method == "gd" else str(training.method),
         batch=min(training.batch or rows, rows),
         momentum=training.momentum or 0.0,
-        beta2=ADAM_BETA2,
+        beta2=training.beta2 or ADAM_BETA2,
+        epsilon=training.epsilon or EPSILON,
         penalty=_penalty(job.network),
         decay=training.decay or 0.0,
         dropout=recipe.dropout or 0.0,

@@ -64,7 +64,7 @@ def candidate_of(
     training: Training,
     hidden: tuple[Layer, ...] = (),
     penalty: float | Literal["auto"] | None = None,
-    dropout: float | None = None,
+    dropout: float | tuple[float, ...] | None = None,
     **others: Any,
 ) -> Candidate:
     """These settings, but for those that the spec states. A method ignores an option that it lacks."""

@@ -132,7 +132,7 @@ def curves(validation: Validation, has_noise: bool = True) -> Iterator[Candidate
     """Levenberg-Marquardt fits a smooth function to many digits. The second is the larger."""
     given = validation.given
     assert given.network.loss
-    if given.dataset.spec.recipe.dropout or not given.network.loss.rules.is_smooth:
+    if given.dataset.spec.recipe.dropout or given.network.is_l1 or not given.network.loss.rules.is_smooth:
         return
     restarts = 3 if given.has_trends else None  # against the bounds, one run in several sticks
     targets = given.rows * given.network.sizes[-1]

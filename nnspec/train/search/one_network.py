@@ -342,6 +342,8 @@ def _allows(given: Split, method: str) -> bool:
     spec = given.dataset.spec
     if spec.recipe.dropout and method not in MINI_BATCH_METHODS:
         return False
+    if spec.network.is_l1 and method == "lm":
+        return False
     return all(method in OPTION_METHODS[name] for name in stated_options(spec))
 
 
