@@ -38,20 +38,27 @@ def run(
             "--time-limit", min=0.001, max=1e6, metavar="SECONDS", help="For each spec that a key marks."
         ),
     ] = 60,
+    csv: Annotated[
+        Path | None, typer.Option("--csv", metavar="FILE", help="Also write the key's marks to FILE.")
+    ] = None,
     as_json: Json = False,
     scheduler: Scheduler = None,
     threads: Threads = None,
 ) -> None:
-    """Do what each spec says: train if it has `train`, score it, and check each `expect`. Writes nothing.
+    """Do what each spec says: train if it has `train`, score it, and check each `expect`. Saves no model.
 
     \b
     Examples:
       nnspec run xnor.nn
       nnspec run penguins.nn --json
-      nnspec run class/*.nn --expect key.nn
+      nnspec run class/*.nn --expect key.nn --csv marks.csv
     """
+    if csv and not expect:
+        raise error("--csv writes the marks that a key gives", fix="add --expect KEY")
+    if csv and as_json:
+        raise error("--csv and --json are two forms of the same marks", fix="leave out one of them")
     if expect:
-        _mark(specs, expect, as_json, time_limit, scheduler)
+        _mark(specs, expect, as_json, csv, time_limit, scheduler)
 
     def result_of(path: Path) -> Result:
         spec = language.load(path)
@@ -64,18 +71,27 @@ def run(
 
 
 def _mark(
-    specs: Sequence[Path], key_path: Path, as_json: bool, seconds: float, scheduler: str | None
+    specs: Sequence[Path],
+    key_path: Path,
+    as_json: bool,
+    csv: Path | None,
+    seconds: float,
+    scheduler: str | None,
 ) -> NoReturn:
     # A plain `run` starts faster without these.
     from nnspec.course.marking.key import Key
-    from nnspec.course.marking.marker import Marked, Marker, class_sections
+    from nnspec.course.marking.mark_sheet import class_sections, refuse_unless_marks, save_marks
+    from nnspec.course.marking.marker import Marked, Marker
 
     key, paths = Key(language.load(key_path)), expand(specs)
     if scheduler and key.dataset:
         raise error("a key's rows are checked on this machine", fix="leave out --scheduler")
     # A wildcard may have matched the key. Given alone, it is checked against itself.
     paths = [path for path in paths if os.path.realpath(path) != os.path.realpath(key_path)] or paths
-    is_class = len(paths) > 1 and not as_json
+    if csv:
+        check_other_output(csv, [*files_read(key.spec, key_path), *paths])
+        refuse_unless_marks(csv)
+    is_class = csv is not None or (len(paths) > 1 and not as_json)
     remote = partial(run_spec, scheduler=scheduler) if scheduler else None
     with closing(Marker(key_path, seconds, not (is_class or as_json), remote)) as marker:
 
@@ -96,6 +112,9 @@ def _mark(
                 worst = max(worst, FAILED)
             answers.append((path, marked))
     show(class_sections(key, answers))
+    if csv:
+        save_marks(csv, key, answers)
+        show([strong_line(f"Wrote {csv}")])
     raise typer.Exit(worst)
 
 

@@ -1,3 +1,4 @@
+import csv
 import os
 
 import numpy as np
@@ -207,3 +208,59 @@ def test_an_answer_that_hangs_or_is_huge_costs_only_its_own_mark(nnspec, write, 
     rows = [line.split()[:3] for line in ran.out.splitlines() if ".nn" in line]
     assert rows == [[name, "-", "0/1"] for name in names[:3]] + [["d.nn", "pass", "1/1"]]
     assert ran.out.count("did not finish in 2 seconds") == 2
+
+
+NEVER = "layers 2 -> 2 -> 1; weights AND,NOR | AND"  # h is under 0.0001 on every row
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "expect truth x1 XNOR x2",
+        "expect 0 0 -> 1; expect 0 1 -> 0",
+        "data truth x1 XNOR x2; expect train accuracy = 100%",
+    ],
+)
+def test_moving_the_threshold_earns_nothing(marks, key):
+    cheats = ("decide 1 above 0.00000001", "decide 0 above 0.99999", "column y quantity scale 20000")
+    passes, found = marks(key, f"{XNOR}; decide 1 above 0.5", *(f"{NEVER}; {each}" for each in cheats))
+    assert passes == [key.count("expect"), 0, 0, 0] and "`decide`" in found[1]["broken_rule"]
+
+
+def test_a_threshold_may_be_the_keys_or_be_chosen_for_its_rows(marks, files):
+    low = "decide 1 above 0.00000001"
+    assert marks(f"{low}; expect truth x1 XNOR x2", f"{NEVER}; {low}")[0] == [1]
+    assert marks('data "train.csv"; expect train recall >= 90%', f'{LEARNER}; decide "yes" above 0.2')[0] == [
+        1
+    ]
+
+
+def test_a_start_is_not_forbidden_as_weights(marks, files):
+    answers = (f"{LEARNER}; weights {each}" for each in ("random", "random 0.1", "zeros", "[0 1 1]"))
+    assert marks('data "train.csv"; expect train accuracy > 90%; forbid weights', *answers)[0] == [1, 1, 1, 0]
+
+
+def test_the_count_and_the_csv_agree_with_the_table(nnspec, write, folder):
+    answers = {"=1+1.nn": XNOR, "a,b.nn": f"{XNOR}; expect 0 0 -> 0", "c.nn": XOR, "d.nn": "layrs"}
+    key = write("key.nn", "expect layers 2 -> 2 -> 1; expect truth x1 XNOR x2")
+    for _ in range(2):  # the second replaces the first
+        ran = nnspec("run", *map(write, answers, answers.values()), "--expect", key, "--csv", "marks.csv")
+        assert ran.out.count("2/2") == 2 and "2 of 4 pass" in ran.out and "Wrote marks.csv" in ran.out
+    header, *rows = csv.reader((folder / "marks.csv").read_text().splitlines())
+    assert header[:2] == ["spec", "expect layers 2 -> 2 -> 1"] and "its own" in rows[1][-1]
+    assert [" ".join(row[:-1]) for row in rows] == [
+        "'=1+1.nn 1 1 2 2 1",
+        "a,b.nn 1 1 2 2 1",
+        "c.nn 1 0 1 2 0",
+        "d.nn 0 0 0 2 0",
+    ]
+
+
+@pytest.mark.parametrize("name", ["key.nn", "a.nn", "train.csv", "held.csv"])
+def test_marks_overwrite_no_input(nnspec, write, files, folder, name):
+    key = write("key.nn", 'test "held.csv"; expect test accuracy > 50%')
+    answer = write("a.nn", f'data "train.csv"; {LEARNER}')
+    before = (folder / name).read_bytes()
+    ran = nnspec("run", answer, "--expect", key, "--csv", name)
+    assert ran.status == 2 and "not overwritten" in ran.err and (folder / name).read_bytes() == before
+    assert "--expect" in nnspec("run", answer, "--csv", "marks.csv").err

@@ -16,7 +16,7 @@ from nnspec.course.marking.key_rows import KeyRows, input_sources, inputs_for
 from nnspec.dataset import Dataset, load_rows, prepare
 from nnspec.dataset.dataset import may_have_been_seen
 from nnspec.ir.columns import Column, Schema
-from nnspec.ir.network import Layer
+from nnspec.ir.network import Layer, Matrix, WeightsFile
 from nnspec.ir.spec import (
     CLASS_MEASURES,
     SETS,
@@ -34,7 +34,7 @@ from nnspec.ir.spec import (
     SpecIR,
 )
 from nnspec.ir.spelling import write_name
-from nnspec.maths.activations import ACTIVATIONS, LINEAR, SOFTMAX
+from nnspec.maths.activations import ACTIVATIONS, LINEAR, SIGMOID, SOFTMAX
 from nnspec.results.expectations import cost_verdict, verdicts
 from nnspec.results.result import Result
 from nnspec.results.verdict import Verdict
@@ -78,9 +78,12 @@ class Key:
             return None
         return getattr(dataset, rows) if rows else dataset.train or dataset.test
 
-    def refuse_forbidden(self, keywords: Collection[str]) -> None:
+    def refuse_forbidden(self, answer: SpecIR, keywords: Collection[str]) -> None:
         """`keywords` are those of the answer's statements."""
+        gives_weights = any(isinstance(each, Matrix | WeightsFile) for each in answer.network.starts)
         for used in keywords:
+            if used == "weights" and not gives_weights:  # a start such as `random` does none of the work
+                continue
             for word in (used, *_IMPLIED.get(used, ())):
                 if word in self.spec.forbidden:
                     how = f"uses `{word}`" if word == used else f"uses `{used}` in place of `{word}`"
@@ -206,6 +209,7 @@ class Key:
         own = result.verdicts[: len(result.dataset.spec.expectations)]
         if self.dataset is None or any(isinstance(each, ExpectTruth) for each in self.expectations):
             _refuse_swapped_inputs(result)
+        self._refuse_moved_threshold(result)
         sets: dict[int, KeyRows] = {}
         scores = dict(result.scores)
 
@@ -236,6 +240,25 @@ class Key:
                 found.append(Verdict(each, False, fault.diagnostics[0].cause))
         ordered = {name: scores[name] for name in SETS if name in scores}
         return replace(result, scores=ordered, verdicts=(*own, *found))
+
+    def _refuse_moved_threshold(self, result: Result) -> None:
+        """Cut low enough, an h that is always near 0 would pass for any gate.
+
+        Only where the key scores a sample of rows is the threshold a part of the answer.
+        """
+        has_truth = any(isinstance(each, ExpectTruth) for each in self.expectations)
+        if self.dataset and not has_truth and not isinstance(self.spec.sources.data, Rows):
+            return
+        for decision in result.dataset.spec.columns.decisions:
+            if decision.above != 0.5 and decision not in self.spec.columns.decisions:
+                raise RuleBroken("it moves the threshold with `decide`, which is for the key to set")
+        cells = [cell for each in self.expectations if isinstance(each, ExpectRow) for cell in each.outputs]
+        wants_bits = has_truth or {getattr(cell, "value", cell) for cell in cells} == {0, 1}
+        network = result.model.members[0].network
+        if wants_bits and network.activations[-1] == SIGMOID:
+            halves = np.full((1, network.outputs), 0.5)
+            if not np.allclose(result.predictor.encoder.values(halves), halves):
+                raise RuleBroken("it moves the threshold by rescaling its output")
 
     def _require_activations(self, expectation: ExpectLayers, result: Result) -> None:
         """An answer may give its own formula the name that the key asks for."""

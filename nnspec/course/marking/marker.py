@@ -1,4 +1,4 @@
-"""A class's specs + a key -> the marks of each, and their table. They run in a process that can be ended."""
+"""A class's specs + a key -> the marks of each. They run in a process that can be ended."""
 
 import multiprocessing
 import os
@@ -16,7 +16,7 @@ from nnspec import language
 from nnspec.course.marking.key import Key, RuleBroken
 from nnspec.ir.spec import Expectation, ExpectGradients, SpecIR
 from nnspec.ir.writer import expect_statement
-from nnspec.report.document import Block, Code, Lines, Section, Text, TextTable, clipped, mark, strong_line
+from nnspec.report.document import Block, Lines, Section, mark
 from nnspec.report.sections import result_sections, verdict_lines
 from nnspec.results import driver
 from nnspec.results.result import Result
@@ -28,16 +28,20 @@ Remote = Callable[[SpecIR, Sequence[Expectation]], Result]
 
 # Forking spares each marking the imports, but is safe on Linux alone.
 _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-_LONGEST_REMARK = 200
 
 
 @dataclass(frozen=True)
 class Marked:
-    ok: bool
+    ok: bool  # its own expectations hold too
     passes: Sequence[bool]  # for each of the key's lines; none if the answer could not be run
     remark: str  # on the first failure
     sections: Sequence[Block] = ()
     found: dict[str, Any] = field(default_factory=dict)  # for JSON
+
+    @property
+    def has_full_marks(self) -> bool:
+        """Its own `expect` lines are no marks. A key that only forbids has none to go by."""
+        return all(self.passes) if self.passes else self.ok
 
 
 class Marker:
@@ -80,25 +84,6 @@ class Marker:
             process.kill()
             process.join()
             pipe.close()
-
-
-def class_sections(key: Key, answers: Sequence[tuple[Path, Marked]]) -> list[Block]:
-    """The key, a row of marks for each answer, and how many pass."""
-    count = len(key.expectations)
-    statements = [f"{number}  {expect_statement(each)}" for number, each in enumerate(key.expectations, 1)]
-    if key.spec.forbidden:
-        statements.append(f"forbid {', '.join(key.spec.forbidden)}")
-    rows: list[list[Text]] = [["spec", *map(str, range(1, count + 1)), "mark"]]
-    for path, marked in answers:
-        marks = map(mark, marked.passes) if marked.passes else ["-"] * count
-        rows.append(
-            [str(path), *marks, f"{sum(marked.passes)}/{count}", clipped(marked.remark, _LONGEST_REMARK)]
-        )
-    return [
-        Section("Key", [Code(statements)]),
-        Section("Marks", [TextTable(rows, left=[0, count + 2])]),
-        strong_line(f"{sum(marked.ok for _, marked in answers):,} of {len(answers):,} pass"),
-    ]
 
 
 def _serve(pipe: Connection, key_path: Path, with_sections: bool, remote: Remote | None) -> None:
@@ -148,7 +133,7 @@ def _marked(key: Key, path: Path, with_sections: bool, remote: Remote | None) ->
     gradients = [each for each in key.expectations if isinstance(each, ExpectGradients)]
     try:
         if key.spec.forbidden:
-            key.refuse_forbidden(list(_keywords(path)))
+            key.refuse_forbidden(spec, list(_keywords(path)))
         dataset = key.dataset_for(spec)
         if remote:
             result = remote(spec, gradients)
