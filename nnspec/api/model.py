@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from nnspec.ir.spec import Reading
 from nnspec.ir.writer import layers_statement, spec_of, write_model
 from nnspec.kernels.backprop import Backprop, Objective
 from nnspec.kernels.examples import Examples
+from nnspec.kernels.forward import layer_values
 from nnspec.report.diagram import draw
 from nnspec.support.diagnostics import DataWarning, error
 from nnspec.support.saving import refuse_to_replace_unless, replacing
@@ -41,6 +43,11 @@ from nnspec.tables.formats.files import read_table
 from nnspec.tables.formats.objects import as_one_row, from_python, table_of
 from nnspec.tables.table import Table
 
+if TYPE_CHECKING:
+    from nnspec.train.run import Run
+
+History = dict[str, dict[str, list[float]]]  # "train" or "validate" -> its "epochs" and "costs"
+
 _Figure = TypeVar("_Figure")
 _MODEL_START = re.compile(rb"(?:\xef\xbb\xbf|\s|#.*+)*+format[ \t]+\d", re.IGNORECASE)
 
@@ -48,19 +55,19 @@ _MODEL_START = re.compile(rb"(?:\xef\xbb\xbf|\s|#.*+)*+format[ \t]+\d", re.IGNOR
 class Model:
     """X is an array, a list of rows, or a pandas, polars or Arrow table. Threads may share a model."""
 
-    def __new__(cls, model: ModelIR, comments: Sequence[str] = ()) -> Model:
+    def __new__(cls, model: ModelIR, comments: Sequence[str] = (), history: History | None = None) -> Model:
         if not model.pipeline.past:
             return super().__new__(cls)
         # By name, since they build on this class.
         series = import_module("nnspec.api.series")
         return super().__new__(series.ForecastModel if model.pipeline.forecast else series.WindowModel)
 
-    def __init__(self, model: ModelIR, comments: Sequence[str] = ()) -> None:
-        """`comments` head the saved file."""
-        self.model, self.comments = model, tuple(comments)
+    def __init__(self, model: ModelIR, comments: Sequence[str] = (), history: History | None = None) -> None:
+        """`comments` head the saved file. `history` is not saved, so a model from a file has none."""
+        self.model, self.comments, self.history = model, tuple(comments), history or {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.model, self.comments)  # compiled code belongs to one process
+        return Model, (self.model, self.comments, self.history)  # compiled code belongs to one process
 
     def __repr__(self) -> str:
         first, *others = self.members
@@ -91,6 +98,16 @@ class Model:
         if outputs is None or not self.predictor.has_answers(outputs):
             return self._outputs(self._table(X))
         return outputs
+
+    def activations(self, X: Any) -> list[np.ndarray]:
+        """A matrix for each layer, with a row for each of X's. The first holds the inputs, once encoded."""
+        network, table = self._network("set of activations"), self._table(X)
+        if network.is_curve:
+            raise error("this model is a formula with no network, so it has no layers", fix="use `outputs`")
+        self._outputs(table)  # for its warnings and refusals
+        inputs = self.predictor.encoder.units(table, self.predictor.precision)
+        network = replace(network.without_parameter_units(), law=None)
+        return [inputs.copy(), *layer_values(network, network.thetas, inputs)]
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels, or quantities in the data's units: a vector for one output, else a column each."""
@@ -278,6 +295,15 @@ class Model:
         examples = predictor.encoder.examples(labelled, predictor.precision, counts)
         self._warn_of(table, examples.inputs, counts, stacklevel + 1)
         return examples
+
+
+def history_of(run: Run) -> History:
+    curves = {"train": run.training_curve, "validate": run.validation_curve}
+    return {
+        name: {"epochs": list(epochs), "costs": list(costs)}
+        for name, (epochs, costs) in curves.items()
+        if costs
+    }
 
 
 def refuse_unless_model(path: Path) -> None:

@@ -66,6 +66,9 @@ class WindowModel(_OfExamples):
     def outputs(self, X: Any) -> np.ndarray:
         return self._for_each_row(X, self._of_examples.outputs)
 
+    def activations(self, X: Any) -> list[np.ndarray]:
+        return self._for_each_row(X, self._of_examples.activations)
+
     def predict(self, X: Any) -> np.ndarray:
         return self._for_each_row(X, self._of_examples.predict)
 
@@ -119,6 +122,9 @@ class ForecastModel(_OfExamples):
         raise error(
             "a forecast has no derivatives", fix="predict again with another value of the known input"
         )
+
+    def activations(self, X: Any) -> list[np.ndarray]:
+        raise error("a forecast has no activations, since X's rows are not its inputs", fix="use `predict`")
 
     def flags(self, X: Any) -> list[str]:
         raise error("a forecast has no flags", fix="`predict` warns of its doubtful cells")

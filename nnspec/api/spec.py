@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import language
-from nnspec.api.model import Model
+from nnspec.api.model import Model, history_of
 from nnspec.api.report import write_report
 from nnspec.dataset import Dataset, model_of, prepare
 from nnspec.ir.spec import SpecIR
@@ -50,7 +50,7 @@ class Spec:
         trained = train(self.dataset(X, y), watch)
         if trained.interrupted:
             warnings.warn("the training was interrupted; this is the model so far", stacklevel=2)
-        return Model(trained.model, trained.choices)
+        return Model(trained.model, trained.choices, history_of(trained))
 
     def model(self, X: Any = None, y: Any = None) -> Model:
         """With the weights as they are written, or as training would start from them."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import language
-from nnspec.api.model import Model
+from nnspec.api.model import Model, history_of
 from nnspec.interop.dask.running import connect
 from nnspec.results.sweeps import Sweep, Workers, run_sweep
 from nnspec.support.diagnostics import error
@@ -29,8 +29,9 @@ class SweptModel(Sweep):
     @cached_property
     def model(self) -> Model:
         """The winner, refitted."""
-        assert self.result.run is not None
-        return Model(self.result.final_model, (*self.comments, *self.result.run.choices))
+        run = self.result.run
+        assert run is not None
+        return Model(run.model, (*self.comments, *run.choices), history_of(run))
 
 
 def sweep(

@@ -11,6 +11,7 @@ from nnspec.inference.scores import SETS
 from nnspec.report import decision, forecasts, html, plots
 from nnspec.report.diagram import Diagram
 from nnspec.report.document import Block, Caption, Code, Lines, Notes, Prose, Section, Styled, shortened
+from nnspec.report.layers import code_blocks, health_blocks
 from nnspec.report.notation import outline
 from nnspec.report.scores import (
     ScoredRows,
@@ -93,6 +94,7 @@ def _for_deciding(
         _spec_section(result, spec, Notes(result.run.remarks if result.run else ())),
         *plots.input_space(result),
         *plots.cost_curves(result),
+        Section("How each layer learns", health_blocks(result)),
     ]
 
 
@@ -117,8 +119,10 @@ def _for_studying(
         network,
         _spec_section(result, spec, Section("Data", [Notes(result.columns)])),
         Section("What each unit computes", [*gate_blocks(result), *truth_blocks(result)], "gates"),
+        Section("Hidden code", code_blocks(result)),
         *plots.input_space(result),
         *plots.cost_curves(result),
+        Section("How each layer learns", health_blocks(result)),
         *(plots.predicted_against_actual(result, rows) if rows else ()),
         *_confusion_sections(result),
         *plots.first_layer(result),

@@ -40,6 +40,7 @@ from nnspec.report.document import (
     left_out,
     mark,
 )
+from nnspec.report.layers import code_blocks
 from nnspec.report.scores import (
     best_rows,
     confusion_blocks,
@@ -75,6 +76,7 @@ def result_sections(result: Result) -> list[Block]:
         *_confusion_sections(result),
         Section("Truth table", truth_blocks(result)),
         Section("Gates", gate_blocks(result)),
+        Section("Hidden code", code_blocks(result)),
         Section("Drift", [Notes(drift_lines(result.drift))]),
         Section("Advice", [Notes(advice_on(result))]),
         Section("Expectations", [verdict_lines(result.verdicts)]),

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnspec.dataset.series.suspects import likely_forecast
 from nnspec.features.primitives import OneHot, Ramps, scales_inputs
+from nnspec.inference.layer_health import LayerHealth
 from nnspec.inference.scores import SETS, Scores, score, score_weights
 from nnspec.inference.values import sample, spell_difference
 from nnspec.ir.columns import Decision
@@ -18,18 +19,18 @@ from nnspec.ir.spec import Weighing
 from nnspec.ir.spelling import write_name
 from nnspec.ir.writer import decide_statement, layers_statement, regularize_statement, train_statement
 from nnspec.kernels.examples import Examples
-from nnspec.kernels.forward import layer_values
-from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH
-from nnspec.results.result import Result
+from nnspec.maths.activations import ACTIVATIONS, RELU, SIGMOID, TANH, Activation
+from nnspec.results.result import SAMPLED_ROWS, Result
 from nnspec.support.findings import Kind
 
-_SAMPLED_ROWS = 1000
 _MOST_OUTPUTS, _MOST_FAULTS = 32, 3
 _NEIGHBOURS = 5
 _FEWEST_HELD_OUT = 10
 _GOOD_FIT = 0.1  # an error below this share of a constant guess's needs no advice
 _NO_BETTER = 0.98  # and one above this share is no better
 _FAIR_RECALL = 0.7
+_STALLED = 0.5  # an error above this share has had little from training
+_VANISHED = 0.01  # of the last layer's gradient
 
 
 def advise(result: Result) -> list[str]:
@@ -108,7 +109,7 @@ class _Adviser:
         self.training = with_defaults(self.run.recipe.train or Training(self.run.method))
         self.is_chosen = not (self.stated.recipe.train and self.stated.recipe.train.method)
         self.is_poor = (_share(self.train) or 0) > _GOOD_FIT
-        self.table = sample(result.dataset.train, _SAMPLED_ROWS)
+        self.table = sample(result.dataset.train, SAMPLED_ROWS)
         self.encoder = result.predictor.encoder
 
     @cached_property
@@ -136,10 +137,14 @@ class _Adviser:
     def broken_units(self) -> Iterator[str]:
         if self.result.source.open_layers and self.is_chosen:  # nnspec picked these layers by their scores
             return
-        values = layer_values(self.network, self.network.thetas, self.sample.expanded().inputs)
-        for index, a in enumerate(values[:-1]):
-            if found := self._identical(index) or self._dead(index, a) or self._saturated(index, a):
-                yield found
+        if len(self.network.layers) == 1:
+            return
+        faults = [
+            self._identical(index) or self._dead(index, layer) or self._saturated(layer)
+            for index, layer in enumerate(self.result.layer_health[:-1])
+        ]
+        # Each of those faults also starves the layers before it.
+        yield from filter(None, faults if any(faults) else [self._vanishing()])
 
     def _identical(self, index: int) -> str | None:
         theta = self.network.thetas[index]
@@ -156,35 +161,56 @@ class _Adviser:
             "stayed identical to it, since both get the same gradient; try `weights random`"
         )
 
-    def _dead(self, index: int, a: np.ndarray) -> str | None:
-        dead = int((a == 0).all(axis=0).sum())
+    def _dead(self, index: int, layer: LayerHealth) -> str | None:
         # A good fit can spare some units, and a penalty switches spare ones off on purpose.
         if self.network.penalty and not self.is_poor:
             return None
-        needed = 0.5 if self.is_poor else 0.75
-        if self.network.activations[index] != RELU or dead < needed * a.shape[1]:
+        if layer.dead is None or layer.dead < (0.5 if self.is_poor else 0.75):
             return None
         if not self.network.thetas[index].any():  # a start from zeros has its own note
             return None
-        layers = list(self.network.layers)
-        layers[index] = replace(layers[index], activation=ACTIVATIONS["leaky_relu"])
-        cures = [self._gentler(), f"`{layers_statement(replace(self.network, layers=tuple(layers)))}`"]
+        cures = [self._gentler(), self._layers_with(ACTIVATIONS["leaky_relu"], [layer])]
         return (
-            f"{dead} of the {a.shape[1]} relu units in layer {index + 2} are dead: they give 0 on every "
-            f"row checked, so they no longer learn; try {' or '.join(filter(None, cures))}"
+            f"{layer.dead * layer.units:.0f} of the {layer.units} relu units in layer {layer.number} are "
+            "dead: they give 0 on every row checked, so they no longer learn; "
+            f"try {' or '.join(filter(None, cures))}"
         )
 
-    def _saturated(self, index: int, a: np.ndarray) -> str | None:
-        activation = self.network.activations[index]
-        if activation not in (SIGMOID, TANH) or not self.is_poor:
-            return None
-        share = float((np.abs(a if activation == TANH else 2 * a - 1) > 0.98).mean())
-        if share < 0.9 or not (cure := self._gentler()):
+    def _saturated(self, layer: LayerHealth) -> str | None:
+        if (layer.saturated or 0) < 0.9 or not self.is_poor or not (cure := self._gentler()):
             return None
         return (
-            f"the {activation.name} units in layer {index + 2} are saturated: {share:.0%} of their "
-            f"values lie at the curve's flat ends, where learning stalls; try {cure}"
+            f"the {layer.activation.name} units in layer {layer.number} are saturated: {layer.saturated:.0%} "
+            f"of their values lie at the curve's flat ends, where learning stalls; try {cure}"
         )
+
+    def _vanishing(self) -> str | None:
+        *hidden, last = self.result.layer_health
+        learning = [each for each in hidden if each.number - 1 not in self.stated.recipe.frozen_layers]
+        squashing = [each for each in learning if each.activation in (SIGMOID, TANH)]
+        if len(squashing) < 2 or (_share(self.train) or 0) < _STALLED:
+            return None
+        # Weights that start at 0, or are pressed to it, pass no gradient through any activation.
+        if self._starts_from_zeros or self._less_penalty() or self._has_found("rising_cost"):
+            return None
+        first = learning[0]
+        if not first.gradient < _VANISHED * last.gradient:
+            return None
+        return (
+            f"the network has vanishing gradients: they shrink from {last.gradient:.2g} in layer "
+            f"{last.number} to {first.gradient:.2g} in layer {first.number}, so the early layers hardly "
+            f"learn; try fewer layers, or `relu`: {self._layers_with(RELU, squashing)} with `weights he`"
+        )
+
+    def _layers_with(self, activation: Activation, changed: list[LayerHealth]) -> str:
+        layers = list(self.network.layers)
+        for each in changed:
+            layers[each.number - 2] = replace(layers[each.number - 2], activation=activation)
+        return f"`{layers_statement(replace(self.network, layers=tuple(layers)))}`"
+
+    @property
+    def _starts_from_zeros(self) -> bool:
+        return any(each.weights == Zeros() for each in self.stated.network.layers)
 
     def _gentler(self) -> str | None:
         """The statement that would most likely keep z small."""
@@ -310,7 +336,15 @@ class _Adviser:
 
     def _more_penalty(self) -> str:
         penalty = self.network.penalty
-        return f"`{regularize_statement(_round(10 * penalty) if penalty and penalty != 'auto' else 'auto')}`"
+        more = _round(10 * penalty) if penalty and penalty != "auto" else "auto"
+        return f"`{regularize_statement(more, self.network.is_l1 and more != 'auto')}`"
+
+    def _less_penalty(self) -> str | None:
+        """None unless the stated one is heavy."""
+        penalty = self.stated.network.penalty
+        if penalty and penalty != "auto" and penalty > 1e-3 * self.train.rows:
+            return f"`{regularize_statement(_round(penalty / 100), self.network.is_l1)}`"
+        return None
 
     def _overfitting(self, key: str) -> str | None:
         held = self.scores[key]
@@ -349,11 +383,10 @@ class _Adviser:
         network, training = self.network, self.training
         if self._gentler() == "`scale auto`":
             return "`scale auto`"
-        if len(network.layers) > 1 and any(each.weights == Zeros() for each in self.stated.network.layers):
+        if len(network.layers) > 1 and self._starts_from_zeros:
             return "`weights random`"
-        penalty = self.stated.network.penalty
-        if penalty and penalty != "auto" and penalty > 1e-3 * self.train.rows:
-            return f"`{regularize_statement(_round(penalty / 100))}`"
+        if cure := self._less_penalty():
+            return cure
         *hidden, last = network.layers
         costs = self.run.training_curve.costs
         # A method with a rate can crawl over a plateau; the others would have left it.

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from nnspec.dataset import Dataset, Fitted, describe, fit_pipeline, initial_model, row_weights
 from nnspec.dataset.splits import copies_kept_together
 from nnspec.features.counts import CellCounts
@@ -11,7 +13,7 @@ from nnspec.features.transforms import transform_of, transformed
 from nnspec.inference.cost import cost
 from nnspec.inference.drift import Drift
 from nnspec.inference.predictor import Predictor
-from nnspec.inference.scores import require_threshold, score, score_folds, score_weights
+from nnspec.inference.scores import Scores, require_threshold, score, score_folds, score_weights
 from nnspec.inference.truth_table import truth_table
 from nnspec.ir.model import ModelIR
 from nnspec.ir.spec import Expectation, ExpectGradients
@@ -103,9 +105,12 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
     if model.pipeline.forecast:  # its training examples are a weighted draw, whose score would say little
         del tables["train"]
     findings = list(found)
-    scores, total = {}, None
+    scores: dict[str, Scores] = {}
+    total = None
     for name, table in tables.items():
         if name == "validate" and held_out:
+            if result.source.validation is None and _has_a_class_for_each_row(scores.get("train")):
+                continue  # a fit that had not seen a row had not seen its class, so none could be right
             weights = score_weights(dataset, held_out.table)
             scores[name] = score_folds(
                 encoder.lowered, held_out.table, held_out.values, held_out.folds, weights
@@ -136,6 +141,12 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
         truth_table=truth,
         drift=drift,
     )
+
+
+def _has_a_class_for_each_row(scores: Scores | None) -> bool:
+    if scores is None or scores.confusion is None:
+        return False
+    return np.count_nonzero(scores.confusion.counts.sum(axis=1)) == scores.rows
 
 
 def _has_cost(table: Table, model: ModelIR) -> bool:

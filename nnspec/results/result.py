@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from nnspec.dataset import Dataset
 from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import Scores
 from nnspec.inference.truth_table import TruthTable
+from nnspec.inference.values import sample
 from nnspec.ir.model import ModelIR
 from nnspec.ir.network import Network
 from nnspec.results.verdict import Verdict
@@ -17,7 +19,10 @@ from nnspec.support.findings import Finding
 from nnspec.train.run import Run
 
 if TYPE_CHECKING:
+    from nnspec.inference.layer_health import LayerHealth
     from nnspec.results.gradient_check import GradientCheck
+
+SAMPLED_ROWS = 1000  # of the training rows, for a look inside the network
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,17 @@ class Result:
         """The first row with no finite answer, among those that are scored or shown."""
         found = (*self.scores.values(), self.truth_table)
         return next((each.fault for each in found if each and each.fault), None)
+
+    @cached_property
+    def layer_health(self) -> "list[LayerHealth]":
+        """Of the first member, once it is trained. Under a `formula` the last layer is not the output."""
+        from nnspec.inference.layer_health import layer_health  # only advice and the report need it
+
+        if self.run is None or self.dataset.train is None or self.model.pipeline.law:
+            return []
+        rows = sample(self.dataset.train, SAMPLED_ROWS)
+        examples = self.predictor.encoder.examples(rows, self.model.precision)
+        return layer_health(self.model.members[0].network, examples)
 
     def as_dict(self) -> dict[str, Any]:
         """The object that --json prints, less its "spec"."""

@@ -131,3 +131,31 @@ def test_a_blend_lists_its_members_and_has_the_cost_of_its_outputs():
     for call in (lambda: blend.weights, lambda: blend.gradient(X, LABELS)):
         with pytest.raises(nnspec.SpecError, match=r"(?s)members.*layers"):
             call()
+
+
+def test_activations_are_those_of_plain_numpy(model):
+    inputs, hidden, last = model.activations(X)
+    scaled = [
+        (x - each.center) / each.scale for x, each in zip(X.T, model.model.pipeline.inputs, strict=True)
+    ]
+    np.testing.assert_allclose(inputs.T, scaled)
+    first = model.weights[0]
+    np.testing.assert_allclose(hidden, np.tanh(first[:, 0] + inputs @ first[:, 1:].T), atol=1e-6)
+    np.testing.assert_allclose(last, model.outputs(X), atol=1e-6)
+    with pytest.raises(nnspec.SpecError, match="blends 2 networks"):
+        nnspec.parse(f"{SMALL} average 2").train(X, LABELS).activations(X)
+
+
+def test_a_window_has_activations_once_it_is_whole():
+    log = pd.DataFrame({"t": range(120), "x": X[:, 0], "y": X[:, 1]})
+    model = nnspec.parse(f"order by t; window 5; {SMALL}").train(log)
+    for layer in model.activations(log):
+        assert len(layer) == 120 and np.isnan(layer[:4]).all() and np.isfinite(layer[4:]).all()
+
+
+def test_the_history_is_of_the_run_that_made_the_model(model):
+    assert model.history["train"]["costs"][-1] == pytest.approx(model.cost(X, LABELS))
+    assert pickle.loads(pickle.dumps(model)).history == model.history
+    assert nnspec.parse(model.text()).model().history == {}
+    held = nnspec.parse(f"{SMALL}; validate 20%").train(X, LABELS).history["validate"]
+    assert len(held["epochs"]) == len(held["costs"]) > 0

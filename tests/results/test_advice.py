@@ -79,3 +79,19 @@ def test_a_note_from_training_is_not_repeated(specs):
 @pytest.mark.slow
 def test_healthy_examples_get_none(specs, name):
     assert advise(nnspec.load(specs / f"{name}.nn").run()) == []
+
+
+DEEP = f"layers 2{' -> 8' * 10} -> 1"
+MOONS = "data moons 300 noise 0.2; train gd rate 0.5 epochs 1000"
+
+
+def test_vanishing_gradients_are_named_and_the_cure_helps():
+    [advice] = advise(nnspec.parse(f"{DEEP}; {MOONS}").run())
+    assert "vanishing gradients" in advice
+    cure = "; ".join(re.findall("`(.*?)`", advice)[-2:])
+    assert cure.count("relu") == 10 and nnspec.parse(f"{cure}; {MOONS}").run().scores["train"].accuracy > 0.8
+
+
+@pytest.mark.parametrize("cause", ["weights zeros", "regularize l2 100"])
+def test_the_activation_is_not_blamed_for_weights_of_zero(cause):
+    assert not any("vanishing" in each for each in advise(nnspec.parse(f"{DEEP}; {MOONS}; {cause}").run()))

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from nnspec import language
-from nnspec.api.model import Model
+from nnspec.api.model import Model, history_of
 from nnspec.dataset import prepare
 from nnspec.features.primitives import BINARY
 from nnspec.ir.columns import Column, Kind
@@ -285,7 +285,7 @@ def fit_spec(spec: SpecIR, X: Table, y: Table, kind: Kind, weights: np.ndarray |
     pipeline = run.model.pipeline
     header = tuple(name for name in pipeline.header if name != weight)
     pipeline = replace(pipeline, header=header, weight=None if pipeline.weight == weight else pipeline.weight)
-    model = Model(replace(run.model, pipeline=pipeline), run.choices)
+    model = Model(replace(run.model, pipeline=pipeline), run.choices, history_of(run))
     assert dataset.train is not None
     return Trained(model, tuple(dataset.train.columns)[:width], run)
 

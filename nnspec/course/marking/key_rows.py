@@ -15,6 +15,7 @@ from nnspec.inference.predictor import Predictor
 from nnspec.inference.scores import Scores, overall, score_classes, score_quantity, score_weights
 from nnspec.ir.columns import Column, Schema
 from nnspec.ir.spelling import name_listing, quoted, write_name
+from nnspec.kernels.backprop import penalised_sizes
 from nnspec.kernels.examples import Examples
 from nnspec.maths.activations import SIGMOID, SOFTMAX
 from nnspec.maths.formula import evaluate
@@ -147,12 +148,12 @@ class KeyRows:
             examples = Examples(self._features, targets, weights, expansion=self._predictor.encoder.expansion)
             mean = cost(replace(model, members=members), examples, penalised=False)
         penalty = key.network.penalty if penalised and key.network.penalty != "auto" else None
-        squares = sum(
-            each.share * float(np.square(theta[:, 1:], dtype=np.float64).sum())
+        sizes = sum(
+            each.share * float(penalised_sizes(theta[:, 1:].astype(float), key.network.is_l1).sum())
             for each in model.members
             for theta in each.weights
         )
-        return mean + (penalty * squares / (2 * len(values)) if penalty else 0.0)
+        return mean + (penalty * sizes / len(values) if penalty else 0.0)
 
     def _scaled(self, number: int, values: np.ndarray) -> np.ndarray:
         """A key that has a network scales its targets as that network's training does."""
