@@ -108,7 +108,7 @@ def load_weights(spec: SpecIR, network: Network) -> Network:
         for number, layer in enumerate(layers, 1):
             if isinstance(layer.weights, WeightsFile):
                 path = layer.weights.path
-                theta = _theta(path, files[path], f"Theta{number}", layer.size, fan_in, network.biases)
+                theta = _theta(path, files[path], number, layer.size, fan_in, network.biases)
                 layers[number - 1] = replace(layer, size=len(theta), weights=Matrix(theta))
             fan_in = layers[number - 1].size
     except SpecError as fault:
@@ -119,27 +119,68 @@ def load_weights(spec: SpecIR, network: Network) -> Network:
 def _layers_in(file: tuple[str, dict[str, np.ndarray]]) -> list[Layer]:
     path, arrays = file
     count = 1
-    while f"Theta{count + 1}" in arrays:
+    while f"{_letter(arrays)}{count + 1}" in arrays:
         count += 1
     return [
         Layer(None, SIGMOID if number < count else None, WeightsFile(path)) for number in range(1, count + 1)
     ]
 
 
+def _letter(arrays: dict[str, np.ndarray]) -> str:
+    """Of the file's notation: Theta1, Theta2, ... or W1, b1, W2, b2, ..."""
+    letters = {name.rstrip("0123456789") for name in arrays if name[-1:].isdigit()}
+    return "W" if "W" in letters and "Theta" not in letters else "Theta"
+
+
 def _theta(
-    path: str, arrays: dict[str, np.ndarray], name: str, units: int | None, fan_in: int | None, biases: bool
+    path: str, arrays: dict[str, np.ndarray], number: int, units: int | None, fan_in: int | None, biases: bool
 ) -> np.ndarray:
+    letter = _letter(arrays)
+    name, holds_biases = f"{letter}{number}", biases and letter == "Theta"
+    matrix = _matrix(path, arrays, name)
+    needed = (units or matrix.shape[0], fan_in + holds_biases if fan_in else matrix.shape[1])
+    if matrix.shape != needed:
+        fix = "transpose it" if matrix.shape[::-1] == needed else "change `layers` to match"
+        cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *matrix.shape, *needed)
+        columns = "the bias first" if biases else "no bias under `bias none`"
+        if letter == "W":
+            columns = "a column per input"
+        raise error(cause, fix=f"{fix}: a {letter} has a row per unit, with {columns}")
+    if holds_biases:
+        return matrix
+    if letter == "Theta":
+        return np.insert(matrix, 0, 0, axis=1)
+    return np.column_stack([_biases(path, arrays, number, len(matrix), biases), matrix])
+
+
+def _biases(path: str, arrays: dict[str, np.ndarray], number: int, units: int, biases: bool) -> np.ndarray:
+    name = f"b{number}"
+    if name not in arrays:
+        if biases:
+            raise error(f"{path} has W{number} but no {name}", fix="save it too, or add `bias none`")
+        return np.zeros(units)
+    b = _matrix(path, arrays, name)
+    if b.shape not in ((units, 1), (1, units)):
+        cause = "{} in {} is {} x {}, but W{} has {}".format(
+            name, path, *b.shape, number, plural(units, "row")
+        )
+        raise error(cause, fix="give W a row for each unit, and b a number for each")
+    if b.any() and not biases:
+        raise error(f"{name} in {path} is not zero, but the spec has `bias none`", fix="remove one of them")
+    return b.ravel()
+
+
+def _matrix(path: str, arrays: dict[str, np.ndarray], name: str) -> np.ndarray:
     if name not in arrays:
         raise error(f"{path} has no {name}", fix=f"it holds {listing(list(arrays)) or 'no arrays'}")
-    theta = np.atleast_2d(arrays[name])
-    if theta.ndim != 2 or theta.dtype.kind not in "biuf" or not theta.size or not np.isfinite(theta).all():
+    matrix = np.atleast_2d(arrays[name])
+    if (
+        matrix.ndim != 2
+        or matrix.dtype.kind not in "biuf"
+        or not matrix.size
+        or not np.isfinite(matrix).all()
+    ):
         raise error(f"{name} in {path} is not a matrix of finite numbers")
-    if theta.size > limits.WEIGHTS:
-        raise error(f"{name} in {path} has {plural(theta.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
-    needed = (units or theta.shape[0], fan_in + biases if fan_in else theta.shape[1])
-    if theta.shape != needed:
-        fix = "transpose it" if theta.shape[::-1] == needed else "change `layers` to match"
-        cause = "{} in {} is {} x {}, but its layer needs {} x {}".format(name, path, *theta.shape, *needed)
-        bias = "the bias first" if biases else "no bias under `bias none`"
-        raise error(cause, fix=f"{fix}: a Theta has a row per unit, with {bias}")
-    return theta if biases else np.insert(theta, 0, 0, axis=1)
+    if matrix.size > limits.WEIGHTS:
+        raise error(f"{name} in {path} has {plural(matrix.size, 'weight')}; the limit is {limits.WEIGHTS:,}")
+    return matrix
