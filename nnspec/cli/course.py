@@ -34,6 +34,11 @@ TraceFormat = StrEnum("TraceFormat", list(FORMATS))  # type: ignore[misc]
 _TEXT = TraceFormat["text"]
 
 
+class TraceNotation(StrEnum):
+    THETA = "theta"
+    WB = "wb"
+
+
 @with_reading
 def gradcheck(
     specs: Specs,
@@ -46,7 +51,7 @@ def gradcheck(
     ] = False,
     against: Annotated[
         Path | None,
-        typer.Option("--against", metavar="FILE", help="Check your own gradient: text, .npy or .mat."),
+        typer.Option("--against", metavar="FILE", help="Check your own gradient: text, .npy, .npz or .mat."),
     ] = None,
     data: Data = None,
     reading: Reading,
@@ -106,6 +111,10 @@ def trace(
     form: Annotated[
         TraceFormat, typer.Option("--format", case_sensitive=False, help="How to write it.")
     ] = _TEXT,
+    notation: Annotated[
+        TraceNotation,
+        typer.Option("--notation", case_sensitive=False, help="Theta and delta, or W, b and dz."),
+    ] = TraceNotation.THETA,
     data: Data = None,
     reading: Reading,
     threads: Threads = None,
@@ -116,6 +125,7 @@ def trace(
     Examples:
       nnspec trace mazur.nn --digits 9
       nnspec trace gradient_check.nn --matrix --digits 4
+      nnspec trace mazur.nn --notation wb
       nnspec trace xnor.nn --input "1 0"
       nnspec trace xnor_learned.nn --row 2 --steps 3 --format latex > trace.tex
     """
@@ -126,7 +136,8 @@ def trace(
     dataset = replace(prepare(with_files(language.load(spec), reading, data=data)), any_target=True)
     number = 1 if row is None else row
     example = number if typed is None else typed
-    show_file(tracing.trace(dataset, starting_model(dataset), example, steps, digits, form.value, matrix))
+    start, w_and_b = starting_model(dataset), notation == TraceNotation.WB
+    show_file(tracing.trace(dataset, start, example, steps, digits, form.value, matrix, w_and_b))
 
 
 @with_reading

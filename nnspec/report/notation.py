@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nnspec.ir.network import Network
@@ -12,6 +12,12 @@ from nnspec.maths.formula import PRIMITIVES, Formula
 DIGITS = 9  # decimal places
 _LONGEST_FORMULA = 600  # in characters; a formula that reuses its parts can double at each step
 _SUM, _PRODUCT, _POWER, _OPERAND = range(4)  # how tightly a form binds
+
+# In the notation with W and b: what has a letter for the weights and another for the biases, ...
+_OF_WEIGHTS = {"Theta": ("W", "b"), "D": ("dW", "db"), "v": ("vW", "vb")}
+# ... and what belongs to a layer of units, which it counts from 0.
+_OF_UNITS = {"z": "z", "a": "a", "Z": "Z", "A": "A", "delta": "dz"}
+_LAYER_BEFORE = {"l+1": "l", "l": "l-1"}
 
 
 class _Part(NamedTuple):
@@ -43,8 +49,26 @@ class Notation:
     words: str
     total: str  # a sum over an index
     digits: int = DIGITS
+    w_and_b: bool = False
+
+    def with_w_and_b(self) -> "Notation":
+        """As the Deep Learning Specialization writes, with the layer in square brackets."""
+        square = str.maketrans("()", "[]")
+        return replace(
+            self, layer=self.layer.translate(square), both=self.both.translate(square), w_and_b=True
+        )
+
+    def layer_number(self, layer: int) -> int:
+        """`layer` is 0 for the inputs."""
+        return layer if self.w_and_b else layer + 1
 
     def symbol(self, name: str, layer: int | str | None = None, *indices: int | str) -> str:
+        """It is asked for in Theta's notation, where a last index of 0 means the bias."""
+        if self.w_and_b and name in _OF_WEIGHTS:
+            is_bias = indices[-1:] == (0,)
+            name, indices = _OF_WEIGHTS[name][is_bias], indices[:-1] if is_bias else indices
+        elif self.w_and_b and name in _OF_UNITS and layer is not None:
+            name, layer = _OF_UNITS[name], layer - 1 if isinstance(layer, int) else _LAYER_BEFORE[layer]
         letter, index = self.letters.get(name, name), ",".join(map(str, indices))
         if layer is None:
             return self.index.format(letter, index) if indices else letter

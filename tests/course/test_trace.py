@@ -73,9 +73,10 @@ def test_golden(specs, golden, format, suffix):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
-def test_the_arithmetic_on_the_page_is_true(spec):
+@pytest.mark.parametrize("w_and_b", [False, True])
+def test_the_arithmetic_on_the_page_is_true(spec, w_and_b):
     checked = 0
-    for sides in equations(traced(spec, row=2, steps=2, digits=12)):
+    for sides in equations(traced(spec, row=2, steps=2, digits=12, w_and_b=w_and_b)):
         for side in sides[1:-1]:
             side = re.sub(r"\[\d+ more: (.*?)\]", r"\1", side)
             side = re.sub(r"\|(.*?)\|", r"abs(\1)", side)
@@ -240,3 +241,53 @@ def test_the_latex_compiles(tmp_path):
     assert done.returncode == 0, done.stdout[-2000:]
     assert first.isascii()
     assert "Missing character" not in (tmp_path / "trace.log").read_text(errors="replace")
+
+
+def specialization_step():
+    """A spec, and its matrices as the Deep Learning Specialization computes them."""
+    spec = ROWS + "layers 3 -> 4 tanh -> 2 sigmoid; regularize l2 0.7; scale none; precision float64"
+    rows, thetas = nnspec.parse(spec).spec.sources.data, nnspec.parse(spec).model().weights
+    x, y = np.array(rows.inputs).T, np.array(rows.outputs).T
+    (w1, b1), (w2, b2) = ((theta[:, 1:], theta[:, :1]) for theta in thetas)
+    a1 = np.tanh(w1 @ x + b1)
+    z2 = w2 @ a1 + b2
+    dz2 = 1 / (1 + np.exp(-z2)) - y
+    dz1 = w2.T @ dz2 * (1 - a1**2)
+    found = {"A[1]": a1, "Z[2]": z2, "dZ[2]": dz2, "dZ[1]": dz1}
+    for layer, (w, b, dz, a) in enumerate([(w1, b1, dz1, x), (w2, b2, dz2, a1)], 1):
+        dw, db = (dz @ a.T + 0.7 * w) / 3, dz.mean(axis=1, keepdims=True)
+        found |= {
+            f"dW[{layer}]": dw,
+            f"db[{layer}]": db,
+            f"W[{layer}]": w - 0.1 * dw,
+            f"b[{layer}]": b - 0.1 * db,
+        }
+    return spec, found
+
+
+def test_w_and_b_weight_by_weight():
+    spec, matrices = specialization_step()
+    text = traced(spec, row=2, w_and_b=True)
+    found = values(text)
+    for name, matrix in matrices.items():
+        for (i, j), value in np.ndenumerate(matrix):
+            if "W" in name:
+                assert found[f"{name}[{i + 1},{j + 1}]"] == pytest.approx(value, abs=1e-8)
+            elif "b" in name or j == 1:
+                assert found[f"{name.lower()}[{i + 1}]"] == pytest.approx(value, abs=1e-8)
+    assert "z[1][i] = sum_j W[1][i,j]*a[0][j] + b[1][i]" in text
+
+
+def test_w_and_b_as_matrices_with_a_column_per_example():
+    spec, matrices = specialization_step()
+    text = traced(spec, matrix=True, w_and_b=True)
+    tables = {block.split()[0]: block.splitlines()[1:] for block in text.split("\n\n") if " i = 1 " in block}
+    for name, matrix in matrices.items():
+        assert np.array([line.split()[3:] for line in tables[name]], float) == pytest.approx(matrix, abs=1e-8)
+    assert "dZ[1] = ((W[2])'*dZ[2]) .* g'(Z[1])  (4 x 3)" in text
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_w_and_b_leaves_no_theta(spec):
+    for options in ({}, {"matrix": True}, {"format": "latex"}):
+        assert not re.search(r"Theta|delta\(|\\delta|\bD\b|j = 0", traced(spec, w_and_b=True, **options))

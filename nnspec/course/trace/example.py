@@ -49,13 +49,16 @@ class WorkedExample:
     def columns(self, layer: int) -> list[int]:
         """Those shown of the Theta that leaves this layer."""
         columns = [unit + 1 for unit in self.shown[layer]]
-        return [0, *columns] if self.network.biases else columns
+        if not self.network.biases:
+            return columns
+        return [*columns, 0] if self.notation.w_and_b else [0, *columns]
 
     def weights(self, thetas: Sequence[np.ndarray], name: str = "Theta") -> Iterator[Block]:
         n = self.notation
         for layer, theta in enumerate(thetas):
             columns = self.columns(layer)
-            header = [Maths(n.symbol(name, layer + 1)), *(f"j = {column}" for column in columns)]
+            bias = Maths(n.symbol(name, layer + 1, 0)) if n.w_and_b else "j = 0"
+            header = [Maths(n.symbol(name, layer + 1)), *(f"j = {j}" if j else bias for j in columns)]
             rows = [
                 [f"i = {unit + 1}", *(Maths(n.number(value)) for value in theta[unit, columns])]
                 for unit in self.shown[layer + 1]
@@ -70,11 +73,16 @@ class WorkedExample:
     def forward_layer(self, layer: int) -> Iterator[Block]:
         n, s, activation = self.notation, self.notation.symbol, self.network.activations[layer - 1]
         role = ", the output h," if layer == len(self.thetas) else ""
-        yield Prose(f"Layer {layer + 1}{role} uses {activation.name}.")
+        yield Prose(f"Layer {n.layer_number(layer)}{role} uses {activation.name}.")
         terms = n.total.format("j") + n.times(s("Theta", layer, "i", "j"), s("a", layer, "j"))
-        bias = f"{s('Theta', layer, 'i', 0)} + " if self.network.biases else ""
-        yield Equations([equal(s("z", layer + 1, "i"), bias + terms), self._definition(activation, layer)])
+        rule = self._with_bias(terms, s("Theta", layer, "i", 0))
+        yield Equations([equal(s("z", layer + 1, "i"), rule), self._definition(activation, layer)])
         yield Equations([line for unit in self.shown[layer] for line in self._unit(layer, unit)])
+
+    def _with_bias(self, terms: str, bias: str) -> str:
+        if not self.network.biases:
+            return terms
+        return f"{terms} + {bias}" if self.notation.w_and_b else f"{bias} + {terms}"
 
     def _definition(self, activation: Activation, layer: int) -> str:
         n, s = self.notation, self.notation.symbol
@@ -91,8 +99,8 @@ class WorkedExample:
         n, s = self.notation, self.notation.symbol
         weights, z = self.thetas[layer - 1][unit], self.z[layer]
         terms = self.products(weights[1:], self.a[layer - 1], layer - 1)
-        bias = f"{n.number(weights[0])} + " if self.network.biases else ""
-        yield equal(s("z", layer + 1, unit + 1), bias + terms, n.number(z[unit]))
+        bias = n.operand(weights[0]) if n.w_and_b else n.number(weights[0])
+        yield equal(s("z", layer + 1, unit + 1), self._with_bias(terms, bias), n.number(z[unit]))
         applied = f"g({n.number(z[unit])})"
         if self.network.activations[layer - 1] == SOFTMAX:
             total = self._sum(np.exp(z), layer, lambda k: n.call("exp", n.number(z[k])))
@@ -153,7 +161,8 @@ class WorkedExample:
         n, s, theta, later = self.notation, self.notation.symbol, self.thetas[layer], self.delta[layer + 1]
         terms = n.total.format("i") + n.times(s("Theta", layer + 1, "i", "j"), s("delta", layer + 2, "i"))
         rule = n.times(f"({terms})", f"g'({s('z', layer + 1, 'j')})")
-        yield Prose(f"Layer {layer + 1} takes its deltas from layer {layer + 2}, through the weights.")
+        number = n.layer_number(layer)
+        yield Prose(f"Layer {number} takes its deltas from layer {number + 1}, through the weights.")
         yield Equations([equal(s("delta", layer + 1, "j"), rule), self.derivative_rule(layer)])
         yield self._deltas(
             layer,

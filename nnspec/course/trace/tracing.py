@@ -11,7 +11,8 @@ import numpy as np
 
 from nnspec.course.scope import refuse_beyond_course
 from nnspec.course.trace.example import WHOLE_LAYER, WorkedExample, equal
-from nnspec.course.trace.step import Move, WorkedMatrices, WorkedStep
+from nnspec.course.trace.matrices import worked_matrices
+from nnspec.course.trace.step import Move, WorkedStep
 from nnspec.dataset import Dataset, row_weights
 from nnspec.features.encoder import Encoder
 from nnspec.features.primitives import Quantity, Scaled, Threshold, scales_inputs
@@ -54,6 +55,7 @@ def trace(
     digits: int = DIGITS,
     format: str = "text",
     matrix: bool = False,
+    w_and_b: bool = False,
 ) -> str:
     """`row` counts the training rows from 1, or is typed, as "1 0 -> 1". `digits` are decimal places."""
     if format not in FORMATS:
@@ -62,7 +64,7 @@ def trace(
         if not 1 <= value <= most:
             raise error(f"a trace cannot have {value:,} {name}", fix=f"choose from 1 to {most:,}")
     chosen = FORMATS[format]
-    notation = replace(chosen.notation, digits=digits)
+    notation = replace(chosen.notation.with_w_and_b() if w_and_b else chosen.notation, digits=digits)
     return chosen.write(_trace_blocks(dataset, start, notation, row, steps, matrix))
 
 
@@ -123,7 +125,7 @@ def _trace_blocks(
             *blocks,
             *_steps(network, recipe, examples, row - 1, training, steps, notation, matrix, ending),
         ]
-    blocks += WorkedMatrices(network, examples, row - 1, notation).forward() if matrix else example.forward()
+    blocks += worked_matrices(network, examples, row - 1, notation).forward() if matrix else example.forward()
     if typed:
         return [*blocks, *_output_derivatives(example, encoder, typed)]
     return [
@@ -160,10 +162,17 @@ def _opening(
 ) -> Iterator[Block]:
     n, network, steps = example.notation, example.network, encoder.lowered
     yield Heading("The network and the example", 1)
+    if n.w_and_b:
+        layout = (
+            "Layer 0 is the input x. A unit's delta is written dz. Row i of a W holds the weights into unit i"
+        )
+        bias = ", and row i of b its bias."
+    else:
+        layout = "Layer 1 is the input x. Row i of a Theta holds the weights into unit i"
+        bias = ", with its bias in column 0."
     said = [
         f"The network is {outline(network)}.",
-        "Layer 1 is the input x. Row i of a Theta holds the weights into unit i"
-        + (", with its bias in column 0." if network.biases else ". No unit has a bias."),
+        layout + (bias if network.biases else ". No unit has a bias."),
     ]
     if members > 1:
         said.append(
@@ -270,7 +279,7 @@ def _steps(
             worked = WorkedStep(example, objective, weight, *sums)
             move = Move(training, rate, velocity, after, cost)
             if matrix:
-                yield from WorkedMatrices(now, examples, index, notation).blocks(worked, move)
+                yield from worked_matrices(now, examples, index, notation).blocks(worked, move)
             else:
                 yield from worked.blocks(move)
             if step == 1:
