@@ -23,7 +23,10 @@ MISTAKES = [
     "wrong sign",
     "wrong factor",
     "wrong penalty",
-    "row-major unrolling",
+    "g(z) in place of g'(z)",
+    "penalty on one layer only",
+    "first example skipped",
+    "sigmoid applied to the bias unit",
     "slope omitted",
     "slope taken of a in place of z",
     "labels shifted by one",
@@ -36,9 +39,15 @@ MISTAKES = [
 ]
 # No two of a kind can be made at once, or told apart when they are.
 KINDS = [
-    {"bias regularised", "penalty left out", "first row spared from the penalty"},
+    {
+        "bias regularised",
+        "penalty left out",
+        "first row spared from the penalty",
+        "penalty on one layer only",
+    },
+    {"only the last row accumulated", "first example skipped"},
     {"penalty left out", "wrong penalty"},
-    {"slope omitted", "slope taken of a in place of z", "z(1-z) in place of g'(z)"},
+    {"slope omitted", "slope taken of a in place of z", "z(1-z) in place of g'(z)", "g(z) in place of g'(z)"},
     {"labels shifted by one", "labels not one-hot"},
     {"wrong factor", "wrong sign"},
     {"wrong factor", "1/m missing", "wrong penalty"},
@@ -74,7 +83,13 @@ class Case:
 
     def matrices(self, *mistakes, precision=np.float64):
         m, thetas = len(self.x), [theta.astype(precision) for theta in self.thetas]
-        z, a = ([each.astype(precision) for each in part] for part in forward(thetas, self.names, self.x))
+        z, a, fed = [], [self.x.astype(precision)], [with_ones(self.x).astype(precision)]
+        for theta, name in zip(thetas, self.names, strict=True):
+            g = ACTIVATIONS[name][0]
+            z.append(fed[-1] @ theta.T)
+            a.append(g(z[-1]).astype(precision))
+            is_late = "sigmoid applied to the bias unit" in mistakes
+            fed.append((g(with_ones(z[-1])) if is_late else with_ones(a[-1])).astype(precision))
         delta = a[-1] - np.roll(self.y, "labels shifted by one" in mistakes, axis=1).astype(precision)
         if "labels not one-hot" in mistakes:
             delta = a[-1] - (self.y.argmax(axis=1) + 1)[:, None]
@@ -85,12 +100,14 @@ class Case:
             penalised = (
                 thetas[layer]
                 * ("penalty left out" not in mistakes)
+                * ("penalty on one layer only" not in mistakes or layer == 1)
                 * (m if "wrong penalty" in mistakes else 1)
             )
             spared = np.s_[0] if "first row spared from the penalty" in mistakes else np.s_[:, 0]
             penalised[spared] *= "bias regularised" in mistakes
-            rows = slice(-1 if "only the last row accumulated" in mistakes else 0, None)
-            total = delta[rows].T @ with_ones(a[layer][rows]).astype(precision)
+            first = int("first example skipped" in mistakes)
+            rows = slice(-1 if "only the last row accumulated" in mistakes else first, None)
+            total = delta[rows].T @ fed[layer][rows]
             gradients.insert(
                 0, total / (1 if "1/m missing" in mistakes else m) + self.penalty / m * penalised
             )
@@ -99,6 +116,8 @@ class Case:
                 slope = 1 if "slope omitted" in mistakes else ACTIVATIONS[self.names[layer - 1]][1](at)
                 if "z(1-z) in place of g'(z)" in mistakes and self.names[layer - 1] == "sigmoid":
                     slope = at * (1 - at)
+                if "g(z) in place of g'(z)" in mistakes:
+                    slope = a[layer]
                 kept = np.s_[:, :-1] if "wrong column of delta dropped" in mistakes else np.s_[:, 1:]
                 delta = (delta @ thetas[layer])[kept] * slope
         return [
@@ -107,8 +126,7 @@ class Case:
         ]
 
     def vector(self, *mistakes, **options):
-        order = "C" if "row-major unrolling" in mistakes else "F"
-        return np.concatenate([each.ravel(order) for each in self.matrices(*mistakes, **options)])
+        return unroll(self.matrices(*mistakes, **options))
 
     def diagnosed(self, vector, spelling="%.17g"):
         np.savetxt(self.path, vector, spelling)
@@ -350,8 +368,113 @@ def test_other_weights_in_the_file_are_pointed_out(tmp_path):
         ("[0.1 0.2 ... 0.3]", "save the whole gradient"),
         ("# nothing", "no numbers"),
         ("a = 1 2\nb = 3 4", "not clear which"),
+        ("dW1 = 1 2\ndb1 = 3", "mine.txt: error: the file has dW1 but lacks dW2"),
+        ("".join(f"dW{n} = 1\ndb{n} = 1\n" for n in range(1, 5)), "has dW4, but"),
+        ("".join(f"dW{n} = 1\ndb{n} = 1\n" for n in range(1, 4)), "dW1 holds 1 number, but"),
     ],
 )
 def test_bad_files_are_refused(text, words, tmp_path):
     with pytest.raises(nnspec.SpecError, match=words):
         Case(0, tmp_path).pasted(text)
+
+
+def w_and_b(matrices, prefix="d", shape=(-1, 1)):
+    arrays = {}
+    for number, matrix in enumerate(matrices, 1):
+        arrays |= {f"{prefix}W{number}": matrix[:, 1:], f"{prefix}b{number}": matrix[:, 0].reshape(shape)}
+    return arrays
+
+
+@pytest.mark.parametrize("shape", [(-1, 1), (1, -1), (-1,)])
+def test_dw_and_db(shape, tmp_path):
+    case = Case(3, tmp_path)
+    for mistakes in ([], ["g(z) in place of g'(z)"]):
+        grads = w_and_b(case.matrices(*mistakes), shape=shape)
+        workspace = grads | w_and_b(case.thetas, "") | {"dA1": case.x, "gradapprox": case.vector() * 2}
+        np.savez(tmp_path / "g.npz", **workspace)
+        savemat(tmp_path / "g.mat", workspace)
+        for found in (
+            case.diagnosis_of(tmp_path / "g.npz"),
+            case.diagnosis_of(tmp_path / "g.mat"),
+            case.pasted(repr(grads)),
+            case.pasted("".join(f"{name} = {value}\n" for name, value in grads.items())),
+        ):
+            assert (found.ok, found.mistakes, found.order) == (not mistakes, mistakes, None)
+            assert found.ok or found.lines()[1].startswith("W1 with b1: ")
+
+
+def test_other_w_and_b_in_the_file_are_pointed_out(tmp_path):
+    case, path = Case(4, tmp_path), tmp_path / "g.npz"
+    for factor in (1, 2):
+        weights = w_and_b([factor * each for each in case.thetas], "")
+        np.savez(path, **w_and_b([each**2 for each in case.matrices()]), **weights)
+        assert ("own weights are not" in case.diagnosis_of(path).lines()[-1]) == (factor == 2)
+
+
+@pytest.mark.parametrize(
+    ("parts", "order", "words"),
+    [
+        (list, "C", "unrolled row by row"),
+        (lambda ms: w_and_b(ms).values(), "C", "each W row by row"),
+        (lambda ms: w_and_b(ms).values(), "F", "each W column by column"),
+    ],
+)
+def test_any_usual_unrolling_is_read_with_a_note(parts, order, words, tmp_path):
+    case = Case(1, tmp_path)
+    for mistakes in ([], *([each] for each in MISTAKES), ["slope omitted", "1/m missing"]):
+        vector = np.concatenate([each.ravel(order) for each in parts(case.matrices(*mistakes))])
+        found = case.diagnosed(vector, "%.8g")
+        assert (found.ok, set(found.mistakes)) == (not mistakes, set(mistakes))
+        assert words in found.lines()[1]
+
+
+def test_a_scrambled_matrix_is_not_taken_for_another_order(tmp_path):
+    case = Case(1, tmp_path)
+    scrambled = (each.ravel().reshape(each.shape, order="F") for each in case.matrices())
+    assert not case.pasted("\n".join(map(rows_of, scrambled))).ok
+
+
+def test_one_unit_with_its_bias_last(tmp_path):
+    spec = nnspec.parse("data { 1 2 -> 3; 2 0 -> 1 }; layers 2 -> 1 linear; weights [0.25 1 0.5]")
+    for text in ("0.875 -0.75 0.25", "dW1 = 0.875 -0.75\ndb1 = 0.25", "0.25 0.875 -0.75"):
+        (tmp_path / "g.txt").write_text(text)
+        assert diagnose(spec.model().model, spec.dataset(), tmp_path / "g.txt").ok
+
+
+def test_other_ways_to_skip_a_row_and_to_squash_the_bias_unit(tmp_path):
+    case = Case(1, tmp_path)
+    rest = cost_and_gradient(case.thetas, case.names, "cross_entropy", case.x[1:], case.y[1:], case.penalty)[
+        1
+    ]
+    assert case.diagnosed(unroll(rest)).mistake == "first example skipped"
+    matrices = case.matrices()
+    for matrix, name in zip(matrices[1:], case.names, strict=False):
+        matrix[:, 0] *= ACTIVATIONS[name][0](np.ones(1))
+    assert case.diagnosed(unroll(matrices)).mistake == "sigmoid applied to the bias unit"
+
+
+@pytest.mark.parametrize(
+    ("layers", "columns", "words"),
+    [
+        ([0, 1], np.s_[:], ["agrees for Theta3. That rules out the data", "first to go wrong is Theta2"]),
+        ([2], np.s_[:], ["agrees for Theta1 and for Theta2.", "the deltas are right"]),
+        ([0, 1, 2], np.s_[1:], ["In Theta3 the biases agree"]),
+        ([0, 1, 2], np.s_[:1], ["In Theta3 only biases differ"]),
+        ([0, 1, 2], np.s_[:], ["nothing is ruled out", "Check that it was taken"]),
+    ],
+)
+def test_with_no_name_it_says_what_is_ruled_out(layers, columns, words, tmp_path):
+    case = Case(0, tmp_path)
+    matrices = case.matrices()
+    for layer in layers:
+        matrices[layer][:, columns] += np.sin(100 * matrices[layer][:, columns]) / 100
+    text = " ".join(case.diagnosed(unroll(matrices)).lines())
+    assert [each for each in words if each not in text] == []
+    assert ("Check that" in text) == (len(layers) == 3)
+
+
+def test_agreeing_on_zeros_rules_nothing_out(tmp_path):
+    spec = nnspec.parse("data { 1 2 -> 1; 3 -1 -> 0; 0 1 -> 1 }; layers 2 -> 2 -> 1; weights zeros")
+    np.save(tmp_path / "g.npy", [0] * 6 + [0.123, 0.456, 0.789])
+    text = " ".join(diagnose(spec.model().model, spec.dataset(), tmp_path / "g.npy").lines())
+    assert "Theta1 agrees, but" in text and "That rules out" not in text

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nnspec.course.diagnosis.gradient_files import Claim, read_claim
+from nnspec.course.diagnosis.differences import LayerDifferences, layer_differences, ruled_out
+from nnspec.course.diagnosis.gradient_files import Claim, read_claims
 from nnspec.course.diagnosis.mistakes import ALL_ZEROS, Gradients, Mistake, Slip, needs_pass
 from nnspec.course.scope import refuse_beyond_course
 from nnspec.dataset import Dataset
@@ -27,7 +28,6 @@ from nnspec.tables.cells.labels import number_in
 # Errors of arithmetic, relative and absolute: float64's, then those of float32 or of central differences.
 # The finer comes first, since a small penalty would hide in the coarser.
 _NOISE = ((1e-10, 1e-14), (2e-5, 2e-7))
-_LISTED_WEIGHTS = 4  # of each layer
 _EVIDENCE = 3  # entries that must pin down a fitted number
 # Digits in which the file must follow a mistake away from the right gradient, for one mistake and for two.
 # With fewer, one of the many that are tried could fit by chance.
@@ -40,35 +40,6 @@ _USUAL_EPSILON = "these are central differences; take them with an epsilon near 
 Explanation = tuple[Mistake, ...]  # made together
 
 
-class Difference(NamedTuple):
-    unit: int  # from 1
-    column: int  # 0 is the bias
-    claimed: float
-    right: float
-
-
-class LayerDifferences(NamedTuple):
-    layer: int  # 1 is Theta1
-    wrong: np.ndarray  # shaped like the Theta; True where a weight's gradient differs
-    largest: tuple[Difference, ...]
-    has_biases: bool
-
-    def lines(self) -> Iterator[str]:
-        count = int(self.wrong.sum())
-        if not count:
-            yield f"Theta{self.layer}: all {self.wrong.size:,} agree"
-            return
-        biases, which = int(self.wrong[:, 0].sum()), ""
-        if self.has_biases and biases == count:
-            which = ", all of them biases"
-        elif self.has_biases and not biases:
-            which = ", none of them a bias"
-        yield f"Theta{self.layer}: {count:,} of {self.wrong.size:,} differ{which}"
-        for unit, column, claimed, right in self.largest:
-            origin = f"weight {column}" if column else "bias"
-            yield f"  unit {unit}, {origin}: yours is {claimed:.7g}, and should be {right:.7g}"
-
-
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     ok: bool
@@ -77,6 +48,7 @@ class Diagnosis:
     # All that give the file's numbers. Where `ok`, those that its digits are too few to rule out.
     explanations: tuple[Explanation, ...]
     source: str  # what was read from the file
+    order: str | None = None  # how it was taken to be unrolled, unless that is as in Octave
     hints: tuple[str, ...] = ()  # what else to check, where nothing explains the difference
 
     @property
@@ -93,6 +65,11 @@ class Diagnosis:
         verdict = "agrees with" if self.ok else "differs from"
         figure = f"relative difference {self.relative_difference:.2g}"
         lines = [f"Your gradient ({self.source}) {verdict} backpropagation: {figure}."]
+        if self.order:
+            how = "is unrolled" if self.ok or self.explanations else "fits best if it is unrolled"
+            lines.append(
+                f"Note: it {how} {self.order}, and was read so. Unroll your weights in the same way."
+            )
         if self.ok:
             names = "; ".join(each.name for [each] in self.explanations)
             if names:
@@ -121,6 +98,7 @@ class Diagnosis:
             "differing": [int(layer.wrong.sum()) for layer in self.layers],
             "mistake": self.mistake,
             "mistakes": self.mistakes,
+            "order": self.order,
         }
 
 
@@ -138,14 +116,14 @@ def diagnose_rows(model: ModelIR, recipe: Recipe, examples: Examples, path: Path
     network = model.members[0].network
     labels = list(map(number_in, model.pipeline.outputs[0].categories or ()))
     gradients = Gradients(network, examples, labels if np.isfinite(labels).all() else ())
-    claim = read_claim(path, gradients.shapes)
-    # A frozen weight's gradient may be given as it is, or as 0.
-    counted = ~(_frozen(network, recipe, gradients) & (claim.values == 0))
-    right, sizes = np.where(counted, gradients.right, 0), gradients.sizes()
+    frozen, sizes = _frozen(network, recipe, gradients), gradients.sizes()
+    claim = _likeliest(read_claims(path, gradients.shapes, network.biases), gradients, frozen, sizes)
+    counted = _counted(claim, frozen)
+    right = np.where(counted, gradients.right, 0)
     explanations: list[Explanation] = []
     for relative, absolute in _NOISE:
         noise = relative * sizes + absolute
-        allowed = claim.rounding + noise + relative * np.abs(claim.values)
+        allowed = _allowed(claim, sizes, relative, absolute)
         wrong = ~(np.abs(claim.values - right) <= allowed) | np.isinf(claim.values)
         if not np.isfinite(claim.values).all():
             continue
@@ -158,15 +136,50 @@ def diagnose_rows(model: ModelIR, recipe: Recipe, examples: Examples, path: Path
     gap, size = np.linalg.norm(claim.values - right), np.linalg.norm(claim.values + right)
     if not size > 1e-6 * gap:  # the two are opposite, or not numbers
         size = gap
-    layers = zip(*(roll(each, gradients.shapes) for each in (wrong, claim.values, right)), strict=True)
+    # To agree on a number proves nothing if the rows add nothing to it that the file's digits could show.
+    telling = counted & (np.abs(gradients.parts(()).data) > 10 * allowed)
+    rolled = zip(
+        *(roll(each, gradients.shapes) for each in (wrong, telling, claim.values, right)), strict=True
+    )
+    layers = tuple(
+        layer_differences(claim.layer_name.format(number), network.biases, *each)
+        for number, each in enumerate(rolled, 1)
+    )
     return Diagnosis(
         ok=not wrong.any(),
         relative_difference=float(gap / size) if gap else 0.0,
-        layers=tuple(_differences(number, network.biases, *each) for number, each in enumerate(layers, 1)),
+        layers=layers,
         explanations=tuple({tuple(name for name, _ in each): each for each in explanations}.values()),
         source=claim.source,
-        hints=tuple(_hints(model, claim, gradients)),
+        order=claim.order,
+        hints=(*ruled_out(layers), *_hints(model, claim, gradients, layers)) if wrong.any() else (),
     )
+
+
+def _counted(claim: Claim, frozen: np.ndarray) -> np.ndarray:
+    """A frozen weight's gradient may be given as it is, or as 0."""
+    return ~(frozen & (claim.values == 0))
+
+
+def _allowed(claim: Claim, sizes: np.ndarray, relative: float, absolute: float) -> np.ndarray:
+    return claim.rounding + relative * (sizes + np.abs(claim.values)) + absolute
+
+
+def _likeliest(claims: list[Claim], gradients: Gradients, frozen: np.ndarray, sizes: np.ndarray) -> Claim:
+    """The first reading that is right, or else that is most like the right gradient or a mistaken one."""
+    shares = []
+    for claim in claims:
+        agrees = np.abs(claim.values - gradients.right) <= _allowed(claim, sizes, *_NOISE[-1])
+        shares.append(np.mean(agrees | ~_counted(claim, frozen)))
+        if shares[-1] == 1:
+            return claim
+    likeness, values = np.array(shares), np.array([claim.values for claim in claims])
+    for slips in [(), *((slip,) for slip in gradients.slips())]:
+        made = gradients.made_with(slips)
+        # A cosine is blind to a further mistake of sign or factor.
+        cosines = np.abs(values @ made) / (np.linalg.norm(values, axis=1) * np.linalg.norm(made))
+        likeness = np.fmax(likeness, cosines)
+    return claims[int(likeness.round(12).argmax())]
 
 
 def _frozen(network: Network, recipe: Recipe, gradients: Gradients) -> np.ndarray:
@@ -273,22 +286,15 @@ def _bad_epsilon(search: _Search, network: Network, examples: Examples) -> Itera
                 return
 
 
-def _differences(
-    number: int, has_biases: bool, wrong: np.ndarray, claimed: np.ndarray, right: np.ndarray
-) -> LayerDifferences:
-    gaps = np.nan_to_num(np.abs(claimed - right)[wrong], nan=np.inf)
-    places = np.argwhere(wrong)[np.sort(np.argsort(-gaps, kind="stable")[:_LISTED_WEIGHTS])].tolist()
-    first = 0 if has_biases else 1
-    largest = (Difference(i + 1, j + first, float(claimed[i, j]), float(right[i, j])) for i, j in places)
-    return LayerDifferences(number, wrong, tuple(largest), has_biases)
-
-
-def _hints(model: ModelIR, claim: Claim, gradients: Gradients) -> Iterator[str]:
+def _hints(
+    model: ModelIR, claim: Claim, gradients: Gradients, layers: Sequence[LayerDifferences]
+) -> Iterator[str]:
+    is_start_right = any(layer.is_confirmed for layer in layers)  # the weights, the rows and their scaling
     if broken := int((~np.isfinite(claim.values)).sum()):
         yield f"It holds {plural(broken, 'entry', 'entries')} of NaN or infinity."
     elif claim.weights is not None and not np.allclose(claim.weights, gradients.theta, atol=1e-3):
         yield "The file's own weights are not the spec's: give them to the spec with `weights`."
-    else:
+    elif not is_start_right:
         yield f"Check that it was taken at the spec's weights, on the same {plural(gradients.rows, 'row')}."
-    if scales_inputs(lower(model.pipeline, model.last_layer)):
+    if not is_start_right and scales_inputs(lower(model.pipeline, model.last_layer)):
         yield "The spec scales its inputs; `scale none` leaves them as they are."

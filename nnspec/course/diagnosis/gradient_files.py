@@ -1,14 +1,15 @@
 """A file with someone's gradient -> its unrolled values, and how far the digits written may be from them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.ir.network import unroll
+from nnspec.ir.network import roll
 from nnspec.support.diagnostics import Span, SpecError, error
 from nnspec.support.wording import listing, plural
 from nnspec.tables.formats.files import read_arrays
@@ -20,7 +21,8 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?|nan|inf)", 
 _LABEL = re.compile(r"\s*([^\W\d][\w ()]{0,60}?)\s*[=:]")
 _COLUMNS = re.compile(r"\s*Columns? (\d+)( (through|and) \d+)?:?\s*")
 _FACTOR = re.compile(r"\s*1\.0*e([-+]\d{1,3})\s*\*\s*")  # MATLAB prints one above a matrix
-_WRAPPING = re.compile(r"\b(?:np\.)?(?:array|tensor|float\d+)\(|dtype=[\w.]+|[#%].*", re.I)
+_WRAPPING = re.compile(r"\b(?:np\.)?(?:array|tensor|float\d+)\(|dtype=[\w.]+|[{}]|[#%].*", re.I)
+_KEY = re.compile(r"""['"](\w+)['"]\s*:""")  # in a printed dict
 _SAMPLED_VALUES = 1000
 
 
@@ -28,7 +30,29 @@ class Claim(NamedTuple):
     values: np.ndarray  # unrolled
     rounding: np.ndarray  # each value's last written place
     source: str  # what was read, in words
-    weights: np.ndarray | None = None  # unrolled, where the file also holds Theta1, Theta2, ...
+    weights: np.ndarray | None  # unrolled, where the file also holds them
+    order: str | None  # how the file was unrolled, unless that is as in Octave
+    layer_name: str  # a template, in the file's notation
+
+
+class _Order(NamedTuple):
+    """A way to unroll."""
+
+    words: str | None
+    by_rows: bool
+    biases_last: bool = False
+
+    def unrolled(self, matrices: list[np.ndarray]) -> np.ndarray:
+        if self.biases_last:
+            matrices = [part for each in matrices for part in (each[:, 1:], each[:, :1])]
+        return np.concatenate([each.ravel("C" if self.by_rows else "F") for each in matrices])
+
+
+_BY_COLUMNS, _BY_ROWS = _Order(None, by_rows=False), _Order("row by row", by_rows=True)
+_BIASES_LAST = (
+    _Order("in the order W1, b1, W2, b2, ..., each W row by row", by_rows=True, biases_last=True),
+    _Order("in the order W1, b1, W2, b2, ..., each W column by column", by_rows=False, biases_last=True),
+)
 
 
 class _Array(NamedTuple):
@@ -37,40 +61,69 @@ class _Array(NamedTuple):
     widths: list[int]  # of its rows
 
 
-def read_claim(path: Path, shapes: Shapes) -> Claim:
+def read_claims(path: Path, shapes: Shapes, biases: bool) -> list[Claim]:
+    """One for each order in which the file may have been unrolled, since a vector does not say."""
     with opened(path, None) as file:
         text = file.text() if file.format in ("text", "FANN") else None
     if text is None:
         arrays = {name: _stored(each) for name, each in read_arrays(path).items() if each.dtype.kind in "iuf"}
     else:
         arrays = _pasted(text, str(path), len(shapes))
+    # Each Theta, with a weight's place in the unrolled vector where its value would be.
+    layers = roll(np.arange(sum(rows * columns for rows, columns in shapes)), shapes)
     try:
-        names = _choose(arrays, shapes)
-        chosen = [arrays[name] for name in names]
-        layers = [[shape] for shape in shapes] if len(names) > 1 else [shapes]
-        orders = list(map(_order, names, chosen, layers))
+        names = _choose(arrays, shapes, biases)
+        orders = [_BY_COLUMNS, _BY_ROWS, *(_BIASES_LAST if biases and len(names) == 1 else ())]
+        readings = [(order, *_gathered(arrays, names, layers, order)) for order in orders]
     except SpecError as fault:
         raise fault.at(Span(str(path))) from None
-    values = np.concatenate([array.values[order] for array, order in zip(chosen, orders, strict=True)])
-    rounding = np.concatenate([array.rounding[order] for array, order in zip(chosen, orders, strict=True)])
     source = f"{', '.join(names)} in {path.name}" if names not in ([""], [path.stem]) else path.name
-    if len(chosen[0].values) == 2 * len(values):
+    if len(arrays[names[0]].values) == 2 * sum(layer.size for layer in layers):
         source = f"the second column of {source}"
-    return Claim(values, rounding, source, _weights(arrays, names, shapes))
-
-
-def _weights(arrays: dict[str, _Array], taken: list[str], shapes: Shapes) -> np.ndarray | None:
-    thetas = [arrays.get(f"Theta{number}") for number in range(1, len(shapes) + 1)]
-    parts = [
-        array.values.reshape(shape)
-        for array, shape in zip(thetas, shapes, strict=True)
-        if array and array.widths == [shape[1]] * shape[0]
+    weights = _weights(arrays, names, layers, biases)
+    layer_name = "W{0} with b{0}" if "db1" in names else "W{}" if "dW1" in names else "Theta{}"
+    return [
+        Claim(values, rounding, source, weights, order.words, layer_name)
+        for order, values, rounding in readings
     ]
-    return unroll(parts) if len(parts) == len(shapes) and "Theta1" not in taken else None
 
 
-def _choose(arrays: dict[str, _Array], shapes: Shapes) -> list[str]:
-    """The name of the unrolled gradient, or a name for each layer."""
+def _gathered(
+    arrays: dict[str, _Array], names: list[str], layers: list[np.ndarray], order: _Order
+) -> tuple[np.ndarray, np.ndarray]:
+    """The unrolled values and their rounding, from one array, one for each layer, or each W and b."""
+    if len(names) == 2 * len(layers):
+        shares = [[part] for layer in layers for part in (layer[:, 1:], layer[:, :1])]
+    else:
+        shares = [[layer] for layer in layers] if len(names) > 1 else [layers]
+    values, rounding = np.empty((2, sum(layer.size for layer in layers)))
+    for name, matrices in zip(names, shares, strict=True):
+        array = arrays[name]
+        if len(names) == 1 and array.widths == [2] * len(values):
+            # The course prints the numerical gradient beside one's own.
+            array = _Array(array.values[1::2], array.rounding[1::2], [1] * len(array.widths))
+        places = _places(name, array, matrices, order)
+        values[places], rounding[places] = array.values, array.rounding
+    return values, rounding
+
+
+def _w_and_b(prefix: str, layers: int, biases: bool) -> list[str]:
+    letters = "Wb" if biases else "W"
+    return [f"{prefix}{letter}{number}" for number in range(1, layers + 1) for letter in letters]
+
+
+def _weights(
+    arrays: dict[str, _Array], taken: list[str], layers: list[np.ndarray], biases: bool
+) -> np.ndarray | None:
+    for names in ([f"Theta{number + 1}" for number in range(len(layers))], _w_and_b("", len(layers), biases)):
+        if set(names) <= arrays.keys() - taken:
+            with suppress(SpecError):  # they serve only for a hint
+                return _gathered(arrays, names, layers, _BY_COLUMNS)[0]
+    return None
+
+
+def _choose(arrays: dict[str, _Array], shapes: Shapes, biases: bool) -> list[str]:
+    """The name of the unrolled gradient, or a name for each layer, or dW1, db1, dW2, db2, ..."""
     if not arrays:
         raise error("the file holds no numbers", fix="save the gradient in it")
     count = sum(rows * columns for rows, columns in shapes)
@@ -79,40 +132,63 @@ def _choose(arrays: dict[str, _Array], shapes: Shapes) -> list[str]:
     for name in sorted(arrays, key=lambda name: (len(name), name)):
         families.setdefault(re.sub(r"\d+", "#", name), []).append(name)
     choices += [names for names in families.values() if len(names) == len(shapes) > 1]
+    # With no db1, a dW1 may be a whole Theta's gradient.
+    if "dW1" in arrays and ("db1" in arrays or len(arrays["dW1"].values) != shapes[0][0] * shapes[0][1]):
+        choices = [names for names in choices if _rank(names[0]) < _rank("dW1")]
+        return _clearest(choices, arrays, count) if choices else _dw_and_db(arrays, len(shapes), biases)
+    return _clearest(choices, arrays, count)
+
+
+def _dw_and_db(arrays: dict[str, _Array], layers: int, biases: bool) -> list[str]:
+    names = _w_and_b("d", layers, biases)
+    if missing := [name for name in names if name not in arrays]:
+        raise error(f"the file has dW1 but lacks {listing(missing)}", fix=f"save {listing(names)}")
+    if f"dW{layers + 1}" in arrays:
+        cause = f"the file has dW{layers + 1}, but the network's last weights are W{layers}"
+        raise error(cause, fix="check `layers`")
+    return names
+
+
+def _clearest(choices: list[list[str]], arrays: dict[str, _Array], count: int) -> list[str]:
     best = [names for names in choices if _rank(names[0]) == min(_rank(each[0]) for each in choices)]
     if len(best) == 1:
         return best[0]
     held = listing([name or "(unnamed)" for name in arrays])
     raise error(
         f"it is not clear which arrays are the gradient: the file holds {held}",
-        fix=f"save {plural(count, 'number')} as grad, or a matrix per layer as Theta1_grad, Theta2_grad, ...",
+        fix=f"save {plural(count, 'number')} as grad, or by layer as Theta1_grad, ... or dW1, db1, ...",
     )
 
 
 def _rank(name: str) -> int:
-    """Lower is likelier to be the gradient. The course's numgrad is the numerical one."""
-    patterns = r"grad(ient)?", r"(?!num).*grad.*", r"d_?(theta|w)?_?\(?\d*\)?", r"(?!theta|.*params).*", r".*"
+    """Lower is likelier to be the gradient. The courses' numgrad and gradapprox are the numerical one."""
+    patterns = (
+        r"grad(ient)?",
+        r"(?!num|.*approx).*grad.*",
+        r"d_?(theta|w)?_?\(?\d*\)?",
+        r"(?!theta|.*params).*",
+        r".*",
+    )
     return next(rank for rank, pattern in enumerate(patterns) if re.fullmatch(pattern, name, re.I | re.S))
 
 
-def _order(name: str, array: _Array, shapes: Shapes) -> np.ndarray:
-    """For each unrolled weight of these layers, its place in the array."""
-    sizes = [rows * columns for rows, columns in shapes]
-    places = np.arange(sum(sizes))
-    if array.widths == [columns for rows, columns in shapes for _ in range(rows)]:
-        parts = zip(np.split(places, np.cumsum(sizes)[:-1]), shapes, strict=True)
-        return unroll([part.reshape(shape) for part, shape in parts]).astype(int)
-    if len(array.values) == len(places):  # a vector, or transposed matrices: both read column by column
-        return places
-    if array.widths == [2] * len(places):  # the course prints the numerical gradient beside one's own
-        return 2 * places + 1
+def _places(name: str, array: _Array, matrices: list[np.ndarray], order: _Order) -> np.ndarray:
+    """For each number of the array, its weight's place. `order` counts only if the shape does not say."""
+    shapes, count = [each.shape for each in matrices], sum(each.size for each in matrices)
+    if len(array.values) == count:
+        is_vector = len(array.widths) in (1, count)
+        if not is_vector and array.widths == [columns for rows, columns in shapes for _ in range(rows)]:
+            order = _BY_ROWS
+        elif not is_vector and array.widths == [rows for rows, columns in shapes for _ in range(columns)]:
+            order = _BY_COLUMNS  # transposed
+        return order.unrolled(matrices)
     needed = " and ".join(f"{rows} x {columns}" for rows, columns in shapes)
     unbiased = len(array.values) == sum(rows * (columns - 1) for rows, columns in shapes)
     held = plural(len(array.values), "number")
     raise error(
-        f"{name or 'the file'} holds {held}, but {len(places):,} are needed ({needed})",
+        f"{name or 'the file'} holds {held}, but {count:,} are needed ({needed})",
         fix="add the biases' gradient, as the first column"
-        if unbiased
+        if unbiased and not name.startswith("dW")
         else "check `layers`, and that all was saved",
     )
 
@@ -150,8 +226,7 @@ def _pasted(text: str, origin: str, layers: int) -> dict[str, _Array]:
     rows: dict[str, list[list[Decimal]]] = {}
     name, exponent, is_open = "", 0, False
     resumed: list[list[Decimal]] = []  # the rows that a later "Columns 7 through 12" carries on
-    for number, line in enumerate(text.replace("−", "-").splitlines(), 1):
-        line = _WRAPPING.sub(" ", line)
+    for number, line in _lines(text):
         if columns := _COLUMNS.fullmatch(line):
             resumed = list(rows.get(name, [])) if int(columns[1]) > 1 else []
             continue
@@ -178,6 +253,13 @@ def _pasted(text: str, origin: str, layers: int) -> dict[str, _Array]:
             row.append(Decimal(word).scaleb(exponent))
         is_open = is_open and is_numpy
     return {name: _written(own) for name, own in rows.items()}
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """With their numbers, and without what Python prints round an array. Each key of a dict starts one."""
+    for number, line in enumerate(text.replace("−", "-").splitlines(), 1):
+        for part in _KEY.sub(r"\n\1:", _WRAPPING.sub(" ", line)).split("\n"):
+            yield number, part
 
 
 def _written(rows: list[list[Decimal]]) -> _Array:

@@ -5,6 +5,7 @@ slips of different stages can be made together.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -32,11 +33,14 @@ ROW_SPARED = Mistake("first row spared from the penalty", "the biases are Theta'
 ONE_SPARED = Mistake("only one bias spared from the penalty", "spare the whole first column: Theta(:, 1)")
 MEAN_MISSING = Mistake("1/m missing", "divide the sum over the rows by their number, m")
 LAST_ROW_ONLY = Mistake("only the last row accumulated", "add each row's share: Delta = Delta + delta * a'")
+FIRST_ROW_SKIPPED = Mistake("first example skipped", "take every row: from 0 in Python, and from 1 in Octave")
 WRONG_SIGN = Mistake("wrong sign", "the output's delta starts from h - y, and the gradient points uphill")
-ROW_MAJOR = Mistake("row-major unrolling", "unroll column by column: Theta(:), or ravel(order='F') in NumPy")
 DERIVATIVE_OMITTED = Mistake("slope omitted", "multiply each delta by g'(z), the slope of its activation")
 DERIVATIVE_OF_A = Mistake(
     "slope taken of a in place of z", "use g'(z): a is g(z) already, so g'(a) applies g twice"
+)
+G_FOR_DERIVATIVE = Mistake(
+    "g(z) in place of g'(z)", "multiply each delta by the slope g'(z), not by a = g(z)"
 )
 Z_FOR_A = Mistake("z(1-z) in place of g'(z)", "the slope is a (1 - a), where a = g(z): apply g first")
 Z_FOR_TANH = Mistake("1 - z^2 in place of g'(z)", "the slope is 1 - a^2, where a = tanh(z): apply tanh first")
@@ -49,9 +53,12 @@ NOT_ONE_HOT = Mistake("labels not one-hot", "y is 1 at the label's own unit and 
 BIASES_MISSING = Mistake(
     "biases left at zero", "put a 1 before each layer's a, so that column 0 sums the deltas"
 )
+SIGMOID_OF_BIAS = Mistake("sigmoid applied to the bias unit", "add the 1 after g: [1; g(z)], not g([1; z])")
+G_OF_BIAS = SIGMOID_OF_BIAS._replace(name="activation applied to the bias unit")
 ALL_ZEROS = Mistake("all zeros", "the gradient was never filled in, or was saved before it was")
 
-_PASS_STAGES = ("targets", "output", "derivatives", "column", "rows")  # a slip in these takes a backward pass
+# A slip in these takes a backward pass.
+_PASS_STAGES = ("bias unit", "targets", "output", "derivatives", "column", "rows")
 
 
 class Slip(NamedTuple):
@@ -118,12 +125,16 @@ class Gradients:
         yield from (
             Slip(each, "penalty") for each in (BIAS_REGULARISED, PENALTY_LEFT_OUT, ROW_SPARED, ONE_SPARED)
         )
+        for layer in range(len(self.shapes) if hidden else 0):
+            advice = f"only layer {layer + 1} of your weights has it; add (lambda/m) Theta in every layer"
+            yield Slip(Mistake("penalty on one layer only", advice), "penalty", layer)
         for with_penalty in (True, False):
             yield Slip(MEAN_MISSING, "mean", with_penalty)
             yield Slip(WRONG_SIGN, "sign", with_penalty)
-        yield Slip(ROW_MAJOR, "order")
         yield Slip(BIASES_MISSING, "biases")
         yield Slip(LAST_ROW_ONLY, "rows")
+        if self.rows > 1:
+            yield from (Slip(FIRST_ROW_SKIPPED, "rows", lowers_m) for lowers_m in (False, True))
         if self._y.shape[1] > 1 and np.isin(self._y, (0, 1)).all():
             yield from (Slip(LABELS_SHIFTED, "targets", how) for how in product((1, -1), (True, False)))
         if self._y.shape[1] > 1 and (self._y.max(axis=1) == 1).all() and (self._y.sum(axis=1) == 1).all():
@@ -139,12 +150,15 @@ class Gradients:
             reaches += [_Reach(hidden=True, output=True), _Reach(hidden=False, output=True)]
         yield from (
             Slip(mistake, "derivatives", reach)
-            for mistake in (DERIVATIVE_OMITTED, DERIVATIVE_OF_A, Z_FOR_A, Z_FOR_TANH)
+            for mistake in (DERIVATIVE_OMITTED, DERIVATIVE_OF_A, G_FOR_DERIVATIVE, Z_FOR_A, Z_FOR_TANH)
             for reach in reaches
         )
         if hidden and network.biases:
             # The derivatives may have a first column too: that of a = 1, a plain 1, or that of z = 1.
             yield from (Slip(WRONG_COLUMN, "column", how) for how in (None, "zero", "one", "derivative"))
+            # The forward pass may have it too, or only the a that backpropagation works out again.
+            mistake = SIGMOID_OF_BIAS if SIGMOID in hidden else G_OF_BIAS
+            yield from (Slip(mistake, "bias unit", in_forward) for in_forward in (True, False))
 
     def made_with(self, slips: Sequence[Slip]) -> np.ndarray:
         data, unit_penalty = self.parts(slips)
@@ -155,24 +169,29 @@ class Gradients:
         passing = tuple(filter(needs_pass, slips))
         if passing not in self._passes:
             self._passes = {key: own for key, own in self._passes.items() if len(key) < 2}
-            self._passes[passing] = self._backward(made)
+            self._passes[passing] = (
+                self._with_bias_units(made) if "bias unit" in made else self._backward(made)
+            )
         data = self._passes[passing]
-        penalty = [self._penalised(theta, made.get("penalty")) / self.rows for theta in self._network.thetas]
+        penalty = [self._penalised(layer, made.get("penalty")) / self.rows for layer in range(len(data))]
         if "biases" in made:
             data, penalty = (
                 [each * (np.arange(each.shape[1]) > 0) for each in own] for own in (data, penalty)
             )
-        parts = Parts(*(self._unrolled(own, "order" in made) for own in (data, penalty)))
+        parts = Parts(self._unrolled(data), self._unrolled(penalty))
+        if "rows" in made and made["rows"].how:  # m was counted without the skipped row
+            parts = Parts(*(each * self.rows / (self.rows - 1) for each in parts))
         for stage, factor in (("mean", self.rows), ("sign", -1)):
             if stage in made:
                 parts = Parts(parts.data * factor, parts.unit_penalty * (factor if made[stage].how else 1))
         return parts
 
-    def _unrolled(self, layers: Sequence[np.ndarray], by_rows: bool = False) -> np.ndarray:
-        return np.concatenate([each[:, self._first :].ravel("C" if by_rows else "F") for each in layers])
+    def _unrolled(self, layers: Sequence[np.ndarray]) -> np.ndarray:
+        return unroll([each[:, self._first :] for each in layers])
 
-    @staticmethod
-    def _penalised(theta: np.ndarray, slip: Slip | None) -> np.ndarray:
+    def _penalised(self, layer: int, slip: Slip | None) -> np.ndarray:
+        if slip and slip.how is not None:  # the one layer that has the penalty
+            slip = None if slip.how == layer else Slip(PENALTY_LEFT_OUT, "penalty")
         spared: dict[Mistake | None, Any] = {
             None: np.s_[:, 0],
             BIAS_REGULARISED: np.s_[:0],
@@ -180,9 +199,29 @@ class Gradients:
             ROW_SPARED: np.s_[0],
             ONE_SPARED: np.s_[0, 0],
         }
-        penalised = theta.copy()
+        penalised = self._network.thetas[layer].copy()
         penalised[spared[slip.mistake if slip else None]] = 0
         return penalised
+
+    def _with_bias_units(self, made: dict[str, Slip]) -> list[np.ndarray]:
+        """Each hidden layer's bias unit is g(1), in place of 1."""
+        network, source = self._network, copy(self)
+        units = [
+            1.0,
+            *(
+                float(evaluate(each.formula, z=1.0)) if each.formula else 1.0
+                for each in network.activations[:-1]
+            ),
+        ]
+
+        def scaled(layers: Sequence[np.ndarray]) -> list[np.ndarray]:
+            pairs = zip(layers, units, strict=True)
+            return [np.column_stack([each[:, 0] * unit, each[:, 1:]]) for each, unit in pairs]
+
+        if made["bias unit"].how:
+            rows = replace(self._examples, weights=None)
+            source._signals = signals(network, unroll(scaled(network.thetas)), rows)
+        return scaled(source._backward(made))
 
     def _backward(self, made: dict[str, Slip]) -> list[np.ndarray]:
         thetas, slip = self._network.thetas, made.get("derivatives")
@@ -200,7 +239,8 @@ class Gradients:
                 )[:, :-1]
             deltas.insert(0, deltas[0] @ thetas[layer][:, :-1] * derivatives)
         if "rows" in made:
-            deltas = [delta * (np.arange(self.rows) == self.rows - 1)[:, None] for delta in deltas]
+            first = 1 if made["rows"].mistake == FIRST_ROW_SKIPPED else self.rows - 1
+            deltas = [delta * (np.arange(self.rows) >= first)[:, None] for delta in deltas]
         return self._mean(deltas, [self._examples.inputs, *self._signals.a])
 
     def _output_delta(self, made: dict[str, Slip]) -> np.ndarray:
@@ -232,6 +272,8 @@ class Gradients:
         assert formula
         if mistake == DERIVATIVE_OMITTED:
             return np.ones_like(z)
+        if mistake == G_FOR_DERIVATIVE:
+            return a
         if (mistake, activation) in ((Z_FOR_A, SIGMOID), (Z_FOR_TANH, TANH)):
             return z * (1 - z) if activation == SIGMOID else 1 - z * z
         return np.broadcast_to(evaluate(formula, z=a if mistake == DERIVATIVE_OF_A else z), z.shape)
