@@ -8,7 +8,7 @@ from IPython.core.magic import Magics, cell_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 
 from nnspec import language
-from nnspec.api.model import Model
+from nnspec.api.model import Model, history_of
 from nnspec.api.spec import Spec
 from nnspec.report import html
 from nnspec.report.diagram import draw
@@ -70,7 +70,8 @@ class NnspecMagics(Magics):
             lines = str(fault).splitlines()
             fault._render_traceback_ = lambda: lines  # type: ignore[union-attr]
             raise
-        shown = Shown(result, Model(result.final_model, result.run.choices if result.run else ()))
+        run, model = result.run, result.final_model
+        shown = Shown(result, Model(model, run.choices, history_of(run)) if run else Model(model))
         if options.name:
             variables[options.name] = shown.model
         return shown

@@ -80,6 +80,11 @@ def test_l1_all_but_drops_a_useless_input(method):
     assert abs(theta[3]) < 0.02 < abs(theta[2])
 
 
+def test_a_report_needs_no_trace_of_l1(tmp_path):
+    nnspec.parse(f"{NETWORK}; regularize l1 1; train gd epochs 3").report(tmp_path / "r.html", X, Y)
+    assert "regularize l1 1" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(("start", "variance"), [("he", 2 / 300), ("glorot", 2 / 500), ("normal 0.01", 1e-4)])
 def test_named_starts_are_normal_with_no_bias(start, variance):
     theta = nnspec.parse(f"layers 300 -> 200; weights {start}").model().weights[0]

@@ -71,7 +71,7 @@ def trace(
 def worked_example(result: Result) -> list[Block]:
     """For the report: the first step of training, unless nnspec went on to pick another network."""
     model, caption = result.model, "From the weights in the diagram."
-    if model.pipeline.law or model.pipeline.past:
+    if model.pipeline.law or model.pipeline.past or result.source.spec.network.is_l1:
         return []
     if result.run and not (result.run.choices or result.source.open_layers):
         trained = model.members[0].network
