@@ -93,7 +93,7 @@ def test_every_method_learns_with_layers_of_its_own_and_no_split(method):
     assert run.dataset.validate is None and run.held_out is None
     network = network_in(run)
     assert network.penalty == 0
-    assert network.precision == ("float32" if method in ("sgd", "adam") else "float64")
+    assert network.precision == ("float32" if method in ("sgd", "adam", "rmsprop") else "float64")
 
 
 @pytest.mark.parametrize("method", METHODS)
