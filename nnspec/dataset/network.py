@@ -38,8 +38,10 @@ def output_units(outputs: Sequence[Column], two_for_two: bool) -> int:
 
 
 def scale_of(spec: SpecIR, network: Network) -> Literal["auto", "standard", "none"]:
-    starts = network.starts
-    return spec.columns.scale or ("auto" if all(weights == Random() for weights in starts) else "none")
+    for_scaled_inputs = Random(), Random(normal="he"), Random(normal="glorot")
+    return spec.columns.scale or (
+        "auto" if all(each in for_scaled_inputs for each in network.starts) else "none"
+    )
 
 
 def stated_width(network: Network) -> int | None:

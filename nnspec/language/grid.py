@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.ir.recipe import RATE_DECAYS
 from nnspec.ir.spec import SpecIR
 from nnspec.language.checker import check
 from nnspec.language.formats import check_envelope, keep_names_as_written
@@ -158,7 +159,7 @@ def _label(tokens: Sequence[Token], index: int) -> str:
     keyword, before = innermost(tokens[:index])[0].word, tokens[index - 1].word
     if keyword == "layers":
         return _layer_label(tokens, index)
-    if keyword == "train":
+    if keyword == "train" and before not in RATE_DECAYS:
         return before if before in STATEMENTS["train"].options and before != "refit" else "method"
     return before or keyword
 

@@ -22,10 +22,11 @@ OTHER_NAMES = {
     **dict.fromkeys(("alpha", "α", "lr", "learning_rate", "learning rate"), "rate"),
     **dict.fromkeys(("epoch", "iterations", "num_iters", "max_iter", "maxiter"), "epochs"),
     **dict.fromkeys(("batch_size", "mini_batch_size"), "batch"),
-    **dict.fromkeys(("beta", "beta1", "beta_1"), "momentum"),
+    **dict.fromkeys(("beta1", "beta_1"), "momentum"),
+    "eps": "epsilon",
     "beta_2": "beta2",
-    "num_epochs": "epochs",
-    "decay_rate": "schedule inverse",
+    **dict.fromkeys(("num_epochs", "num_iterations"), "epochs"),
+    **dict.fromkeys(("decay_rate", "lr_decay", "learning_rate_decay", "epoch_decay"), "schedule inverse"),
 }
 
 

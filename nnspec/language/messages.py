@@ -160,6 +160,9 @@ def _misplaced(broken: Broken, found: Token) -> Fault | None:
         return unknown(f"{last} is not a loss", last, first_words("_loss"))
     if keyword == "test" and word == "folds":
         return Fault("`test` has no folds", found, "write `validate 5 folds` or `test 20%`")
+    if keyword == "train" and word == "beta":  # the course's name for either
+        meant = "beta2" if any(each.word == "rmsprop" for each in tokens) else "momentum"
+        return Fault(f"{found} is not an option of `train`", found, meant=meant)
     if keyword == "train" and word in OTHER_NAMES:
         return Fault(f"{found} is not an option of `train`", found, meant=OTHER_NAMES[word])
     if found.plain == "=" and last.type == "KEYWORD" and "_EQUALS" not in others and keyword != "expect":

@@ -63,6 +63,8 @@ from nnspec.support.wording import plural
 # Of the options of `train`. The others that take a number count something.
 _RANGES = {"rate": POSITIVE, "momentum": BELOW_ONE, "decay": NOT_NEGATIVE, "smoothing": BELOW_ONE}
 _RANGES |= {"beta2": PART, "epsilon": Range(lambda value: 1e-30 <= value <= 1e6, "from 1e-30 to 1e6")}
+_FACTOR = Range(lambda value: 0 < value <= 1, "above 0 and at most 1")
+_OTHER_STARTS = {"xavier": "glorot", "glorot_normal": "glorot", "kaiming": "he", "he_normal": "he"}
 _LOSS_SETTINGS = {
     "huber": (POSITIVE, "the threshold"),
     "tweedie": (
@@ -112,6 +114,8 @@ def _start(draft: Draft, first: Token, *others: Token) -> Random | Zeros | Weigh
         return Random(normal=float(number_in(POSITIVE, others[0], "the standard deviation")))
     if first.word in ("he", "glorot") and not others:
         return Random(normal=first.word)
+    if not others and first.word in _OTHER_STARTS and first.word.upper() not in draft.gates:
+        raise Fault(f"{first} is not a start or a gate", first, meant=_OTHER_STARTS[first.word])
     if first.word == "zeros" and not others:
         return Zeros()
     if first.type == "TEXT" and not others:
@@ -225,7 +229,9 @@ def _option(name: str, value: Token | None = None, k: Token | None = None) -> fl
     if value is None:
         return True
     if k:
-        return RateDecay(value.word, number_in(NOT_NEGATIVE if value.word == "inverse" else SHARE, k, value))
+        return RateDecay(
+            value.word, number_in(NOT_NEGATIVE if value.word == "inverse" else _FACTOR, k, value)
+        )
     if value.word:
         return value.word
     if name in _RANGES:

@@ -123,7 +123,7 @@ def _fixed_rows(units: Units, draft: Draft) -> np.ndarray | None:
     if name in ("XOR", "XNOR") and name not in draft.gates:
         fix = f"use two layers, as in `AND,NOR | OR` for XNOR, or write `logic y = x1 {name} x2`"
         raise Fault(f"no single unit computes {name}", units.token, fix)
-    if name in ("RANDOM", "ZEROS"):
+    if name in ("RANDOM", "ZEROS", "HE", "GLOROT", "NORMAL"):
         fix = "put it between bars, by itself"
         raise Fault(f"{units.token} is for a whole layer, not one unit", units.token, fix)
     if name not in draft.gates:

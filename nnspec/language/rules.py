@@ -43,7 +43,7 @@ def _method_suits_cost(spec: SpecIR, draft: Draft) -> Iterator[Fault]:
     if isinstance(recipe.dropout, tuple) and len(recipe.dropout) != (
         count := max(len(network.layers) - 1, 0)
     ):
-        cause = f"there are {len(recipe.dropout)} shares, but `layers` has {plural(count, 'hidden layer')}"
+        cause = f"there are {len(recipe.dropout)} shares, but the spec states {plural(count, 'hidden layer')}"
         yield Fault(cause, draft.token("dropout"), "give one for each, or one for them all")
     elif recipe.dropout and len(network.layers) == 1:
         fix = "add a hidden layer, or use `regularize`"

@@ -74,6 +74,8 @@ _TRAIN = {
     "batch": Usage("batch 128", "Rows per step."),
     "epochs": Usage("epochs 100", "The most passes over the rows."),
     "schedule": Usage("schedule cosine", "How the rate changes over the epochs."),
+    "inverse": Usage("schedule inverse 0.5", "In epoch e, the rate is divided by 1 + this × e."),
+    "exponential": Usage("schedule exponential 0.95", "After each epoch, the rate is multiplied by this."),
     "decay": Usage("decay 0.01", "Each step shrinks the non-bias weights by rate × decay."),
     "smoothing": Usage("smoothing 10%", "The share of a class label that is spread over all classes."),
     "patience": Usage("patience 10", "Stops after this many epochs with no improvement."),

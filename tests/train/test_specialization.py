@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 3))
 Y = np.sin(X[:, 0]) + X[:, 1]
-NETWORK = "layers 3 -> 5 tanh -> 1 linear; weights he; precision float64"
+NETWORK = "layers 3 -> 5 tanh -> 1 linear; weights he; scale none; precision float64"
 
 
 def cost_and_gradients(thetas, l1):
@@ -92,6 +92,11 @@ def test_named_starts_are_normal_with_no_bias(start, variance):
     assert np.mean(abs(theta[:, 1:]) > 2 * variance**0.5) == pytest.approx(0.0455, abs=0.004)
 
 
+def test_he_keeps_the_inputs_scaled():
+    model = nnspec.parse("layers 3 -> 8 relu -> 1; weights he; train gd epochs 300").train(1000 * X + 5000, Y)
+    assert model.evaluate(1000 * X + 5000, Y)["r2"] > 0.9
+
+
 def test_each_layer_drops_its_own_share():
     network = nnspec.parse("layers 1 -> 900 tanh -> 800 tanh -> 1 linear; weights normal 0.05").model()
     network = network.members[0].network
@@ -111,6 +116,11 @@ def test_each_layer_drops_its_own_share():
             "b1 = [[1], [2]]\nW1 = [[3, 4], [5, 6]]\nW2 = [7 8]\nb2 = 9",
             r"weights \[1 3 4; 2 5 6\] \| \[9 7 8\]",
         ),
+        ("train adam eps 1e-7", "`epsilon`"),
+        ("train rmsprop beta 0.9", "`beta2`"),
+        ("train gd lr_decay 0.1", "schedule inverse"),
+        ("train gd schedule exponential 1.5", "schedule exponential 0.95"),
+        ("layers 2 -> 3 -> 1; weights xavier", "`glorot`"),
         ("W1 = [20 20]", "write it like"),
         ("layers 2 -> 3 -> 1\nkeep_prob = 0.86", "dropout 14%"),
         ("layers 2 -> 3 -> 1; dropout 10%, 20%", "give one for each"),
