@@ -146,11 +146,11 @@ class _Mixer:
                 features[:, place] = primitive.unit_of(values) if isinstance(primitive, Scaled) else values
         # A mixture may be impossible, as with a high below its low. Then the row that gave most of it stands.
         pipeline = self._predictor.model.pipeline
-        with np.errstate(all="ignore"):
+        if pipeline.law or pipeline.computed:
             wrong = ~np.isfinite(features).all(axis=1)
             if pipeline.law:
-                wrong |= ~np.isfinite(self._predictor.from_features.outputs(features)).all(axis=1)
-        if pipeline.law or pipeline.computed:
+                with np.errstate(all="ignore"):
+                    wrong |= ~np.isfinite(self._predictor.from_features.outputs(features)).all(axis=1)
             features[wrong] = self._features[np.sort(sources[wrong])[:, sources.shape[1] // 2]]
         return self._predict(features)
 

@@ -102,7 +102,8 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
     if dataset.spec.trained and dataset.validation is None:  # its earlier weights may have seen those rows
         held_out = None
     tables = {"train": dataset.train, "validate": dataset.validate, "test": dataset.test}
-    if model.pipeline.forecast:  # its training examples are a weighted draw, whose score would say little
+    is_forecast = bool(model.pipeline.forecast)
+    if is_forecast:  # its training examples are a weighted draw, whose score would say little
         del tables["train"]
     findings = list(found)
     scores: dict[str, Scores] = {}
@@ -117,7 +118,7 @@ def _scored(result: Result, found: Sequence[Finding]) -> Result:
             )
         elif table is not None and not (result.interrupted and _is_slow_to_score(table, model)):
             counts = CellCounts()
-            if table is (dataset.train or dataset.test) and _has_cost(table, model) and "train" in tables:
+            if table is (dataset.train or dataset.test) and _has_cost(table, model) and not is_forecast:
                 weights = row_weights(dataset, table) if name == "train" else None
                 examples = encoder.examples(table, model.precision, counts, weights)
                 features, total = examples.features, cost(model, examples)

@@ -84,7 +84,7 @@ def _errors(
         curves += (_FactorFit(each, column_values(table, each), groups, counted) for each in inputs)
         errors, factors = _normalised(errors, weights, [curve for curve in curves if len(curve.points) > 1])
     quantiles = even_quantiles(errors, weights, min(worth, _MOST_QUANTILES))
-    return Errors(str(output.name), _brief(quantiles, 3), tuple(factors))
+    return Errors(str(output.name), to_digits(quantiles, 3), tuple(factors))
 
 
 def even_quantiles(errors: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
@@ -162,7 +162,7 @@ class _FactorFit:
         return Factor(
             str(column.name),
             column.categories or tuple(self.points.tolist()),
-            _brief(np.exp(self._logarithms), 3),
+            to_digits(np.exp(self._logarithms), 3),
         )
 
 
@@ -173,8 +173,8 @@ def _points(column: Column, values: np.ndarray) -> np.ndarray:
         return values
     count = min(max(len(values) // _ROWS_PER_POINT, 3), _MOST_POINTS)
     ranks = (np.linspace(0.02, 0.98, count) * len(values)).astype(np.intp)
-    return np.unique(_brief(np.sort(values)[ranks], 7))
+    return np.unique(to_digits(np.sort(values)[ranks], 7))
 
 
-def _brief(values: np.ndarray, digits: int) -> tuple[float, ...]:
+def to_digits(values: np.ndarray, digits: int) -> tuple[float, ...]:
     return tuple(float(f"{value:.{digits}g}") for value in values.tolist())

@@ -37,6 +37,11 @@ def features_of(past: Past) -> dict[str, Feature]:
     return window_features(past.statement.of, past.statement.rows)
 
 
+def _ends_within(blocks: np.ndarray, size: int) -> np.ndarray:
+    """The last rows of the windows that lie whole in one block."""
+    return size - 1 + np.flatnonzero(blocks[size - 1 :] == blocks[: max(len(blocks) + 1 - size, 0)])
+
+
 class Log:
     """`ends` are the places in the timeline at which a whole window ends."""
 
@@ -48,14 +53,7 @@ class Log:
         self._signals = np.empty((len(past.columns), len(timeline.rows)))
         for line, column in zip(self._signals, past.columns, strict=True):
             line[:] = np.nan_to_num(timeline.carried(timeline.numbers(column)), nan=float(column.fill or 0))
-        self.ends = self.ends_within(timeline.series)
-
-    def ends_within(self, blocks: np.ndarray) -> np.ndarray:
-        return (
-            self._size
-            - 1
-            + np.flatnonzero(blocks[self._size - 1 :] == blocks[: max(len(blocks) + 1 - self._size, 0)])
-        )
+        self.ends = _ends_within(timeline.series, self._size)
 
     def examples(self, features: Mapping[str, Feature], ends: np.ndarray) -> Table:
         """`ends` rise."""
@@ -114,15 +112,16 @@ def training_windows(spec: SpecIR, table: Table, findings: list[Finding]) -> Win
     signals, others = find_signals(spec, window, timeline, roles, findings)
     past = Past(replace(window, of=tuple(str(each.name) for each in signals)), signals, order, series)
     parts = window.parts or (WINDOW_PARTS if chooses_parts(spec) else USUAL_PARTS)
-    features = {name: each for name, each in features_of(past).items() if each.part in parts}
-    for name in features_of(past).keys() & table.columns.keys():
+    offered = features_of(past)
+    features = {name: each for name, each in offered.items() if each.part in parts}
+    for name in offered.keys() & table.columns.keys():
         cause = f"{write_name(name)} is the name of a column, and of one of the window's features"
         raise error(cause, spec.place("window"), "rename the column")
     log, shares = Log(timeline, past), (spec.sources.test, spec.sources.validate)
     is_last = any(isinstance(each, Share) and each.last for each in shares)
     group = roles.group or (None if spec.sources.group or is_last else _subject(timeline, roles, findings))
     blocks = _blocks(spec, timeline, roles, group, window.rows, is_last, findings)
-    ends = log.ends_within(blocks)
+    ends = _ends_within(blocks, window.rows)
     for column in roles.outputs:
         ends = ends[~cells_of(table, column).missing()[timeline.rows[ends]]]
     if len(ends) < 2:
@@ -219,10 +218,11 @@ def _blocks(
         count = np.count_nonzero(cuts)
         if count >= _ENOUGH_GROUPS or count < _FEWEST_SUBJECTS or not classes:
             return bool(count >= _FEWEST_SUBJECTS)
-        rows = np.flatnonzero(cuts.cumsum()[size - 1 :] == cuts.cumsum()[: 1 - size]) + size - 1
+        blocks = cuts.cumsum()
+        rows = _ends_within(blocks, size)
         rows = rows[~cells_of(table, classes[0]).missing()[timeline.rows[rows]]]
         pairs = np.unique(
-            group_numbers(table, classes[0])[timeline.rows[rows]] * _ENOUGH_GROUPS + cuts.cumsum()[rows]
+            group_numbers(table, classes[0])[timeline.rows[rows]] * _ENOUGH_GROUPS + blocks[rows]
         )
         return bool((np.unique(pairs // _ENOUGH_GROUPS, return_counts=True)[1] > 1).all())
 

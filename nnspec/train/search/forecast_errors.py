@@ -8,7 +8,7 @@ from nnspec.dataset.series.history import number_column
 from nnspec.features.look_back import AHEAD
 from nnspec.ir.model import Errors, Factor
 from nnspec.tables.table import Table
-from nnspec.train.intervals import even_quantiles
+from nnspec.train.intervals import even_quantiles, to_digits
 from nnspec.train.search.plain_forecasts import (
     MANY_FORECASTS,
     plain_z,
@@ -43,6 +43,6 @@ def forecast_errors(whole: Split, held: Table, z: np.ndarray, share: float) -> E
     if seen < MANY_FORECASTS and loss.name != "quantile":
         errors = np.append(errors, -errors)
     points = np.unique(np.rint(np.geomspace(1, max(forecast.steps, 2), 12)))
-    factor = Factor(AHEAD, tuple(points.tolist()), tuple(float(f"{each:.4g}") for each in points**power))
+    factor = Factor(AHEAD, tuple(points.tolist()), to_digits(points**power, 4))
     quantiles = even_quantiles(errors, np.ones(len(errors)), _QUANTILES)
-    return Errors(name, tuple(float(f"{each:.3g}") for each in quantiles), (factor,))
+    return Errors(name, to_digits(quantiles, 3), (factor,))
